@@ -1,0 +1,232 @@
+//! Money is integer cents. Dollars exist only at the edge, and are read from a number's text.
+
+use std::{borrow::Cow, fmt, ops, str::FromStr};
+
+use postgres_types::{FromSql, ToSql};
+use rust_decimal::{Decimal, prelude::ToPrimitive};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use serde_json::Number;
+
+/// An amount or a balance, in cents.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    ToSql,
+    FromSql,
+)]
+#[postgres(transparent)]
+pub struct Cents(pub i64);
+
+impl Cents {
+    pub const ZERO: Self = Self(0);
+    /// The largest single amount: $1,000,000,000.
+    pub const AMOUNT_MAX: Self = Self(100_000_000_000);
+
+    pub fn is_zero(&self) -> bool {
+        *self == Self::ZERO
+    }
+
+    pub fn checked_add(self, other: Self) -> Option<Self> {
+        self.0.checked_add(other.0).map(Self)
+    }
+}
+
+impl ops::Add for Cents {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0.strict_add(other.0))
+    }
+}
+
+impl ops::Sub for Cents {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self(self.0.strict_sub(other.0))
+    }
+}
+
+impl ops::Neg for Cents {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self::ZERO - self
+    }
+}
+
+/// As a sentence has it: `$49`, `$1,250.50`, `-$0.07`.
+impl fmt::Display for Cents {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (dollars, cents) = (self.0.unsigned_abs() / 100, self.0.unsigned_abs() % 100);
+        f.write_str(if self.0 < 0 { "-$" } else { "$" })?;
+        let digits = dollars.to_string();
+        for (place, digit) in digits.chars().enumerate() {
+            let starts_group = place > 0 && (digits.len() - place) % 3 == 0;
+            write!(f, "{}{digit}", if starts_group { "," } else { "" })?;
+        }
+        if cents > 0 { write!(f, ".{cents:02}") } else { Ok(()) }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum BadAmount {
+    #[error("expected a number of dollars, such as 49 or 19.99")]
+    NotANumber,
+    #[error("an amount cannot be negative")]
+    Negative,
+    #[error("an amount has at most two decimals")]
+    FractionOfACent,
+    #[error("an amount is at most $1,000,000,000")]
+    TooLarge,
+}
+
+/// Cents that JSON carries as a number of dollars: `49`, `19.99`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Dollars(pub Cents);
+
+/// A worker's cost in dollars. It may hold fractions of a cent, and is rounded up to one.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Cost(pub Cents);
+
+/// Reads a decimal number of dollars as whole cents, and whether a fraction of a cent was left.
+fn whole_cents(text: &str) -> Result<(Cents, bool), BadAmount> {
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let mantissa = Decimal::from_str_exact(mantissa).or(Err(BadAmount::NotANumber))?.normalize();
+    let exponent: i16 = exponent.parse().or(Err(BadAmount::NotANumber))?;
+    if mantissa.is_zero() {
+        return Ok((Cents::ZERO, false));
+    }
+    let digits = mantissa.mantissa().to_u128().ok_or(BadAmount::Negative)?;
+    // In integers from here: Decimal's own arithmetic rounds once it runs out of digits.
+    let shift = i64::from(exponent) + 2 - i64::from(mantissa.scale());
+    let factor = 10_u128.checked_pow(shift.unsigned_abs() as u32);
+    let (cents, fraction) = match factor {
+        Some(factor) if shift < 0 => (digits / factor, digits % factor > 0),
+        None if shift < 0 => (0, true),
+        _ => (factor.and_then(|f| digits.checked_mul(f)).unwrap_or(u128::MAX), false),
+    };
+    if cents.saturating_add(fraction.into()) > Cents::AMOUNT_MAX.0 as u128 {
+        return Err(BadAmount::TooLarge);
+    }
+    Ok((Cents(cents as i64), fraction))
+}
+
+impl FromStr for Dollars {
+    type Err = BadAmount;
+
+    fn from_str(text: &str) -> Result<Self, BadAmount> {
+        match whole_cents(text)? {
+            (cents, false) => Ok(Self(cents)),
+            (_, true) => Err(BadAmount::FractionOfACent),
+        }
+    }
+}
+
+impl FromStr for Cost {
+    type Err = BadAmount;
+
+    fn from_str(text: &str) -> Result<Self, BadAmount> {
+        whole_cents(text).map(|(cents, fraction)| Self(cents + Cents(fraction.into())))
+    }
+}
+
+impl Serialize for Dollars {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Cents(cents) = self.0;
+        if cents % 100 == 0 {
+            return serializer.serialize_i64(cents / 100);
+        }
+        let text = Decimal::new(cents, 2).normalize().to_string();
+        text.parse::<Number>().map_err(ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+macro_rules! read_from_a_number {
+    ($($name:ident),*) => {$(
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let number = Number::deserialize(deserializer).or(Err(BadAmount::NotANumber));
+                number.and_then(|number| number.as_str().parse()).map_err(de::Error::custom)
+            }
+        }
+
+        impl JsonSchema for $name {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!({ "type": "number" })
+            }
+        }
+    )*};
+}
+
+read_from_a_number!(Dollars, Cost);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn dollars(json: &str) -> Result<i64, String> {
+        let value: serde_json::Value = serde_json::from_str(json).unwrap();
+        Dollars::deserialize(value).map(|d| d.0.0).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn amounts_that_floats_get_wrong_are_exact() {
+        let cases = [("0.07", 7), ("0.29", 29), ("1.15", 115), ("19.99", 1999), ("1e2", 10_000)];
+        for (json, cents) in cases {
+            assert_eq!(dollars(json), Ok(cents), "{json}");
+        }
+        assert_eq!(dollars("49.000"), Ok(4900));
+        assert_eq!(dollars("4900E-2"), Ok(4900));
+        assert_eq!(dollars("1000000000"), Ok(Cents::AMOUNT_MAX.0));
+    }
+
+    #[test]
+    fn amounts_that_are_not_money_are_refused_by_cause() {
+        for (json, cause) in [
+            ("1.005", BadAmount::FractionOfACent),
+            ("1.0000000000000000001", BadAmount::FractionOfACent),
+            ("1e-400", BadAmount::FractionOfACent),
+            ("-1", BadAmount::Negative),
+            ("1000000000.01", BadAmount::TooLarge),
+            ("1e400", BadAmount::TooLarge),
+            ("\"49\"", BadAmount::NotANumber),
+        ] {
+            assert_eq!(dollars(json), Err(cause.to_string()), "{json}");
+        }
+    }
+
+    #[test]
+    fn a_cost_is_rounded_up_to_a_cent() {
+        for (text, cents) in [("0", 0), ("0.0001", 1), ("1e-50", 1), ("0.01", 1), ("1.231", 124)] {
+            assert_eq!(text.parse(), Ok(Cost(Cents(cents))), "{text}");
+        }
+    }
+
+    #[test]
+    fn dollars_are_written_as_briefly_as_they_can_be() {
+        let written = [4900, 1999, 150, -7].map(|cents| Dollars(Cents(cents)));
+        assert_eq!(serde_json::to_string(&written).unwrap(), "[49,19.99,1.5,-0.07]");
+    }
+
+    #[test]
+    fn a_sentence_groups_thousands() {
+        let shown = [4900, 125_050, -7, 100_000_000].map(|cents| Cents(cents).to_string());
+        assert_eq!(shown, ["$49", "$1,250.50", "-$0.07", "$1,000,000"]);
+    }
+}

@@ -1,0 +1,146 @@
+//! Moments, to the millisecond.
+
+use std::{borrow::Cow, fmt, ops, str::FromStr, time::Duration};
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::text::deserialize_parsed;
+
+/// A moment in UTC: RFC 3339 with milliseconds in JSON, `timestamptz` in the database.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Timestamp(i64);
+
+impl Timestamp {
+    /// The last moment that RFC 3339 can write. Later ones are held here.
+    pub const MAX: Self = Self(253_402_300_799_999);
+
+    /// This machine's time. Rules never ask for it: they are handed the database's.
+    pub fn now() -> Self {
+        Utc::now().into()
+    }
+
+    pub fn from_millis(millis_since_1970: i64) -> Self {
+        Self(millis_since_1970.clamp(0, Self::MAX.0))
+    }
+
+    pub fn millis(self) -> i64 {
+        self.0
+    }
+
+    /// How long after `earlier` this is; zero if it is not later.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis(u64::try_from(self.0 - earlier.0).unwrap_or(0))
+    }
+}
+
+impl ops::Add<Duration> for Timestamp {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        let millis = i64::try_from(duration.as_millis()).unwrap_or(i64::MAX);
+        Self::from_millis(self.0.saturating_add(millis))
+    }
+}
+
+impl From<DateTime<Utc>> for Timestamp {
+    fn from(moment: DateTime<Utc>) -> Self {
+        Self::from_millis(moment.timestamp_millis())
+    }
+}
+
+impl From<Timestamp> for DateTime<Utc> {
+    fn from(moment: Timestamp) -> Self {
+        DateTime::from_timestamp_millis(moment.0).expect("a Timestamp is within chrono's range")
+    }
+}
+
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&DateTime::<Utc>::from(*self).to_rfc3339_opts(SecondsFormat::Millis, true))
+    }
+}
+
+impl fmt::Debug for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl FromStr for Timestamp {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let moment = DateTime::parse_from_rfc3339(text);
+        moment.map(|at| at.to_utc().into()).or(Err("expected a time such as 2026-10-25T14:02:11Z"))
+    }
+}
+
+impl Serialize for Timestamp {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Timestamp {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserialize_parsed(deserializer, "a time such as 2026-10-25T14:02:11Z")
+    }
+}
+
+impl JsonSchema for Timestamp {
+    fn schema_name() -> Cow<'static, str> {
+        "Timestamp".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": "string", "format": "date-time" })
+    }
+}
+
+mod sql {
+    use std::error::Error;
+
+    use bytes::BytesMut;
+    use chrono::{DateTime, Utc};
+    use postgres_types::{FromSql, IsNull, ToSql, Type, accepts, to_sql_checked};
+
+    use super::Timestamp;
+
+    type Failure = Box<dyn Error + Sync + Send>;
+
+    impl ToSql for Timestamp {
+        fn to_sql(&self, column: &Type, out: &mut BytesMut) -> Result<IsNull, Failure> {
+            DateTime::<Utc>::from(*self).to_sql(column, out)
+        }
+
+        accepts!(TIMESTAMPTZ);
+        to_sql_checked!();
+    }
+
+    impl FromSql<'_> for Timestamp {
+        fn from_sql(column: &Type, raw: &[u8]) -> Result<Self, Failure> {
+            DateTime::<Utc>::from_sql(column, raw).map(Self::from)
+        }
+
+        accepts!(TIMESTAMPTZ);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_moment_is_written_in_utc_with_milliseconds() {
+        let moment: Timestamp = "2026-10-25T16:02:11+02:00".parse().unwrap();
+        assert_eq!(moment.to_string(), "2026-10-25T14:02:11.000Z");
+    }
+
+    #[test]
+    fn the_far_future_can_still_be_written_and_read() {
+        let far = Timestamp::now() + Duration::MAX;
+        assert_eq!(far.to_string().parse(), Ok(Timestamp::MAX));
+    }
+}

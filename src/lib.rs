@@ -1,0 +1,1 @@
+//! An event-sourced job ledger on PostgreSQL.
