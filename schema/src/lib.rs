@@ -2,6 +2,7 @@
 //!
 //! Nothing here reads a database or a socket.
 
+pub mod brand;
 mod id;
 mod money;
 pub mod text;

@@ -1,0 +1,125 @@
+//! The shape of a Service's input or output.
+//!
+//! A short list of types stands in for JSON Schema: each has a check that can say what is wrong in
+//! a sentence, a sample and a schema, and two versions of a Service can be compared field by field.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+/// Named fields, in the order that they were written.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fields(pub(super) Vec<Field>);
+
+/// One field of an input or an output.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Field {
+    pub name: String,
+    #[serde(flatten)]
+    pub kind: Kind,
+    pub required: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+}
+
+/// A field's type.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Kind {
+    Text,
+    Number,
+    Integer,
+    Boolean,
+    Date,
+    Email,
+    Url,
+    Language,
+    File,
+    Person,
+    Enum { values: Vec<String> },
+    List { of: Box<Kind> },
+}
+
+/// The members of a type that is an object. All of them are required.
+pub(super) type Members = &'static [(&'static str, Kind)];
+pub(super) const FILE: Members = &[("url", Kind::Url), ("name", Kind::Text)];
+pub(super) const PERSON: Members = &[("name", Kind::Text), ("email", Kind::Email)];
+
+impl Fields {
+    /// The fields, in order.
+    pub fn iter(&self) -> impl Iterator<Item = &Field> {
+        self.0.iter()
+    }
+
+    /// A value for every field, which together pass [`Fields::check`].
+    pub fn sample(&self) -> Map<String, Value> {
+        self.iter().map(|field| (field.name.clone(), field.kind.sample())).collect()
+    }
+
+    /// An object schema that stands alone, with no `$ref`.
+    pub fn json_schema(&self) -> Value {
+        object_schema(self.iter().map(|field| {
+            let mut schema = field.kind.json_schema();
+            if let Some(description) = &field.description {
+                schema["description"] = description.as_str().into();
+            }
+            (field.name.as_str(), schema, field.required)
+        }))
+    }
+}
+
+impl Kind {
+    fn sample(&self) -> Value {
+        match self {
+            Self::Text => json!("A short sample."),
+            Self::Number => json!(2.5),
+            // One is a valid quantity at any price.
+            Self::Integer => json!(1),
+            Self::Boolean => json!(true),
+            Self::Date => json!("2026-10-25"),
+            Self::Email => json!("buyer@example.com"),
+            Self::Url => json!("https://example.com/"),
+            Self::Language => json!("fr-CA"),
+            Self::File => json!({ "url": "https://example.com/lease.pdf", "name": "lease.pdf" }),
+            Self::Person => json!({ "name": "Sam Example", "email": "sam@example.com" }),
+            Self::Enum { values } => json!(values.first()),
+            Self::List { of } => json!([of.sample()]),
+        }
+    }
+
+    fn json_schema(&self) -> Value {
+        let object = |members: Members| {
+            object_schema(members.iter().map(|(name, kind)| (*name, kind.json_schema(), true)))
+        };
+        match self {
+            Self::Text => json!({ "type": "string" }),
+            Self::Number => json!({ "type": "number" }),
+            Self::Integer => json!({ "type": "integer" }),
+            Self::Boolean => json!({ "type": "boolean" }),
+            Self::Date => json!({ "type": "string", "format": "date" }),
+            Self::Email => json!({ "type": "string", "format": "email" }),
+            Self::Url => json!({ "type": "string", "format": "uri" }),
+            Self::Language => {
+                json!({ "type": "string", "description": "a BCP 47 tag, such as fr-CA" })
+            }
+            Self::File => object(FILE),
+            Self::Person => object(PERSON),
+            Self::Enum { values } => json!({ "type": "string", "enum": values }),
+            Self::List { of } => json!({ "type": "array", "items": of.json_schema() }),
+        }
+    }
+}
+
+/// Takes each property's name, its schema and whether it is required.
+fn object_schema<'a>(members: impl Iterator<Item = (&'a str, Value, bool)>) -> Value {
+    let (mut properties, mut required) = (Map::new(), Vec::new());
+    for (name, schema, is_required) in members {
+        properties.insert(name.into(), schema);
+        required.extend(is_required.then_some(name));
+    }
+    json!({
+        "type": "object",
+        "properties": properties,
+        "required": required,
+        "additionalProperties": false,
+    })
+}

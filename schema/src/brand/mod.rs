@@ -1,0 +1,48 @@
+//! A brand: what a seller offers, as written in a folder of TOML files.
+//!
+//! The files are read leniently, and every mistake in them is reported at once. What comes out is
+//! strict, with each default filled in: the JSON of [`Settings`] and [`Service`] goes into the log
+//! for good, so a later change of a default cannot change a job that was already ordered.
+
+mod check;
+mod fields;
+mod mistakes;
+mod percent;
+mod read;
+mod service;
+mod span;
+#[cfg(test)]
+mod tests;
+mod wording;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use check::Misfit;
+pub use fields::{Field, Fields, Kind};
+pub use mistakes::Mistakes;
+pub use percent::Percent;
+pub use service::{Action, Charged, Per, Service, Step};
+pub use span::Span;
+
+/// An order's own fields. They sit beside the Service's input, so no input may share a name.
+pub const ORDER_FIELDS: &[&str] =
+    &["service", "max_usd", "key", "metadata", "policy", "test_clock"];
+
+/// A seller's settings and its Services, by id.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Brand {
+    pub settings: Settings,
+    pub services: BTreeMap<String, Service>,
+}
+
+/// What `brand.toml` says.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    pub name: String,
+    /// A date, as `YYYY-MM-DD`, so that versions sort as text.
+    pub version: String,
+    /// What the brand calls a job.
+    pub noun: String,
+}

@@ -1,0 +1,117 @@
+//! Reads an `[input]` or an `[output]` table.
+
+use super::{
+    document::{Node, Table},
+    names,
+};
+use crate::{
+    brand::{Field, Fields, Kind},
+    text::nearest,
+};
+
+/// Checking an order compares each of its names with each field's.
+const FIELDS_MAX: usize = 100;
+
+/// The types that one word describes fully.
+const PLAIN_KINDS: &[(&str, Kind)] = &[
+    ("text", Kind::Text),
+    ("number", Kind::Number),
+    ("integer", Kind::Integer),
+    ("boolean", Kind::Boolean),
+    ("date", Kind::Date),
+    ("email", Kind::Email),
+    ("url", Kind::Url),
+    ("language", Kind::Language),
+    ("file", Kind::File),
+    ("person", Kind::Person),
+];
+
+/// No field may take one of the `reserved` names.
+pub fn read(node: Node<'_>, reserved: &[&str]) -> Option<Fields> {
+    let entries = node.entries()?;
+    if entries.len() > FIELDS_MAX {
+        node.note(format!("{} has over {FIELDS_MAX} fields. Remove some.", node.quoted_key()));
+        return None;
+    }
+    // Collected twice, so that one field's mistake does not hide the next one's.
+    let fields: Vec<_> = entries.into_iter().map(|entry| field(entry, reserved)).collect();
+    fields.into_iter().collect::<Option<_>>().map(Fields)
+}
+
+fn field(node: Node<'_>, reserved: &[&str]) -> Option<Field> {
+    let (name, quoted) = (node.key.to_owned(), node.quoted_key());
+    if reserved.contains(&node.key) {
+        node.note(format!(
+            "{quoted} is one of an order's own fields. Give the input another name."
+        ));
+    } else if !names::is_snake_case(node.key) {
+        node.note(format!("{quoted} cannot name a field. {}", names::snake_case_fix()));
+    }
+    if !node.value.is_table() {
+        return Some(Field { name, kind: kind(node, None)?, required: true, description: None });
+    }
+    node.table(|table| {
+        let required = table.get("required").and_then(Node::boolean).unwrap_or(true);
+        let description = table.get("description").and_then(Node::text);
+        // A string of several lines keeps the file's own line ends.
+        let description = description.map(|text| text.replace("\r\n", "\n"));
+        Some(Field { name, kind: kind_in(table)?, required, description })
+    })
+}
+
+fn kind_in(table: &mut Table<'_>) -> Option<Kind> {
+    let word = table.require("type", "\"text\"");
+    word.and_then(|word| kind(word, Some(table))).or_else(|| table.abandon())
+}
+
+/// The type that `word` names. An enum or a list finds its details in `table`.
+fn kind(word: Node<'_>, table: Option<&mut Table<'_>>) -> Option<Kind> {
+    let typed = if word.value.is_str() { word.phrase()? } else { String::new() };
+    match (typed.as_str(), table) {
+        ("enum", Some(table)) => enum_of(table.require("values", "[\"plain\", \"formal\"]")?),
+        ("list", Some(table)) => list_of(table.require("of", "\"text\"")?, table),
+        ("enum", None) => {
+            word.refuse("Add its values: { type = \"enum\", values = [\"a\", \"b\"] }")
+        }
+        ("list", None) => word.refuse("Add its items' type: { type = \"list\", of = \"text\" }"),
+        _ => {
+            let plain = PLAIN_KINDS.iter().find(|(name, _)| *name == typed);
+            plain.map(|(_, kind)| kind.clone()).or_else(|| word.refuse(unknown_type_fix(&typed)))
+        }
+    }
+}
+
+fn unknown_type_fix(typed: &str) -> String {
+    let known: Vec<_> = PLAIN_KINDS.iter().map(|(name, _)| *name).chain(["enum", "list"]).collect();
+    let hint = match nearest(typed, known.iter().copied()) {
+        Some(name) if typed.bytes().all(|byte| byte.is_ascii_lowercase()) && !typed.is_empty() => {
+            format!("The nearest is \"{name}\".")
+        }
+        // TOML gives a key to the table above it, which is easy to forget.
+        _ => "A setting of the Service goes above the first [table].".into(),
+    };
+    format!("Write a type: {}. {hint}", known.join(", "))
+}
+
+fn enum_of(node: Node<'_>) -> Option<Kind> {
+    let mut values = Vec::new();
+    for item in node.items("List at least one value, such as [\"plain\", \"formal\"].")? {
+        match names::title(item) {
+            Some(value) if values.contains(&value) => {
+                item.note(format!("The value \"{value}\" is listed twice. Remove one."));
+            }
+            value => values.extend(value),
+        }
+    }
+    Some(Kind::Enum { values })
+}
+
+/// `of` is a word, with an enum's `values` beside it in `table`, or a table of its own.
+fn list_of(of: Node<'_>, table: &mut Table<'_>) -> Option<Kind> {
+    let word = of.value.get("type").map_or(of.value, toml::Spanned::get_ref);
+    if word.as_str().is_some_and(|word| word.trim().eq_ignore_ascii_case("list")) {
+        return of.refuse("A list cannot hold lists. Name another type.");
+    }
+    let item = if of.value.is_table() { of.table(kind_in) } else { kind(of, Some(table)) };
+    Some(Kind::List { of: Box::new(item?) })
+}

@@ -1,0 +1,91 @@
+//! From a brand's files to a [`Brand`].
+//!
+//! The TOML is walked by hand instead of deserialized. That costs a line per key, and buys every
+//! mistake at once, each with its line and its fix, and prices read from their digits.
+
+mod document;
+mod fields;
+mod folder;
+mod names;
+mod service;
+mod steps;
+
+use std::{collections::BTreeMap, path::Path};
+
+use self::document::{File, Node, Table};
+use super::{Brand, Mistakes, Service, Settings, check::is_date};
+
+const FILE_BYTES_MAX: usize = 64 * 1024;
+const SERVICES_MAX: usize = 1000;
+const NOUN_DEFAULT: &str = "job";
+const SETTINGS_FILE: &str = "brand.toml";
+const SERVICES_FOLDER: &str = "services";
+
+impl Brand {
+    /// Reads `brand.toml` and `services/*.toml` in `folder`.
+    pub fn load(folder: &Path) -> Result<Self, Mistakes> {
+        folder::load(folder)
+    }
+
+    /// Reads a brand from the text of `brand.toml`, and each Service's id and text.
+    pub fn parse(brand_toml: &str, services: &[(&str, &str)]) -> Result<Self, Mistakes> {
+        let settings = File { path: SETTINGS_FILE.into(), text: brand_toml.into() };
+        let services = services.iter().map(|&(id, text)| {
+            (id.into(), File { path: format!("{SERVICES_FOLDER}/{id}.toml"), text: text.into() })
+        });
+        let mut mistakes = Mistakes::default();
+        check_count(SERVICES_FOLDER, services.len(), &mut mistakes);
+        read_brand(Some(settings), services, mistakes)
+    }
+}
+
+fn check_count(folder: impl std::fmt::Display, services: usize, mistakes: &mut Mistakes) {
+    if services == 0 {
+        mistakes.in_file(folder, "There are no Services. Add one, such as translation.toml.");
+    } else if services > SERVICES_MAX {
+        let advice = format!("A brand has at most {SERVICES_MAX} Services. Split it in two.");
+        mistakes.in_file(folder, advice);
+    }
+}
+
+/// `mistakes` has those found so far, such as why there is no `settings` file.
+fn read_brand(
+    settings: Option<File>,
+    files: impl Iterator<Item = (String, File)>,
+    mut mistakes: Mistakes,
+) -> Result<Brand, Mistakes> {
+    let settings = settings.and_then(|file| file.read(&mut mistakes, read_settings));
+    let mut services: BTreeMap<String, Service> = BTreeMap::new();
+    let mut paths_by_tool = BTreeMap::new();
+    for (id, file) in files {
+        let id = id.to_lowercase();
+        if let Err(advice) = names::check_service_id(&id) {
+            mistakes.in_file(&file.path, advice);
+        }
+        if let Some(other) = paths_by_tool.insert(id.replace('-', "_"), file.path.clone()) {
+            let advice = format!("Its id and {other}'s give the same tool name. Rename one file.");
+            mistakes.in_file(&file.path, advice);
+        }
+        let service = file.read(&mut mistakes, |table| service::read(&id, table));
+        services.extend(service.map(|service| (id, service)));
+    }
+    match settings {
+        Some(settings) if mistakes.0.is_empty() => Ok(Brand { settings, services }),
+        _ => Err(mistakes),
+    }
+}
+
+fn read_settings(table: &mut Table<'_>) -> Option<Settings> {
+    let name = table.require("name", "\"lingua\"").and_then(names::title);
+    let version = table.require("version", "\"2026-10-25\"").and_then(version);
+    let noun = table.get("noun").and_then(names::noun).unwrap_or_else(|| NOUN_DEFAULT.into());
+    table.refuse_unsupported(&["live_url", "one_order_tool", "retired", "tools"]);
+    Some(Settings { name: name?, version: version?, noun })
+}
+
+fn version(node: Node<'_>) -> Option<String> {
+    let date = node.value.as_datetime().map(ToString::to_string);
+    let date = date.or_else(|| node.value.as_str().map(|text| text.trim().into()));
+    date.filter(|date| is_date(date))
+        .or_else(|| node.refuse("Write a date as year-month-day, such as \"2026-10-25\"."))
+}

@@ -1,0 +1,116 @@
+//! Reads one Service's file.
+
+use toml::de::DeValue;
+
+use super::{
+    document::{Node, Table, UNSUPPORTED},
+    fields, names, steps,
+};
+use crate::{
+    Cents, Dollars,
+    brand::{Charged, Fields, Kind, ORDER_FIELDS, Per, Percent, Service, Span},
+};
+
+const WITHIN_DEFAULT: Span = Span::hours(48);
+const FINAL_AFTER_DEFAULT: Span = Span::days(7);
+const REVISIONS_MAX: u32 = 1000;
+
+pub fn read(id: &str, table: &mut Table<'_>) -> Option<Service> {
+    let name = table.require("name", "\"Translation\"").and_then(names::title);
+    let price = table.require("price", "49").and_then(price);
+    let input = table.get("input").or_else(|| {
+        table.missing("input", "Add an [input] table with a line per field: document = \"file\"")
+    });
+    let input = input.and_then(|node| fields::read(node, ORDER_FIELDS));
+    let per = per(table, input.as_ref());
+    let within = table.get("within").and_then(Node::parsed);
+    let charged = table.get("charged").and_then(charged);
+    let final_after = table.get("final_after").and_then(Node::parsed);
+    let ai_cap = table.get("ai_cap").and_then(|node| ai_cap(node, price, per.as_ref()));
+    let revisions = table.get("revisions").and_then(|node| node.count(0..=REVISIONS_MAX));
+    let live = table.get("live").and_then(Node::boolean);
+    let output = table.get("output").and_then(|node| fields::read(node, &[]));
+    let steps = table.get("steps").and_then(steps::read);
+    table.refuse_unsupported(&["charged_on", "review", "subject"]);
+    Some(Service {
+        id: id.into(),
+        name: name?,
+        price: price?,
+        per: per?,
+        within: within.unwrap_or(WITHIN_DEFAULT),
+        charged: charged.unwrap_or(Charged::OnDelivery),
+        final_after: final_after.unwrap_or(FINAL_AFTER_DEFAULT),
+        ai_cap,
+        revisions,
+        live: live.unwrap_or(true),
+        input: input?,
+        output,
+        steps: steps.unwrap_or_else(steps::default),
+    })
+}
+
+fn price(node: Node<'_>) -> Option<Cents> {
+    let digits = match node.value {
+        DeValue::Integer(integer) if integer.radix() == 10 => integer.as_str(),
+        DeValue::Float(float) => float.as_str(),
+        _ => return node.refuse("Write dollars as a number with no quotes or $: 49 or 19.99."),
+    };
+    // Much of the world writes a thousand as 1.000, which must not be sold for a dollar.
+    let decimals = digits.split_once('.').map_or("", |(_, decimals)| decimals);
+    let may_be_thousands =
+        decimals.len() == 3 && decimals.bytes().all(|byte| byte.is_ascii_digit());
+    match digits.parse() {
+        Ok(_) if may_be_thousands => {
+            node.refuse("That may be thousands or decimals. Write it as 1250 or as 1.25.")
+        }
+        Ok(Dollars(cents)) => Some(cents),
+        Err(cause) => node.refuse(format!("Write another price: {cause}.")),
+    }
+}
+
+/// `input` is `None` when it has mistakes of its own.
+fn per(table: &mut Table<'_>, input: Option<&Fields>) -> Option<Per> {
+    let (per, quantity) = (table.get("per"), table.get("quantity"));
+    let word = per.map_or(Some("job".into()), Node::phrase)?;
+    match (word.as_str(), quantity) {
+        ("job", None) => Some(Per::Job),
+        ("job", Some(quantity)) => {
+            quantity.refuse("A price per job has no quantity. Remove it, or set per = \"page\".")
+        }
+        ("month", _) => {
+            per?.refuse(format!("{UNSUPPORTED} Write \"job\", or a unit such as \"page\"."))
+        }
+        (_, None) => {
+            per?.refuse("A unit needs the integer input that counts it. Add quantity = \"pages\".")
+        }
+        (_, Some(quantity)) => {
+            let (unit, name) = (names::title(per?), quantity.text()?);
+            let field = input?.iter().find(|field| field.name == name);
+            if !field.is_some_and(|field| field.kind == Kind::Integer && field.required) {
+                return quantity.refuse("Name a required field of [input] whose type is integer.");
+            }
+            unit.map(|_| Per::Unit { unit: word, quantity: name.into() })
+        }
+    }
+}
+
+fn charged(node: Node<'_>) -> Option<Charged> {
+    let phrase = node.phrase()?;
+    Charged::from_word(&phrase).or_else(|| {
+        let known: Vec<_> = Charged::ALL.iter().map(|known| format!("\"{known}\"")).collect();
+        let fix = format!("Write {}.", known.join(" or "));
+        node.refuse(if phrase == "on receipt" { format!("{UNSUPPORTED} {fix}") } else { fix })
+    })
+}
+
+fn ai_cap(node: Node<'_>, price: Option<Cents>, per: Option<&Per>) -> Option<Percent> {
+    let share: Percent = node.parsed()?;
+    let is_always_spent = match per? {
+        Per::Job => share.of(price?).is_zero(),
+        Per::Unit { .. } => price?.is_zero(),
+    };
+    if is_always_spent {
+        return node.refuse("That leaves workers less than a cent. Raise it, or remove it.");
+    }
+    Some(share)
+}
