@@ -1,0 +1,31 @@
+//! Delivers a log's events to its watches, at least once and in order.
+//!
+//! A watch is a cursor over the log plus a bounded window of unsettled deliveries, so appending an
+//! event costs nothing per watch. Outcomes are recorded after the fact, many at a time: a crash
+//! repeats the last few deliveries, and in return no delivery waits for the database.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `leases` | Shares the watches among nodes, and runs one `session` for each that it holds |
+//! | `session` | Does the I/O that one watch's `window` asks for |
+//! | `window` | Decides what to read, send and record. Pure: it is handed time and chance |
+//! | `sender`, `guard` | One signed request, to an address that is allowed |
+//! | `store` | What all of this needs from the log |
+
+mod guard;
+mod leases;
+mod schedule;
+mod sender;
+mod session;
+mod store;
+mod window;
+
+pub use guard::{Forbidden, Guard, URL_BYTES_MAX};
+pub use leases::{Dispatcher, LEASE_TERM};
+pub use schedule::{MalformedSchedule, Schedule};
+pub use sender::{Answer, Exchange, Fault, Message, Sender};
+pub use store::{
+    Attempt, Census, Disable, Event, Feed, Lane, Lease, Outcome, Page, Progress, Recorded, Replay,
+    Report, Seq, SigningSecret, Store, StoreError, Unsettled, Watch,
+};
+pub use window::UNSETTLED_MAX;

@@ -1,0 +1,219 @@
+//! One watch under one lease: does the reading, sending and recording that its window asks for.
+//!
+//! All three overlap, but inside one task, so that dropping the task stops every request at once.
+//! An idle session holds no timer and no connection.
+
+use std::{
+    pin::pin,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use futures_util::{
+    FutureExt, StreamExt,
+    future::{BoxFuture, OptionFuture},
+    stream::FuturesUnordered,
+};
+use tokio::{
+    sync::{Semaphore, SemaphorePermit, watch},
+    time::{Instant, sleep, sleep_until},
+};
+use url::Url;
+
+use super::{
+    Exchange, Feed, Lease, Message, Page, Recorded, Schedule, Sender, Seq, SigningSecret, Store,
+    StoreError, Watch,
+    window::{Next, Read, Window},
+};
+
+/// How long an outcome waits for others to share its report.
+const REPORT_LINGER: Duration = Duration::from_millis(100);
+const STORE_RETRY_GAP: Duration = Duration::from_millis(500);
+
+/// What a node's sessions have in common.
+pub struct Shared {
+    pub sender: Sender,
+    pub schedule: Schedule,
+    /// A watch can always have one request in flight. Each further one takes a permit.
+    pub extra_requests: Semaphore,
+    pub leased_until: watch::Sender<Instant>,
+}
+
+/// What a session is told to do, in rising order of haste.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Order {
+    Run,
+    /// Start nothing more, and record what is in flight when it ends.
+    Finish,
+    /// Record what has ended, and leave the rest to be sent again.
+    Abandon,
+}
+
+pub async fn run<S: Store>(
+    store: Arc<S>,
+    shared: Arc<Shared>,
+    lease: Lease<S::WatchId>,
+    orders: watch::Receiver<Order>,
+) {
+    let Some(Watch { url, secrets, progress, feed }) = insist(|| store.open(lease)).await else {
+        return;
+    };
+    let window = Window::new(progress, shared.schedule.clone());
+    let io = Io { shared: &shared, url, secrets, feed };
+    let steps = FuturesUnordered::new();
+    let (reading, recording, report_at) = (false, false, None);
+    Session { io: &io, window, steps, order: Order::Run, reading, recording, report_at }
+        .run(orders)
+        .await;
+}
+
+/// Asks until the store answers.
+async fn insist<T, F: Future<Output = Result<T, StoreError>>>(ask: impl Fn() -> F) -> T {
+    loop {
+        match ask().await {
+            Ok(answer) => return answer,
+            // The lease keeper warns of an outage once, rather than once for each watch.
+            Err(error) => tracing::debug!(%error, "a watch is waiting for its store"),
+        }
+        sleep(STORE_RETRY_GAP).await;
+    }
+}
+
+enum Done {
+    Read(Read, Option<Page>),
+    Sent(Seq, Exchange),
+    Recorded(Recorded),
+}
+
+struct Io<'a, F> {
+    shared: &'a Shared,
+    url: Url,
+    secrets: Vec<SigningSecret>,
+    feed: F,
+}
+
+impl<F: Feed> Io<'_, F> {
+    async fn read(&self, read: Read) -> Done {
+        let page = match read {
+            Read::Follow { after, limit } => insist(|| self.feed.follow(after, limit)).await,
+            Read::Replay { replay, limit } => {
+                Some(insist(|| self.feed.replay(replay, limit)).await)
+            }
+        };
+        Done::Read(read, page)
+    }
+
+    async fn send(
+        &self,
+        seq: Seq,
+        replay: bool,
+        message: Option<Message>,
+        _permit: Option<SemaphorePermit<'_>>,
+    ) -> Done {
+        let message = match message {
+            Some(message) => message,
+            None => insist(|| self.feed.message(seq)).boxed().await,
+        };
+        // A node that was frozen or cut off may have been replaced: it sends nothing until it knows.
+        self.shared.leased_until.subscribe().wait_for(|until| Instant::now() < *until).await.ok();
+        let now = SystemTime::now();
+        let active = self.secrets.iter().filter(|key| key.until.is_none_or(|until| now < until));
+        let secrets: Vec<_> = active.map(|key| key.secret.clone()).collect();
+        Done::Sent(seq, self.shared.sender.send(&self.url, &secrets, message, replay).await)
+    }
+}
+
+struct Session<'a, F> {
+    io: &'a Io<'a, F>,
+    window: Window,
+    steps: FuturesUnordered<BoxFuture<'a, Done>>,
+    order: Order,
+    reading: bool,
+    recording: bool,
+    report_at: Option<Instant>,
+}
+
+impl<F: Feed> Session<'_, F> {
+    async fn run(mut self, mut orders: watch::Receiver<Order>) {
+        let mut alarm = pin!(sleep(Duration::ZERO));
+        loop {
+            let send_at = (self.order == Order::Run).then(|| self.start_reading_and_sending());
+            let wake_at = send_at.flatten().into_iter().chain(self.start_recording()).min();
+            if self.is_ending() && !self.recording {
+                return;
+            }
+            if let Some(at) = wake_at.filter(|&at| at != alarm.deadline() || alarm.is_elapsed()) {
+                alarm.set(sleep_until(at));
+            }
+            tokio::select! {
+                biased;
+                Ok(()) = orders.changed() => self.order = self.order.max(*orders.borrow()),
+                Some(done) = self.steps.next() => match done {
+                    Done::Read(read, Some(page)) => {
+                        self.reading = false;
+                        self.window.admit(read, page);
+                    }
+                    Done::Read(_, None) => self.order = self.order.max(Order::Finish),
+                    Done::Sent(seq, exchange) => self.window.finish(seq, exchange, rand::random()),
+                    Done::Recorded(Recorded::Yes) => self.recording = false,
+                    Done::Recorded(Recorded::Stale) => return,
+                },
+                Some(()) = OptionFuture::from(wake_at.map(|_| alarm.as_mut())) => {}
+                else => return,
+            }
+        }
+    }
+
+    /// Whether all that is left to do is record.
+    fn is_ending(&self) -> bool {
+        match self.order {
+            Order::Run => self.window.gave_up(),
+            Order::Finish => self.window.in_flight() == 0,
+            Order::Abandon => true,
+        }
+    }
+
+    /// Returns when there will be more to send.
+    fn start_reading_and_sending(&mut self) -> Option<Instant> {
+        let now = SystemTime::now();
+        let send_at = loop {
+            let permit = match self.window.in_flight() {
+                0 => None,
+                _ => match self.io.shared.extra_requests.try_acquire() {
+                    Ok(permit) => Some(permit),
+                    Err(_) => break None,
+                },
+            };
+            match self.window.next(now) {
+                Next::Send { seq, replay, message } => {
+                    self.steps.push(self.io.send(seq, replay, message, permit).boxed());
+                }
+                Next::Wait(until) => break until,
+            }
+        };
+        if !self.reading
+            && let Some(read) = self.window.wanted()
+        {
+            self.reading = true;
+            self.steps.push(self.io.read(read).boxed());
+        }
+        send_at.map(|at| Instant::now() + at.duration_since(now).unwrap_or_default())
+    }
+
+    /// Returns when a report that lingers will be due.
+    fn start_recording(&mut self) -> Option<Instant> {
+        if self.recording || !self.window.has_news() {
+            return None;
+        }
+        let now = Instant::now();
+        let due = *self.report_at.get_or_insert(now + REPORT_LINGER);
+        if now < due && !self.window.has_full_report() && !self.is_ending() {
+            return Some(due);
+        }
+        (self.recording, self.report_at) = (true, None);
+        let (feed, report) = (&self.io.feed, self.window.report());
+        self.steps
+            .push(async move { Done::Recorded(insist(|| feed.record(&report)).await) }.boxed());
+        None
+    }
+}
