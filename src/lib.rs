@@ -1,1 +1,3 @@
 //! An event-sourced job ledger on PostgreSQL.
+
+pub mod database;
