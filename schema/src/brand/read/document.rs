@@ -49,8 +49,11 @@ impl File {
                     .table(read)
             }
             Err(error) => {
-                let advice = format!("This is not valid TOML: {}.", error.message());
-                notes.borrow_mut().push((error.span().map_or(0, |span| span.start), advice));
+                let offset = error.span().map_or(0, |span| span.start);
+                let (cause, hint) = (error.message(), self.lookalike_hint(offset));
+                notes
+                    .borrow_mut()
+                    .push((offset, format!("This is not valid TOML: {cause}.{hint}")));
                 None
             }
         };
@@ -62,6 +65,17 @@ impl File {
             Mistake { file: self.path.clone(), line, advice }
         }));
         result
+    }
+
+    /// Text pasted from a web page or a word processor can look right and not be.
+    fn lookalike_hint(&self, offset: usize) -> &'static str {
+        let start = self.text[..self.text.floor_char_boundary(offset)].rfind('\n');
+        let line = self.text[start.map_or(0, |end| end + 1)..].lines().next().unwrap_or_default();
+        if line.contains(['\u{a0}', '“', '”', '‘', '’']) {
+            " The line has a no-break space or a curly quote: type a plain one."
+        } else {
+            ""
+        }
     }
 }
 

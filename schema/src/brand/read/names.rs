@@ -58,6 +58,14 @@ pub fn noun(node: Node<'_>) -> Option<String> {
     )
 }
 
+/// What a price is per: `page`, `1,000 words`.
+pub fn unit(node: Node<'_>) -> Option<String> {
+    let is_plain = |c: char| c.is_alphanumeric() || " ,-".contains(c);
+    Some(node.phrase()?)
+        .filter(|unit| unit.len() <= NAME_BYTES_MAX && unit.chars().all(is_plain))
+        .or_else(|| node.refuse("Write \"job\", or a unit in a few plain words, such as \"page\"."))
+}
+
 pub fn step_id(node: Node<'_>) -> Option<String> {
     let id = node.text()?;
     if is_snake_case(id) { Some(id.into()) } else { node.refuse(snake_case_fix()) }

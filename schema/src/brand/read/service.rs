@@ -71,7 +71,7 @@ fn price(node: Node<'_>) -> Option<Cents> {
 /// `input` is `None` when it has mistakes of its own.
 fn per(table: &mut Table<'_>, input: Option<&Fields>) -> Option<Per> {
     let (per, quantity) = (table.get("per"), table.get("quantity"));
-    let word = per.map_or(Some("job".into()), Node::phrase)?;
+    let word = per.map_or(Some("job".into()), names::unit)?;
     match (word.as_str(), quantity) {
         ("job", None) => Some(Per::Job),
         ("job", Some(quantity)) => {
@@ -84,12 +84,12 @@ fn per(table: &mut Table<'_>, input: Option<&Fields>) -> Option<Per> {
             per?.refuse("A unit needs the integer input that counts it. Add quantity = \"pages\".")
         }
         (_, Some(quantity)) => {
-            let (unit, name) = (names::title(per?), quantity.text()?);
+            let name = quantity.text()?;
             let field = input?.iter().find(|field| field.name == name);
             if !field.is_some_and(|field| field.kind == Kind::Integer && field.required) {
                 return quantity.refuse("Name a required field of [input] whose type is integer.");
             }
-            unit.map(|_| Per::Unit { unit: word, quantity: name.into() })
+            Some(Per::Unit { unit: word, quantity: name.into() })
         }
     }
 }

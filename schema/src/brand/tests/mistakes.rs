@@ -33,6 +33,9 @@ fn every_mistake_is_listed_in_the_order_of_the_files() {
 fn mistakes_in_a_services_settings() {
     for (setting, cause) in [
         ("within = ", "not valid TOML"),
+        ("within\u{a0}= '1h'", "no-break space"),
+        ("within = “1h”", "curly quote"),
+        ("per = 'job.'", "plain words"),
         ("price = 50", "duplicate key"),
         ("within = 48", "a number and a unit"),
         ("within = '0h'", "longer than zero"),
