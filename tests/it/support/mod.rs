@@ -8,6 +8,7 @@
 
 mod client;
 mod cluster;
+mod jobs;
 mod node;
 mod proxy;
 mod setup;
@@ -20,6 +21,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 pub use self::{
     client::{Answer, Client},
     cluster::{connect, database_url},
+    jobs::{translated, types},
     node::Node,
     proxy::{Moment, Proxy},
     setup::{Ran, SECRET, Setup},
