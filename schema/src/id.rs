@@ -127,6 +127,7 @@ ids! {
     JobId = "job", "job";
     KeyId = "key", "key";
     LedgerId = "ldg", "ledger";
+    MessageId = "msg", "message";
     RequestId = "req", "request";
     TestClockId = "tc", "test clock";
     WatchId = "wch", "watch";

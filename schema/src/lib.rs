@@ -2,13 +2,22 @@
 //!
 //! Nothing here reads a database or a socket.
 
+mod account;
 pub mod brand;
+mod credential;
+pub mod event;
 mod id;
+mod job;
+mod migration;
 mod money;
 pub mod text;
 mod time;
 
+pub use account::{Account, Transfer};
+pub use credential::{Derivation, Mode, Role};
 pub use id::*;
+pub use job::*;
+pub use migration::MIGRATIONS;
 pub use money::{BadAmount, Cents, Cost, Dollars};
 pub use time::Timestamp;
 

@@ -29,6 +29,11 @@ impl Timestamp {
         self.0
     }
 
+    /// The day in UTC, as `YYYY-MM-DD`.
+    pub fn date(self) -> String {
+        DateTime::<Utc>::from(self).date_naive().to_string()
+    }
+
     /// How long after `earlier` this is; zero if it is not later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(u64::try_from(self.0 - earlier.0).unwrap_or(0))

@@ -158,7 +158,7 @@ pub(super) fn is_date(text: &str) -> bool {
     shape.eq(*b"0000-00-00") && text.parse::<NaiveDate>().is_ok()
 }
 
-fn is_email(text: &str) -> bool {
+pub fn is_email(text: &str) -> bool {
     let bare_address = Options::default().without_display_text().with_required_tld();
     is_unbroken(text) && EmailAddress::parse_with_options(text, bare_address).is_ok()
 }

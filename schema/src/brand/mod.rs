@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use check::Misfit;
+pub use check::{Misfit, is_email};
 pub use fields::{Field, Fields, Kind};
 pub use mistakes::Mistakes;
 pub use percent::Percent;

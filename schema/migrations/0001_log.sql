@@ -1,0 +1,67 @@
+-- The log, and what is kept beside it. `ledger.` stands for the brand's schema.
+-- Projection tables are not here: a rebuild creates them, so they never need a migration.
+
+create table ledger.events (
+    seq     bigint primary key,
+    -- Copies of what the record says, for the indexes below.
+    job     uuid,
+    buyer   uuid, -- set only where that buyer may see the event
+    type    text collate "C" not null,
+    -- SHA-256 of the previous event's hash followed by the record's bytes.
+    hash    bytea not null,
+    -- JSON, held as text: jsonb would change the bytes that were hashed.
+    record  text not null,
+    content text
+);
+
+create index on ledger.events (job, seq) where job is not null;
+create index on ledger.events (buyer, seq) where buyer is not null;
+create index on ledger.events (type, seq);
+
+create function ledger.refuse_change() returns trigger language plpgsql as $$
+begin
+    raise exception 'the log is append-only: % is refused', tg_op
+        using hint = 'The one change allowed is setting content to null.';
+end
+$$;
+
+create trigger events_are_never_removed
+    before delete or truncate on ledger.events
+    for each statement execute function ledger.refuse_change();
+
+create trigger events_are_only_erased
+    before update on ledger.events
+    for each row
+    when (new.content is not null
+        or (new.seq, new.job, new.buyer, new.type, new.hash, new.record)
+            is distinct from (old.seq, old.job, old.buyer, old.type, old.hash, old.record))
+    execute function ledger.refuse_change();
+
+-- One row. Whoever holds its lock may append, which makes seq gapless on any number of nodes.
+create table ledger.head (
+    singleton   boolean primary key check (singleton),
+    seq         bigint not null,
+    hash        bytea not null,
+    created     timestamptz not null,
+    -- The last event that changed the ledger's identity or its Services.
+    catalog_seq bigint not null,
+    -- The layout of the projection tables. A release that has another may not write.
+    layout      integer not null,
+    -- Counts the rebuilds started, and names the tables that the latest one fills.
+    generation  integer not null
+);
+
+insert into ledger.head values (true, 0, decode(repeat('00', 32), 'hex'), 'epoch', 0, 0, 0);
+
+-- First answers to calls with an idempotency key, sealed, for 24 hours. Disposable.
+create table ledger.answers (
+    -- The event that bound the key or, for a call that appended none, the head at the time.
+    seq     bigint not null,
+    created timestamptz not null,
+    -- Only for a call that appended no event: the digest of its caller and key.
+    slot    uuid,
+    sealed  bytea not null
+);
+
+create index on ledger.answers (seq);
+create unique index on ledger.answers (slot) where slot is not null;

@@ -1,0 +1,55 @@
+//! The erasable half of an event.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+/// Named JSON values that may be personal, such as an input or a note.
+///
+/// They are held as text from the start: nothing between a request and the log looks inside.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Content {
+    /// `,"name":value` for each field.
+    members: String,
+}
+
+impl Content {
+    /// Keeps the record's hash of a short text from being guessed once the text is erased.
+    const SALT: &str = "salt";
+    /// The digests of a call's arguments, which tell a retry from another call with its key.
+    pub const FINGERPRINT: &str = "fingerprint";
+
+    pub fn of(name: &'static str, value: &impl Serialize) -> Self {
+        Self::default().and(name, value)
+    }
+
+    pub fn and(mut self, name: &'static str, value: &impl Serialize) -> Self {
+        let value = serde_json::to_string(value).expect("content is plain JSON");
+        self.members.extend([",\"", name, "\":", &value]);
+        self
+    }
+
+    /// Adds a field that the caller may have left out.
+    pub fn and_some(self, name: &'static str, value: Option<&impl Serialize>) -> Self {
+        match value {
+            Some(value) => self.and(name, value),
+            None => self,
+        }
+    }
+
+    /// The text to store, if there is anything to say.
+    pub fn salted(&self, salt: [u8; 16]) -> Option<String> {
+        let (name, salt, members) = (Self::SALT, hex::encode(salt), &self.members);
+        (!members.is_empty()).then(|| format!("{{\"{name}\":\"{salt}\"{members}}}"))
+    }
+
+    /// The fields of a stored text, unparsed.
+    pub fn fields(stored: &str) -> serde_json::Result<IndexMap<&str, &RawValue>> {
+        serde_json::from_str(stored)
+    }
+
+    /// Whether a field is the event's own, rather than the log's bookkeeping.
+    pub fn is_shown(field: &str) -> bool {
+        field != Self::SALT && field != Self::FINGERPRINT
+    }
+}

@@ -1,0 +1,182 @@
+//! The permanent half of an event. A field that is absent is left out of the JSON.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{Audience, EventType, Fact};
+use crate::{
+    BuyerId, EventId, JobId, JobStatus, KeyId, Payment, RequestId, Seq, Timestamp, Transfer, words,
+};
+
+/// One event, less its content. `Data` is the [`Fact`], or its unparsed text for a reader that only
+/// passes it on.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record<Data = Fact> {
+    pub v: Format,
+    pub seq: Seq,
+    pub id: EventId,
+    #[serde(rename = "type")]
+    pub kind: EventType,
+    pub created: Timestamp,
+    pub audience: Audience,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub buyer: Option<BuyerId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<JobId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub service: Option<String>,
+    pub by: By,
+    /// The credential that acted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub actor: Option<KeyId>,
+    /// For a timer's event: when it fell due, which may be well before `created`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub due: Option<Timestamp>,
+    pub command: Command,
+    pub data: Data,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub transfers: Vec<Transfer>,
+    /// The job as this event left it, so that the feed reads no projection.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<JobAfter>,
+    /// Whose erasure removes the content: the field of this record that names them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content_owner: Option<ContentOwner>,
+    pub content_sha256: Option<String>,
+}
+
+impl<Data> Record<Data> {
+    /// The buyer whose feed has this event.
+    pub fn shown_to(&self) -> Option<BuyerId> {
+        self.buyer.filter(|_| self.audience == Audience::Buyer)
+    }
+}
+
+impl<'a> Record<&'a RawValue> {
+    pub fn parse_envelope(text: &'a str) -> serde_json::Result<Self> {
+        serde_json::from_str(text)
+    }
+}
+
+impl Record {
+    /// Reads a stored record. An unknown format or type is an error, and so stops a fold.
+    pub fn parse(text: &str) -> serde_json::Result<Self> {
+        let raw = Record::parse_envelope(text)?;
+        Ok(Self {
+            data: Fact::parse(raw.kind, raw.data.get())?,
+            v: raw.v,
+            seq: raw.seq,
+            id: raw.id,
+            kind: raw.kind,
+            created: raw.created,
+            audience: raw.audience,
+            buyer: raw.buyer,
+            job: raw.job,
+            service: raw.service,
+            by: raw.by,
+            actor: raw.actor,
+            due: raw.due,
+            command: raw.command,
+            transfers: raw.transfers,
+            after: raw.after,
+            content_owner: raw.content_owner,
+            content_sha256: raw.content_sha256,
+        })
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("a record is plain JSON")
+    }
+}
+
+/// The stored format's number. This release reads and writes 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "u64", into = "u64")]
+pub struct Format;
+
+impl From<Format> for u64 {
+    fn from(_: Format) -> Self {
+        1
+    }
+}
+
+impl TryFrom<u64> for Format {
+    type Error = String;
+
+    fn try_from(v: u64) -> Result<Self, String> {
+        let known = v == u64::from(Self);
+        known.then_some(Self).ok_or_else(|| format!("format {v} needs a newer jobledger"))
+    }
+}
+
+words! {
+    /// The kind of actor behind an event.
+    pub enum By {
+        Buyer = "buyer",
+        Worker = "worker",
+        Operator = "operator",
+        Owner = "owner",
+        /// The job's own policy, as when it accepts a delivery.
+        Policy = "policy",
+        Timer = "timer",
+        /// The server, or a command run with access to the database.
+        System = "system",
+    }
+}
+
+words! {
+    pub enum ContentOwner {
+        Job = "job",
+        Buyer = "buyer",
+        /// The seller's own text, which no erasure reaches.
+        Seller = "seller",
+    }
+}
+
+impl ContentOwner {
+    /// The narrowest thing that an event is about.
+    pub fn of(record: &Record) -> Self {
+        match (record.job, record.buyer) {
+            (Some(_), _) => Self::Job,
+            (None, Some(_)) => Self::Buyer,
+            (None, None) => Self::Seller,
+        }
+    }
+}
+
+/// The command that appended an event. Its events are adjacent and become visible together.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Command {
+    pub operation: String,
+    pub last_seq: Seq,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<RequestId>,
+    /// The call's idempotency keys.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keys: Vec<String>,
+    /// On the one event that binds `keys`: whose keys they are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scope: Option<KeyScope>,
+}
+
+words! {
+    /// A space of idempotency keys.
+    pub enum KeyScope {
+        /// The record's buyer, whichever of its API keys called.
+        Buyer = "buyer",
+        /// Every operator and owner.
+        Seller = "seller",
+        /// The record's actor alone.
+        Actor = "actor",
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JobAfter {
+    pub version: u32,
+    pub status: JobStatus,
+    pub payment: Payment,
+    /// The event whose content has the job's metadata, if it has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metadata_seq: Option<Seq>,
+}

@@ -1,0 +1,178 @@
+//! The catalogue of event types: each one's name, who sees it, and the fact that it carries.
+
+use std::ops;
+
+use serde::Serialize;
+
+use super::facts;
+use crate::words;
+
+words! {
+    /// Who may see an event.
+    pub enum Audience {
+        /// The buyer that it concerns, and operators.
+        Buyer = "buyer",
+        Operator = "operator",
+    }
+}
+
+macro_rules! event_types {
+    ($($name:ident = $word:literal, $audience:ident, $meaning:literal;)*) => {
+        words! {
+            pub enum EventType {
+                $(#[doc = $meaning] $name = $word,)*
+            }
+        }
+
+        impl EventType {
+            pub const fn audience(self) -> Audience {
+                match self {
+                    $(Self::$name => Audience::$audience,)*
+                }
+            }
+
+            /// One sentence for the catalogue.
+            pub const fn meaning(self) -> &'static str {
+                match self {
+                    $(Self::$name => $meaning,)*
+                }
+            }
+        }
+
+        /// What happened: a record's `data`.
+        #[derive(Debug, Clone, PartialEq, Serialize)]
+        #[serde(untagged)]
+        pub enum Fact {
+            $(#[doc = $meaning] $name(facts::$name),)*
+        }
+
+        impl Fact {
+            pub fn kind(&self) -> EventType {
+                match self {
+                    $(Self::$name(_) => EventType::$name,)*
+                }
+            }
+
+            pub fn parse(kind: EventType, data: &str) -> serde_json::Result<Self> {
+                match kind {
+                    $(EventType::$name => serde_json::from_str(data).map(Self::$name),)*
+                }
+            }
+        }
+
+        $(impl From<facts::$name> for Fact {
+            fn from(fact: facts::$name) -> Self {
+                Self::$name(fact)
+            }
+        })*
+    };
+}
+
+event_types! {
+    JobOrdered = "job.ordered", Buyer, "A job was ordered and its price is held.";
+    JobWaiting = "job.waiting", Buyer, "The job reached a step that waits.";
+    JobResumed = "job.resumed", Buyer, "What the job waited on has arrived.";
+    JobDelivered = "job.delivered", Buyer, "The last step is done and the output is ready.";
+    JobSentBack = "job.sent_back", Buyer, "The buyer asked for the work to be redone.";
+    JobAccepted = "job.accepted", Buyer, "The delivery is final.";
+    JobCanceled = "job.canceled", Buyer, "The buyer canceled before any delivery.";
+    JobEnded = "job.ended", Buyer, "One side stopped the job.";
+    JobPolicySet = "job.policy_set", Buyer, "The buyer changed the job's policy.";
+    JobSignaled = "job.signaled", Buyer, "The buyer sent a signal for one of the job's steps.";
+    JobMessaged = "job.messaged", Buyer, "Someone wrote in the job's thread.";
+
+    PaymentCharged = "payment.charged", Buyer, "A job's held price became revenue.";
+    PaymentReleased = "payment.released", Buyer, "A job's held price went back to the buyer.";
+    PaymentRefunded = "payment.refunded", Buyer, "Some or all of a charge went back to the buyer.";
+    PaymentReceived = "payment.received", Buyer, "The seller recorded cash from the buyer.";
+    PaymentReturned = "payment.returned", Buyer, "The seller recorded cash sent back to the buyer.";
+    PaymentCredited = "payment.credited", Buyer, "The seller wrote off a debt or gave credit.";
+    CostRecorded = "cost.recorded", Operator, "Work on a job cost the seller money.";
+
+    WorkClaimed = "work.claimed", Operator, "A worker took a lease on a step.";
+    WorkExtended = "work.extended", Operator, "A heartbeat extended a lease.";
+    WorkCompleted = "work.completed", Operator, "A worker finished a step.";
+    WorkFailed = "work.failed", Operator, "A worker gave up an attempt.";
+    WorkLapsed = "work.lapsed", Operator, "A lease ran out.";
+
+    BuyerCreated = "buyer.created", Operator, "An operator added a buyer.";
+    BuyerUpdated = "buyer.updated", Operator, "A buyer's details or credit limit changed.";
+    KeyIssued = "key.issued", Operator, "A credential was issued.";
+    KeyUpdated = "key.updated", Operator, "A key's caps changed.";
+    KeyRevoked = "key.revoked", Operator, "A credential was revoked.";
+
+    LedgerOpened = "ledger.opened", Operator, "The ledger began. This is always seq 1.";
+    SecretRotated = "secret.rotated", Operator, "The server's secret was replaced.";
+    ServicePublished = "service.published", Operator, "A new or changed Service was published.";
+    BrandPublished = "brand.published", Operator, "The brand's settings and its list of Services took effect.";
+}
+
+/// A set of event types.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct TypeSet(u128);
+
+const _: () = assert!(EventType::ALL.len() < u128::BITS as usize);
+
+impl TypeSet {
+    pub const NONE: Self = Self(0);
+    pub const ALL: Self = Self::of(EventType::ALL);
+
+    pub const fn of(mut types: &[EventType]) -> Self {
+        let mut bits = 0;
+        while let [first, rest @ ..] = types {
+            bits |= 1 << *first as u32;
+            types = rest;
+        }
+        Self(bits)
+    }
+
+    /// The types that a name such as `job.ordered`, a family such as `job.*`, or `*` stands for.
+    pub fn matching(pattern: &str) -> Self {
+        let family = pattern.strip_suffix('*').filter(|it| it.is_empty() || it.ends_with('.'));
+        let matches = |name: &str| family.map_or(name == pattern, |start| name.starts_with(start));
+        Self::ALL.iter().filter(|kind| matches(kind.as_str())).collect()
+    }
+
+    pub fn contains(self, kind: EventType) -> bool {
+        self.overlaps(Self::of(&[kind]))
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = EventType> {
+        EventType::ALL.iter().copied().filter(move |kind| self.contains(*kind))
+    }
+
+    pub fn names(self) -> Vec<&'static str> {
+        self.iter().map(EventType::as_str).collect()
+    }
+}
+
+impl ops::BitOrAssign for TypeSet {
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+impl FromIterator<EventType> for TypeSet {
+    fn from_iter<I: IntoIterator<Item = EventType>>(types: I) -> Self {
+        Self(types.into_iter().fold(0, |bits, kind| bits | Self::of(&[kind]).0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_is_a_name_a_family_or_everything() {
+        assert_eq!(TypeSet::matching("job.ended").names(), ["job.ended"]);
+        assert_eq!(TypeSet::matching("buyer.*").names(), ["buyer.created", "buyer.updated"]);
+        assert_eq!(TypeSet::matching("*"), TypeSet::ALL);
+        for pattern in ["job", "job.", "jo*", "job.order*", ""] {
+            assert_eq!(TypeSet::matching(pattern), TypeSet::NONE, "{pattern}");
+        }
+    }
+}
