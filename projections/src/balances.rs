@@ -1,0 +1,95 @@
+//! Each account's balance.
+
+use jobledger_schema::{Account, Cents};
+use serde::Deserialize;
+
+use crate::{
+    Contradiction, Row, Table,
+    sql::{self, Database, Listing, Query},
+};
+
+/// Half-empty pages let a busy balance be rewritten in place, without touching its index.
+pub(crate) const TABLE: &str = r#"
+    create table projection.balances (
+        account text collate "C" primary key,
+        cents   bigint not null
+    ) with (fillfactor = 50);
+"#;
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+pub struct Balance {
+    pub account: Account,
+    pub cents: Cents,
+}
+
+impl Table<Balance> {
+    /// An account that no money has moved through is at zero.
+    pub fn of(&self, account: &Account) -> Result<Cents, Contradiction> {
+        Ok(self.find(account)?.map_or(Cents::ZERO, |balance| balance.cents))
+    }
+
+    /// Adds `change` to an account, and returns its new balance.
+    pub(crate) fn post(
+        &mut self,
+        account: &Account,
+        change: Cents,
+    ) -> Result<Cents, Contradiction> {
+        if self.find(account)?.is_none() {
+            self.add(Balance { account: account.clone(), cents: Cents::ZERO })?;
+        }
+        let balance = self.get_mut(account)?;
+        let overflow = || Contradiction(format!("{account} would overflow"));
+        balance.cents = balance.cents.checked_add(change).ok_or_else(overflow)?;
+        Ok(balance.cents)
+    }
+}
+
+impl Row for Balance {
+    type Id = Account;
+
+    const ON_CONFLICT: &str = "on conflict (account) do update set cents = excluded.cents";
+
+    fn id(&self) -> Account {
+        self.account.clone()
+    }
+
+    fn select(accounts: Vec<Account>) -> Query<'static> {
+        Query::new("select account, cents from projection.balances where account = any($1)")
+            .bind(names(&accounts))
+    }
+
+    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
+        let name: &str = row.try_get(0)?;
+        let account = name.parse().map_err(|why| Contradiction(format!("{name}: {why}")))?;
+        Ok(Self { account, cents: row.try_get(1)? })
+    }
+
+    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
+        Query::new("insert into projection.balances select * from unnest($1::text[], $2::bigint[])")
+            .column(rows, |balance| balance.account.to_string())
+            .column(rows, |balance| balance.cents)
+    }
+}
+
+fn names(accounts: &[Account]) -> Vec<String> {
+    accounts.iter().map(Account::to_string).collect()
+}
+
+/// Balances in the order of their names, from the one after `after`.
+pub async fn list(
+    db: &Database,
+    after: Option<&Account>,
+    limit: i64,
+) -> sql::Result<Listing<Balance>> {
+    let sql = "select row_to_json(balance)::text from projection.balances balance
+               where account > $1 order by account limit $2";
+    db.list(Query::new(sql).bind(after.map(Account::to_string).unwrap_or_default()).bind(limit))
+        .await
+}
+
+/// Several accounts' balances at one moment.
+pub async fn among(db: &Database, accounts: &[Account]) -> sql::Result<Listing<Balance>> {
+    let sql = "select row_to_json(balance)::text from projection.balances balance
+               where account = any($1)";
+    db.list(Query::new(sql).bind(names(accounts))).await
+}

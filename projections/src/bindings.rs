@@ -1,0 +1,99 @@
+//! Which event each idempotency key is bound to, for good.
+
+use jobledger_schema::{
+    BuyerId, KeyId, Seq,
+    event::{KeyScope, Record},
+};
+use postgres_types::{FromSql, ToSql};
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
+
+use crate::{
+    Contradiction, Row, Table,
+    sql::{self, Query},
+};
+
+pub(crate) const TABLE: &str = "
+    create table projection.bindings (
+        slot uuid primary key,
+        seq  bigint not null
+    );
+";
+
+/// A digest of a caller's text and whose it is. It has one size whatever the text, and no character
+/// that PostgreSQL refuses.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, ToSql, FromSql)]
+#[postgres(transparent)]
+pub struct Slot(Uuid);
+
+impl Slot {
+    pub fn new(holder: Uuid, text: &str) -> Self {
+        let digest = Sha256::new().chain_update(holder).chain_update(text).finalize();
+        Self(Uuid::from_bytes(std::array::from_fn(|index| digest[index])))
+    }
+
+    pub fn bytes(self) -> [u8; 16] {
+        self.0.into_bytes()
+    }
+
+    /// Where `key` is bound for a call by `actor`, who acts for `buyer`.
+    pub fn of_key(
+        scope: KeyScope,
+        buyer: Option<BuyerId>,
+        actor: Option<KeyId>,
+        key: &str,
+    ) -> Self {
+        let holder = match scope {
+            KeyScope::Buyer => buyer.map(Uuid::from),
+            KeyScope::Actor => actor.map(Uuid::from),
+            KeyScope::Seller => None,
+        };
+        Self::new(holder.unwrap_or_default(), key)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Binding {
+    pub slot: Slot,
+    pub seq: Seq,
+}
+
+pub(crate) fn fold(bindings: &mut Table<Binding>, record: &Record) -> Result<(), Contradiction> {
+    let Some(scope) = record.command.scope else { return Ok(()) };
+    record.command.keys.iter().try_for_each(|key| {
+        let slot = Slot::of_key(scope, record.buyer, record.actor, key);
+        bindings.add(Binding { slot, seq: record.seq })
+    })
+}
+
+impl crate::State {
+    /// Binds the keys of an event that was folded before they were added to it: whether a call's
+    /// keys bind depends on its answer, which comes after its events.
+    pub fn bind_keys(&mut self, record: &Record) -> Result<(), Contradiction> {
+        fold(&mut self.bindings, record)
+    }
+}
+
+impl Row for Binding {
+    type Id = Slot;
+
+    const ON_CONFLICT: &str = "";
+
+    fn id(&self) -> Slot {
+        self.slot
+    }
+
+    fn select(slots: Vec<Slot>) -> Query<'static> {
+        Query::new("select slot, seq from projection.bindings where slot = any($1)").bind(slots)
+    }
+
+    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
+        Ok(Self { slot: row.try_get(0)?, seq: row.try_get(1)? })
+    }
+
+    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
+        Query::new("insert into projection.bindings select * from unnest($1::uuid[], $2::bigint[])")
+            .column(rows, |binding| binding.slot)
+            .column(rows, |binding| binding.seq)
+    }
+}

@@ -1,0 +1,147 @@
+//! The ledger's identity and every definition that it has published.
+//!
+//! It is small and rarely changes, so it has no table: each node folds it from the log and keeps it
+//! in memory. The head row says when there is more to fold.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jobledger_schema::{
+    LedgerId, Mode, Seq,
+    brand::{Service, Settings},
+    event::{EventType, Fact, Record, TypeSet},
+};
+
+use crate::{
+    Contradiction,
+    sql::{self, Query, Session},
+};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Catalog {
+    /// The last event that changed it.
+    pub seq: Seq,
+    pub identity: Option<Identity>,
+    definitions: BTreeMap<Seq, Arc<Service>>,
+    /// Oldest first. The last one is on sale.
+    pub editions: Vec<Edition>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Identity {
+    pub ledger: LedgerId,
+    pub brand: String,
+    pub mode: Mode,
+    /// Every server secret that it has had, the current one last.
+    pub secret_ids: Vec<String>,
+}
+
+/// The brand as it was published once.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Edition {
+    pub seq: Seq,
+    pub settings: Settings,
+    pub services: BTreeMap<String, Definition>,
+}
+
+/// A Service, and the event that published it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Definition {
+    pub seq: Seq,
+    pub service: Arc<Service>,
+}
+
+impl Catalog {
+    const TYPES: TypeSet = TypeSet::of(&[
+        EventType::LedgerOpened,
+        EventType::SecretRotated,
+        EventType::ServicePublished,
+        EventType::BrandPublished,
+    ]);
+
+    pub fn identity(&self) -> Result<&Identity, Contradiction> {
+        self.identity.as_ref().ok_or_else(|| Contradiction("the ledger was never opened".into()))
+    }
+
+    pub fn current(&self) -> Result<&Edition, Contradiction> {
+        self.editions.last().ok_or_else(|| Contradiction("no brand was ever published".into()))
+    }
+
+    /// The last edition published under a version.
+    pub fn version(&self, version: &str) -> Option<&Edition> {
+        self.editions.iter().rfind(|edition| edition.settings.version == version)
+    }
+
+    pub fn definition(&self, seq: Seq) -> Result<&Arc<Service>, Contradiction> {
+        let unknown = || Contradiction(format!("seq {seq} published no Service"));
+        self.definitions.get(&seq).ok_or_else(unknown)
+    }
+
+    /// The version under which the job ordered at `ordered` got its definition.
+    pub fn version_of(&self, definition: Seq, ordered: Seq) -> Option<&str> {
+        let has_it = |edition: &Edition| edition.services.values().any(|it| it.seq == definition);
+        let edition = self.editions.iter().rfind(|it| it.seq < ordered && has_it(it))?;
+        Some(&edition.settings.version)
+    }
+
+    /// The ids of all Services ever published, since jobs outlive them.
+    pub fn service_ids(&self) -> Vec<String> {
+        let mut ids: Vec<_> = self.definitions.values().map(|service| service.id.clone()).collect();
+        ids.sort_unstable();
+        ids.dedup();
+        ids
+    }
+
+    pub(crate) fn fold(shared: &mut Arc<Self>, record: &Record) -> Result<(), Contradiction> {
+        if !Self::TYPES.contains(record.kind) {
+            return Ok(());
+        }
+        let catalog = Arc::make_mut(shared);
+        catalog.seq = record.seq;
+        match &record.data {
+            Fact::LedgerOpened(opened) => {
+                Contradiction::unless(record.seq == 1, "only seq 1 opens the ledger")?;
+                catalog.identity = Some(Identity {
+                    ledger: opened.ledger,
+                    brand: opened.brand.clone(),
+                    mode: opened.mode,
+                    secret_ids: vec![opened.secret_id.clone()],
+                });
+            }
+            Fact::SecretRotated(rotated) => {
+                let identity = Contradiction::require(catalog.identity.as_mut(), "open ledger")?;
+                identity.secret_ids.push(rotated.secret_id.clone());
+            }
+            Fact::ServicePublished(published) => {
+                catalog.definitions.insert(record.seq, published.definition.clone());
+            }
+            Fact::BrandPublished(published) => {
+                let mut services = BTreeMap::new();
+                for (id, &seq) in &published.services {
+                    let service = catalog.definition(seq)?.clone();
+                    services.insert(id.clone(), Definition { seq, service });
+                }
+                let settings = published.settings.clone();
+                catalog.editions.push(Edition { seq: record.seq, settings, services });
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Folds in what was published since `known`, up to and including `through`.
+    pub async fn catch_up(
+        mut known: Arc<Self>,
+        session: &mut Session,
+        through: Seq,
+    ) -> sql::Result<Arc<Self>> {
+        if known.seq < through {
+            let sql = "select record from ledger.events
+                       where type = any($1) and seq > $2 and seq <= $3 order by seq";
+            let query = Query::new(sql).bind(Self::TYPES.names()).bind(known.seq).bind(through);
+            for row in session.query(query).await? {
+                Self::fold(&mut known, &Record::parse(row.try_get(0)?)?)?;
+            }
+        }
+        Ok(known)
+    }
+}

@@ -1,0 +1,162 @@
+//! How each event changes its job.
+
+use jobledger_schema::{
+    Cents, JobStatus, Payment, PaymentStatus,
+    event::{Audience, Fact, Record, facts::*},
+};
+
+use super::{Job, Lease, Wait};
+use crate::{Contradiction, Table};
+
+pub(crate) fn fold(jobs: &mut Table<Job>, record: &Record) -> Result<(), Contradiction> {
+    let Some(id) = record.job else { return Ok(()) };
+    let moved = record.transfers.first().map_or(Cents::ZERO, |transfer| transfer.cents);
+    if let Fact::JobOrdered(order) = &record.data {
+        return jobs.add(ordered(record, order, moved)?);
+    }
+    let job = jobs.get_mut(&id)?;
+    if record.audience == Audience::Buyer {
+        job.version += 1;
+    }
+    fold_status(job, record);
+    fold_work(job, record, moved);
+    fold_payment(&mut job.payment, &record.data, moved)
+}
+
+fn ordered(record: &Record, order: &JobOrdered, amount: Cents) -> Result<Job, Contradiction> {
+    Ok(Job {
+        id: Contradiction::require(record.job, "job")?,
+        seq: record.seq,
+        service: Contradiction::require(record.service.clone(), "service")?,
+        definition_seq: order.definition_seq,
+        buyer: Contradiction::require(record.buyer, "buyer")?,
+        api_key: order.api_key,
+        key: order.key.clone(),
+        created: record.created,
+        due_at: order.due_at,
+        status: JobStatus::Working,
+        version: 1,
+        payment: Payment { status: PaymentStatus::Held, amount, refunded: Cents::ZERO },
+        step: Some(order.next_step.clone()),
+        has_metadata: order.has_metadata,
+        policy: order.policy,
+        sandbox: order.sandbox,
+        attempts: 0,
+        retry_at: None,
+        lease: None,
+        wait: None,
+        results: Default::default(),
+        cost: Cents::ZERO,
+        output_seq: None,
+        final_at: None,
+        times_sent_back: 0,
+        note_seq: None,
+        ended_because: None,
+    })
+}
+
+fn fold_status(job: &mut Job, record: &Record) {
+    match &record.data {
+        Fact::JobWaiting(waiting) => {
+            job.enter(JobStatus::Waiting);
+            job.wait = Some(Wait {
+                on: waiting.waiting_on,
+                since: record.due.unwrap_or(record.created),
+                expires_at: waiting.expires_at,
+            });
+        }
+        Fact::JobResumed(resumed) => {
+            job.enter(JobStatus::Working);
+            job.due_at = resumed.due_at;
+            job.move_to(resumed.next_step.clone());
+        }
+        Fact::JobDelivered(delivered) => {
+            job.enter(JobStatus::Delivered);
+            job.output_seq = Some(delivered.output_seq);
+            job.final_at = Some(delivered.final_at);
+        }
+        Fact::JobSentBack(sent_back) => {
+            job.enter(JobStatus::Working);
+            job.due_at = sent_back.due_at;
+            job.final_at = None;
+            job.times_sent_back += 1;
+            job.note_seq = Some(record.seq);
+            job.results.retain(|step, _| !sent_back.voids.contains(step));
+            job.move_to(Some(sent_back.next_step.clone()));
+        }
+        Fact::JobAccepted(_) => job.enter(JobStatus::Accepted),
+        Fact::JobCanceled(_) => job.enter(JobStatus::Canceled),
+        Fact::JobEnded(ended) => {
+            job.enter(JobStatus::Ended);
+            job.ended_because = Some(ended.ended_because);
+        }
+        Fact::JobPolicySet(set) => job.policy = set.policy,
+        Fact::JobSignaled(signal) => {
+            job.results.insert(signal.step.clone(), record.seq);
+        }
+        _ => {}
+    }
+}
+
+fn fold_work(job: &mut Job, record: &Record, moved: Cents) {
+    match &record.data {
+        Fact::WorkClaimed(claim) => {
+            job.attempts = claim.attempt;
+            job.lease = Some(Lease {
+                work: claim.work,
+                worker: record.actor,
+                seconds: claim.lease_seconds,
+                expires_at: claim.lease_expires_at,
+            });
+        }
+        Fact::WorkExtended(extended) => {
+            job.lease = job.lease.map(|it| Lease { expires_at: extended.lease_expires_at, ..it });
+        }
+        Fact::WorkCompleted(completed) => {
+            job.lease = None;
+            job.results.insert(completed.step.clone(), record.seq);
+            job.move_to(completed.next_step.clone());
+        }
+        Fact::WorkFailed(WorkFailed(lost)) | Fact::WorkLapsed(WorkLapsed(lost)) => {
+            job.lease = None;
+            job.retry_at = lost.retry_at;
+        }
+        Fact::CostRecorded(_) => job.cost = job.cost + moved,
+        _ => {}
+    }
+}
+
+/// The last guard on a hold: whatever a rule decides, it ends once and whole.
+fn fold_payment(payment: &mut Payment, fact: &Fact, moved: Cents) -> Result<(), Contradiction> {
+    let mut end_hold = |status| {
+        let open = payment.status == PaymentStatus::Held && moved == payment.amount;
+        Contradiction::unless(open, "it does not end an open hold for its whole amount")?;
+        payment.status = status;
+        Ok(())
+    };
+    match fact {
+        Fact::PaymentCharged(_) => end_hold(PaymentStatus::Charged),
+        Fact::PaymentReleased(_) => end_hold(PaymentStatus::Released),
+        Fact::PaymentRefunded(_) => {
+            let covered = payment.status == PaymentStatus::Charged && moved <= payment.refundable();
+            Contradiction::unless(covered, "it refunds more than is left of the charge")?;
+            payment.refunded = payment.refunded + moved;
+            if payment.refundable().is_zero() {
+                payment.status = PaymentStatus::Refunded;
+            }
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Job {
+    /// No lease and no wait outlives the status that it began in.
+    fn enter(&mut self, status: JobStatus) {
+        (self.status, self.lease, self.wait) = (status, None, None);
+    }
+
+    fn move_to(&mut self, step: Option<String>) {
+        (self.step, self.attempts, self.retry_at) = (step, 0, None);
+    }
+}

@@ -1,0 +1,151 @@
+//! Jobs: where each one stands, its money, and its next timer.
+//!
+//! The work queue and the timers are indexes on this table rather than tables of their own, so an
+//! order writes one row here.
+
+mod fold;
+mod table;
+
+use std::collections::BTreeMap;
+
+pub(crate) use fold::fold;
+use jobledger_schema::{
+    Account, BuyerId, Cents, EndedBecause, JobId, JobStatus, KeyId, Payment, Policy, SandboxBranch,
+    Seq, Timestamp, WaitingOn, WorkId, event::JobAfter,
+};
+use serde::{Deserialize, Serialize};
+pub(crate) use table::TABLE;
+pub use table::{Filter, Queue, due, list};
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub id: JobId,
+    /// Its `job.ordered` event, whose content has the input and the metadata.
+    pub seq: Seq,
+    pub service: String,
+    pub definition_seq: Seq,
+    pub buyer: BuyerId,
+    pub api_key: KeyId,
+    pub key: Option<String>,
+    pub created: Timestamp,
+    pub due_at: Timestamp,
+    pub status: JobStatus,
+    /// Counts the events that its buyer sees.
+    pub version: u32,
+    pub payment: Payment,
+    /// The step that it is at; `None` once the last one is done.
+    pub step: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_metadata: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub policy: Policy,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sandbox: Option<SandboxBranch>,
+    /// The attempts made at this step.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub attempts: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retry_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lease: Option<Lease>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wait: Option<Wait>,
+    /// For each step that is done, the event whose content has its result.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub results: BTreeMap<String, Seq>,
+    /// What workers have spent on it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cost: Cents,
+    /// The latest delivery, which stands even while it is being redone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub output_seq: Option<Seq>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub final_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub times_sent_back: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub note_seq: Option<Seq>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ended_because: Option<EndedBecause>,
+}
+
+/// A worker's hold on the current step.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lease {
+    pub work: WorkId,
+    pub worker: Option<KeyId>,
+    pub seconds: u32,
+    pub expires_at: Timestamp,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Wait {
+    pub on: WaitingOn,
+    pub since: Timestamp,
+    pub expires_at: Option<Timestamp>,
+}
+
+/// What happens to a job if nobody acts. When two fall due together, the first listed fires.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Timer {
+    Late,
+    WaitExpires,
+    LeaseLapses,
+    Final,
+}
+
+impl Job {
+    pub fn was_delivered(&self) -> bool {
+        self.output_seq.is_some()
+    }
+
+    /// Whether the time that the seller has to deliver is running.
+    pub fn is_on_the_seller(&self) -> bool {
+        self.status == JobStatus::Working || self.wait.is_some_and(|it| it.on == WaitingOn::Member)
+    }
+
+    pub fn next_timer(&self) -> Option<(Timestamp, Timer)> {
+        let timers = [
+            (self.is_on_the_seller().then_some(self.due_at), Timer::Late),
+            (self.wait.and_then(|wait| wait.expires_at), Timer::WaitExpires),
+            (self.lease.map(|lease| lease.expires_at), Timer::LeaseLapses),
+            (self.final_at.filter(|_| self.status == JobStatus::Delivered), Timer::Final),
+        ];
+        timers.into_iter().filter_map(|(due, timer)| Some((due?, timer))).min()
+    }
+
+    /// From when a worker may claim it, if it is waiting for one.
+    pub fn ready_at(&self) -> Option<Timestamp> {
+        let unclaimed = self.status == JobStatus::Working && self.lease.is_none();
+        unclaimed.then(|| self.retry_at.unwrap_or(self.created))
+    }
+
+    /// Whether the sandbox's worker takes it.
+    pub fn is_simulated(&self) -> bool {
+        !matches!(self.sandbox, Some(SandboxBranch::Manual | SandboxBranch::Late))
+    }
+
+    /// What an event records of the job that it leaves behind.
+    pub fn summary(&self) -> JobAfter {
+        JobAfter {
+            version: self.version,
+            status: self.status,
+            payment: self.payment,
+            metadata_seq: self.has_metadata.then_some(self.seq),
+        }
+    }
+
+    pub(crate) fn accounts(&self) -> [Account; 5] {
+        [
+            Account::Buyer(self.buyer),
+            Account::Held(self.buyer),
+            Account::Revenue(self.service.clone()),
+            Account::Cost(self.service.clone()),
+            Account::Suppliers,
+        ]
+    }
+}

@@ -1,0 +1,134 @@
+//! The jobs table, and the lists, work queue and timers that are read from it.
+
+use jobledger_schema::{BuyerId, JobId, JobStatus, Seq, Timestamp};
+
+use super::Job;
+use crate::{
+    Row,
+    sql::{self, Database, Listing, Query},
+};
+
+/// A list merges one index range for each status and Service that it covers, so two indexes serve
+/// every mix of filters without a scan.
+pub(crate) const TABLE: &str = r#"
+    create table projection.jobs (
+        id        uuid primary key,
+        buyer     uuid not null,
+        seq       bigint not null,
+        timer_at  timestamptz,
+        ready_at  timestamptz,
+        simulated boolean not null,
+        status    text collate "C" not null,
+        service   text collate "C" not null,
+        state     text not null
+    );
+    create index on projection.jobs (status, service, seq);
+    create index on projection.jobs (buyer, status, service, seq);
+    create index on projection.jobs (timer_at) where timer_at is not null;
+    create index on projection.jobs (service, simulated, seq) where ready_at is not null;
+"#;
+
+impl Row for Job {
+    type Id = JobId;
+
+    const ON_CONFLICT: &str = "
+        on conflict (id) do update set (timer_at, ready_at, status, state)
+            = (excluded.timer_at, excluded.ready_at, excluded.status, excluded.state)";
+
+    fn id(&self) -> JobId {
+        self.id
+    }
+
+    fn select(ids: Vec<JobId>) -> Query<'static> {
+        Query::new("select state from projection.jobs where id = any($1)").bind(ids)
+    }
+
+    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
+        sql::from_state(row)
+    }
+
+    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
+        let sql = "insert into projection.jobs select * from unnest(
+                       $1::uuid[], $2::uuid[], $3::bigint[], $4::timestamptz[], $5::timestamptz[],
+                       $6::boolean[], $7::text[], $8::text[], $9::text[])";
+        Query::new(sql)
+            .column(rows, |job| job.id)
+            .column(rows, |job| job.buyer)
+            .column(rows, |job| job.seq)
+            .column(rows, |job| job.next_timer().map(|(due, _)| due))
+            .column(rows, Self::ready_at)
+            .column(rows, Self::is_simulated)
+            .column(rows, |job| job.status.as_str())
+            .column(rows, |job| job.service.as_str())
+            .column(rows, sql::to_state)
+    }
+}
+
+pub struct Filter {
+    pub buyer: Option<BuyerId>,
+    pub statuses: Vec<JobStatus>,
+    pub services: Vec<String>,
+}
+
+/// Jobs ordered before `before`, newest first.
+pub async fn list(
+    db: &Database,
+    filter: Filter,
+    before: Seq,
+    limit: i64,
+) -> sql::Result<Listing<Job>> {
+    let of_buyer = if filter.buyer.is_some() { "buyer = $5" } else { "$5::uuid is null" };
+    let sql = format!(
+        "select state
+         from unnest($1::text[]) wanted_status, unnest($2::text[]) wanted_service, lateral (
+             select seq, state from projection.jobs
+             where {of_buyer} and status = wanted_status and service = wanted_service and seq < $3
+             order by seq desc limit $4
+         ) newest
+         order by seq desc limit $4"
+    );
+    let statuses: Vec<_> = filter.statuses.iter().map(|status| status.as_str()).collect();
+    let query = Query::new(sql).bind(statuses).bind(filter.services);
+    db.list(query.bind(before).bind(limit).bind(filter.buyer)).await
+}
+
+/// Jobs with a timer that is due by the database's clock, the longest overdue first.
+pub async fn due(db: &Database, limit: i64) -> sql::Result<Vec<JobId>> {
+    let sql = "select id from projection.jobs where timer_at <= now() order by timer_at limit $1";
+    let rows = db.query(Query::new(sql).bind(limit)).await?;
+    rows.iter().map(|row| Ok(row.try_get(0)?)).collect()
+}
+
+/// The jobs that one worker would take.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Queue {
+    pub services: Vec<String>,
+    /// The sandbox's worker leaves some jobs alone.
+    pub simulated_only: bool,
+}
+
+impl Queue {
+    pub fn offers(&self, job: &Job, now: Timestamp) -> bool {
+        job.ready_at().is_some_and(|ready| ready <= now)
+            && self.services.contains(&job.service)
+            && (job.is_simulated() || !self.simulated_only)
+    }
+
+    pub(crate) fn oldest(&self, count: u32) -> Query<'static> {
+        let sql = "select state
+                   from unnest($1::text[]) wanted_service, unnest($2::boolean[]) wanted_kind, lateral (
+                       select seq, state from projection.jobs
+                       where service = wanted_service and simulated = wanted_kind
+                         and ready_at <= (select clock_timestamp())
+                       order by seq limit $3
+                   ) oldest
+                   order by seq limit $3";
+        let kinds = if self.simulated_only { vec![true] } else { vec![true, false] };
+        Query::new(sql).bind(self.services.clone()).bind(kinds).bind(i64::from(count))
+    }
+
+    /// Whether a claim now would find a job. This takes no lock.
+    pub async fn has_work(&self, db: &Database) -> sql::Result<bool> {
+        Ok(!db.query(self.oldest(1)).await?.is_empty())
+    }
+}

@@ -1,0 +1,125 @@
+//! Credentials: who holds each, whether it still works, and what it has spent against its cap.
+
+use jobledger_schema::{
+    BuyerId, Cents, Derivation, KeyId, Role, Seq, Timestamp,
+    event::{Fact, Record},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Contradiction, Row, Table,
+    jobs::Job,
+    sql::{self, Database, Listing, Query},
+};
+
+pub(crate) const TABLE: &str = "
+    create table projection.keys (
+        id         uuid primary key,
+        seq        bigint not null,
+        is_session boolean not null,
+        state      text not null
+    ) with (fillfactor = 50);
+    create index on projection.keys (seq) where not is_session;
+";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Key {
+    pub id: KeyId,
+    pub seq: Seq,
+    pub created: Timestamp,
+    pub role: Role,
+    pub buyer: Option<BuyerId>,
+    pub read_only: bool,
+    /// The brand version that its calls are pinned to.
+    pub version: Option<String>,
+    pub cap: Option<Cents>,
+    pub max_cap: Option<Cents>,
+    /// What its jobs hold, plus what they were charged and not refunded.
+    pub spent: Cents,
+    pub revoked_at: Option<Timestamp>,
+    pub derivation: Derivation,
+}
+
+impl Key {
+    pub fn is_session(&self) -> bool {
+        self.role == Role::Owner
+    }
+}
+
+/// Runs after the jobs' fold, so that a new job already names its key.
+pub(crate) fn fold(
+    keys: &mut Table<Key>,
+    jobs: &Table<Job>,
+    record: &Record,
+) -> Result<(), Contradiction> {
+    let moved = record.transfers.first().map_or(Cents::ZERO, |transfer| transfer.cents);
+    let mut spend = |change: Cents| {
+        let job = jobs.get(&Contradiction::require(record.job, "job")?)?;
+        let key = keys.get_mut(&job.api_key)?;
+        key.spent = key.spent + change;
+        Ok(())
+    };
+    match &record.data {
+        Fact::JobOrdered(_) => spend(moved),
+        Fact::PaymentReleased(_) | Fact::PaymentRefunded(_) => spend(-moved),
+        Fact::KeyIssued(issued) => keys.add(Key {
+            id: issued.key,
+            seq: record.seq,
+            created: record.created,
+            role: issued.role,
+            buyer: record.buyer,
+            read_only: issued.read_only,
+            version: issued.version.clone(),
+            cap: issued.cap_cents,
+            max_cap: issued.max_cap_cents,
+            spent: Cents::ZERO,
+            revoked_at: None,
+            derivation: issued.derivation.clone(),
+        }),
+        Fact::KeyUpdated(updated) => {
+            let key = keys.get_mut(&updated.key)?;
+            (key.cap, key.max_cap) = (updated.cap_cents, updated.max_cap_cents);
+            Ok(())
+        }
+        Fact::KeyRevoked(revoked) => {
+            keys.get_mut(&revoked.key)?.revoked_at = Some(record.created);
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Row for Key {
+    type Id = KeyId;
+
+    const ON_CONFLICT: &str = "on conflict (id) do update set state = excluded.state";
+
+    fn id(&self) -> KeyId {
+        self.id
+    }
+
+    fn select(ids: Vec<KeyId>) -> Query<'static> {
+        Query::new("select state from projection.keys where id = any($1)").bind(ids)
+    }
+
+    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
+        sql::from_state(row)
+    }
+
+    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
+        let sql = "insert into projection.keys
+                   select * from unnest($1::uuid[], $2::bigint[], $3::boolean[], $4::text[])";
+        Query::new(sql)
+            .column(rows, |key| key.id)
+            .column(rows, |key| key.seq)
+            .column(rows, Self::is_session)
+            .column(rows, sql::to_state)
+    }
+}
+
+/// API keys issued before `before`, newest first.
+pub async fn list(db: &Database, before: Seq, limit: i64) -> sql::Result<Listing<Key>> {
+    let sql = "select state from projection.keys
+               where not is_session and seq < $1 order by seq desc limit $2";
+    db.list(Query::new(sql).bind(before).bind(limit)).await
+}

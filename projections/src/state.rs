@@ -1,0 +1,221 @@
+//! The rows that a batch of events touches: load them, evolve them, store them.
+
+use std::sync::Arc;
+
+use jobledger_schema::{
+    Account, BuyerId, JobId, KeyId, Seq, WorkId,
+    event::{Fact, Record},
+};
+
+use crate::{
+    Contradiction, Table,
+    balances::{self, Balance},
+    bindings::{self, Binding, Slot},
+    buyers::{self, Buyer},
+    catalog::Catalog,
+    claims::{self, Claim},
+    jobs::{self, Job, Queue},
+    keys::{self, Key},
+    payments::{self, RecordedPayment},
+    sql::{self, Query, Session},
+    table::AnyTable,
+    transfers::{self, Entry},
+};
+
+/// Each projection table's name, and the SQL that creates it.
+pub const TABLES: &[(&str, &str)] = &[
+    ("balances", balances::TABLE),
+    ("bindings", bindings::TABLE),
+    ("buyers", buyers::TABLE),
+    ("claims", claims::TABLE),
+    ("jobs", jobs::TABLE),
+    ("keys", keys::TABLE),
+    ("payments", payments::TABLE),
+    ("transfers", transfers::TABLE),
+];
+
+/// Something that a command will read or change.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Need {
+    Balance(Account),
+    Binding(Slot),
+    /// A buyer, with its own two accounts.
+    Buyer(BuyerId),
+    /// A claim, with its job.
+    Claim(WorkId),
+    /// A job, with its key and every account that it can move money through.
+    Job(JobId),
+    Key(KeyId),
+    Payment(Slot),
+    /// The oldest jobs that a worker could claim.
+    Ready(Queue, u32),
+}
+
+#[derive(Debug, Clone)]
+pub struct State {
+    /// The last event folded.
+    pub seq: Seq,
+    pub catalog: Arc<Catalog>,
+    pub balances: Table<Balance>,
+    pub bindings: Table<Binding>,
+    pub buyers: Table<Buyer>,
+    pub claims: Table<Claim>,
+    pub jobs: Table<Job>,
+    pub keys: Table<Key>,
+    pub payments: Table<RecordedPayment>,
+    /// Only the entries folded since loading: no rule reads old ones.
+    pub transfers: Vec<Entry>,
+    wanted_queues: Vec<(Queue, u32)>,
+}
+
+impl State {
+    /// The whole state of an empty log, for folding in memory.
+    pub fn empty() -> Self {
+        Self::new(true)
+    }
+
+    /// A state with nothing loaded yet. Its `seq` and `catalog` are the caller's to set.
+    pub fn unloaded() -> Self {
+        Self::new(false)
+    }
+
+    fn new(whole: bool) -> Self {
+        Self {
+            seq: 0,
+            catalog: Arc::default(),
+            balances: Table::new(whole),
+            bindings: Table::new(whole),
+            buyers: Table::new(whole),
+            claims: Table::new(whole),
+            jobs: Table::new(whole),
+            keys: Table::new(whole),
+            payments: Table::new(whole),
+            transfers: Vec::new(),
+            wanted_queues: Vec::new(),
+        }
+    }
+
+    fn tables(&mut self) -> [&mut dyn AnyTable; 7] {
+        let Self { balances, bindings, buyers, claims, jobs, keys, payments, .. } = self;
+        [balances, bindings, buyers, claims, jobs, keys, payments]
+    }
+
+    /// Applies the next event. It decides nothing, and reads no clock and no content.
+    pub fn evolve(&mut self, record: &Record) -> Result<(), Contradiction> {
+        self.fold(record).map_err(|Contradiction(cause)| {
+            Contradiction(format!("seq {} ({}): {cause}", record.seq, record.kind))
+        })
+    }
+
+    fn fold(&mut self, record: &Record) -> Result<(), Contradiction> {
+        Contradiction::unless(record.seq == self.seq + 1, "the event before it is missing")?;
+        Catalog::fold(&mut self.catalog, record)?;
+        buyers::fold(&mut self.buyers, record)?;
+        jobs::fold(&mut self.jobs, record)?;
+        keys::fold(&mut self.keys, &self.jobs, record)?;
+        claims::fold(&mut self.claims, record)?;
+        payments::fold(&mut self.payments, record)?;
+        bindings::fold(&mut self.bindings, record)?;
+        transfers::fold(&mut self.transfers, &mut self.balances, record)?;
+        self.seq = record.seq;
+        Ok(())
+    }
+
+    pub fn want(&mut self, need: Need) {
+        match need {
+            Need::Balance(account) => self.balances.want(account),
+            Need::Binding(slot) => self.bindings.want(slot),
+            Need::Buyer(id) => {
+                self.buyers.want(id);
+                self.balances.want(Account::Buyer(id));
+                self.balances.want(Account::Held(id));
+            }
+            Need::Claim(id) => self.claims.want(id),
+            Need::Job(id) => self.jobs.want(id),
+            Need::Key(id) => self.keys.want(id),
+            Need::Payment(slot) => self.payments.want(slot),
+            Need::Ready(queue, count) => {
+                match self.wanted_queues.iter_mut().find(|(wanted, _)| *wanted == queue) {
+                    Some((_, total)) => *total += count,
+                    None => self.wanted_queues.push((queue, count)),
+                }
+            }
+        }
+    }
+
+    /// Wants the rows that folding `record` changes.
+    pub fn want_for(&mut self, record: &Record) {
+        match &record.data {
+            Fact::JobOrdered(order) => self.keys.want(order.api_key),
+            Fact::KeyUpdated(change) => self.keys.want(change.key),
+            Fact::KeyRevoked(change) => self.keys.want(change.key),
+            Fact::BuyerUpdated(_) => record.buyer.into_iter().for_each(|id| self.buyers.want(id)),
+            _ => record.job.into_iter().for_each(|id| self.jobs.want(id)),
+        }
+        for transfer in &record.transfers {
+            self.balances.want(transfer.from.clone());
+            self.balances.want(transfer.to.clone());
+        }
+    }
+
+    /// Wants the rows that the loaded ones lead to.
+    fn follow_references(&mut self) {
+        for claim in self.claims.rows() {
+            self.jobs.want(claim.job);
+        }
+        for job in self.jobs.rows() {
+            self.keys.want(job.api_key);
+            job.accounts().into_iter().for_each(|account| self.balances.want(account));
+        }
+    }
+
+    /// Loads all that is wanted. `opening` statements go ahead of it in the same round trip, and
+    /// their results come back.
+    pub async fn load(
+        &mut self,
+        session: &mut Session,
+        opening: Vec<Query<'_>>,
+    ) -> sql::Result<Vec<Vec<tokio_postgres::Row>>> {
+        let opened = self.load_once(session, opening).await?.unwrap_or_default();
+        loop {
+            self.follow_references();
+            if self.load_once(session, Vec::new()).await?.is_none() {
+                return Ok(opened);
+            }
+        }
+    }
+
+    /// One round trip, or `None` if there is nothing to ask.
+    async fn load_once(
+        &mut self,
+        session: &mut Session,
+        mut queries: Vec<Query<'_>>,
+    ) -> sql::Result<Option<Vec<Vec<tokio_postgres::Row>>>> {
+        let opening_count = queries.len();
+        let asked = self.tables().map(|table| table.take_query().map(|it| queries.push(it)));
+        queries.extend(self.wanted_queues.drain(..).map(|(queue, count)| queue.oldest(count)));
+        if queries.is_empty() {
+            return Ok(None);
+        }
+        let mut results = session.pipeline(&queries).await?;
+        let mut loaded = results.split_off(opening_count).into_iter();
+        let tables = self.tables().into_iter().zip(asked);
+        for (table, rows) in tables.filter_map(|(it, asked)| asked.and(Some(it))).zip(&mut loaded) {
+            table.receive(&rows)?;
+        }
+        for ready_jobs in loaded {
+            self.jobs.receive(&ready_jobs)?;
+        }
+        Ok(Some(results))
+    }
+
+    /// The statements that store every row that was added or changed.
+    pub fn changes(&mut self) -> Vec<Query<'_>> {
+        let mut queries = Vec::from_iter(transfers::insert(&std::mem::take(&mut self.transfers)));
+        for table in self.tables() {
+            let table: &dyn AnyTable = table;
+            table.store(&mut queries);
+        }
+        queries
+    }
+}
