@@ -1,3 +1,16 @@
-//! An event-sourced job ledger on PostgreSQL.
+//! An event-sourced job ledger on PostgreSQL. `ARCHITECTURE.md` maps the modules.
+//!
+//! This library is the `jobledger` binary's insides. What it exports is the command line, and the
+//! private PostgreSQL that tests and benchmarks start.
 
+mod background;
 pub mod database;
+mod log;
+mod metrics;
+mod operations;
+mod rules;
+mod secrets;
+mod server;
+mod surfaces;
+
+pub use surfaces::cli::main;

@@ -1,0 +1,58 @@
+//! What a node does unasked. Every node runs all of it: each task acts through the writer, so two
+//! nodes doing the same thing at once do it once.
+
+mod sandbox;
+mod timers;
+
+use std::{sync::Arc, time::Duration};
+
+use tokio_util::task::TaskTracker;
+
+use crate::{log::answers, operations::Node, rules::Result};
+
+const EXPIRE_ANSWERS_EVERY: Duration = Duration::from_secs(60);
+const ANSWERS_PER_DELETE: i64 = 5000;
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// How often overdue timers are looked for.
+    pub sweep_every: Duration,
+    /// Whether the sandbox's worker runs.
+    pub simulate: bool,
+}
+
+/// Starts the tasks. Each ends, and leaves `tracker`, soon after the node starts to drain.
+pub fn start(node: &Arc<Node>, settings: Settings, tracker: &TaskTracker) -> anyhow::Result<()> {
+    tracker.spawn(repeat("fire timers", node.clone(), settings.sweep_every, timers::sweep));
+    tracker.spawn(repeat("expire answers", node.clone(), EXPIRE_ANSWERS_EVERY, expire_answers));
+    if settings.simulate {
+        tracker.spawn(repeat("simulate work", node.clone(), sandbox::PAUSE, sandbox::work));
+    }
+    Ok(())
+}
+
+/// Whether a round of a task left more to do right away.
+type HasMore = bool;
+
+/// Runs rounds back to back while there is more to do, and pauses when there is none or one fails.
+async fn repeat<Round: Future<Output = Result<HasMore>>>(
+    purpose: &str,
+    node: Arc<Node>,
+    pause: Duration,
+    round: fn(Arc<Node>) -> Round,
+) {
+    while node.draining.run_until_cancelled(tokio::time::sleep(pause)).await.is_some() {
+        while !node.draining.is_cancelled() {
+            match round(node.clone()).await {
+                Ok(true) => continue,
+                Ok(false) => {}
+                Err(refusal) => tracing::warn!("cannot {purpose}: {refusal}"),
+            }
+            break;
+        }
+    }
+}
+
+async fn expire_answers(node: Arc<Node>) -> Result<HasMore> {
+    Ok(answers::expire(&node.log.db, ANSWERS_PER_DELETE).await? == ANSWERS_PER_DELETE)
+}

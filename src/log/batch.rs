@@ -1,0 +1,231 @@
+//! One transaction's worth of commands: load, decide each in turn, store. Two round trips for orders.
+
+use std::{
+    collections::HashSet,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
+
+use jobledger_projections::{
+    Contradiction, Need, State,
+    bindings::Slot,
+    catalog::Catalog,
+    sql::{self, Query, Session},
+};
+use jobledger_schema::{
+    Seq,
+    event::{self, Content, ContentOwner, Event, Hash, Record},
+};
+use sha2::{Digest, Sha256};
+
+use super::{
+    Answer, Command, Earlier, Head, Idempotency, Outcome, SharedCatalog,
+    answers::{self, Kept},
+    tail::Notice,
+};
+use crate::{
+    rules::{self, Decision, Origin, Refusal, access},
+    secrets::Secrets,
+};
+
+/// An event as the `events` table holds it.
+struct Sealed {
+    record: Record,
+    text: String,
+    content: Option<Arc<str>>,
+    hash: Hash,
+}
+
+/// What some commands need, none of it loaded yet.
+pub struct Wanted {
+    state: State,
+    slots: Vec<Slot>,
+}
+
+impl Wanted {
+    pub fn by(commands: &[Command]) -> Self {
+        let mut state = State::unloaded();
+        let mut slots = Vec::new();
+        for command in commands {
+            command.needs.iter().for_each(|need| state.want(need.clone()));
+            command.origin.key.into_iter().for_each(|key| state.want(Need::Key(key)));
+            slots.extend(command.idempotency.iter().flat_map(|it| it.slots(&command.origin)));
+        }
+        slots.iter().for_each(|&slot| state.want(Need::Binding(slot)));
+        Self { state, slots }
+    }
+}
+
+pub struct Batch<'a> {
+    secrets: &'a Secrets,
+    head: Head,
+    /// The state as it was loaded, to go back to if a command faults halfway.
+    loaded: State,
+    state: State,
+    /// Keys whose first call appended nothing.
+    answered_slots: HashSet<Slot>,
+    events: Vec<Sealed>,
+    answers: Vec<Kept>,
+}
+
+impl<'a> Batch<'a> {
+    /// Takes the head's lock and loads all that is wanted.
+    pub async fn open(
+        session: &mut Session,
+        secrets: &'a Secrets,
+        catalog: &SharedCatalog,
+        Wanted { mut state, slots }: Wanted,
+    ) -> rules::Result<Self> {
+        let mut opening = Head::locking_queries();
+        let head_position = opening.len() - 1;
+        opening.extend((!slots.is_empty()).then(|| answers::used_among(slots)));
+        let opened = state.load(session, opening).await?;
+        let head = Head::decode(&opened[head_position])?;
+        if !head.fits_this_release() {
+            return Err(Refusal::unavailable("This node is too old to write to the ledger."));
+        }
+        let answered = opened[head_position + 1..].iter().flatten().map(|row| row.try_get(0));
+        let answered_slots = answered.collect::<Result<_, _>>().map_err(sql::Error::from)?;
+
+        state.seq = head.seq;
+        state.catalog = catalog.at(&head, session).await?;
+        if state.catalog.seq != head.catalog_seq {
+            let cause = "the log is behind what this node has seen: restart it after a restore";
+            return Err(Contradiction(cause.into()).into());
+        }
+        let (loaded, events, answers) = (state.clone(), Vec::new(), Vec::new());
+        Ok(Self { secrets, head, loaded, state, answered_slots, events, answers })
+    }
+
+    /// Decides one command. If it faults, the batch goes on as if it had never been there.
+    pub fn run(&mut self, command: Command) -> rules::Result<rules::Result<Outcome>> {
+        let ran = catch_unwind(AssertUnwindSafe(|| self.decide(command)));
+        let ran = ran.unwrap_or_else(|_| Err(Refusal::fault("a rule panicked")));
+        if ran.as_ref().is_err_and(|refusal| refusal.status >= 500) {
+            self.state = self.loaded.clone();
+            self.events.iter().try_for_each(|event| self.state.evolve(&event.record))?;
+        }
+        Ok(ran)
+    }
+
+    fn decide(&mut self, command: Command) -> rules::Result<Outcome> {
+        let Command { origin, idempotency, decide, .. } = command;
+        if let Some(key) = origin.key {
+            access::require_valid(self.state.keys.get(&key)?)?;
+        }
+        let slots = idempotency.as_ref().map(|it| it.slots(&origin)).unwrap_or_default();
+        let earlier = slots.iter().map(|slot| self.earlier(slot)).collect::<Result<Vec<_>, _>>()?;
+        if earlier.iter().any(Option::is_some) {
+            return Ok(Outcome::Repeated(earlier));
+        }
+
+        let mut entropy = rand::random;
+        let mut decision = Decision::new(&mut self.state, origin, self.head.now, &mut entropy);
+        let answer = decide(&mut decision).map_err(|refusal| match refusal.status {
+            500.. => refusal,
+            _ => Refusal::fault(format!("{} gave up: {refusal}", origin.operation)),
+        })?;
+        let mut events = decision.into_events();
+        if let Some(idempotency) = idempotency.filter(|_| answer.binds) {
+            self.keep(&answer, &mut events, (&origin, &idempotency), slots)?;
+        }
+        let contents = events.into_iter().filter_map(|event| self.seal(event)).collect();
+        Ok(Outcome::Answered(answer, contents))
+    }
+
+    fn earlier(&self, slot: &Slot) -> Result<Option<Earlier>, Contradiction> {
+        let bound = self.state.bindings.find(slot)?.map(|binding| Earlier::Event(binding.seq));
+        Ok(bound.or(self.answered_slots.contains(slot).then_some(Earlier::Answer(*slot))))
+    }
+
+    /// Binds a call's keys to its first event, or else keeps its answer under them.
+    fn keep(
+        &mut self,
+        answer: &Answer,
+        events: &mut [Event],
+        call @ (_, idempotency): (&Origin, &Idempotency),
+        slots: Vec<Slot>,
+    ) -> Result<(), Contradiction> {
+        // A timer that fired on the way is no part of the call.
+        let mut own: Vec<_> = events.iter_mut().filter(|it| it.record.due.is_none()).collect();
+        own.iter_mut().for_each(|event| event.record.command.keys = idempotency.keys.clone());
+        let Some(first) = own.first_mut() else {
+            for slot in slots {
+                self.answers.push(Kept::for_slot(
+                    self.secrets,
+                    (slot, self.state.seq),
+                    call,
+                    answer,
+                ));
+                self.answered_slots.insert(slot);
+            }
+            return Ok(());
+        };
+        first.record.command.scope = Some(idempotency.scope);
+        first.content =
+            std::mem::take(&mut first.content).and(Content::FINGERPRINT, &idempotency.fingerprint);
+        self.state.bind_keys(&first.record)?;
+        self.answers.push(Kept::for_event(self.secrets, first.record.seq, answer));
+        Ok(())
+    }
+
+    /// Fixes an event's bytes and links it into the chain. Returns its seq and content, if it has any.
+    fn seal(&mut self, event: Event) -> Option<(Seq, Arc<str>)> {
+        let Event { mut record, content } = event;
+        let content: Option<Arc<str>> = content.salted(rand::random()).map(Arc::from);
+        if let Some(text) = &content {
+            record.content_sha256 = Some(hex::encode(Sha256::digest(text.as_bytes())));
+            record.content_owner = Some(ContentOwner::of(&record));
+        }
+        let text = record.to_json();
+        let previous = self.events.last().map_or(&self.head.hash, |last| &last.hash);
+        let (seq, hash) = (record.seq, event::chain(previous, &text));
+        self.events.push(Sealed { record, text, content: content.clone(), hash });
+        Some((seq, content?))
+    }
+
+    /// Stores the batch and ends the transaction. `wake` tells other nodes, if there are events.
+    pub async fn commit(
+        mut self,
+        session: &mut Session,
+        wake: Query<'_>,
+    ) -> sql::Result<Committed> {
+        let catalog = self.state.catalog.clone();
+        let events: Vec<_> = self.events.iter().collect();
+        let answers: Vec<_> = self.answers.iter().collect();
+        let mut queries = self.state.changes();
+        if let Some(last) = events.last() {
+            let sql = "update ledger.head set (seq, hash, created, catalog_seq) = ($1, $2, $3, $4)
+                       where singleton";
+            let head = Query::new(sql).bind(last.record.seq).bind(last.hash.as_slice());
+            queries.extend([insert(&events), head.bind(self.head.now).bind(catalog.seq), wake]);
+        }
+        if !answers.is_empty() {
+            queries.push(Kept::insert(&answers, self.head.now));
+        }
+        // Taking the lock wrote to the head row, so even an empty commit would wait for the disk.
+        queries.push(Query::new(if queries.is_empty() { "rollback" } else { "commit" }));
+        session.pipeline(&queries).await?;
+        let notices = events.iter().map(|event| Notice::of(&event.record)).collect();
+        Ok(Committed { catalog, notices })
+    }
+}
+
+pub struct Committed {
+    pub catalog: Arc<Catalog>,
+    pub notices: Vec<Notice>,
+}
+
+fn insert<'a>(events: &[&'a Sealed]) -> Query<'a> {
+    let sql = "insert into ledger.events (seq, job, buyer, type, hash, record, content)
+               select * from unnest(
+                   $1::bigint[], $2::uuid[], $3::uuid[], $4::text[], $5::bytea[], $6::text[], $7::text[])";
+    Query::new(sql)
+        .column(events, |event| event.record.seq)
+        .column(events, |event| event.record.job)
+        .column(events, |event| event.record.shown_to())
+        .column(events, |event| event.record.kind.as_str())
+        .column(events, |event| event.hash.as_slice())
+        .column(events, |event| event.text.as_str())
+        .column(events, |event| event.content.as_deref())
+}

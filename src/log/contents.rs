@@ -1,0 +1,166 @@
+//! Putting events' content into answers.
+//!
+//! An answer is first written with a [`Quote`] wherever it shows content, and filled in afterwards.
+//! That costs a read after some writes. In return the writer never loads a megabyte of input under
+//! the head's lock, and a kept answer holds no personal text for an erasure to chase.
+
+use std::{borrow::Cow, collections::HashMap, sync::Arc};
+
+use jobledger_projections::{
+    Contradiction,
+    sql::{self, Database, Query},
+};
+use jobledger_schema::{Seq, event::Content};
+use memchr::memmem;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Serialize, Serializer, ser::SerializeMap};
+
+/// A page stops early rather than hold more content than this, but always has its first item.
+pub const PAGE_BYTES_MAX: i64 = 4 << 20;
+
+/// Stands for one field of one event's content, and becomes null if that was erased.
+#[derive(Debug, Clone, Copy)]
+pub struct Quote {
+    pub seq: Seq,
+    pub field: &'static str,
+}
+
+/// A quote is written `{"$quote":"12/input"}`. JSON escapes the quotation marks inside a string, so no
+/// text from a caller can pass for one.
+const QUOTE_START: &str = "{\"$quote\":\"";
+const QUOTE_END: &str = "\"}";
+
+impl Serialize for Quote {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(Some(1))?;
+        map.serialize_entry("$quote", &format_args!("{}/{}", self.seq, self.field))?;
+        map.end()
+    }
+}
+
+impl JsonSchema for Quote {
+    fn schema_name() -> Cow<'static, str> {
+        "Content".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        Schema::default()
+    }
+}
+
+/// Each quote in `json`: where it is, and the seq and field that it names.
+fn quotes(json: &str) -> impl Iterator<Item = (std::ops::Range<usize>, Seq, &str)> {
+    memmem::find_iter(json.as_bytes(), QUOTE_START).filter_map(|start| {
+        let (name, _) = json[start + QUOTE_START.len()..].split_once('"')?;
+        let (seq, field) = name.split_once('/')?;
+        let end = start + QUOTE_START.len() + name.len() + QUOTE_END.len();
+        Some((start..end, seq.parse().ok()?, field))
+    })
+}
+
+/// The content of some events, by seq. `None` is content that was erased, or never there.
+#[derive(Debug, Default)]
+pub struct Contents(HashMap<Seq, Option<Arc<str>>>);
+
+impl FromIterator<(Seq, Arc<str>)> for Contents {
+    fn from_iter<I: IntoIterator<Item = (Seq, Arc<str>)>>(texts: I) -> Self {
+        Self(texts.into_iter().map(|(seq, text)| (seq, Some(text))).collect())
+    }
+}
+
+impl Contents {
+    pub fn insert(&mut self, seq: Seq, text: Option<&str>) {
+        self.0.insert(seq, text.map(Arc::from));
+    }
+
+    pub fn has(&self, seq: Seq) -> bool {
+        self.0.contains_key(&seq)
+    }
+
+    pub fn text(&self, seq: Seq) -> Option<&str> {
+        self.0.get(&seq)?.as_deref()
+    }
+
+    /// Reads the content that a page's items need, and returns how many of them, from the first, now
+    /// have all of theirs.
+    pub async fn read_for(&mut self, db: &Database, items: &[Vec<Seq>]) -> sql::Result<usize> {
+        let mut seen = std::collections::HashSet::new();
+        let mut is_missing = |seq: &Seq| !self.has(*seq) && seen.insert(*seq);
+        let mut missing: Vec<Seq> = Vec::new();
+        let mut first_item_count = 0;
+        for (index, seqs) in items.iter().enumerate() {
+            missing.extend(seqs.iter().copied().filter(&mut is_missing));
+            if index == 0 {
+                first_item_count = missing.len() as i64;
+            }
+        }
+        if !missing.is_empty() {
+            // A long text's length is in its pointer, so only those within the budget are read.
+            let sql = "select seq, content from (
+                           select seq, content, place, sum(octet_length(content)) over (order by place)
+                           from unnest($1::bigint[]) with ordinality wanted (seq, place)
+                           cross join lateral (select content from ledger.events where seq = wanted.seq) found
+                       ) sized (seq, content, place, bytes)
+                       where place <= $2 or coalesce(bytes, 0) <= $3";
+            let query = Query::new(sql).bind(missing).bind(first_item_count).bind(PAGE_BYTES_MAX);
+            for row in db.query(query).await? {
+                self.insert(row.try_get(0)?, row.try_get(1)?);
+            }
+        }
+        let whole = items.iter().take_while(|seqs| seqs.iter().all(|&seq| self.has(seq))).count();
+        Contradiction::unless(whole > 0 || items.is_empty(), "a quoted event is not in the log")?;
+        Ok(whole)
+    }
+
+    /// Fills in one answer.
+    pub async fn fill(self, db: &Database, json: String) -> sql::Result<String> {
+        Ok(self.fill_page(db, vec![json]).await?.swap_remove(0))
+    }
+
+    /// Fills in the items of a page, as many from the first as fit.
+    pub async fn fill_page(
+        mut self,
+        db: &Database,
+        mut items: Vec<String>,
+    ) -> sql::Result<Vec<String>> {
+        let seqs: Vec<_> =
+            items.iter().map(|json| quotes(json).map(|(_, seq, _)| seq).collect()).collect();
+        items.truncate(self.read_for(db, &seqs).await?);
+        items.into_iter().map(|json| Ok(self.splice(json)?)).collect()
+    }
+
+    fn splice(&self, json: String) -> serde_json::Result<String> {
+        let (mut filled, mut copied) = (String::new(), 0);
+        let mut parsed = HashMap::new();
+        for (place, seq, field) in quotes(&json) {
+            if let (Some(text), false) = (self.text(seq), parsed.contains_key(&seq)) {
+                parsed.insert(seq, Content::fields(text)?);
+            }
+            let value = parsed.get(&seq).and_then(|fields| fields.get(field));
+            filled.extend([&json[copied..place.start], value.map_or("null", |raw| raw.get())]);
+            copied = place.end;
+        }
+        Ok(if copied == 0 { json } else { filled + &json[copied..] })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_quote_is_filled_but_text_that_looks_like_one_is_not() {
+        let contents = Contents::from_iter([(12, r#"{"salt":"s","input":{"a":1.10}}"#.into())]);
+        let answer = json!({
+            "key": r#"{"$quote":"12/salt"}"#,
+            "input": Quote { seq: 12, field: "input" },
+            "erased": Quote { seq: 13, field: "input" },
+        });
+        assert_eq!(
+            contents.splice(answer.to_string()).unwrap(),
+            r#"{"key":"{\"$quote\":\"12/salt\"}","input":{"a":1.10},"erased":null}"#
+        );
+    }
+}

@@ -1,0 +1,96 @@
+//! The head row, and the node's copy of the catalog that it points to.
+
+use std::sync::{Arc, RwLock};
+
+use jobledger_projections::{
+    Contradiction, LAYOUT,
+    catalog::Catalog,
+    sql::{self, Database, Query, Session},
+};
+use jobledger_schema::{Seq, Timestamp, event::Hash};
+
+#[derive(Debug, Clone, Copy)]
+pub struct Head {
+    pub seq: Seq,
+    pub hash: Hash,
+    /// The database's time, or the last event's if that clock has gone back.
+    pub now: Timestamp,
+    pub catalog_seq: Seq,
+    pub layout: i32,
+    pub generation: i32,
+}
+
+impl Head {
+    pub fn query() -> Query<'static> {
+        Query::new(
+            "select seq, hash, greatest(created, clock_timestamp()), catalog_seq, layout, generation
+             from ledger.head where singleton",
+        )
+    }
+
+    /// Opens a transaction that holds the head's lock, and reads the head last. Every statement
+    /// after these sees all that the lock's previous holder committed.
+    pub fn locking_queries() -> Vec<Query<'static>> {
+        // A plan made while a table was empty would scan it for as long as the connection lives.
+        // The idle limit frees the lock when a node freezes between statements.
+        let settings = "select set_config('enable_seqscan', 'off', true),
+                               set_config('jit', 'off', true),
+                               set_config('plan_cache_mode', 'force_generic_plan', true),
+                               set_config('lock_timeout', '10s', true),
+                               set_config('idle_in_transaction_session_timeout', '8s', true)";
+        vec![
+            Query::new("begin isolation level read committed"),
+            Query::new(settings),
+            Query::new("select from ledger.head where singleton for update"),
+            Self::query(),
+        ]
+    }
+
+    pub fn decode(rows: &[tokio_postgres::Row]) -> sql::Result<Self> {
+        let row = rows.first().ok_or_else(|| Contradiction("the head row is gone".into()))?;
+        let hash = row.try_get::<_, &[u8]>(1)?.try_into();
+        Ok(Self {
+            seq: row.try_get(0)?,
+            hash: hash.or(Err(Contradiction("the head's hash is not 32 bytes".into())))?,
+            now: row.try_get(2)?,
+            catalog_seq: row.try_get(3)?,
+            layout: row.try_get(4)?,
+            generation: row.try_get(5)?,
+        })
+    }
+
+    pub async fn read(db: &Database) -> sql::Result<Self> {
+        Self::decode(&db.query(Self::query()).await?)
+    }
+
+    /// False once a newer release has rebuilt the projections its own way.
+    pub fn fits_this_release(&self) -> bool {
+        self.layout == LAYOUT
+    }
+}
+
+/// The newest catalog that this node has seen committed.
+#[derive(Clone, Default)]
+pub struct SharedCatalog(Arc<RwLock<Arc<Catalog>>>);
+
+impl SharedCatalog {
+    pub fn get(&self) -> Arc<Catalog> {
+        self.0.read().unwrap_or_else(|poisoned| poisoned.into_inner()).clone()
+    }
+
+    pub(super) fn advance(&self, catalog: &Arc<Catalog>) {
+        if catalog.seq > self.get().seq {
+            let mut shared = self.0.write().unwrap_or_else(|poisoned| poisoned.into_inner());
+            if catalog.seq > shared.seq {
+                *shared = catalog.clone();
+            }
+        }
+    }
+
+    /// The catalog as of `head`, or newer. It reads the log only if this node is behind.
+    pub async fn at(&self, head: &Head, session: &mut Session) -> sql::Result<Arc<Catalog>> {
+        let catalog = Catalog::catch_up(self.get(), session, head.catalog_seq).await?;
+        self.advance(&catalog);
+        Ok(catalog)
+    }
+}

@@ -1,0 +1,22 @@
+//! The log: appending to it, reading it, following it, and folding it again.
+//!
+//! Every append goes through one [`Writer`] per node, which holds the lock on the head row for a
+//! whole batch of commands. That caps the write rate at what one transaction stream can do, and in
+//! return seq has no gaps and no command ever races another, on any number of nodes.
+
+pub mod answers;
+mod batch;
+mod command;
+pub mod contents;
+mod head;
+mod open;
+pub mod reader;
+pub mod rebuild;
+mod tail;
+mod writer;
+
+pub use command::{Answer, Command, Earlier, Idempotency, Outcome};
+pub use head::{Head, SharedCatalog};
+pub use open::Log;
+pub use tail::{Subscription, Tail};
+pub use writer::Writer;

@@ -1,0 +1,100 @@
+//! Opening a brand's log: its schema brought up to date, its writer started.
+
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use jobledger_projections::{
+    LAYOUT,
+    sql::{Database, Query, Session},
+};
+use jobledger_schema::MIGRATIONS;
+
+use super::{Head, SharedCatalog, Tail, Writer, rebuild};
+use crate::{database::Connector, metrics::Metrics, secrets::Secrets};
+
+const READ_CONNECTIONS_MAX: usize = 8;
+const POSTGRES_VERSION_MIN: i32 = 150_000;
+
+/// One node's access to one brand's log.
+#[derive(Clone)]
+pub struct Log {
+    pub db: Database,
+    pub writer: Writer,
+    pub tail: Tail,
+    pub catalog: SharedCatalog,
+    pub secrets: Arc<Secrets>,
+    pub metrics: Arc<Metrics>,
+}
+
+impl Log {
+    pub async fn open(
+        connector: &Connector,
+        schema: &str,
+        secrets: Secrets,
+    ) -> anyhow::Result<Self> {
+        let db = Database::new(connector.pool(READ_CONNECTIONS_MAX), schema);
+        let mut session = db.session().await.context("cannot connect to PostgreSQL")?;
+        require_suitable_server(&mut session).await?;
+        migrate(&mut session, schema).await.context("cannot bring the schema up to date")?;
+
+        let head = Head::read(&db).await?;
+        ensure!(head.layout <= LAYOUT, "this ledger was upgraded by a newer jobledger");
+        if head.layout < LAYOUT {
+            tracing::info!("rebuilding the projections in this release's layout");
+            rebuild::rebuild(&db, |_, _| {}).await?;
+        }
+        let catalog = SharedCatalog::default();
+        catalog.at(&head, &mut session).await?;
+
+        let (secrets, metrics) = (Arc::new(secrets), Arc::<Metrics>::default());
+        let tail = Tail::new(schema);
+        // A connection of its own, so that no crowd of readers can starve it.
+        let own = Database::new(connector.pool(1), schema);
+        let writer =
+            Writer::start(own, secrets.clone(), catalog.clone(), tail.clone(), metrics.clone());
+        Ok(Self { db, writer, tail, catalog, secrets, metrics })
+    }
+}
+
+async fn require_suitable_server(session: &mut Session) -> anyhow::Result<()> {
+    let sql =
+        "select current_setting('server_version_num')::int, current_setting('server_encoding')";
+    let row = session.query(Query::new(sql)).await?.swap_remove(0);
+    let (version, encoding): (i32, &str) = (row.try_get(0)?, row.try_get(1)?);
+    let major = version / 10_000;
+    ensure!(version >= POSTGRES_VERSION_MIN, "PostgreSQL {major} is too old: use 15 or later");
+    ensure!(encoding == "UTF8", "the database's encoding is {encoding}: create one in UTF8");
+    Ok(())
+}
+
+/// One transaction under one lock, since two nodes may start together.
+async fn migrate(session: &mut Session, schema: &str) -> anyhow::Result<()> {
+    session.query(Query::new("begin isolation level read committed")).await?;
+    session.script("select pg_advisory_xact_lock(hashtext('ledger.migrations'))").await?;
+    // `if not exists` would ask for the right to create even where nothing is missing.
+    let sql = "select exists (select from pg_namespace where nspname = $1),
+                      exists (select from pg_tables where schemaname = $1 and tablename = 'migrations')";
+    let found = session.query(Query::new(sql).bind(schema)).await?.swap_remove(0);
+    if !found.try_get::<_, bool>(0)? {
+        session.script(&format!("create schema \"{schema}\"")).await?;
+    }
+    if !found.try_get::<_, bool>(1)? {
+        let sql = "create table ledger.migrations (
+                       number integer primary key, applied timestamptz not null default now())";
+        session.script(sql).await?;
+    }
+
+    let sql = "select coalesce(max(number), 0) from ledger.migrations";
+    let applied: i32 = session.query(Query::new(sql)).await?[0].try_get(0)?;
+    ensure!(applied as usize <= MIGRATIONS.len(), "this ledger was upgraded by a newer jobledger");
+    for (number, migration) in (1_i32..).zip(MIGRATIONS).skip(applied as usize) {
+        session.script(migration).await?;
+        session.query(Query::new("insert into ledger.migrations values ($1)").bind(number)).await?;
+    }
+    if applied == 0 {
+        session.script(&rebuild::create_tables()).await?;
+        session.query(Query::new("update ledger.head set layout = $1").bind(LAYOUT)).await?;
+    }
+    session.query(Query::new("commit")).await?;
+    Ok(())
+}

@@ -1,0 +1,135 @@
+//! Reading the log forwards from a seq, as one credential may see it.
+
+use jobledger_projections::sql::{self, Database, Listing, Query};
+use jobledger_schema::{
+    BuyerId, JobId, Seq,
+    event::{EventType, TypeSet},
+};
+
+use serde::de::DeserializeOwned;
+
+use super::contents::Contents;
+
+/// Longer content is left for [`Contents::read_for`], which keeps a page within its budget.
+const INLINE_CONTENT_BYTES_MAX: i32 = 16 << 10;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Filter {
+    /// Only what this buyer may see. `None` is an operator's view.
+    pub buyer: Option<BuyerId>,
+    pub job: Option<JobId>,
+    pub types: TypeSet,
+}
+
+impl Filter {
+    pub const ALL: Self = Self { buyer: None, job: None, types: TypeSet::ALL };
+
+    /// Each shape of filter walks the index that suits it, so a read costs what it returns and not
+    /// what it passes over. Parameters: after, limit, buyer, job, types, inline bytes.
+    fn sql(&self) -> String {
+        let source = match (self.job, self.buyer, self.types == TypeSet::ALL) {
+            (Some(_), ..) => {
+                "ledger.events where job = $4 and seq > $1
+                 and ($3 is null or buyer = $3) and type = any($5)"
+            }
+            (None, None, true) => "ledger.events where seq > $1",
+            (None, Some(_), true) => "ledger.events where buyer = $3 and seq > $1",
+            // Starting at the buyer's next event spares a quiet buyer the others' traffic.
+            (None, _, false) => {
+                "unnest($5) wanted_type, lateral (
+                     select * from ledger.events
+                     where type = wanted_type and ($3 is null or buyer = $3)
+                       and seq >= case when $3 is null then $1 + 1 else
+                           (select min(seq) from ledger.events where buyer = $3 and seq > $1) end
+                     order by seq limit $2
+                 ) of_type"
+            }
+        };
+        format!(
+            "with declared as (select $1::bigint, $2::bigint, $3::uuid, $4::uuid, $5::text[], $6::int)
+             select seq, record, case when octet_length(content) <= $6 then content end,
+                    coalesce(octet_length(content) > $6, false)
+             from {source} order by seq limit $2"
+        )
+    }
+}
+
+/// Events as they are stored.
+pub struct Events {
+    rows: Vec<tokio_postgres::Row>,
+}
+
+impl Events {
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// Each event's record, and the content that came with them.
+    pub fn unpack(&self) -> sql::Result<(Vec<&str>, Contents)> {
+        let mut contents = Contents::default();
+        let mut records = Vec::with_capacity(self.rows.len());
+        for row in &self.rows {
+            let (seq, is_long): (Seq, bool) = (row.try_get(0)?, row.try_get(3)?);
+            records.push(row.try_get(1)?);
+            if !is_long {
+                contents.insert(seq, row.try_get(2)?);
+            }
+        }
+        Ok((records, contents))
+    }
+}
+
+pub struct Page {
+    pub events: Events,
+    /// Every event that matches, up to here, is in this page or before it.
+    pub next_seq: Seq,
+    pub head_seq: Seq,
+    pub has_more: bool,
+}
+
+/// Up to `limit` events after seq `after` that match, oldest first.
+pub async fn page(db: &Database, filter: Filter, after: Seq, limit: usize) -> sql::Result<Page> {
+    let events = Query::new(filter.sql())
+        .bind(after.min(Seq::MAX - 1))
+        .bind(limit as i64 + 1)
+        .bind(filter.buyer)
+        .bind(filter.job)
+        .bind(filter.types.names())
+        .bind(INLINE_CONTENT_BYTES_MAX);
+    // The head is read first, so the second statement sees at least everything up to it.
+    let queries = [Query::new("select seq from ledger.head where singleton"), events];
+    let mut results = db.session().await?.pipeline(&queries).await?;
+    let mut rows = results.swap_remove(1);
+    let head_seq: Seq = results[0][0].try_get(0)?;
+
+    let seq_of = |row: &tokio_postgres::Row| row.get::<_, Seq>(0);
+    rows.retain(|row| seq_of(row) <= head_seq);
+    let has_more = rows.len() > limit;
+    rows.truncate(limit);
+    let next_seq = rows.last().filter(|_| has_more).map_or(head_seq.max(after), seq_of);
+    Ok(Page { events: Events { rows }, next_seq, head_seq, has_more })
+}
+
+/// The events at `seqs`, oldest first, whoever may see them.
+pub async fn at(db: &Database, seqs: Vec<Seq>) -> sql::Result<Events> {
+    let sql = "select seq, record, case when octet_length(content) <= $2 then content end,
+                      coalesce(octet_length(content) > $2, false)
+               from ledger.events where seq = any($1) order by seq";
+    let rows = db.query(Query::new(sql).bind(seqs).bind(INLINE_CONTENT_BYTES_MAX)).await?;
+    Ok(Events { rows })
+}
+
+/// The records of one type among a job's events before seq `before`, newest first, as `T`s.
+pub async fn newest_of_job<T: DeserializeOwned>(
+    db: &Database,
+    (job, kind): (JobId, EventType),
+    before: Seq,
+    limit: i64,
+) -> sql::Result<Listing<T>> {
+    // `offset 0` keeps the planner on the job's index rather than the type's.
+    let sql = "select record from (
+                   select type, record from ledger.events where job = $1 and seq < $3
+                   order by seq desc offset 0
+               ) of_job where type = $2 limit $4";
+    db.list(Query::new(sql).bind(job).bind(kind.as_str()).bind(before).bind(limit)).await
+}

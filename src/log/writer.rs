@@ -1,0 +1,150 @@
+//! The node's one writer. It takes whatever is waiting, with no linger: a lone command goes at once,
+//! and batches grow by themselves while the previous one commits.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use jobledger_projections::{Need, sql::Database};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+
+use super::{
+    Answer, Command, Outcome, SharedCatalog, Tail,
+    batch::{Batch, Wanted},
+};
+use crate::{
+    metrics::Metrics,
+    rules::{self, Decision, Origin, Refusal},
+    secrets::Secrets,
+};
+
+const QUEUE_COMMANDS_MAX: usize = 4096;
+const QUEUE_BYTES_MAX: usize = 128 << 20;
+/// A command that has waited this long is refused unrun: its caller has likely given up.
+const QUEUE_WAIT_MAX: Duration = Duration::from_secs(20);
+const BATCH_COMMANDS_MAX: usize = 512;
+const BATCH_BYTES_MAX: usize = 8 << 20;
+
+struct Waiter {
+    since: Instant,
+    reply: oneshot::Sender<rules::Result<Outcome>>,
+    _room: OwnedSemaphorePermit,
+}
+
+/// A handle to the writer's task, which ends when the last handle is dropped.
+#[derive(Clone)]
+pub struct Writer {
+    queue: mpsc::Sender<(Command, Waiter)>,
+    room: Arc<Semaphore>,
+}
+
+impl Writer {
+    /// `db` needs one connection that nothing else competes for.
+    pub fn start(
+        db: Database,
+        secrets: Arc<Secrets>,
+        catalog: SharedCatalog,
+        tail: Tail,
+        metrics: Arc<Metrics>,
+    ) -> Self {
+        let (queue, waiting) = mpsc::channel(QUEUE_COMMANDS_MAX);
+        tokio::spawn(Task { db, secrets, catalog, tail, metrics }.run(waiting));
+        Self { queue, room: Arc::new(Semaphore::new(QUEUE_BYTES_MAX)) }
+    }
+
+    /// Answers once the command's events are on disk. After a 503 they may or may not be.
+    pub async fn submit(&self, command: Command) -> rules::Result<Outcome> {
+        let overloaded = || Refusal::unavailable("The server is overloaded. Try again shortly.");
+        let bytes = command.bytes.min(QUEUE_BYTES_MAX / 2) as u32;
+        let room = self.room.clone().try_acquire_many_owned(bytes).map_err(|_| overloaded())?;
+        let (reply, outcome) = oneshot::channel();
+        let waiter = Waiter { since: Instant::now(), reply, _room: room };
+        self.queue.try_send((command, waiter)).map_err(|_| overloaded())?;
+        outcome.await.map_err(|_| overloaded())?
+    }
+
+    /// Runs a rule for the server itself, and returns what the rule did.
+    pub async fn decide<T: Send + 'static>(
+        &self,
+        origin: Origin,
+        needs: Vec<Need>,
+        rule: impl FnOnce(&mut Decision) -> rules::Result<T> + Send + 'static,
+    ) -> rules::Result<T> {
+        let (tell, told) = oneshot::channel();
+        let decide = Box::new(move |decision: &mut Decision| match rule(decision) {
+            Err(fault) if fault.status >= 500 => Err(fault),
+            decided => {
+                tell.send(decided).ok();
+                Ok(Answer::default())
+            }
+        });
+        self.submit(Command { origin, needs, idempotency: None, bytes: 0, decide }).await?;
+        told.await.map_err(Refusal::fault)?
+    }
+}
+
+struct Task {
+    db: Database,
+    secrets: Arc<Secrets>,
+    catalog: SharedCatalog,
+    tail: Tail,
+    metrics: Arc<Metrics>,
+}
+
+impl Task {
+    async fn run(self, mut waiting: mpsc::Receiver<(Command, Waiter)>) {
+        while let Some(first) = waiting.recv().await {
+            let (commands, waiters) = gather(first, &mut waiting);
+            if commands.is_empty() {
+                continue;
+            }
+            let started = Instant::now();
+            let written = self.write(commands).await;
+            self.metrics.count_batch(waiters.len(), started.elapsed());
+            // A caller that hung up has nobody left to tell.
+            match written {
+                Ok(outcomes) => waiters.into_iter().zip(outcomes).for_each(|(waiter, outcome)| {
+                    waiter.reply.send(outcome).ok();
+                }),
+                Err(refusal) => waiters.into_iter().for_each(|waiter| {
+                    waiter.reply.send(Err(refusal.clone())).ok();
+                }),
+            }
+        }
+    }
+
+    /// A failed commit is never tried again here: it may have gone through.
+    async fn write(&self, commands: Vec<Command>) -> rules::Result<Vec<rules::Result<Outcome>>> {
+        let wanted = Wanted::by(&commands);
+        let mut session = self.db.session().await?;
+        let mut batch = Batch::open(&mut session, &self.secrets, &self.catalog, wanted).await?;
+        let outcomes = commands.into_iter().map(|it| batch.run(it)).collect::<Result<_, _>>()?;
+        let committed = batch.commit(&mut session, self.tail.wake_other_nodes()).await?;
+        self.catalog.advance(&committed.catalog);
+        self.metrics.count_events(committed.notices.len());
+        self.tail.announce(&committed.notices);
+        Ok(outcomes)
+    }
+}
+
+fn gather(
+    first: (Command, Waiter),
+    waiting: &mut mpsc::Receiver<(Command, Waiter)>,
+) -> (Vec<Command>, Vec<Waiter>) {
+    let (mut commands, mut waiters, mut bytes) = (Vec::new(), Vec::new(), 0);
+    let now = Instant::now();
+    for (command, waiter) in
+        [first].into_iter().chain(std::iter::from_fn(|| waiting.try_recv().ok()))
+    {
+        if now.saturating_duration_since(waiter.since) < QUEUE_WAIT_MAX {
+            bytes += command.bytes;
+            commands.push(command);
+            waiters.push(waiter);
+        }
+        if commands.len() == BATCH_COMMANDS_MAX || bytes >= BATCH_BYTES_MAX {
+            break;
+        }
+    }
+    (commands, waiters)
+}

@@ -1,0 +1,84 @@
+//! What `GET /metrics` reports of this node. No label grows with the data.
+
+use std::time::Duration;
+
+use prometheus_client::{
+    encoding::{EncodeLabelSet, text::encode},
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::Registry,
+};
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct CallLabels {
+    operation: &'static str,
+    status: u16,
+}
+
+pub struct Metrics {
+    registry: Registry,
+    calls: Family<CallLabels, Counter>,
+    events: Counter,
+    batch_commands: Histogram,
+    batch_seconds: Histogram,
+    head_seq: Gauge,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let mut registry = Registry::with_prefix("jobledger");
+        macro_rules! register {
+            ($name:literal, $help:literal, $metric:expr) => {{
+                let metric = $metric;
+                registry.register($name, $help, metric.clone());
+                metric
+            }};
+        }
+        Self {
+            calls: register!("calls", "Calls answered", Family::<CallLabels, Counter>::default()),
+            events: register!(
+                "events",
+                "Events that this node appended",
+                Counter::<u64>::default()
+            ),
+            batch_commands: register!(
+                "batch_commands",
+                "Commands in each of the writer's transactions",
+                Histogram::new(exponential_buckets(1.0, 2.0, 10))
+            ),
+            batch_seconds: register!(
+                "batch_seconds",
+                "Duration of each of the writer's transactions",
+                Histogram::new(exponential_buckets(0.001, 2.0, 14))
+            ),
+            head_seq: register!("head_seq", "The last seq in the log", Gauge::<i64>::default()),
+            registry,
+        }
+    }
+}
+
+impl Metrics {
+    pub fn count_call(&self, operation: &'static str, status: u16) {
+        self.calls.get_or_create(&CallLabels { operation, status }).inc();
+    }
+
+    pub fn count_batch(&self, commands: usize, took: Duration) {
+        self.batch_commands.observe(commands as f64);
+        self.batch_seconds.observe(took.as_secs_f64());
+    }
+
+    pub fn count_events(&self, events: usize) {
+        self.events.inc_by(events as u64);
+    }
+
+    /// In the OpenMetrics text format.
+    pub fn render(&self, head_seq: i64) -> Result<String, std::fmt::Error> {
+        self.head_seq.set(head_seq);
+        let mut text = String::new();
+        encode(&mut text, &self.registry).map(|()| text)
+    }
+}

@@ -1,0 +1,225 @@
+//! The path of one call: who, whether they may, which version, then the row's handler.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use jobledger_projections::catalog::{Catalog, Edition};
+use jobledger_schema::{BuyerId, Id, KeyId, RequestId, Seq, event::By};
+use serde_json::{Map, Value};
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Body, Credential, Row,
+    arguments::excerpt,
+    credentials::{KeyCache, Principal},
+    reply::Reply,
+    views::refusal::render,
+};
+use crate::{
+    log::{Head, Log, Subscription},
+    rules::{Code, Origin, Refusal, Result},
+};
+
+/// What every call on this node shares.
+pub struct Node {
+    pub log: Log,
+    /// The base of links, with no final slash.
+    pub public_url: String,
+    /// Set once the node is shutting down: waits end early.
+    pub draining: CancellationToken,
+    /// Under `dev`, the sandbox buyer's key.
+    pub(super) key_of_the_keyless: Option<KeyId>,
+    pub(super) keys: KeyCache,
+}
+
+impl Node {
+    pub fn new(log: Log, public_url: &str, key_of_the_keyless: Option<KeyId>) -> Arc<Self> {
+        let public_url = public_url.trim_end_matches('/').into();
+        let (draining, keys) = Default::default();
+        Arc::new(Self { log, public_url, draining, key_of_the_keyless, keys })
+    }
+
+    /// The catalog as the log has it now.
+    pub async fn fresh_catalog(&self) -> Result<Arc<Catalog>> {
+        let mut session = self.log.db.session().await?;
+        let head = Head::decode(&session.query(Head::query()).await?)?;
+        Ok(self.log.catalog.at(&head, &mut session).await?)
+    }
+
+    /// The answer to a request that reached no row.
+    pub fn refuse(&self, refusal: &Refusal) -> Response {
+        let id = RequestId::random();
+        self.respond(id, None, Reply::json(refusal.status, render(self, id, refusal, None)))
+    }
+
+    fn respond(&self, id: RequestId, pinned: Option<String>, reply: Reply<()>) -> Response {
+        let current = || Some(self.log.catalog.get().current().ok()?.settings.version.clone());
+        Response {
+            status: reply.status,
+            // A refusal's body names its request, and a replay must not contradict it.
+            id: reply.replay_of.flatten().filter(|_| reply.status >= 400).unwrap_or(id),
+            version: pinned.or_else(current).unwrap_or_default(),
+            is_replay: reply.replay_of.is_some(),
+            body: reply.body,
+        }
+    }
+}
+
+pub struct Request {
+    pub credential: Credential,
+    pub version: Option<String>,
+    pub idempotency_key: Option<String>,
+    /// Path, query and body as one object. A surface that could not read them still asks, so that a
+    /// stranger learns first that they are one.
+    pub arguments: Result<Map<String, Value>>,
+}
+
+pub struct Response {
+    pub status: u16,
+    pub id: RequestId,
+    pub version: String,
+    pub is_replay: bool,
+    pub body: Body,
+}
+
+/// A call that has been let in.
+pub struct Context {
+    pub node: Arc<Node>,
+    pub row: &'static Row,
+    pub id: RequestId,
+    pub arguments: Map<String, Value>,
+    /// `None` on a public row.
+    pub(super) principal: Option<Principal>,
+    pub(super) pinned_version: Option<String>,
+    pub(super) idempotency_key: Option<String>,
+    pub(super) reached_the_writer: AtomicBool,
+}
+
+pub type Call = Arc<Context>;
+
+pub async fn call(node: &Arc<Node>, row: &'static Row, request: Request) -> Response {
+    let id = RequestId::random();
+    let response = match admit(node, row, id, request).await {
+        Ok(call) => {
+            let reply = handle(&call).await.unwrap_or_else(|refusal| {
+                Reply::json(refusal.status, render(node, id, &refusal, Some(&call)))
+            });
+            node.respond(id, call.pinned_version.clone(), reply)
+        }
+        Err(refusal) => node.refuse(&refusal),
+    };
+    node.log.metrics.count_call(row.name, response.status);
+    response
+}
+
+async fn admit(
+    node: &Arc<Node>,
+    row: &'static Row,
+    id: RequestId,
+    request: Request,
+) -> Result<Call> {
+    let mut principal = None;
+    if let Some(callers) = row.callers {
+        // Only a call that is on its way to the writer may trust the cache.
+        let may_use_cache = !row.is_read() && request.arguments.is_ok();
+        let found = node.authenticate(&request.credential, may_use_cache).await?;
+        if !callers.contains(&found.caller) {
+            node.check_again(&found).await?;
+            let allowed: Vec<_> = callers.iter().map(|caller| caller.as_str()).collect();
+            let (name, allowed, caller) = (row.name, allowed.join(", "), found.caller);
+            let reason = format!("{name} takes these credentials: {allowed}. Yours is: {caller}.");
+            return Err(Refusal::new(Code::NotAllowed, reason));
+        }
+        principal = Some(found);
+    }
+    let pin_of_key = || principal.as_ref()?.key.as_ref()?.version.clone();
+    let pinned_version = request.version.or_else(pin_of_key);
+    if let Some(version) = &pinned_version
+        && node.log.catalog.get().version(version).is_none()
+    {
+        edition(&*node.fresh_catalog().await?, Some(version))?;
+    }
+    Ok(Arc::new(Context {
+        node: node.clone(),
+        row,
+        id,
+        arguments: request.arguments?,
+        principal,
+        pinned_version,
+        idempotency_key: request.idempotency_key,
+        reached_the_writer: AtomicBool::new(false),
+    }))
+}
+
+async fn handle(call: &Call) -> Result<Reply<()>> {
+    let reply = call.row.handle(call.clone()).await;
+    let cached = call.principal.as_ref().filter(|principal| principal.is_cached);
+    if let Some(principal) = cached.filter(|_| !call.reached_the_writer.load(Ordering::Relaxed)) {
+        call.node.check_again(principal).await?;
+    }
+    reply
+}
+
+/// The edition that `version` names, or the current one.
+pub(super) fn edition<'c>(catalog: &'c Catalog, version: Option<&str>) -> Result<&'c Edition> {
+    let Some(version) = version else { return Ok(catalog.current()?) };
+    catalog.version(version).ok_or_else(|| {
+        let mut served: Vec<_> = catalog.editions.iter().map(|it| &*it.settings.version).collect();
+        served.sort_unstable();
+        served.dedup();
+        let (version, served) = (excerpt(version), served.join(", "));
+        let reason = format!("This brand has no version {version}. It serves {served}.");
+        Refusal::new(Code::VersionUnknown, reason).param("Services-Version")
+    })
+}
+
+impl Context {
+    pub fn log(&self) -> &Log {
+        &self.node.log
+    }
+
+    /// The buyer that the caller is confined to. An operator has none.
+    pub fn buyer(&self) -> Option<BuyerId> {
+        self.principal.as_ref()?.key.as_ref()?.buyer
+    }
+
+    pub fn origin(&self) -> Origin {
+        let principal = self.principal.as_ref();
+        Origin {
+            operation: self.row.name,
+            request: Some(self.id),
+            by: principal.map_or(By::System, |it| it.caller.by()),
+            key: principal.and_then(|it| Some(it.key.as_ref()?.id)),
+            buyer: self.buyer(),
+        }
+    }
+
+    /// The edition that this call is pinned to, or the current one.
+    pub fn edition<'c>(&self, catalog: &'c Catalog) -> Result<&'c Edition> {
+        edition(catalog, self.pinned_version.as_deref())
+    }
+
+    /// A catalog that has the definition at `seq`, which another node may have published just now.
+    pub async fn catalog_with(&self, seq: Seq) -> Result<Arc<Catalog>> {
+        let known = self.log().catalog.get();
+        if known.seq >= seq { Ok(known) } else { self.node.fresh_catalog().await }
+    }
+
+    /// Waits for news, and returns false if the deadline or a shutdown came first. A key that is
+    /// revoked meanwhile ends the wait with a refusal.
+    pub async fn wait(&self, subscription: &Subscription, deadline: Instant) -> Result<bool> {
+        let has_news = Instant::now() < deadline
+            && tokio::select! {
+                () = subscription.changed() => true,
+                () = sleep_until(deadline) => false,
+                () = self.node.draining.cancelled() => false,
+            };
+        if let Some(principal) = self.principal.as_ref().filter(|_| subscription.saw_revocation()) {
+            self.node.check_again(principal).await?;
+        }
+        Ok(has_news)
+    }
+}

@@ -1,0 +1,160 @@
+//! Who is calling.
+//!
+//! A token is its kind's prefix, its key's id and a MAC that only the server's secret can make. A read
+//! looks its key up each time. A write may use the node's cache, because the writer checks the key
+//! again under its lock. Either way a revocation holds at once, on every node.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, RwLock},
+};
+
+use jobledger_projections::{Row, catalog::Identity, keys::Key};
+use jobledger_schema::{KeyId, Mode, Role, event::By, words};
+use subtle::ConstantTimeEq;
+use uuid::Uuid;
+
+use super::Node;
+use crate::{
+    log::Head,
+    rules::{Code, Refusal, Result, access},
+    secrets::Secrets,
+};
+
+const CACHED_KEYS_MAX: usize = 10_000;
+const MAC_BYTES: usize = 16;
+
+words! {
+    /// The kinds of caller that a row can name.
+    pub enum Caller {
+        Buyer = "buyer",
+        Worker = "worker",
+        Operator = "operator",
+        /// An operator key with `read_only`.
+        Auditor = "read-only operator",
+        Owner = "owner session",
+    }
+}
+
+impl Caller {
+    fn holding(key: &Key) -> Self {
+        match key.role {
+            Role::Buyer => Self::Buyer,
+            Role::Worker => Self::Worker,
+            Role::Operator if key.read_only => Self::Auditor,
+            Role::Operator => Self::Operator,
+            Role::Owner => Self::Owner,
+        }
+    }
+
+    pub fn by(self) -> By {
+        match self {
+            Self::Buyer => By::Buyer,
+            Self::Worker => By::Worker,
+            Self::Operator | Self::Auditor => By::Operator,
+            Self::Owner => By::Owner,
+        }
+    }
+}
+
+/// What a surface was shown.
+#[derive(Debug, Clone)]
+pub enum Credential {
+    Absent,
+    Token(String),
+    /// The sandbox's own worker, which no surface can present.
+    Sandbox,
+}
+
+/// A caller whose credential was checked.
+#[derive(Debug, Clone)]
+pub struct Principal {
+    pub caller: Caller,
+    pub key: Option<Arc<Key>>,
+    /// Whether the key came from the cache, and so may have been revoked since.
+    pub is_cached: bool,
+}
+
+/// A key's secret, unless it came from a server secret that this node lacks.
+pub fn token(secrets: &Secrets, ledger: &Identity, key: &Key) -> Option<String> {
+    let prefix = match (key.role, ledger.mode) {
+        (Role::Buyer, Mode::Test) => "sk_test_",
+        (Role::Buyer, Mode::Live) => "sk_live_",
+        (Role::Worker, _) => "wk_",
+        (Role::Operator, _) => "op_",
+        (Role::Owner, _) => "ses_",
+    };
+    let mac = secrets.derive(ledger.ledger, prefix, key.id, &key.derivation)?;
+    Some(format!("{prefix}{}{}", Uuid::from(key.id).simple(), hex::encode(&mac[..MAC_BYTES])))
+}
+
+fn key_id(token: &str) -> Option<KeyId> {
+    let (_, body) = token.rsplit_once('_')?;
+    Uuid::try_parse(body.get(..uuid::fmt::Simple::LENGTH)?).ok().map(KeyId::from)
+}
+
+#[derive(Default)]
+pub(super) struct KeyCache(RwLock<HashMap<KeyId, Arc<Key>>>);
+
+impl KeyCache {
+    fn get(&self, id: KeyId) -> Option<Arc<Key>> {
+        self.0.read().ok()?.get(&id).cloned()
+    }
+
+    fn put(&self, key: &Arc<Key>) {
+        if let Ok(mut keys) = self.0.write() {
+            if keys.len() >= CACHED_KEYS_MAX {
+                keys.clear();
+            }
+            keys.insert(key.id, key.clone());
+        }
+    }
+}
+
+impl Node {
+    pub(super) async fn authenticate(
+        &self,
+        credential: &Credential,
+        may_use_cache: bool,
+    ) -> Result<Principal> {
+        let invalid = || Refusal::new(Code::KeyInvalid, "This is not a key of this ledger.");
+        let id = match credential {
+            Credential::Sandbox => {
+                return Ok(Principal { caller: Caller::Worker, key: None, is_cached: false });
+            }
+            Credential::Token(token) => key_id(token).ok_or_else(invalid)?,
+            Credential::Absent => self.key_of_the_keyless.ok_or_else(|| {
+                Refusal::new(Code::KeyMissing, "Send a key, as Authorization: Bearer <key>.")
+            })?,
+        };
+        let cached = self.keys.get(id).filter(|_| may_use_cache);
+        let is_cached = cached.is_some();
+        let key = match cached {
+            Some(key) => key,
+            None => self.read_key(id).await?.ok_or_else(invalid)?,
+        };
+        if let Credential::Token(shown) = credential {
+            let expected = token(&self.log.secrets, self.log.catalog.get().identity()?, &key);
+            let genuine = expected.is_some_and(|it| it.as_bytes().ct_eq(shown.as_bytes()).into());
+            genuine.then_some(()).ok_or_else(invalid)?;
+        }
+        access::require_valid(&key)?;
+        Ok(Principal { caller: Caller::holding(&key), key: Some(key), is_cached })
+    }
+
+    /// Reads a key, and in the same round trip learns whether the catalog has moved on.
+    async fn read_key(&self, id: KeyId) -> Result<Option<Arc<Key>>> {
+        let mut session = self.log.db.session().await?;
+        let found = session.pipeline(&[Head::query(), Key::select(vec![id])]).await?;
+        self.log.catalog.at(&Head::decode(&found[0])?, &mut session).await?;
+        let key = found[1].first().map(Key::decode).transpose()?.map(Arc::new);
+        key.iter().for_each(|key| self.keys.put(key));
+        Ok(key)
+    }
+
+    /// Refuses if a caller's key has been revoked since it was checked.
+    pub(super) async fn check_again(&self, principal: &Principal) -> Result {
+        let Some(key) = &principal.key else { return Ok(()) };
+        self.read_key(key.id).await?.map_or(Ok(()), |key| access::require_valid(&key))
+    }
+}

@@ -1,0 +1,166 @@
+//! Writing through the log, once for each idempotency key.
+
+use std::sync::{Arc, atomic::Ordering};
+
+use indexmap::IndexMap;
+use jobledger_projections::Need;
+use jobledger_schema::event::{By, KeyScope, Record};
+use serde::Serialize;
+
+use super::{
+    Context,
+    arguments::{bytes_held, excerpt},
+    fingerprint::digest,
+    input::Label,
+    reply::{Reply, success},
+    views::refusal::render,
+};
+use crate::{
+    log::{
+        Answer, Command, Earlier, Idempotency, Outcome,
+        answers::{self, FirstCall, FirstUse},
+        contents::Contents,
+    },
+    rules::{Code, Decision, Refusal, Result},
+};
+
+const HEADER: &str = "Idempotency-Key";
+
+/// What a write answers.
+pub trait Written: Serialize + Sized + Send {
+    /// The object that `event` made or changed, as it is now. This answers a repeat that comes after
+    /// the kept answer has expired.
+    fn recall(call: &Context, event: Record) -> impl Future<Output = Result<Self>> + Send;
+
+    /// An answer that binds no key is sent as it is, so it alone may echo the caller's JSON.
+    fn answer(&self, status: u16) -> Answer {
+        Answer { status, body: success(self), binds: true }
+    }
+}
+
+impl Context {
+    /// Loads `needs` under the log's lock and runs `decide` there, unless this call repeats another.
+    pub(super) async fn write<T: Written>(
+        self: &Arc<Self>,
+        needs: Vec<Need>,
+        decide: impl FnOnce(&mut Decision, &Context) -> Result<T> + Send + 'static,
+    ) -> Result<Reply<T>> {
+        let idempotency = self.idempotency()?;
+        let call = self.clone();
+        let decide = move |decision: &mut Decision| match decide(decision, &call) {
+            Ok(object) => Ok(object.answer(call.row.status)),
+            Err(fault) if fault.status >= 500 => Err(fault),
+            Err(refusal) => {
+                let body = render(&call.node, call.id, &refusal, Some(&call));
+                // Any other refusal asks for a change and a retry, so it leaves the key unused.
+                Ok(Answer { status: refusal.status, body, binds: refusal.status == 409 })
+            }
+        };
+        match self.submit(needs, idempotency, decide).await? {
+            Outcome::Answered(answer, contents) => self.send(answer, contents).await,
+            Outcome::Repeated(earlier) => self.repeat(&earlier).await,
+        }
+    }
+
+    async fn submit(
+        &self,
+        needs: Vec<Need>,
+        idempotency: Option<Idempotency>,
+        decide: impl FnOnce(&mut Decision) -> Result<Answer> + Send + 'static,
+    ) -> Result<Outcome> {
+        let (origin, bytes) = (self.origin(), bytes_held(&self.arguments));
+        self.reached_the_writer.store(true, Ordering::Relaxed);
+        let command = Command { origin, needs, idempotency, bytes, decide: Box::new(decide) };
+        self.log().writer.submit(command).await
+    }
+
+    async fn send<T>(&self, answer: Answer, contents: Contents) -> Result<Reply<T>> {
+        let body = match answer.binds && answer.status < 400 {
+            true => contents.fill(&self.log().db, answer.body).await?,
+            false => answer.body,
+        };
+        Ok(Reply::json(answer.status, body))
+    }
+
+    fn key_argument(&self) -> Option<&str> {
+        self.arguments.get("key").filter(|_| self.row.takes_key)?.as_str()
+    }
+
+    fn idempotency(&self) -> Result<Option<Idempotency>> {
+        let header = self.idempotency_key.clone().map(Label::new).transpose();
+        let refuse = |cause| Refusal::invalid(HEADER, format!("{HEADER} is not valid: {cause}."));
+        let mut keys = Vec::from_iter(header.map_err(refuse)?.map(|key| key.0));
+        keys.extend(self.key_argument().map(String::from));
+        keys.dedup();
+        let scope = match self.origin().by {
+            By::Buyer => KeyScope::Buyer,
+            By::Operator | By::Owner => KeyScope::Seller,
+            _ => KeyScope::Actor,
+        };
+        Ok((!keys.is_empty()).then(|| Idempotency { scope, keys, fingerprint: self.fingerprint() }))
+    }
+
+    /// The `key` argument is left out: it means the same whether it comes there or as the header.
+    fn fingerprint(&self) -> IndexMap<String, String> {
+        let compared =
+            self.arguments.iter().filter(|(name, _)| !self.row.takes_key || *name != "key");
+        compared.map(|(name, value)| (name.clone(), digest(value))).collect()
+    }
+
+    /// Answers a call whose key is already in use: as the first was answered, if it is the same call.
+    async fn repeat<T: Written>(&self, earlier: &[Option<Earlier>]) -> Result<Reply<T>> {
+        let mut idempotency = self.idempotency()?.ok_or_else(|| Refusal::fault("no key"))?;
+        let mut uses = Vec::new();
+        for (key, earlier) in idempotency.keys.iter().zip(earlier) {
+            let Some(earlier) = *earlier else { continue };
+            let first = answers::first_use(&self.log().db, &self.log().secrets, earlier).await?;
+            let first =
+                first.ok_or_else(|| reused(HEADER, "for a call whose answer is no longer kept"))?;
+            self.require_same(key, &first.call, &idempotency)?;
+            uses.push(first);
+        }
+        let FirstUse { call: first, answer, event } = uses.swap_remove(0);
+        let answer = match (answer, event) {
+            (Some(answer), _) => answer,
+            (None, Some(event)) => T::recall(self, event).await?.answer(self.row.status),
+            (None, None) => return Err(Refusal::fault("a key's first use left no trace")),
+        };
+
+        // A second key that came along with a used one now stands for the same answer.
+        let mut is_unused = earlier.iter().map(Option::is_none);
+        idempotency.keys.retain(|_| is_unused.next() == Some(true));
+        if !idempotency.keys.is_empty() {
+            let answer = answer.clone();
+            self.submit(Vec::new(), Some(idempotency), |_| Ok(answer)).await?;
+        }
+        let reply = self.send(answer, Contents::default()).await?;
+        Ok(reply.replaying(first.request))
+    }
+
+    fn require_same(&self, key: &str, first: &FirstCall, again: &Idempotency) -> Result {
+        if first.operation != self.row.name {
+            return Err(reused(HEADER, &format!("to {}", first.operation)));
+        }
+        let differs = |name: &str| {
+            let name = excerpt(name);
+            reused(&name, &format!("with a different body: {name} differs"))
+        };
+        let is_with_another_key = first.keys.len() > 1
+            && self
+                .key_argument()
+                .is_some_and(|it| it != key && !first.keys.iter().any(|k| k == it));
+        let Some(before) = &first.fingerprint else { return Ok(()) };
+        let mut names = again.fingerprint.keys().chain(before.keys());
+        match names.find(|name| before.get(*name) != again.fingerprint.get(*name)) {
+            Some(name) => Err(differs(name)),
+            None if is_with_another_key => Err(differs("key")),
+            None => Ok(()),
+        }
+    }
+}
+
+fn reused(param: &str, how: &str) -> Refusal {
+    let reason =
+        format!("This {HEADER} was first sent {how}. Send a fresh key for a different call.");
+    Refusal::new(Code::KeyReused, reason).param(param)
+}

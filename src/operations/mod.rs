@@ -1,0 +1,22 @@
+//! The operation registry: one row for each thing that can be done, and the one way to call a row.
+//!
+//! A surface finds a row, gathers its arguments into one JSON object and hands both to [`call`]. Who
+//! may call, what the arguments must be, idempotency and the shape of every answer are all settled
+//! here, so no surface has a rule of its own.
+
+mod arguments;
+mod call;
+pub mod credentials;
+mod fingerprint;
+mod idempotency;
+mod input;
+mod reply;
+mod row;
+pub mod rows;
+pub mod views;
+
+pub use arguments::{BODY_BYTES_MAX, parse_body};
+pub use call::{Call, Context, Node, Request, Response, call};
+pub use credentials::Credential;
+pub use reply::Body;
+pub use row::{Method, Row};

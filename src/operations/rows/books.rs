@@ -1,0 +1,176 @@
+//! Balances, payments and refunds.
+
+use chrono::NaiveDate;
+use jobledger_projections::{
+    Contradiction, Need, Row as _,
+    balances::{self, Balance},
+    buyers::Buyer,
+    payments::RecordedPayment,
+};
+use jobledger_schema::{
+    Account, BuyerId, Cents, Dollars, EventId, JobId, Seq, Timestamp, event::Record,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{AUDITORS, BUYERS, SELLERS, jobs::act};
+use crate::{
+    operations::{
+        Call, Context,
+        Method::{Get, Post},
+        Row,
+        idempotency::Written,
+        input::{Label, Limit, Nothing, Paging, Prose},
+        reply::{List, Reply},
+        views::job::JobView,
+    },
+    rules::{
+        Refusal, Result,
+        money::{self, Payment, PaymentKind},
+    },
+};
+
+pub fn rows() -> Vec<Row> {
+    vec![
+        Row::new("balance.get", (Get, "/balance"), own_balance).by(BUYERS),
+        Row::new("balance.list", (Get, "/owner/balances"), list_balances).by(AUDITORS),
+        Row::new("payment.record", (Post, "/owner/buyers/{id}/payments"), record).by(SELLERS),
+        Row::new("job.refund", (Post, "/owner/jobs/{id}/refund"), refund).by(SELLERS),
+    ]
+}
+
+#[derive(Serialize)]
+struct OwnBalance {
+    object: &'static str,
+    buyer: BuyerId,
+    account: Account,
+    /// Below zero, what the buyer owes. Held money is already taken off.
+    cents: Cents,
+    held_cents: Cents,
+    balance_usd: Dollars,
+    held_usd: Dollars,
+    credit_limit_usd: Option<Dollars>,
+    head_seq: Seq,
+}
+
+async fn own_balance(call: Call, _: Nothing) -> Result<Reply<OwnBalance>> {
+    let (db, id) = (&call.log().db, Contradiction::require(call.buyer(), "buyer")?);
+    let buyer = Contradiction::require(Buyer::find(db, id).await?, "buyer")?;
+    let accounts = [Account::Buyer(id), Account::Held(id)];
+    let found = balances::among(db, &accounts).await?;
+    let of = |account| found.rows.iter().find(|it| it.account == account).map(|it| it.cents);
+    let [cents, held_cents] = accounts.map(|account| of(account).unwrap_or_default());
+    call.reply(OwnBalance {
+        object: "balance",
+        buyer: id,
+        account: Account::Buyer(id),
+        cents,
+        held_cents,
+        balance_usd: Dollars(cents),
+        held_usd: Dollars(held_cents),
+        credit_limit_usd: buyer.credit_limit.map(Dollars),
+        head_seq: found.head_seq,
+    })
+    .await
+}
+
+#[derive(Serialize)]
+struct BalanceView {
+    account: Account,
+    cents: Cents,
+}
+
+async fn list_balances(call: Call, input: Paging<Account>) -> Result<Reply<List<BalanceView>>> {
+    let limit = Limit::or_default(input.limit);
+    let after = input.starting_after.as_ref();
+    let listing = balances::list(&call.log().db, after, limit as i64 + 1).await?;
+    let view = |it: &Balance| Ok(BalanceView { account: it.account.clone(), cents: it.cents });
+    call.reply_page(listing, limit, view).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct PaymentInput {
+    id: BuyerId,
+    /// `received` unless given.
+    kind: Option<PaymentKind>,
+    amount_usd: Dollars,
+    /// The day that the cash moved, as YYYY-MM-DD: today in UTC unless given.
+    value_date: Option<String>,
+    /// The processor's id for it. Each is recorded once for a buyer, for good.
+    reference: Option<Label>,
+}
+
+#[derive(Serialize)]
+struct PaymentView {
+    /// A payment is its event.
+    id: EventId,
+    object: &'static str,
+    buyer: BuyerId,
+    kind: PaymentKind,
+    amount_usd: Dollars,
+    value_date: String,
+    reference: Option<String>,
+    created: Timestamp,
+}
+
+impl From<RecordedPayment> for PaymentView {
+    fn from(payment: RecordedPayment) -> Self {
+        Self {
+            id: payment.event,
+            object: "payment",
+            buyer: payment.buyer,
+            kind: PaymentKind::of(payment.kind),
+            amount_usd: Dollars(payment.amount),
+            value_date: payment.value_date,
+            reference: payment.reference,
+            created: payment.created,
+        }
+    }
+}
+
+impl Written for PaymentView {
+    async fn recall(_: &Context, event: Record) -> Result<Self> {
+        Ok(Contradiction::require(RecordedPayment::of(&event), "payment")?.into())
+    }
+}
+
+async fn record(call: Call, input: PaymentInput) -> Result<Reply<PaymentView>> {
+    // Chrono also reads 2026-1-5 and years past 9999, which would not sort as text.
+    let is_date = |text: &String| {
+        text.len() == 10 && text.parse::<NaiveDate>().is_ok_and(|date| date.to_string() == *text)
+    };
+    if !input.value_date.as_ref().is_none_or(is_date) {
+        return Err(Refusal::invalid(
+            "value_date",
+            "value_date must be a date such as 2026-10-25.",
+        ));
+    }
+    let payment = Payment {
+        buyer: input.id,
+        kind: input.kind.unwrap_or_default(),
+        amount: input.amount_usd.0,
+        value_date: input.value_date,
+        reference: input.reference.map(|reference| reference.0),
+    };
+    let mut needs =
+        vec![Need::Buyer(input.id), Need::Balance(Account::Cash), Need::Balance(Account::Credits)];
+    let reference = payment.reference.iter();
+    needs.extend(reference.map(|it| Need::Payment(RecordedPayment::slot(input.id, it))));
+    call.write(needs, move |decision, _| Ok(money::record(decision, payment)?.into())).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct RefundInput {
+    id: JobId,
+    /// All that is left of the charge, unless given.
+    amount_usd: Option<Dollars>,
+    /// The buyer sees it.
+    reason: Option<Prose>,
+}
+
+async fn refund(call: Call, input: RefundInput) -> Result<Reply<JobView>> {
+    let amount = input.amount_usd.map(|amount| amount.0);
+    let reason = input.reason;
+    act(call, input.id, move |decision, id| money::refund(decision, id, amount, reason.as_deref()))
+        .await
+}

@@ -1,0 +1,233 @@
+//! Reading jobs, and the acts that move them.
+
+use jobledger_projections::{
+    Need,
+    jobs::{self as stored, Job},
+};
+use jobledger_schema::{
+    AcceptPolicy, JobId, JobStatus, ReviewPolicy,
+    event::{Content, TypeSet},
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{BUYERS, BUYERS_AND_AUDITORS, BUYERS_AND_SELLERS};
+use crate::{
+    log::reader::Filter,
+    operations::{
+        Call,
+        Method::{Get, Post},
+        Row,
+        arguments::{excerpt, suggestion},
+        input::{ById, Label, Limit, Prose, Wait, Whole},
+        reply::{List, Reply},
+        views::job::JobView,
+    },
+    rules::{
+        Code, Decision, Refusal, Result,
+        jobs::{self, PolicyChange},
+    },
+};
+
+pub fn rows() -> Vec<Row> {
+    vec![
+        Row::new("job.get", (Get, "/jobs/{id}"), get).by(BUYERS_AND_AUDITORS).tool("get_{noun}"),
+        Row::new("job.list", (Get, "/jobs"), list).by(BUYERS_AND_AUDITORS).tool("list_{noun}s"),
+        Row::new("job.accept", (Post, "/jobs/{id}/accept"), accept)
+            .by(BUYERS)
+            .tool("accept_{noun}"),
+        Row::new("job.send_back", (Post, "/jobs/{id}/send_back"), send_back)
+            .by(BUYERS)
+            .tool("send_back_{noun}"),
+        Row::new("job.cancel", (Post, "/jobs/{id}/cancel"), cancel)
+            .by(BUYERS)
+            .tool("cancel_{noun}"),
+        Row::new("job.end", (Post, "/jobs/{id}/end"), end)
+            .by(BUYERS_AND_SELLERS)
+            .tool("end_{noun}"),
+        Row::new("job.policy", (Post, "/jobs/{id}/policy"), set_policy)
+            .by(BUYERS)
+            .tool("set_{noun}_policy"),
+        Row::new("job.signal", (Post, "/jobs/{id}/signals"), signal)
+            .by(BUYERS)
+            .tool("send_{noun}_signal"),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct GetInput {
+    id: JobId,
+    /// Seconds, up to 50, to wait until the job is delivered, closed or waiting on you.
+    wait: Option<Wait>,
+    /// Wait instead until `job_version` is above this.
+    after_version: Option<Whole<0, { u32::MAX as i64 }>>,
+}
+
+async fn get(call: Call, input: GetInput) -> Result<Reply<JobView>> {
+    let deadline = Wait::deadline(input.wait);
+    let filter = Filter { buyer: call.buyer(), job: Some(input.id), types: TypeSet::ALL };
+    let changes = call.log().tail.subscribe(filter);
+    let is_worth_telling = |job: &Job| match input.after_version {
+        Some(Whole(seen)) => i64::from(job.version) > seen,
+        None => !job.is_on_the_seller(),
+    };
+    let mut job = call.job(input.id).await?;
+    while !is_worth_telling(&job) && call.wait(&changes, deadline).await? {
+        job = call.job(input.id).await?;
+    }
+    call.reply(JobView::new(&call, &*call.catalog_with(job.definition_seq).await?, &job)?).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ListInput {
+    status: Option<JobStatus>,
+    service: Option<String>,
+    /// How many to list: 20 unless given.
+    limit: Option<Limit>,
+    /// The last id of the page before.
+    starting_after: Option<JobId>,
+}
+
+async fn list(call: Call, input: ListInput) -> Result<Reply<List<JobView>>> {
+    let origin = call.origin();
+    let place = |job: &Job| jobs::is_visible(job, &origin).then_some(job.seq);
+    let before = call.seq_before(input.starting_after, place).await?;
+    let known = call.log().catalog.get().service_ids();
+    let filter = stored::Filter {
+        buyer: call.buyer(),
+        statuses: input.status.map_or_else(|| JobStatus::ALL.into(), |status| vec![status]),
+        services: match input.service {
+            Some(service) => vec![require_known(service, &known, "service")?],
+            None => known,
+        },
+    };
+    let limit = Limit::or_default(input.limit);
+    let listing = stored::list(&call.log().db, filter, before, limit as i64 + 1).await?;
+    let newest = listing.rows.iter().map(|job| job.definition_seq).max();
+    let catalog = call.catalog_with(newest.unwrap_or(0)).await?;
+    call.reply_page(listing, limit, |job| JobView::new(&call, &catalog, job)).await
+}
+
+/// A mistyped Service is refused, since matching nothing would look like having no jobs.
+pub(super) fn require_known(service: String, known: &[String], param: &str) -> Result<String> {
+    if known.contains(&service) {
+        return Ok(service);
+    }
+    let advice = suggestion(&service, known.iter().map(String::as_str));
+    Err(Refusal::invalid(param, format!("There is no Service {}.{advice}", excerpt(&service))))
+}
+
+/// Runs a rule on one job, and answers the job.
+pub(super) async fn act(
+    call: Call,
+    id: JobId,
+    rule: impl FnOnce(&mut Decision, JobId) -> Result + Send + 'static,
+) -> Result<Reply<JobView>> {
+    call.write(vec![Need::Job(id)], move |decision, call| {
+        rule(decision, id)?;
+        JobView::decided(decision, call, id)
+    })
+    .await
+}
+
+async fn accept(call: Call, input: ById<JobId>) -> Result<Reply<JobView>> {
+    act(call, input.id, jobs::accept).await
+}
+
+async fn cancel(call: Call, input: ById<JobId>) -> Result<Reply<JobView>> {
+    act(call, input.id, jobs::cancel).await
+}
+
+async fn end(call: Call, input: ById<JobId>) -> Result<Reply<JobView>> {
+    act(call, input.id, jobs::end).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct SendBackInput {
+    id: JobId,
+    /// What to change.
+    note: Prose,
+}
+
+async fn send_back(call: Call, input: SendBackInput) -> Result<Reply<JobView>> {
+    act(call, input.id, move |decision, id| jobs::send_back(decision, id, &input.note)).await
+}
+
+/// Read as plain values, since a wrong one is `policy_invalid` rather than `input_invalid`.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct PolicySettings {
+    /// `auto` accepts each delivery at once.
+    #[schemars(with = "Option<AcceptPolicy>")]
+    accept: Option<Value>,
+    /// `person` has someone at the seller check the work first, where the Service offers that.
+    #[schemars(with = "Option<ReviewPolicy>")]
+    review: Option<Value>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct PolicyInput {
+    id: JobId,
+    #[serde(flatten)]
+    settings: PolicySettings,
+}
+
+impl PolicySettings {
+    fn change(&self) -> Result<PolicyChange> {
+        fn read<T>(
+            name: &str,
+            value: Option<&Value>,
+            words: &str,
+            parse: fn(&str) -> Option<T>,
+        ) -> Result<Option<T>> {
+            let refuse = || Refusal::new(Code::PolicyInvalid, format!("{name} must be {words}."));
+            value
+                .map(|it| it.as_str().and_then(parse).ok_or_else(|| refuse().param(name)))
+                .transpose()
+        }
+        Ok(PolicyChange {
+            accept: read(
+                "accept",
+                self.accept.as_ref(),
+                "manual or auto",
+                AcceptPolicy::from_word,
+            )?,
+            review: read(
+                "review",
+                self.review.as_ref(),
+                "none or person",
+                ReviewPolicy::from_word,
+            )?,
+        })
+    }
+}
+
+/// Reads the `policy` of an order.
+pub(super) fn policy_change(settings: &Map<String, Value>) -> Result<PolicyChange> {
+    const NAMES: [&str; 2] = ["accept", "review"];
+    if let Some(name) = settings.keys().find(|name| !NAMES.contains(&name.as_str())) {
+        let reason = format!("A policy has no {}.{}", excerpt(name), suggestion(name, NAMES));
+        return Err(Refusal::new(Code::PolicyInvalid, reason).param(excerpt(name)));
+    }
+    PolicySettings::deserialize(settings)?.change()
+}
+
+async fn set_policy(call: Call, input: PolicyInput) -> Result<Reply<JobView>> {
+    let change = input.settings.change()?;
+    act(call, input.id, move |decision, id| jobs::set_policy(decision, id, change)).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct SignalInput {
+    id: JobId,
+    /// The signal that one of the job's steps waits on.
+    name: Label,
+    /// Anything that later steps should know.
+    data: Option<Value>,
+}
+
+async fn signal(call: Call, input: SignalInput) -> Result<Reply<JobView>> {
+    let SignalInput { id, name, data } = input;
+    let data = Content::of("data", &data);
+    act(call, id, move |decision, id| jobs::signal(decision, id, &name, data)).await
+}

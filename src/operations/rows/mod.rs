@@ -1,0 +1,71 @@
+//! The rows, one file for each noun.
+
+mod books;
+mod buyers;
+mod events;
+mod jobs;
+mod keys;
+mod messages;
+mod orders;
+mod services;
+mod system;
+mod work;
+
+use std::sync::LazyLock;
+
+use jobledger_projections::Row as Stored;
+use jobledger_schema::Seq;
+
+use super::{Context, Row, credentials::Caller};
+use crate::rules::{Refusal, Result};
+
+const BUYERS: &[Caller] = &[Caller::Buyer];
+const WORKERS: &[Caller] = &[Caller::Worker];
+/// Those who act for the seller.
+const SELLERS: &[Caller] = &[Caller::Operator, Caller::Owner];
+/// Those who may read all of the seller's ledger.
+const AUDITORS: &[Caller] = &[Caller::Operator, Caller::Auditor, Caller::Owner];
+const BUYERS_AND_SELLERS: &[Caller] = &[Caller::Buyer, Caller::Operator, Caller::Owner];
+const BUYERS_AND_AUDITORS: &[Caller] =
+    &[Caller::Buyer, Caller::Operator, Caller::Auditor, Caller::Owner];
+
+/// Every row. Where two paths match a request, the earlier row takes it.
+pub fn all() -> &'static [Row] {
+    static ROWS: LazyLock<Vec<Row>> = LazyLock::new(|| {
+        let nouns = [
+            orders::rows(),
+            jobs::rows(),
+            messages::rows(),
+            work::rows(),
+            events::rows(),
+            books::rows(),
+            buyers::rows(),
+            keys::rows(),
+            system::rows(),
+            services::rows(),
+        ];
+        nouns.into_iter().flatten().collect()
+    });
+    &ROWS
+}
+
+pub fn named(name: &str) -> Option<&'static Row> {
+    all().iter().find(|row| row.name == name)
+}
+
+impl Context {
+    /// The seq that a page starts below. `place` gives a row's seq, if it belongs to the list.
+    async fn seq_before<R: Stored>(
+        &self,
+        starting_after: Option<R::Id>,
+        place: impl FnOnce(&R) -> Option<Seq>,
+    ) -> Result<Seq> {
+        let Some(id) = starting_after else { return Ok(Seq::MAX) };
+        let row = R::find(&self.log().db, id).await?;
+        row.as_ref().and_then(place).ok_or_else(not_in_the_list)
+    }
+}
+
+fn not_in_the_list() -> Refusal {
+    Refusal::invalid("starting_after", "starting_after must be an id from this list.")
+}

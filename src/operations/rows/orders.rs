@@ -1,0 +1,284 @@
+//! Ordering: from arguments to an OFFER or a job.
+
+use jobledger_projections::{
+    Contradiction, Need,
+    catalog::{Catalog, Definition},
+    sql,
+};
+use jobledger_schema::{
+    Cents, Dollars, JobId, Mode, Policy, SandboxBranch, TestClockId,
+    brand::{ORDER_FIELDS, Service, Span},
+    event::{Content, Record},
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{
+    BUYERS,
+    jobs::policy_change,
+    services::{as_sold, find_service},
+};
+use crate::{
+    log::{
+        Answer,
+        contents::{Contents, Quote},
+    },
+    operations::{
+        Call, Context,
+        Method::Post,
+        Row,
+        idempotency::Written,
+        input::Label,
+        reply::{Reply, success},
+        views::{
+            job::JobView,
+            next::{Next, tool_name},
+        },
+    },
+    rules::{
+        Code, NextCall, Refusal, Result,
+        orders::{self, Order},
+    },
+};
+
+const METADATA_KEYS_MAX: usize = 50;
+const METADATA_BYTES_MAX: usize = 8 << 10;
+
+pub fn rows() -> Vec<Row> {
+    vec![
+        Row::new("service.order", (Post, "/jobs"), order)
+            .by(BUYERS)
+            .answers(202)
+            .with_key()
+            .with_service_fields()
+            .tool("order_{noun}"),
+        Row::new("job.again", (Post, "/jobs/{id}/again"), again)
+            .by(BUYERS)
+            .answers(202)
+            .with_key()
+            .tool("reorder_{noun}"),
+    ]
+}
+
+/// Orders a Service. Its input's fields go beside these.
+#[derive(Deserialize, JsonSchema)]
+struct OrderInput {
+    service: String,
+    /// The most that you will pay. Without it, or below the price, the answer is an OFFER.
+    max_usd: Option<Dollars>,
+    /// Any text. The same key gives the same job, for good.
+    key: Option<Label>,
+    /// Your own fields, which come back on the job and its events.
+    metadata: Option<Map<String, Value>>,
+    #[schemars(with = "Option<super::jobs::PolicySettings>")]
+    policy: Option<Value>,
+    /// A test clock for the job to run on.
+    test_clock: Option<TestClockId>,
+}
+
+/// Orders a job's input again, at today's price.
+#[derive(Deserialize, JsonSchema)]
+struct AgainInput {
+    id: JobId,
+    /// The most that you will pay. Without it, or below the price, the answer is an OFFER.
+    max_usd: Option<Dollars>,
+    /// Any text. The same key gives the same job, for good.
+    key: Option<Label>,
+}
+
+async fn order(call: Call, order: OrderInput) -> Result<Reply<Ordered>> {
+    let fields = call.arguments.iter().filter(|(name, _)| !ORDER_FIELDS.contains(&name.as_str()));
+    let fields = fields.map(|(name, value)| (name.clone(), value.clone())).collect();
+    submit(call, Wanted { order, fields }).await
+}
+
+async fn again(call: Call, input: AgainInput) -> Result<Reply<Ordered>> {
+    let job = call.job(input.id).await?;
+    let quote = sql::to_state(&Quote { seq: job.seq, field: "input" });
+    let fields = Contents::default().fill(&call.log().db, quote).await?;
+    let fields = serde_json::from_str::<Option<_>>(&fields)?.ok_or_else(|| {
+        Refusal::new(Code::WrongStatus, format!("{}'s input was erased.", job.id)).param("id")
+    })?;
+    let AgainInput { max_usd, key, .. } = input;
+    let (metadata, policy, test_clock) = (None, None, None);
+    let order = OrderInput { service: job.service, max_usd, key, metadata, policy, test_clock };
+    submit(call, Wanted { order, fields }).await
+}
+
+/// Even an order that is bound to be refused goes to the writer: its key may already have an answer,
+/// and only under the lock is the catalog sure to be current.
+async fn submit(call: Call, wanted: Wanted) -> Result<Reply<Ordered>> {
+    let buyer = Contradiction::require(call.buyer(), "buyer")?;
+    let catalog = call.log().catalog.get();
+    let checked = wanted.check(&call, &catalog);
+    call.write(vec![Need::Buyer(buyer)], move |decision, call| {
+        let current = &decision.state().catalog;
+        let order = if current.seq == catalog.seq { checked } else { wanted.check(call, current) }?;
+        if wanted.order.max_usd.is_none_or(|Dollars(most)| most < order.amount) {
+            return Ok(Ordered::Offer(Box::new(Offer::new(call, current, &order)?)));
+        }
+        let id = orders::place(decision, order)?;
+        Ok(Ordered::Job(Box::new(JobView::decided(decision, call, id)?)))
+    })
+    .await
+}
+
+struct Wanted {
+    order: OrderInput,
+    fields: Map<String, Value>,
+}
+
+impl Wanted {
+    fn check(&self, call: &Context, catalog: &Catalog) -> Result<Order> {
+        let mode = catalog.identity()?.mode;
+        // A pinned caller keeps its version's fields, and pays today's price.
+        let on_sale = &find_service(catalog.current()?, &self.order.service)?.service;
+        let definition = find_service(call.edition(catalog)?, &self.order.service)?;
+        if mode == Mode::Live && !on_sale.live {
+            let reason = format!("{} can be ordered in test mode only.", on_sale.id);
+            return Err(Refusal::new(Code::NotLive, reason).param("service"));
+        }
+        self.check_fields(call, &definition.service)?;
+        let metadata = self.metadata()?;
+        let no_metadata = Map::new();
+        Ok(Order {
+            amount: self.amount(definition, on_sale)?,
+            key: self.order.key.as_deref().or(call.idempotency_key.as_deref()).map(String::from),
+            policy: self.policy(&definition.service)?,
+            sandbox: self.sandbox(mode)?,
+            has_metadata: metadata.is_some(),
+            content: Content::of("input", &self.fields)
+                .and("metadata", metadata.unwrap_or(&no_metadata)),
+            definition: definition.clone(),
+        })
+    }
+
+    fn check_fields(&self, call: &Context, service: &Service) -> Result {
+        service.input.check(&self.fields, ORDER_FIELDS).map_err(|mut misfit| {
+            if misfit.missing.first() == Some(&misfit.param) {
+                let tool = tool_name(&call.node, call.row, Some(&service.id));
+                let tool = tool.as_deref().unwrap_or(call.row.name);
+                misfit.reason = format!("{tool} needs {}.", misfit.missing.join(" and "));
+            }
+            misfit.into()
+        })
+    }
+
+    fn amount(&self, definition: &Definition, on_sale: &Service) -> Result<Cents> {
+        if definition.service.per != on_sale.per {
+            let reason =
+                format!("{} is priced differently now: use the newest version.", on_sale.id);
+            return Err(Refusal::new(Code::VersionUnknown, reason).param("Services-Version"));
+        }
+        Ok(on_sale.amount(&self.fields)?)
+    }
+
+    fn metadata(&self) -> Result<Option<&Map<String, Value>>> {
+        let metadata = self.order.metadata.as_ref().filter(|metadata| !metadata.is_empty());
+        let refuse =
+            |limit| Err(Refusal::invalid("metadata", format!("metadata has more than {limit}.")));
+        match metadata {
+            Some(it) if it.len() > METADATA_KEYS_MAX => refuse(format!("{METADATA_KEYS_MAX} keys")),
+            Some(it) if sql::to_state(it).len() > METADATA_BYTES_MAX => {
+                refuse(format!("{} KiB of JSON", METADATA_BYTES_MAX >> 10))
+            }
+            _ => Ok(metadata),
+        }
+    }
+
+    fn policy(&self, service: &Service) -> Result<Policy> {
+        let Some(settings) = &self.order.policy else { return Ok(Policy::default()) };
+        let not_an_object = || Refusal::new(Code::PolicyInvalid, "policy must be an object.");
+        let settings = settings.as_object().ok_or_else(|| not_an_object().param("policy"))?;
+        let policy =
+            policy_change(settings).and_then(|it| it.applied_to(Policy::default(), service));
+        policy.map_err(|refusal| {
+            let param = format!("policy.{}", refusal.param.as_deref().unwrap_or_default());
+            refusal.param(param)
+        })
+    }
+
+    /// Live mode has no sandbox, so there `metadata.sandbox` is only the caller's own data.
+    fn sandbox(&self, mode: Mode) -> Result<Option<SandboxBranch>> {
+        match (self.order.test_clock, mode) {
+            (Some(_), Mode::Live) => {
+                let refusal = Refusal::new(Code::NotLive, "Test clocks are for test mode only.");
+                return Err(refusal.param("test_clock"));
+            }
+            (Some(clock), Mode::Test) => return Err(Refusal::not_found(clock).param("test_clock")),
+            (None, _) => {}
+        }
+        let picked = self.order.metadata.as_ref().and_then(|metadata| metadata.get("sandbox"));
+        let Some(picked) = picked.filter(|it| mode == Mode::Test && !it.is_null()) else {
+            return Ok(None);
+        };
+        picked.as_str().and_then(SandboxBranch::from_word).map(Some).ok_or_else(|| {
+            let branches: Vec<_> = SandboxBranch::ALL.iter().map(|it| it.as_str()).collect();
+            let reason = format!("metadata.sandbox must be one of: {}.", branches.join(", "));
+            Refusal::invalid("metadata.sandbox", reason)
+        })
+    }
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Ordered {
+    Job(Box<JobView>),
+    Offer(Box<Offer>),
+}
+
+impl Written for Ordered {
+    async fn recall(call: &Context, event: Record) -> Result<Self> {
+        Ok(Self::Job(Box::new(JobView::recall(call, event).await?)))
+    }
+
+    fn answer(&self, status: u16) -> Answer {
+        match self {
+            Self::Job(job) => Answer { status, body: success(job), binds: true },
+            Self::Offer(offer) => Answer { status: 200, body: sql::to_state(offer), binds: false },
+        }
+    }
+}
+
+/// The price, the terms, and the exact call that orders.
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "OFFER")]
+struct Offer {
+    object: &'static str,
+    service: String,
+    title: String,
+    price: OfferedPrice,
+    eta: Span,
+    terms: String,
+    next: Option<Next>,
+}
+
+#[derive(Serialize)]
+struct OfferedPrice {
+    usd: Dollars,
+    cents: Cents,
+    sentence: String,
+}
+
+impl Offer {
+    fn new(call: &Context, catalog: &Catalog, order: &Order) -> Result<Self> {
+        let service = as_sold(call, catalog, &order.definition.service.id)?;
+        let usd = Dollars(order.amount);
+        let random_key = || format!("order-{}", hex::encode(rand::random::<[u8; 12]>()));
+        let same_call =
+            NextCall { arguments: call.arguments.clone(), ..NextCall::new(call.row.name) };
+        let next = same_call
+            .with("max_usd", serde_json::to_value(usd)?)
+            .with("key", order.key.clone().unwrap_or_else(random_key));
+        Ok(Self {
+            object: "offer",
+            price: OfferedPrice { usd, cents: order.amount, sentence: service.sentence() },
+            terms: service.terms(),
+            next: Next::new(&call.node, next).map(|next| Next { action: "order", ..next }),
+            service: service.id,
+            title: service.name,
+            eta: service.within,
+        })
+    }
+}

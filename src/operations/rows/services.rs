@@ -1,0 +1,128 @@
+//! What is on sale: the list of Services and each one's manifest.
+
+use jobledger_projections::catalog::{Catalog, Definition, Edition};
+use jobledger_schema::{
+    Cents, Mode,
+    brand::{Charged, Percent, Service, Span},
+};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::{
+    log::Head,
+    operations::{
+        Call, Context,
+        Method::Get,
+        Row,
+        arguments::{excerpt, suggestion},
+        input::{ById, Nothing},
+        reply::{List, Reply},
+        views::next::tool_name,
+    },
+    rules::{Code, Refusal, Result},
+};
+
+pub fn rows() -> Vec<Row> {
+    vec![
+        Row::new("service.list", (Get, "/"), list).public(),
+        Row::new("service.get", (Get, "/{id}.json"), get).public(),
+    ]
+}
+
+pub(super) fn find_service<'e>(edition: &'e Edition, id: &str) -> Result<&'e Definition> {
+    edition.services.get(id).ok_or_else(|| {
+        let advice = suggestion(id, edition.services.keys().map(String::as_str));
+        let reason = format!("{} has no Service {}.{advice}", edition.settings.name, excerpt(id));
+        Refusal::new(Code::NotFound, reason).param("service")
+    })
+}
+
+/// A Service as an order would meet it: the pinned version's definition, at today's price.
+pub(super) fn as_sold(call: &Context, catalog: &Catalog, id: &str) -> Result<Service> {
+    let price = find_service(catalog.current()?, id)?.service.price;
+    Ok(Service { price, ..(*find_service(call.edition(catalog)?, id)?.service).clone() })
+}
+
+#[derive(Serialize)]
+struct Manifest {
+    id: String,
+    name: String,
+    price: Price,
+    surfaces: Surfaces,
+    /// JSON Schemas. With no `output`, any object is delivered.
+    input: Value,
+    output: Option<Value>,
+    terms: String,
+}
+
+#[derive(Serialize)]
+struct Price {
+    per: String,
+    cents: Cents,
+    within: Span,
+    ai_cap: Option<Percent>,
+    final_after: Span,
+    charged: Charged,
+    sentence: String,
+}
+
+#[derive(Serialize)]
+struct Surfaces {
+    route: String,
+    tool: Option<String>,
+}
+
+impl Manifest {
+    fn new(call: &Context, service: Service) -> Self {
+        let order = super::named("service.order");
+        Self {
+            surfaces: Surfaces {
+                route: format!(r#"POST /jobs {{"service":"{}"}}"#, service.id),
+                tool: order.and_then(|row| tool_name(&call.node, row, Some(&service.id))),
+            },
+            input: service.input.json_schema(),
+            output: service.output.as_ref().map(|fields| fields.json_schema()),
+            terms: service.terms(),
+            price: Price {
+                per: service.per.word().into(),
+                cents: service.price,
+                sentence: service.sentence(),
+                within: service.within,
+                ai_cap: service.ai_cap,
+                final_after: service.final_after,
+                charged: service.charged,
+            },
+            id: service.id,
+            name: service.name,
+        }
+    }
+}
+
+async fn get(call: Call, input: ById<String>) -> Result<Reply<Manifest>> {
+    let service = as_sold(&call, &*call.node.fresh_catalog().await?, &input.id);
+    call.reply(Manifest::new(&call, service.map_err(|refusal| refusal.param("id"))?)).await
+}
+
+#[derive(Serialize)]
+struct Storefront {
+    brand: String,
+    version: String,
+    mode: Mode,
+    #[serde(flatten)]
+    services: List<Manifest>,
+}
+
+async fn list(call: Call, _: Nothing) -> Result<Reply<Storefront>> {
+    let head_seq = Head::read(&call.log().db).await?.seq;
+    let catalog = call.node.fresh_catalog().await?;
+    let edition = call.edition(&catalog)?;
+    let on_sale = edition.services.keys().filter_map(|id| as_sold(&call, &catalog, id).ok());
+    let data = on_sale.map(|service| Manifest::new(&call, service)).collect();
+    call.reply(Storefront {
+        brand: edition.settings.name.clone(),
+        version: edition.settings.version.clone(),
+        mode: catalog.identity()?.mode,
+        services: List { data, ..call.list(head_seq) },
+    })
+    .await
+}

@@ -1,0 +1,108 @@
+//! A job.
+
+use jobledger_projections::{Contradiction, Row, catalog::Catalog, jobs::Job};
+use jobledger_schema::{
+    BuyerId, Dollars, EndedBecause, JobId, JobStatus, Payment, PaymentStatus, Policy, Timestamp,
+    WaitingOn, event::Record,
+};
+use serde::Serialize;
+
+use super::next::Next;
+use crate::{
+    log::contents::Quote,
+    operations::{Context, idempotency::Written},
+    rules::{Decision, Refusal, Result, jobs},
+};
+
+#[derive(Serialize)]
+pub struct JobView {
+    id: JobId,
+    object: &'static str,
+    service: String,
+    buyer: BuyerId,
+    status: JobStatus,
+    waiting_on: Option<WaitingOn>,
+    ended_because: Option<EndedBecause>,
+    input: Quote,
+    output: Option<Quote>,
+    receipts: [(); 0],
+    key: Option<String>,
+    metadata: Quote,
+    policy: Policy,
+    created: Timestamp,
+    due_at: Timestamp,
+    final_at: Option<Timestamp>,
+    job_version: u32,
+    next: Option<Next>,
+    payment: PaymentView,
+}
+
+#[derive(Serialize)]
+pub struct PaymentView {
+    amount_usd: Dollars,
+    held_usd: Dollars,
+    /// Gross: refunds do not reduce it.
+    charged_usd: Dollars,
+    refunded_usd: Dollars,
+    status: PaymentStatus,
+}
+
+impl From<Payment> for PaymentView {
+    fn from(payment: Payment) -> Self {
+        Self {
+            amount_usd: Dollars(payment.amount),
+            held_usd: Dollars(payment.held()),
+            charged_usd: Dollars(payment.charged()),
+            refunded_usd: Dollars(payment.refunded),
+            status: payment.status,
+        }
+    }
+}
+
+impl JobView {
+    pub fn new(call: &Context, catalog: &Catalog, job: &Job) -> Result<Self> {
+        let next = jobs::next_call(catalog.definition(job.definition_seq)?, job);
+        Ok(Self {
+            id: job.id,
+            object: "job",
+            service: job.service.clone(),
+            buyer: job.buyer,
+            status: job.status,
+            waiting_on: job.wait.map(|wait| wait.on),
+            ended_because: job.ended_because,
+            input: Quote { seq: job.seq, field: "input" },
+            output: job.output_seq.map(|seq| Quote { seq, field: "output" }),
+            receipts: [],
+            key: job.key.clone(),
+            metadata: Quote { seq: job.seq, field: "metadata" },
+            policy: job.policy,
+            created: job.created,
+            due_at: job.due_at,
+            final_at: job.final_at,
+            job_version: job.version,
+            next: next.and_then(|next| Next::new(&call.node, next)),
+            payment: job.payment.into(),
+        })
+    }
+
+    /// A job as a command has left it.
+    pub fn decided(decision: &Decision, call: &Context, id: JobId) -> Result<Self> {
+        Self::new(call, &decision.state().catalog, decision.job(id)?)
+    }
+}
+
+impl Written for JobView {
+    async fn recall(call: &Context, event: Record) -> Result<Self> {
+        let job = call.job(Contradiction::require(event.job, "job")?).await?;
+        Self::new(call, &*call.catalog_with(job.definition_seq).await?, &job)
+    }
+}
+
+impl Context {
+    /// Reads a job that the caller may see.
+    pub(in crate::operations) async fn job(&self, id: JobId) -> Result<Job> {
+        let job = Job::find(&self.log().db, id).await?;
+        job.filter(|job| jobs::is_visible(job, &self.origin()))
+            .ok_or_else(|| Refusal::not_found(id))
+    }
+}

@@ -1,0 +1,7 @@
+//! The JSON that callers are shown, apart from the rows that it is stored in: a field here is a
+//! promise, and a field there is not.
+
+pub mod event;
+pub mod job;
+pub mod next;
+pub mod refusal;

@@ -1,0 +1,68 @@
+//! `next`: a call that is ready to send, over HTTP or as a tool.
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::{
+    operations::{Node, Row, row::encode, rows},
+    rules::NextCall,
+};
+
+/// Call `tool` with `arguments`, or send them as the JSON body of `http`. A GET has them in its URL.
+#[derive(Debug, Serialize)]
+pub struct Next {
+    #[serde(rename = "do")]
+    pub action: &'static str,
+    pub tool: Option<String>,
+    pub arguments: Map<String, Value>,
+    pub http: String,
+    /// Arguments that are null, and that the caller must supply.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fill: Vec<String>,
+}
+
+impl Next {
+    pub fn new(node: &Node, call: NextCall) -> Option<Self> {
+        let row = rows::named(call.operation)?;
+        let mut http =
+            format!("{} {}{}", row.method, node.public_url, row.path_with(&call.arguments));
+        if row.is_read() {
+            let in_query = call.arguments.iter().filter(|(name, _)| !row.has_in_path(name));
+            for (index, (name, value)) in in_query.enumerate() {
+                let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+                http.extend([
+                    if index == 0 { "?" } else { "&" },
+                    &encode(name),
+                    "=",
+                    &encode(&text),
+                ]);
+            }
+        }
+        let service = call.arguments.get("service").and_then(Value::as_str);
+        let tool = tool_name(node, row, service);
+        Some(Self { action: row.name, tool, arguments: call.arguments, http, fill: call.fill })
+    }
+
+    /// Where the tool's name says which Service, `arguments` need not: the URL says it instead.
+    pub fn with_service_in_the_name(mut self) -> Self {
+        let is_order = rows::named(self.action).is_some_and(|row| row.takes_service_fields);
+        if is_order
+            && self.tool.is_some()
+            && let Some(Value::String(service)) = self.arguments.shift_remove("service")
+        {
+            self.http.extend(["?service=", &encode(&service)]);
+        }
+        self
+    }
+}
+
+/// A row's tool. Ordering has one for each Service on sale.
+pub fn tool_name(node: &Node, row: &Row, service: Option<&str>) -> Option<String> {
+    let catalog = node.log.catalog.get();
+    let edition = catalog.current().ok()?;
+    let word = match row.takes_service_fields {
+        true => &service.filter(|id| edition.services.contains_key(*id))?.replace('-', "_"),
+        false => &edition.settings.noun,
+    };
+    Some(row.tool?.replace("{noun}", word))
+}

@@ -1,0 +1,46 @@
+//! The one shape of every refusal.
+
+use jobledger_projections::sql;
+use jobledger_schema::RequestId;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::next::Next;
+use crate::{
+    operations::{Context, Node},
+    rules::{Code, NextCall, Refusal},
+};
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "BLOCKED")]
+struct Blocked<'a> {
+    category: &'static str,
+    code: Code,
+    reason: &'a str,
+    param: Option<&'a str>,
+    next: Option<Next>,
+    docs: String,
+    request_id: RequestId,
+}
+
+pub fn render(node: &Node, id: RequestId, refusal: &Refusal, call: Option<&Context>) -> String {
+    let to_correct =
+        call.filter(|_| matches!(refusal.code, Code::InputInvalid | Code::PolicyInvalid));
+    let next = refusal.next.as_deref().cloned().or_else(|| Some(same_call(to_correct?, refusal)));
+    sql::to_state(&Blocked {
+        category: refusal.code.category(),
+        code: refusal.code,
+        reason: &refusal.reason,
+        param: refusal.param.as_deref(),
+        next: next.and_then(|next| Next::new(node, next)).map(Next::with_service_in_the_name),
+        docs: format!("{}/docs/errors/{}", node.public_url, refusal.code),
+        request_id: id,
+    })
+}
+
+/// The call as it was sent, with a null for each field that it lacks.
+fn same_call(call: &Context, refusal: &Refusal) -> NextCall {
+    let mut arguments = call.arguments.clone();
+    arguments.extend(refusal.missing.iter().map(|name| (name.clone(), Value::Null)));
+    NextCall { operation: call.row.name, arguments, fill: refusal.missing.to_vec() }
+}

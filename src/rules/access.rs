@@ -1,0 +1,124 @@
+//! Buyers, and the keys that they and the seller call with.
+
+use jobledger_projections::{buyers::Buyer, keys::Key};
+use jobledger_schema::{
+    BuyerId, Cents, KeyId, Mode, Role,
+    event::{Content, facts::*},
+};
+
+use super::{Code, Decision, Draft, Refusal, Result};
+
+/// A value that a call may leave alone (`None`), set, or lift (`Some(None)`).
+pub type Change<T> = Option<Option<T>>;
+
+#[derive(Debug, Clone, Default)]
+pub struct BuyerChange {
+    pub name: Option<String>,
+    pub email: Change<String>,
+    pub credit_limit: Change<Cents>,
+}
+
+impl BuyerChange {
+    fn over(&self, credit_limit: Option<Cents>) -> (BuyerDetails, Content) {
+        let details = BuyerDetails {
+            credit_limit_cents: self.credit_limit.unwrap_or(credit_limit),
+            has_name: self.name.is_some(),
+            has_email: self.email.is_some(),
+        };
+        let content = Content::default().and_some("name", self.name.as_ref());
+        (details, content.and_some("email", self.email.as_ref()))
+    }
+}
+
+pub(super) fn buyer<'d>(decision: &'d Decision, id: BuyerId) -> Result<&'d Buyer> {
+    decision.state().buyers.find(&id)?.ok_or_else(|| Refusal::not_found(id))
+}
+
+pub fn create_buyer(decision: &mut Decision, id: BuyerId, change: &BuyerChange) -> Result {
+    // A live buyer pays first unless the seller says otherwise. Test money is free.
+    let prepaid = decision.state().catalog.identity()?.mode == Mode::Live;
+    let (details, content) = change.over(prepaid.then_some(Cents::ZERO));
+    decision.emit(Draft::new(BuyerCreated(details)).for_buyer(id).with(content)).map(drop)
+}
+
+pub fn update_buyer(decision: &mut Decision, id: BuyerId, change: &BuyerChange) -> Result {
+    let credit_limit = buyer(decision, id)?.credit_limit;
+    let (details, content) = change.over(credit_limit);
+    if details.has_name || details.has_email || details.credit_limit_cents != credit_limit {
+        decision.emit(Draft::new(BuyerUpdated(details)).for_buyer(id).with(content))?;
+    }
+    Ok(())
+}
+
+/// Refuses a command whose credential was revoked while the command waited its turn.
+pub fn require_valid(key: &Key) -> Result {
+    match key.revoked_at {
+        Some(at) => Err(Refusal::new(Code::KeyInvalid, format!("This key was revoked at {at}."))),
+        None => Ok(()),
+    }
+}
+
+pub fn issue_key(decision: &mut Decision, owner: Option<BuyerId>, key: KeyIssued) -> Result {
+    let only_for = |role: Role, param: &str, given: bool| match given && key.role != role {
+        true => Err(Refusal::invalid(param, format!("{param} is only for a key of role {role}."))),
+        false => Ok(()),
+    };
+    only_for(Role::Buyer, "buyer", owner.is_some())?;
+    only_for(Role::Operator, "read_only", key.read_only)?;
+    check_caps(key.role, key.cap_cents, key.max_cap_cents)?;
+    if key.role == Role::Buyer {
+        let needed =
+            || Refusal::invalid("buyer", "A buyer's key needs buyer, the id of its buyer.");
+        buyer(decision, owner.ok_or_else(needed)?).map_err(|refusal| refusal.param("buyer"))?;
+    }
+    decision.emit(Draft::new(key).for_buyer(owner)).map(drop)
+}
+
+fn check_caps(role: Role, cap: Option<Cents>, max_cap: Option<Cents>) -> Result {
+    match (cap, max_cap) {
+        (None, None) => Ok(()),
+        _ if role != Role::Buyer => {
+            let param = if cap.is_some() { "cap_usd" } else { "max_cap_usd" };
+            Err(Refusal::invalid(param, "Only a buyer's key has a cap."))
+        }
+        (None, Some(_)) => {
+            Err(Refusal::invalid("cap_usd", "max_cap_usd needs a cap_usd to raise."))
+        }
+        (Some(cap), Some(max)) if cap > max => Err(Refusal::invalid(
+            "cap_usd",
+            format!("A cap of {cap} is above the maximum of {max}."),
+        )),
+        (Some(_), _) => Ok(()),
+    }
+}
+
+/// An API key. A person's session is not one, so no operator can reach it.
+fn api_key<'d>(decision: &'d Decision, id: KeyId) -> Result<&'d Key> {
+    let key = decision.state().keys.find(&id)?;
+    key.filter(|key| !key.is_session()).ok_or_else(|| Refusal::not_found(id))
+}
+
+/// A cap may be set below what the key has spent: that stops new orders and no running job.
+pub fn set_caps(
+    decision: &mut Decision,
+    id: KeyId,
+    cap: Change<Cents>,
+    max_cap: Change<Cents>,
+) -> Result {
+    let key = api_key(decision, id)?;
+    let (cap_cents, max_cap_cents) = (cap.unwrap_or(key.cap), max_cap.unwrap_or(key.max_cap));
+    check_caps(key.role, cap_cents, max_cap_cents)?;
+    if (cap_cents, max_cap_cents) != (key.cap, key.max_cap) {
+        let updated = KeyUpdated { key: id, cap_cents, max_cap_cents };
+        decision.emit(Draft::new(updated).for_buyer(key.buyer))?;
+    }
+    Ok(())
+}
+
+pub fn revoke_key(decision: &mut Decision, id: KeyId) -> Result {
+    let key = api_key(decision, id)?;
+    if key.revoked_at.is_none() {
+        decision.emit(Draft::new(KeyRevoked { key: id }).for_buyer(key.buyer))?;
+    }
+    Ok(())
+}

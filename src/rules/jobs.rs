@@ -1,0 +1,184 @@
+//! What a buyer or an operator can do to a job.
+
+use jobledger_projections::jobs::Job;
+use jobledger_schema::{
+    AcceptPolicy, EndedBecause, JobId, JobStatus, KeyId, Policy, ReviewPolicy, Seq,
+    brand::{Action, Service},
+    event::{By, Content, facts::*},
+};
+
+use super::{Code, Decision, Draft, NextCall, Origin, Refusal, Result, flow, money, timers};
+
+/// Whether a job exists, as far as `caller` may know.
+pub fn is_visible(job: &Job, caller: &Origin) -> bool {
+    let holds_lease = |key: Option<KeyId>| job.lease.is_some_and(|lease| lease.worker == key);
+    match caller.by {
+        By::Buyer => caller.buyer == Some(job.buyer),
+        By::Worker => holds_lease(caller.key),
+        By::Operator | By::Owner | By::Policy | By::Timer | By::System => true,
+    }
+}
+
+/// Finds the job that a command names and fires its overdue timers, so that an act meets the same
+/// job whether or not the sweeper got there first.
+pub(super) fn reach<'d>(decision: &'d mut Decision, id: JobId) -> Result<&'d Job> {
+    let found = decision.state().jobs.find(&id)?;
+    if !found.is_some_and(|job| is_visible(job, decision.origin())) {
+        return Err(Refusal::not_found(id));
+    }
+    timers::fire_overdue(decision, id)?;
+    decision.job(id)
+}
+
+/// The buyer's call that moves an open job on.
+pub fn next_call(service: &Service, job: &Job) -> Option<NextCall> {
+    let call = |operation| NextCall::on_job(operation, job.id);
+    match (job.status, flow::current_step(service, job).map(|step| &step.action)) {
+        (JobStatus::Waiting, Some(Action::Signal { name, .. })) => {
+            Some(call("job.signal").with("name", name.as_str()))
+        }
+        (JobStatus::Working | JobStatus::Waiting, _) => Some(call("job.get").with("wait", 50)),
+        (JobStatus::Delivered, _) => Some(call("job.accept")),
+        (JobStatus::Accepted | JobStatus::Canceled | JobStatus::Ended, _) => None,
+    }
+}
+
+/// Refuses an act that the job's status does not allow, and says what does apply.
+fn wrong_status<T>(decision: &Decision, id: JobId, rule: &str) -> Result<T> {
+    let job = decision.job(id)?;
+    let next = match decision.origin().by {
+        By::Buyer => next_call(&*decision.service_of(id)?, job)
+            .unwrap_or_else(|| NextCall::on_job("job.again", id)),
+        _ => NextCall::on_job("job.get", id),
+    };
+    let reason = format!("{id} is {}. {rule}", job.status);
+    Err(Refusal::new(Code::WrongStatus, reason).param("id").next(next))
+}
+
+pub fn accept(decision: &mut Decision, id: JobId) -> Result {
+    match reach(decision, id)?.status {
+        JobStatus::Accepted => Ok(()),
+        JobStatus::Delivered => flow::accept(decision, id),
+        _ => wrong_status(decision, id, "Only a delivered job can be accepted."),
+    }
+}
+
+pub fn send_back(decision: &mut Decision, id: JobId, note: &str) -> Result {
+    if reach(decision, id)?.status != JobStatus::Delivered {
+        return wrong_status(decision, id, "Only a delivered job can be sent back.");
+    }
+    let service = decision.service_of(id)?;
+    let used = decision.job(id)?.times_sent_back;
+    if let Some(allowed) = service.revisions.filter(|&allowed| used >= allowed) {
+        let reason = format!("{id} has no revision left: its Service allows {allowed}.");
+        let refusal = Refusal::new(Code::RevisionsUsed, reason).param("id");
+        return Err(refusal.next(NextCall::on_job("job.accept", id)));
+    }
+    let redone = &service.steps[service.last_work_step()..];
+    let sent_back = JobSentBack {
+        due_at: decision.now() + service.within.duration(),
+        next_step: redone[0].id.clone(),
+        voids: redone.iter().map(|step| step.id.clone()).collect(),
+    };
+    decision.emit(Draft::new(sent_back).for_job(id).with(Content::of("note", &note)))?;
+    flow::start_step(decision, id)
+}
+
+pub fn cancel(decision: &mut Decision, id: JobId) -> Result {
+    let job = reach(decision, id)?;
+    match job.status {
+        JobStatus::Canceled => Ok(()),
+        JobStatus::Working | JobStatus::Waiting if job.was_delivered() => {
+            let rule = "It was delivered once, so it can be ended at its price but not canceled.";
+            wrong_status(decision, id, rule)
+                .map_err(|refusal| refusal.next(NextCall::on_job("job.end", id)))
+        }
+        JobStatus::Working | JobStatus::Waiting => {
+            decision.emit(Draft::new(JobCanceled {}).for_job(id))?;
+            money::give_back(decision, id)
+        }
+        _ => wrong_status(decision, id, "A job can be canceled only before it is delivered."),
+    }
+}
+
+pub fn end(decision: &mut Decision, id: JobId) -> Result {
+    let by_buyer = decision.origin().by == By::Buyer;
+    match reach(decision, id)?.status {
+        JobStatus::Ended => Ok(()),
+        JobStatus::Accepted | JobStatus::Canceled => {
+            wrong_status(decision, id, "Only an open job can be ended.")
+        }
+        JobStatus::Delivered if by_buyer => {
+            wrong_status(decision, id, "Accept it or send it back.")
+        }
+        _ if by_buyer => flow::end(decision, id, EndedBecause::BuyerEnded),
+        _ => flow::end(decision, id, EndedBecause::SellerEnded),
+    }
+}
+
+/// The settings of a policy that a call names.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct PolicyChange {
+    pub accept: Option<AcceptPolicy>,
+    pub review: Option<ReviewPolicy>,
+}
+
+impl PolicyChange {
+    pub fn applied_to(self, policy: Policy, service: &Service) -> Result<Policy> {
+        if self.review.is_some_and(|review| review != policy.review) {
+            let reason = format!("{} does not leave review to the buyer.", service.id);
+            return Err(Refusal::new(Code::PolicyInvalid, reason).param("review"));
+        }
+        Ok(Policy { accept: self.accept.unwrap_or(policy.accept), ..policy })
+    }
+}
+
+pub fn set_policy(decision: &mut Decision, id: JobId, change: PolicyChange) -> Result {
+    let Job { policy: before, status, .. } = *reach(decision, id)?;
+    let policy = change.applied_to(before, &*decision.service_of(id)?)?;
+    if policy == before {
+        return Ok(());
+    }
+    if !status.is_open() {
+        return wrong_status(decision, id, "Only an open job's policy can change.");
+    }
+    decision.emit(Draft::new(JobPolicySet { policy }).for_job(id))?;
+    if status == JobStatus::Delivered { flow::apply_policy(decision, id) } else { Ok(()) }
+}
+
+/// Records a signal. If its step is still ahead it is kept, and the job will not stop there.
+pub fn signal(decision: &mut Decision, id: JobId, name: &str, data: Content) -> Result {
+    reach(decision, id)?;
+    let service = decision.service_of(id)?;
+    let signals = service.steps.iter().filter_map(|step| match &step.action {
+        Action::Signal { name, .. } => Some((name.as_str(), step)),
+        Action::Work { .. } => None,
+    });
+    let Some((_, step)) = signals.clone().find(|(known, _)| *known == name) else {
+        let known: Vec<_> = signals.map(|(known, _)| known).collect();
+        let reason = match known.as_slice() {
+            [] => format!("{} waits on no signal.", service.id),
+            _ => format!("{} has no such signal. It waits on: {}.", service.id, known.join(", ")),
+        };
+        return Err(Refusal::invalid("name", reason));
+    };
+    let job = decision.job(id)?;
+    let in_progress = matches!(job.status, JobStatus::Working | JobStatus::Waiting);
+    if !in_progress || !flow::steps_left(&service, job).contains(step) {
+        return wrong_status(decision, id, "It no longer waits on that signal.");
+    }
+    let awaited = job.step.as_ref() == Some(&step.id);
+    let signaled = JobSignaled { name: name.into(), step: step.id.clone() };
+    decision.emit(Draft::new(signaled).for_job(id).with(data))?;
+    if awaited { flow::resume(decision, id) } else { Ok(()) }
+}
+
+/// Writes in a job's thread, which stays open after the job closes.
+pub fn message(decision: &mut Decision, id: JobId, text: &str) -> Result<Seq> {
+    reach(decision, id)?;
+    // A worker's lease may have lapsed just now.
+    if !is_visible(decision.job(id)?, decision.origin()) {
+        return Err(Refusal::not_found(id));
+    }
+    decision.emit(Draft::new(JobMessaged {}).for_job(id).with(Content::of("text", &text)))
+}

@@ -1,0 +1,21 @@
+//! Pure decisions: given state and a command, the events to append or a refusal.
+//!
+//! A rule does no I/O. Its [`Decision`] hands it the time and its ids, and folds each event as it is
+//! emitted, so the rest of the rule, and the next command in the batch, see it. A rule checks first
+//! and emits after: events emitted before a refusal, such as an overdue timer's, are kept.
+
+pub mod access;
+mod decision;
+mod flow;
+pub mod jobs;
+pub mod money;
+pub mod orders;
+mod refusal;
+pub mod setup;
+pub mod timers;
+pub mod work;
+
+pub use decision::{Decision, Draft, Origin};
+pub use refusal::{Code, NextCall, Refusal};
+
+pub type Result<T = ()> = std::result::Result<T, Refusal>;

@@ -1,0 +1,133 @@
+//! Ending holds, refunds, and recording money that moved outside the ledger.
+
+use jobledger_projections::{Contradiction, payments::RecordedPayment};
+use jobledger_schema::{
+    Account, BuyerId, Cents, JobId, PaymentStatus,
+    event::{Content, EventType, Fact, facts::*},
+    words,
+};
+
+use super::{Code, Decision, Draft, Refusal, Result, access, jobs};
+
+pub(super) fn charge_if_held(decision: &mut Decision, id: JobId) -> Result {
+    let job = decision.job(id)?;
+    if job.payment.status == PaymentStatus::Held {
+        let (from, to) = (Account::Held(job.buyer), Account::Revenue(job.service.clone()));
+        let charged = Draft::new(PaymentCharged {}).for_job(id);
+        decision.emit(charged.moving_held(job.payment.amount, from, to))?;
+    }
+    Ok(())
+}
+
+/// Leaves the buyer paying nothing for a job, by release or by refund.
+pub(super) fn give_back(decision: &mut Decision, id: JobId) -> Result {
+    let job = decision.job(id)?;
+    match job.payment.status {
+        PaymentStatus::Held => {
+            let (from, to) = (Account::Held(job.buyer), Account::Buyer(job.buyer));
+            let released = Draft::new(PaymentReleased {}).for_job(id);
+            decision.emit(released.moving_held(job.payment.amount, from, to)).map(drop)
+        }
+        PaymentStatus::Charged => emit_refund(decision, id, job.payment.refundable(), None),
+        PaymentStatus::Released | PaymentStatus::Refunded => Ok(()),
+    }
+}
+
+/// Refunds `amount`, or else all that is left of the charge.
+pub fn refund(
+    decision: &mut Decision,
+    id: JobId,
+    amount: Option<Cents>,
+    reason: Option<&str>,
+) -> Result {
+    if let Some(amount) = amount {
+        require_positive(amount)?;
+    }
+    let payment = jobs::reach(decision, id)?.payment;
+    let left = payment.refundable();
+    if left.is_zero() || amount.is_some_and(|amount| amount > left) {
+        let reason = format!("{id} has {left} left to refund: its price is {}.", payment.status);
+        return Err(Refusal::new(Code::RefundTooLarge, reason).param("amount_usd"));
+    }
+    emit_refund(decision, id, amount.unwrap_or(left), reason)
+}
+
+fn emit_refund(decision: &mut Decision, id: JobId, amount: Cents, reason: Option<&str>) -> Result {
+    let job = decision.job(id)?;
+    let (from, to) = (Account::Revenue(job.service.clone()), Account::Buyer(job.buyer));
+    let refunded = Draft::new(PaymentRefunded {}).for_job(id).moving_held(amount, from, to);
+    decision.emit(refunded.with(Content::default().and_some("reason", reason.as_ref()))).map(drop)
+}
+
+fn require_positive(amount: Cents) -> Result {
+    let zero = || Refusal::invalid("amount_usd", "amount_usd must be more than 0.");
+    if amount > Cents::ZERO { Ok(()) } else { Err(zero()) }
+}
+
+words! {
+    #[derive(Default)]
+    pub enum PaymentKind {
+        #[default]
+        Received = "received",
+        Returned = "returned",
+        Credited = "credited",
+    }
+}
+
+impl PaymentKind {
+    pub fn of(kind: EventType) -> Self {
+        match kind {
+            EventType::PaymentReturned => Self::Returned,
+            EventType::PaymentCredited => Self::Credited,
+            _ => Self::Received,
+        }
+    }
+}
+
+/// What a payment processor did, or a write-off.
+#[derive(Debug, Clone)]
+pub struct Payment {
+    pub buyer: BuyerId,
+    pub kind: PaymentKind,
+    pub amount: Cents,
+    /// Today in UTC, if absent.
+    pub value_date: Option<String>,
+    pub reference: Option<String>,
+}
+
+/// Records a payment, or finds the one that its reference already recorded. A return may leave the
+/// buyer past its credit limit: the cash has moved, and the books must say so.
+pub fn record(decision: &mut Decision, payment: Payment) -> Result<RecordedPayment> {
+    require_positive(payment.amount)?;
+    access::buyer(decision, payment.buyer)?;
+    let slot = payment.reference.as_ref().map(|it| RecordedPayment::slot(payment.buyer, it));
+    if let Some(slot) = slot
+        && let Some(first) = decision.state().payments.find(&slot)?
+    {
+        return repeat(first, &payment);
+    }
+    let fields = OutsidePayment {
+        reference: payment.reference,
+        value_date: payment.value_date.unwrap_or_else(|| decision.now().date()),
+    };
+    let buyer = Account::Buyer(payment.buyer);
+    let (fact, from, to): (Fact, _, _) = match payment.kind {
+        PaymentKind::Received => (PaymentReceived(fields).into(), Account::Cash, buyer),
+        PaymentKind::Returned => (PaymentReturned(fields).into(), buyer, Account::Cash),
+        PaymentKind::Credited => (PaymentCredited(fields).into(), Account::Credits, buyer),
+    };
+    decision.emit(Draft::new(fact).for_buyer(payment.buyer).moving(payment.amount, from, to))?;
+    Ok(Contradiction::require(decision.last_event().and_then(RecordedPayment::of), "payment")?)
+}
+
+fn repeat(first: &RecordedPayment, again: &Payment) -> Result<RecordedPayment> {
+    let (kind, amount, date) = (PaymentKind::of(first.kind), first.amount, &first.value_date);
+    let same_date = again.value_date.as_ref().is_none_or(|again| again == date);
+    if kind == again.kind && amount == again.amount && same_date {
+        return Ok(first.clone());
+    }
+    let reason = format!(
+        "This reference already records {amount} {kind} on {date}. A different payment needs its own."
+    );
+    Err(Refusal::new(Code::KeyReused, reason).param("reference"))
+}

@@ -1,0 +1,225 @@
+//! Saying no.
+//!
+//! A refusal holds only what the caller may be told. The cause of a fault is logged where it becomes
+//! one, and never travels with it.
+
+use std::fmt;
+
+use jobledger_projections::{Contradiction, sql};
+use jobledger_schema::{Id, JobId, brand::Misfit, words};
+use serde_json::{Map, Value};
+
+macro_rules! codes {
+    ($($name:ident = $word:literal, $status:literal, $meaning:literal, $remedy:literal;)*) => {
+        words! {
+            /// Why a call was refused.
+            pub enum Code {
+                $(#[doc = $meaning] $name = $word,)*
+            }
+        }
+
+        impl Code {
+            /// Its usual HTTP status.
+            pub const fn status(self) -> u16 {
+                match self { $(Self::$name => $status,)* }
+            }
+
+            pub const fn meaning(self) -> &'static str {
+                match self { $(Self::$name => $meaning,)* }
+            }
+
+            pub const fn remedy(self) -> &'static str {
+                match self { $(Self::$name => $remedy,)* }
+            }
+        }
+    };
+}
+
+codes! {
+    InputInvalid = "input_invalid", 400,
+        "A field is missing, unknown, or has a value that does not fit.",
+        "Correct the field that param names, fill in those in next.fill, and send the call again.";
+    PolicyInvalid = "policy_invalid", 400,
+        "The policy has an unknown setting, or one that this Service does not offer.",
+        "Set accept to manual or auto. Set review only where the Service leaves it to the buyer.";
+    BodyInvalid = "body_invalid", 400,
+        "The body is not a JSON object, is nested more than 32 deep, or is over 1 MiB (413).",
+        "Send one JSON object in UTF-8. The reason says where reading it stopped.";
+    VersionUnknown = "version_unknown", 400,
+        "The request or key is pinned to a version that this brand does not serve.",
+        "Use a version that the reason lists, or send no Services-Version header for the newest.";
+    KeyMissing = "key_missing", 401,
+        "The call carried no credential.",
+        "Send the header Authorization: Bearer, followed by your key.";
+    KeyInvalid = "key_invalid", 401,
+        "The credential is mistyped, revoked, or belongs to another ledger.",
+        "Check that the whole key was copied and that it is for this mode, or ask the seller for a new one.";
+    NotAllowed = "not_allowed", 403,
+        "The credential is valid, but not of a kind that may make this call.",
+        "Use a credential of a kind that the reason lists.";
+    NotLive = "not_live", 403,
+        "This is available in test mode only.",
+        "Try it against a sandbox, with a test key.";
+    NeedsTheParty = "needs_the_party", 403,
+        "The job waits on an act that only a person can do.",
+        "Hand the link in next to the person that it asks.";
+    NeedsTheOwner = "needs_the_owner", 403,
+        "Only the owner of this object can act on it.",
+        "Hand the link in next to its owner.";
+    CapReached = "cap_reached", 403,
+        "The order would take the key's held and charged money past its cap.",
+        "Have the cap raised, then send the same order again.";
+    FundsShort = "funds_short", 403,
+        "The order would have the buyer owe more than its credit limit.",
+        "Pay the seller or ask for a higher limit, then send the same order again.";
+    NotFound = "not_found", 404,
+        "There is no such route or object, or it belongs to another buyer.",
+        "Check the path and the id, and that the key is the one whose buyer made the object.";
+    LinkExpired = "link_expired", 410,
+        "The link has expired, was used, or was replaced.",
+        "Ask whoever sent it for a new one.";
+    KeyReused = "key_reused", 409,
+        "The idempotency key or payment reference was first used for a different call.",
+        "To retry, send exactly the first call. For a different call, choose a fresh key.";
+    WrongStatus = "wrong_status", 409,
+        "The object is not in a status that allows this call.",
+        "Make the call in next, which does apply.";
+    RevisionsUsed = "revisions_used", 409,
+        "The job was already sent back as often as its Service allows.",
+        "Accept the delivery, or write to the seller in the job's thread.";
+    LeaseLost = "lease_lost", 409,
+        "The claim is over: its lease ran out, it was already settled, or its job closed.",
+        "Stop work on it and claim again. Send heartbeats to keep a long step's lease.";
+    RefundTooLarge = "refund_too_large", 409,
+        "The refund is more than what is left of the job's charge.",
+        "Refund at most the amount that the reason gives. To release a hold, end the job.";
+    LogDiverged = "log_diverged", 409,
+        "The log lacks the event that the reader handled last, as after a restore from a backup.",
+        "Rebuild your copy from the lists, then follow the feed from their head_seq.";
+    RateLimited = "rate_limited", 429,
+        "The key made too many calls.",
+        "Wait for as long as Retry-After says, then send the call again.";
+    ApiError = "api_error", 500,
+        "The server failed (500), or is overloaded or without its database (503). A write may or may not have happened.",
+        "Send the call again with the same idempotency key: it then happens exactly once.";
+}
+
+impl Code {
+    pub const fn category(self) -> &'static str {
+        match self.status() {
+            401 => "authentication",
+            403 => "blocked",
+            409 => "conflict",
+            429 | 500.. => "unavailable",
+            _ => "invalid_request",
+        }
+    }
+}
+
+/// The call that moves things on, by its row's name. The registry adds its tool and its route.
+#[derive(Debug, Clone, PartialEq)]
+pub struct NextCall {
+    pub operation: &'static str,
+    pub arguments: Map<String, Value>,
+    /// Arguments that the caller must supply first.
+    pub fill: Vec<String>,
+}
+
+impl NextCall {
+    pub fn new(operation: &'static str) -> Self {
+        Self { operation, arguments: Map::new(), fill: Vec::new() }
+    }
+
+    pub fn on_job(operation: &'static str, job: JobId) -> Self {
+        Self::new(operation).with("id", job.to_string())
+    }
+
+    pub fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.arguments.insert(name.into(), value.into());
+        self
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Refusal {
+    pub code: Code,
+    pub status: u16,
+    pub reason: String,
+    pub param: Option<String>,
+    /// The required fields that the call left out.
+    pub missing: Box<[String]>,
+    pub next: Option<Box<NextCall>>,
+}
+
+impl Refusal {
+    pub fn new(code: Code, reason: impl Into<String>) -> Self {
+        let (status, reason) = (code.status(), reason.into());
+        Self { code, status, reason, param: None, missing: Box::default(), next: None }
+    }
+
+    pub fn invalid(param: impl Into<String>, reason: impl Into<String>) -> Self {
+        Self::new(Code::InputInvalid, reason).param(param)
+    }
+
+    /// Also for another buyer's object, so that nobody learns whether an id exists.
+    pub fn not_found<I: Id>(id: I) -> Self {
+        Self::new(Code::NotFound, format!("There is no {} {id}.", I::NOUN)).param("id")
+    }
+
+    /// A 503: the same call may work in a moment.
+    pub fn unavailable(reason: &str) -> Self {
+        Self { status: 503, ..Self::new(Code::ApiError, reason) }
+    }
+
+    /// A 500, whose cause goes to the server's log and not to the caller.
+    pub fn fault(cause: impl fmt::Display) -> Self {
+        tracing::error!("{cause}");
+        Self::new(Code::ApiError, "The server failed to handle this call.")
+    }
+
+    pub fn param(self, param: impl Into<String>) -> Self {
+        Self { param: Some(param.into()), ..self }
+    }
+
+    pub fn next(self, next: NextCall) -> Self {
+        Self { next: Some(Box::new(next)), ..self }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.code, self.reason)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+impl From<Misfit> for Refusal {
+    fn from(misfit: Misfit) -> Self {
+        Self { missing: misfit.missing.into(), ..Self::invalid(misfit.param, misfit.reason) }
+    }
+}
+
+impl From<Contradiction> for Refusal {
+    fn from(contradiction: Contradiction) -> Self {
+        Self::fault(contradiction)
+    }
+}
+
+impl From<sql::Error> for Refusal {
+    fn from(error: sql::Error) -> Self {
+        if !error.is_passing() {
+            return Self::fault(error);
+        }
+        tracing::warn!("{error}");
+        Self::unavailable(
+            "The database is away or busy. Send the call again, with the same idempotency key.",
+        )
+    }
+}
+
+impl From<serde_json::Error> for Refusal {
+    fn from(error: serde_json::Error) -> Self {
+        sql::Error::from(error).into()
+    }
+}

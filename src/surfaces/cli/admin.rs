@@ -1,0 +1,111 @@
+//! Commands for someone with access to the database.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use indicatif::{ProgressBar, ProgressStyle};
+use jobledger_projections::Need;
+use jobledger_schema::{BuyerId, Id, KeyId, Mode, Role, brand::Brand, event::facts::KeyIssued};
+
+use super::{brands, environment::Access};
+use crate::{
+    log::{Log, rebuild::rebuild},
+    operations::credentials,
+    rules::{self, Decision, Origin, access, setup},
+    secrets::Secrets,
+};
+
+#[derive(Args)]
+pub struct Bootstrap {
+    #[command(flatten)]
+    access: Access,
+    /// Before the first `serve`: the brand's folder, to open the ledger with
+    #[arg(long, value_name = "DIR")]
+    brand: Option<PathBuf>,
+    /// Open it in test mode
+    #[arg(long, requires = "brand")]
+    test: bool,
+}
+
+impl Bootstrap {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let issue = async |log: &Log| {
+            if let Some(folder) = &self.brand {
+                let mode = if self.test { Mode::Test } else { Mode::Live };
+                brands::publish(log, Brand::load(folder)?, mode, false).await?;
+            }
+            require_opened(log).context("start `jobledger serve` first, or pass --brand")?;
+            let (id, secrets) = (KeyId::random(), log.secrets.clone());
+            let token = log.writer.decide(
+                Origin::system("bootstrap"),
+                vec![Need::Key(id)],
+                move |decision| {
+                    setup::adopt_secret(decision, &secrets)?;
+                    ensure_key(decision, &secrets, (id, Role::Operator), None)
+                },
+            );
+            token.await?.context("the new key has no token")
+        };
+        println!("{}", self.access.with_log(issue).await?);
+        Ok(())
+    }
+}
+
+/// Issues a key with no cap unless it exists, and returns its token if it still works.
+pub fn ensure_key(
+    decision: &mut Decision,
+    secrets: &Secrets,
+    (key, role): (KeyId, Role),
+    buyer: Option<BuyerId>,
+) -> rules::Result<Option<String>> {
+    if decision.state().keys.find(&key)?.is_none() {
+        let (version, cap_cents, max_cap_cents) = (None, None, None);
+        let derivation = secrets.new_derivation();
+        let issued = KeyIssued {
+            key,
+            role,
+            read_only: false,
+            version,
+            cap_cents,
+            max_cap_cents,
+            derivation,
+        };
+        access::issue_key(decision, buyer, issued)?;
+    }
+    let (key, ledger) = (decision.state().keys.get(&key)?, decision.state().catalog.identity()?);
+    Ok(credentials::token(secrets, ledger, key).filter(|_| key.revoked_at.is_none()))
+}
+
+fn require_opened(log: &Log) -> anyhow::Result<()> {
+    let schema = log.db.schema();
+    ensure!(log.catalog.get().identity.is_some(), "the schema {schema} holds no ledger");
+    Ok(())
+}
+
+#[derive(Args)]
+pub struct Rebuild {
+    #[command(flatten)]
+    access: Access,
+}
+
+impl Rebuild {
+    pub async fn run(self) -> anyhow::Result<()> {
+        // It draws nothing unless standard error is a terminal.
+        let style =
+            ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} events, {eta}")?;
+        let bar = ProgressBar::no_length().with_style(style);
+        let progress = |folded: i64, total: i64| {
+            bar.set_length(total.unsigned_abs());
+            bar.set_position(folded.unsigned_abs());
+        };
+        let fold = async |log: &Log| {
+            require_opened(log)?;
+            rebuild(&log.db, progress).await
+        };
+        let events = self.access.with_log(fold).await;
+        bar.finish_and_clear();
+        println!("Rebuilt every projection from {} events.", events?);
+        Ok(())
+    }
+}

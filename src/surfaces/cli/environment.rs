@@ -1,0 +1,126 @@
+//! The `JOBLEDGER_*` variables, and the `dev` data folder that stands in for them.
+//!
+//! Secrets have no flags: a command line is visible to every user of the machine.
+
+use std::{
+    fs,
+    io::Write,
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use url::Url;
+
+use super::brands;
+use crate::{
+    background,
+    database::{Connector, Embedded, default_data_dir},
+    log::Log,
+    secrets::Secrets,
+};
+
+pub const DATABASE_URL: &str = "JOBLEDGER_DATABASE_URL";
+pub const SECRET: &str = "JOBLEDGER_SECRET";
+const SWEEP_EVERY_DEFAULT: Duration = Duration::from_millis(200);
+
+/// A variable that is empty counts as unset, as it does in a compose file.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+pub fn required(name: &str) -> anyhow::Result<String> {
+    variable(name).with_context(|| format!("{name} is not set"))
+}
+
+pub fn public_url() -> anyhow::Result<Option<String>> {
+    let check = |text: String| {
+        let url = Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.filter(|url| url.query().is_none() && url.fragment().is_none());
+        url.map(String::from).context("JOBLEDGER_PUBLIC_URL must be like https://api.example.com")
+    };
+    variable("JOBLEDGER_PUBLIC_URL").map(check).transpose()
+}
+
+pub fn background(simulate: bool) -> anyhow::Result<background::Settings> {
+    let sweep_every = variable("JOBLEDGER_SWEEP_INTERVAL").map(|it| humantime::parse_duration(&it));
+    let sweep_every = sweep_every.transpose().context("JOBLEDGER_SWEEP_INTERVAL")?;
+    Ok(background::Settings { sweep_every: sweep_every.unwrap_or(SWEEP_EVERY_DEFAULT), simulate })
+}
+
+/// Opens the log in `JOBLEDGER_SCHEMA` of the database at `url`.
+pub async fn open_log(url: &str, secret: &str) -> anyhow::Result<(Log, Connector)> {
+    let schema = variable("JOBLEDGER_SCHEMA").unwrap_or_else(|| "jobledger".into());
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
+    ensure!(
+        schema.len() <= 63 && schema.bytes().all(is_plain),
+        "JOBLEDGER_SCHEMA must be at most 63 letters, digits, underscores and hyphens"
+    );
+    let old_secrets = variable("JOBLEDGER_OLD_SECRETS").unwrap_or_default();
+    let secrets = Secrets::new(secret, old_secrets.split(','))?;
+    let connector = Connector::new(url).context(DATABASE_URL)?;
+    Ok((Log::open(&connector, &schema, secrets).await?, connector))
+}
+
+/// Where `dev` keeps its secret. It is written before the ledger opens, so a crash cannot lose it.
+pub fn secret_file(data_dir: &Path) -> PathBuf {
+    data_dir.join("secret")
+}
+
+/// Writes a file that only its owner can read, and that is either whole or absent.
+pub fn write_private(path: &Path, text: &str) -> anyhow::Result<()> {
+    let write = || {
+        let draft = path.with_extension("tmp");
+        let mut options = fs::OpenOptions::new();
+        let mut file = options.write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+        file.write_all(text.as_bytes())?;
+        file.sync_all()?;
+        fs::rename(draft, path)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// How a command with database access finds the database.
+#[derive(Args)]
+pub struct Access {
+    /// The data folder of a `dev` database, running or not [default: JOBLEDGER_DATABASE_URL, else
+    /// the one that `dev` would use here]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+}
+
+impl Access {
+    pub async fn with_log<T>(
+        &self,
+        action: impl AsyncFnOnce(&Log) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let data_dir = || match &self.data {
+            Some(dir) => anyhow::Ok(dir.clone()),
+            None => Ok(default_data_dir(&brands::here_or_built_in(None)?.settings.name)),
+        };
+        let (url, embedded) = match variable(DATABASE_URL) {
+            Some(url) => (url, None),
+            None => {
+                let unset = || format!("{DATABASE_URL} is not set, so the dev database was tried");
+                let embedded = Embedded::attach(&data_dir()?).await.with_context(unset)?;
+                (embedded.url().into(), Some(embedded))
+            }
+        };
+        let done = async {
+            let secret = match variable(SECRET) {
+                Some(secret) => secret,
+                None => {
+                    fs::read_to_string(secret_file(&data_dir()?)).or_else(|_| required(SECRET))?
+                }
+            };
+            action(&open_log(&url, &secret).await?.0).await
+        };
+        let done = done.await;
+        if let Some(embedded) = embedded {
+            embedded.stop().await;
+        }
+        done
+    }
+}

@@ -1,0 +1,62 @@
+//! HTTP: one service that finds a request's row in the registry, so there is no route to forget.
+
+mod request;
+mod response;
+
+use std::{net::TcpListener, sync::Arc, time::Duration};
+
+use actix_web::{App, HttpRequest, HttpResponse, HttpServer, dev::Server, web};
+use tokio_util::task::TaskTracker;
+
+use crate::{
+    operations::{self, Node, Response},
+    rules::{Refusal, Result},
+};
+
+/// Longer than a load balancer's usual minute, so that it is the one to close an idle connection.
+const KEEP_ALIVE: Duration = Duration::from_secs(75);
+const HEADERS_TIME_MAX: Duration = Duration::from_secs(15);
+
+#[derive(Clone)]
+pub struct Http {
+    pub node: Arc<Node>,
+    /// Under `dev` a call needs no key, so it must not come from another site's page.
+    pub local_only: bool,
+    pub in_flight: TaskTracker,
+}
+
+impl Http {
+    pub fn serve(self, listener: TcpListener) -> std::io::Result<Server> {
+        // The writer and PostgreSQL need cores too.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let http = web::Data::new(self);
+        let app = move || App::new().app_data(http.clone()).default_service(web::to(handle));
+        let server = HttpServer::new(app)
+            .workers(cores.div_ceil(2))
+            .keep_alive(KEEP_ALIVE)
+            .client_request_timeout(HEADERS_TIME_MAX)
+            .tcp_nodelay(true)
+            .disable_signals()
+            // Calls in flight are awaited before this starts, so only idle connections are left.
+            .shutdown_timeout(1);
+        Ok(server.listen(listener)?.run())
+    }
+
+    async fn answer(&self, http: &HttpRequest, body: web::Payload) -> Result<Response> {
+        if self.node.draining.is_cancelled() {
+            return Err(Refusal::unavailable("This node is shutting down. Send the call again."));
+        }
+        if self.local_only {
+            request::require_local(http, &self.node.public_url)?;
+        }
+        let (row, request) = request::read(http, body).await?;
+        Ok(operations::call(&self.node, row, request).await)
+    }
+}
+
+async fn handle(server: web::Data<Http>, http: HttpRequest, body: web::Payload) -> HttpResponse {
+    let _in_flight = server.in_flight.token();
+    let response = server.answer(&http, body).await;
+    let response = response.unwrap_or_else(|refusal| server.node.refuse(&refusal));
+    response::write(response, server.node.draining.is_cancelled())
+}

@@ -1,0 +1,133 @@
+//! From an HTTP request to a row and its arguments.
+
+use std::{net::IpAddr, time::Duration};
+
+use actix_web::{HttpRequest, http::header, web};
+use percent_encoding::percent_decode_str;
+use serde_json::{Map, Value};
+use url::{Host, Url, form_urlencoded};
+
+use crate::{
+    operations::{BODY_BYTES_MAX, Credential, Method, Request, Row, parse_body, rows},
+    rules::{Code, Refusal, Result},
+};
+
+const BODY_TIME_MAX: Duration = Duration::from_secs(30);
+
+pub async fn read(http: &HttpRequest, body: web::Payload) -> Result<(&'static Row, Request)> {
+    let (row, in_path) = route(http)?;
+    let authorization = text_of(http, "Authorization")?;
+    let request = Request {
+        credential: authorization.map_or(Ok(Credential::Absent), bearer)?,
+        version: text_of(http, "Services-Version")?.map(String::from),
+        idempotency_key: text_of(http, "Idempotency-Key")?.map(unquote),
+        arguments: arguments(row, &in_path, http, body).await,
+    };
+    Ok((row, request))
+}
+
+fn route(http: &HttpRequest) -> Result<(&'static Row, Vec<(&'static str, &str)>)> {
+    // actix-web leaves out the body of an answer to HEAD.
+    let method = match http.method().as_str() {
+        "HEAD" => Some(Method::Get),
+        other => Method::from_word(other),
+    };
+    let path = http.uri().path();
+    let mut by_method = rows::all().iter().filter(|row| Some(row.method) == method);
+    by_method.find_map(|row| Some((row, row.match_path(path)?))).ok_or_else(|| {
+        let others = rows::all().iter().filter(|row| row.match_path(path).is_some());
+        let advice = match others.map(|row| row.method.as_str()).collect::<Vec<_>>().join(" or ") {
+            none if none.is_empty() => "GET / lists the Services.".into(),
+            methods => format!("That path takes {methods}."),
+        };
+        Refusal::new(
+            Code::NotFound,
+            format!("There is no route {} {path}. {advice}", http.method()),
+        )
+    })
+}
+
+async fn arguments(
+    row: &Row,
+    in_path: &[(&str, &str)],
+    http: &HttpRequest,
+    body: web::Payload,
+) -> Result<Map<String, Value>> {
+    let mut arguments =
+        if row.is_read() { Map::new() } else { parse_body(&bytes_of(http, body).await?)? };
+    for (name, text) in in_path {
+        row.add_text(&mut arguments, name, &percent_decode_str(text).decode_utf8_lossy())?;
+    }
+    for (name, text) in form_urlencoded::parse(http.query_string().as_bytes()) {
+        row.add_text(&mut arguments, &name, &text)?;
+    }
+    Ok(arguments)
+}
+
+async fn bytes_of(http: &HttpRequest, body: web::Payload) -> Result<web::Bytes> {
+    let refuse = |reason: String| Refusal::new(Code::BodyInvalid, reason);
+    let too_large = || Refusal {
+        status: 413,
+        ..refuse(format!("The body is over {} MiB.", BODY_BYTES_MAX >> 20))
+    };
+    let declared = text_of(http, header::CONTENT_LENGTH.as_str())?.and_then(|it| it.parse().ok());
+    if declared.is_some_and(|bytes: usize| bytes > BODY_BYTES_MAX) {
+        return Err(too_large());
+    }
+    tokio::time::timeout(BODY_TIME_MAX, body.to_bytes_limited(BODY_BYTES_MAX))
+        .await
+        .map_err(|_| refuse(format!("The body took over {BODY_TIME_MAX:?} to arrive.")))?
+        .map_err(|_| too_large())?
+        .map_err(|error| refuse(format!("The body could not be read: {error}.")))
+}
+
+fn text_of<'r>(http: &'r HttpRequest, name: &str) -> Result<Option<&'r str>> {
+    let mut values = http.headers().get_all(name);
+    let Some(value) = values.next() else { return Ok(None) };
+    if values.any(|other| other != value) {
+        return Err(Refusal::invalid(
+            name,
+            format!("{name} is sent twice, with different values."),
+        ));
+    }
+    let not_text = |_| Refusal::invalid(name, format!("The {name} header is not UTF-8."));
+    str::from_utf8(value.as_bytes()).map(Some).map_err(not_text)
+}
+
+fn bearer(authorization: &str) -> Result<Credential> {
+    match authorization.split_once(' ') {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
+            Ok(Credential::Token(token.trim().into()))
+        }
+        _ => Err(Refusal::new(
+            Code::KeyInvalid,
+            "Authorization must be Bearer, a space and the key.",
+        )),
+    }
+}
+
+/// The IETF draft sends the key as a quoted string, whose two escapes are JSON's too.
+fn unquote(key: &str) -> String {
+    serde_json::from_str(key).unwrap_or_else(|_| key.into())
+}
+
+/// Refuses a request whose `Host` or `Origin` names another site, as after DNS rebinding or from
+/// another site's form.
+pub fn require_local(http: &HttpRequest, public_url: &str) -> Result {
+    let is_local = |url: &str| match Url::parse(url).ok().as_ref().and_then(Url::host) {
+        Some(Host::Ipv4(address)) => IpAddr::from(address).is_loopback(),
+        Some(Host::Ipv6(address)) => IpAddr::from(address).is_loopback(),
+        Some(Host::Domain("localhost")) => true,
+        Some(host) => Url::parse(public_url).is_ok_and(|public| public.host() == Some(host)),
+        None => false,
+    };
+    let host = text_of(http, "Host")?.map(|host| format!("http://{host}"));
+    for (name, url) in [("Host", host.as_deref()), ("Origin", text_of(http, "Origin")?)] {
+        if url.is_some_and(|url| !is_local(url)) {
+            let reason =
+                format!("jobledger dev answers this machine only, and {name} names another.");
+            return Err(Refusal::new(Code::NotAllowed, reason).param(name));
+        }
+    }
+    Ok(())
+}

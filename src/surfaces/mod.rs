@@ -1,0 +1,4 @@
+//! The ways in. Each one only translates: what may be done, and by whom, is the registry's to say.
+
+pub mod cli;
+pub mod http;
