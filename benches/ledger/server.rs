@@ -1,0 +1,167 @@
+//! The server under test: the built binary, on an empty ledger, with the sandbox's worker off.
+
+use std::{cell::Cell, fs, net::SocketAddr, process::Stdio, time::Duration};
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::BytesMut;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::process::{Child, Command};
+
+use crate::{
+    Bench,
+    baseline::Sample,
+    http::Connection,
+    load::{self, Measurement, Orderer},
+};
+
+const SCHEMA: &str = "bench";
+const IS_ORDER: &str = "record::json->>'type' = 'job.ordered'";
+const READY_POLL: Duration = Duration::from_millis(20);
+
+const ORDER: &str = concat!(
+    r#"{"service":"translation","document":{"url":"https://example.com/lease.pdf","#,
+    r#""name":"lease.pdf"},"to":"fr-CA","max_usd":49}"#,
+);
+
+pub struct Server<'a> {
+    bench: &'a Bench,
+    process: Child,
+    _data: tempfile::TempDir,
+    address: SocketAddr,
+    /// What every request carries: the host and the buyer's key.
+    headers: String,
+    orders_taken: Cell<i64>,
+}
+
+#[derive(Deserialize)]
+struct Credentials {
+    url: String,
+    buyer: String,
+}
+
+impl<'a> Server<'a> {
+    pub async fn start(bench: &'a Bench) -> Result<Self> {
+        bench.clear(SCHEMA).await?;
+        let data = tempfile::tempdir()?;
+        let mut process = Command::new(env!("CARGO_BIN_EXE_jobledger"))
+            .args(["dev", "--port", "0", "--no-simulate", "--data"])
+            .arg(data.path())
+            .env("JOBLEDGER_DATABASE_URL", &bench.database_url)
+            .env("JOBLEDGER_SECRET", hex::encode(rand::random::<[u8; 32]>()))
+            .env("JOBLEDGER_SCHEMA", SCHEMA)
+            .stdout(Stdio::null())
+            .kill_on_drop(true)
+            .spawn()?;
+        let Credentials { url, buyer } = load::patiently(async {
+            loop {
+                let written = fs::read(data.path().join("credentials.json")).unwrap_or_default();
+                if let Ok(credentials) = serde_json::from_slice(&written) {
+                    return Ok(credentials);
+                }
+                if let Some(status) = process.try_wait()? {
+                    bail!("the server stopped before it was ready: {status}");
+                }
+                tokio::time::sleep(READY_POLL).await;
+            }
+        })
+        .await?;
+        let port = url::Url::parse(&url)?.port().context("the server's URL has no port")?;
+        let address = SocketAddr::from(([127, 0, 0, 1], port));
+        let headers = format!("host: {address}\r\nauthorization: Bearer {buyer}\r\n");
+        Ok(Self { bench, process, _data: data, address, headers, orders_taken: Cell::new(0) })
+    }
+
+    pub async fn connect(&self) -> Result<Buyer<'_>> {
+        Ok(Buyer { server: self, connection: Connection::open(self.address).await? })
+    }
+
+    /// Orders over `connections` for the measured time.
+    pub async fn sustain(&self, connections: usize) -> Result<Measurement> {
+        load::sustain(&mut self.connect_many(connections).await?, self.bench.size).await
+    }
+
+    /// Fills the log with a backlog of orders, at full load.
+    pub async fn fill(&self) -> Result<Measurement> {
+        let size = self.bench.size;
+        load::place(&mut self.connect_many(size.connections).await?, size.backlog_events).await
+    }
+
+    async fn connect_many(&self, count: usize) -> Result<Vec<Buyer<'_>>> {
+        let mut buyers = Vec::new();
+        for _ in 0..count {
+            buyers.push(self.connect().await?);
+        }
+        Ok(buyers)
+    }
+
+    /// Places one order, and answers what the server stored and sent for it.
+    pub async fn sample(&self) -> Result<Sample> {
+        let answer = self.connect().await?.order_job().await?.to_vec();
+        let query = format!("SELECT record, content FROM {SCHEMA}.events WHERE {IS_ORDER} LIMIT 1");
+        let row = self.bench.database.get().await?.query_one(&query, &[]).await?;
+        Ok(Sample { record: row.try_get(0)?, content: row.try_get(1)?, answer })
+    }
+
+    /// The most memory that the server has had resident, in bytes, where the system says.
+    pub fn peak_memory(&self) -> Option<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id()?)).ok()?;
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+        Some(1024 * line.trim().strip_suffix(" kB")?.parse::<u64>().ok()?)
+    }
+
+    /// Kills the server, then checks that the log has exactly the orders that it acknowledged.
+    pub async fn finish(mut self) -> Result<()> {
+        self.process.kill().await?;
+        let query = format!("SELECT count(*) FROM {SCHEMA}.events WHERE {IS_ORDER}");
+        let logged: i64 = self.bench.database.get().await?.query_one(&query, &[]).await?.get(0);
+        let taken = self.orders_taken.get();
+        ensure!(logged == taken, "{taken} orders were acknowledged, and the log has {logged}");
+        self.bench.clear(SCHEMA).await
+    }
+}
+
+/// One connection with the buyer's key.
+pub struct Buyer<'a> {
+    server: &'a Server<'a>,
+    connection: Connection,
+}
+
+impl Buyer<'_> {
+    /// Orders under a fresh idempotency key, and answers the job.
+    pub async fn order_job(&mut self) -> Result<BytesMut> {
+        let (common, key) = (&self.server.headers, rand::random::<u128>());
+        let headers = format_args!("{common}idempotency-key: {key:032x}\r\n");
+        self.connection.send("POST /jobs", headers, ORDER).await?;
+        let job = self.connection.answer(202).await?;
+        self.server.orders_taken.update(|taken| taken + 1);
+        Ok(job)
+    }
+
+    pub async fn get(&mut self, path: &str) -> Result<BytesMut> {
+        self.connection.send(&format!("GET {path}"), &self.server.headers, "").await?;
+        self.connection.answer(200).await
+    }
+
+    /// Watches one type of event, from the start of the log.
+    pub async fn watch(&mut self, receiver: SocketAddr, event_type: &str) -> Result<()> {
+        let watch =
+            json!({ "url": format!("http://{receiver}/"), "types": [event_type], "after": 0 });
+        self.connection.send("POST /watches", &self.server.headers, &watch.to_string()).await?;
+        self.connection.answer(201).await.map(drop)
+    }
+
+    /// Turns the connection into an event stream.
+    pub async fn stream(mut self, query: &str) -> Result<Connection> {
+        let target = format!("GET /events/stream?{query}");
+        self.connection.send(&target, &self.server.headers, "").await?;
+        self.connection.answer_head(200).await?;
+        Ok(self.connection)
+    }
+}
+
+impl Orderer for Buyer<'_> {
+    async fn order(&mut self) -> Result<()> {
+        self.order_job().await.map(drop)
+    }
+}
