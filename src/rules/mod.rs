@@ -12,6 +12,8 @@ pub mod money;
 pub mod orders;
 mod refusal;
 pub mod setup;
+#[cfg(test)]
+mod tests;
 pub mod timers;
 pub mod work;
 

@@ -1,0 +1,135 @@
+//! Random commands and time, from a fixed seed, against what must always hold.
+
+mod invariants;
+mod world;
+
+use std::{cell::RefCell, collections::BTreeSet};
+
+use jobledger_projections::{Row, State, Table};
+use jobledger_schema::event::Record;
+use proptest::{
+    collection::vec,
+    test_runner::{Config, RngSeed, TestRunner},
+};
+
+use self::world::{Move, World};
+use super::*;
+
+const MOVES_MAX: usize = 150;
+
+/// Runs `check` on each script, and shrinks the first that makes it panic.
+fn for_each_script(cases: u32, check: impl Fn(&[Move])) {
+    let config = Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    };
+    let result = TestRunner::new(config).run(&vec(Move::any(), 1..MOVES_MAX), |script| {
+        check(&script);
+        Ok(())
+    });
+    result.unwrap_or_else(|failure| panic!("{failure}"));
+}
+
+#[test]
+fn the_books_hold_through_every_ending_and_refusal() {
+    let reached = RefCell::new(BTreeSet::new());
+    for_each_script(300, |script| {
+        let mut world = World::new();
+        for step in script {
+            let outcome = world.play(step);
+            invariants::after_a_command(&world.ledger, step, &outcome);
+            reached.borrow_mut().extend(outcome.result.err().map(|it| it.code.to_string()));
+        }
+        world.run_out_the_clock();
+        invariants::at_the_end(&world.ledger);
+        reached.borrow_mut().extend(world.ledger.state.jobs.rows().map(|job| {
+            let ending = job.ended_because.map_or(job.status.as_str(), EndedBecause::as_str);
+            format!("{ending} {}", job.payment.status)
+        }));
+    });
+    // A generator that stopped reaching one of these would leave the invariants unexercised.
+    let expected = [
+        "accepted charged",
+        "accepted refunded",
+        "buyer_ended charged",
+        "buyer_ended released",
+        "canceled released",
+        "expired charged",
+        "expired released",
+        "failed refunded",
+        "failed released",
+        "late refunded",
+        "late released",
+        "seller_ended refunded",
+        "seller_ended released",
+        "cap_reached",
+        "funds_short",
+        "key_reused",
+        "lease_lost",
+        "not_found",
+        "refund_too_large",
+        "revisions_used",
+        "wrong_status",
+    ];
+    let reached = reached.into_inner();
+    let missed: Vec<_> = expected.iter().filter(|it| !reached.contains(**it)).collect();
+    assert!(missed.is_empty(), "never reached: {missed:?}");
+}
+
+#[test]
+fn a_late_sweeper_changes_no_answer_and_no_jobs_story() {
+    for_each_script(150, |script| {
+        let (mut prompt, mut late) = (World::new(), World::new());
+        for step in script {
+            // These two reach no job by id. They see what the sweeper has freed so far: a lapsed
+            // step, or room under a limit.
+            if matches!(step, Move::Order { .. } | Move::Claim { .. } | Move::Work { .. }) {
+                late.ledger.sweep().done();
+            }
+            if !matches!(step, Move::Sweep) {
+                let code = |world: &mut World| world.play(step).result.map_err(|it| it.code);
+                assert_eq!(code(&mut late), code(&mut prompt), "{step:?}");
+            }
+            prompt.ledger.sweep().done();
+        }
+        prompt.run_out_the_clock();
+        late.run_out_the_clock();
+        assert_eq!(stories(&late.ledger), stories(&prompt.ledger));
+    });
+}
+
+/// What happened to each job and when, without the ids and seqs, which follow the order of the log.
+fn stories(ledger: &Ledger) -> Vec<impl PartialEq + std::fmt::Debug + use<>> {
+    let story = |id| -> Vec<_> {
+        let events = ledger.log.iter().filter(|event| event.job == Some(id));
+        events.map(|it| (it.kind, it.due.unwrap_or(it.created), it.by, it.after)).collect()
+    };
+    ledger.state.jobs.rows().map(|job| (story(job.id), job.ended_because, job.due_at)).collect()
+}
+
+#[test]
+fn a_fold_of_the_stored_records_equals_the_live_state() {
+    fn rows<R: Row>(table: &Table<R>) -> Vec<&R> {
+        table.rows().collect()
+    }
+    for_each_script(100, |script| {
+        let mut world = World::new();
+        script.iter().for_each(|step| drop(world.play(step)));
+        let (live, mut rebuilt) = (&world.ledger.state, State::empty());
+        for record in &world.ledger.log {
+            let stored = Record::parse(&record.to_json()).unwrap();
+            assert_eq!(&stored, record);
+            rebuilt.evolve(&stored).unwrap();
+        }
+        assert_eq!((rebuilt.seq, &rebuilt.catalog), (live.seq, &live.catalog));
+        assert_eq!(rows(&rebuilt.balances), rows(&live.balances));
+        assert_eq!(rows(&rebuilt.buyers), rows(&live.buyers));
+        assert_eq!(rows(&rebuilt.claims), rows(&live.claims));
+        assert_eq!(rows(&rebuilt.jobs), rows(&live.jobs));
+        assert_eq!(rows(&rebuilt.keys), rows(&live.keys));
+        assert_eq!(rows(&rebuilt.payments), rows(&live.payments));
+        assert_eq!(rebuilt.transfers, live.transfers);
+    });
+}

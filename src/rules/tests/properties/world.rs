@@ -1,0 +1,233 @@
+//! The moves of a random script, and the small world that they are played in.
+
+use std::sync::LazyLock;
+
+use jobledger_schema::{Mode, Role, WorkId};
+use proptest::{option, prelude::*, sample::select};
+
+use crate::rules::{
+    Origin,
+    money::PaymentKind,
+    tests::{ledger::Outcome, *},
+};
+
+const SERVICES: [&str; 5] = ["plain", "capped", "between", "last", "brief"];
+/// Two keys of one buyer, and one of another.
+const KEYS: usize = 3;
+
+/// A job or a claim is picked by how many newer ones there are, so that most moves meet a live one.
+#[derive(Debug, Clone)]
+pub enum Move {
+    Order {
+        key: usize,
+        service: &'static str,
+        cents: i64,
+        accept: AcceptPolicy,
+    },
+    OnJob {
+        age: usize,
+        act: Act,
+    },
+    Claim {
+        max: usize,
+    },
+    Heartbeat {
+        age: usize,
+    },
+    Complete {
+        age: usize,
+        cost: i64,
+    },
+    Fail {
+        age: usize,
+        retry: bool,
+        cost: i64,
+    },
+    /// Claims all that is on offer and completes it, so that scripts get past a first delivery.
+    Work {
+        cost: i64,
+    },
+    Pay {
+        key: usize,
+        kind: PaymentKind,
+        cents: i64,
+        reference: Option<&'static str>,
+    },
+    SetCap {
+        key: usize,
+        cents: Option<i64>,
+    },
+    SetCreditLimit {
+        key: usize,
+        cents: Option<i64>,
+    },
+    Wait(Duration),
+    Sweep,
+}
+
+#[derive(Debug, Clone)]
+pub enum Act {
+    Accept,
+    SendBack,
+    Cancel,
+    End,
+    EndAsSeller,
+    EndAsStranger,
+    Policy(AcceptPolicy),
+    Signal,
+    Message,
+    Refund(Option<i64>),
+}
+
+impl Act {
+    fn any() -> impl Strategy<Value = Self> {
+        use Act::*;
+        prop_oneof![
+            6 => select(vec![Accept, Cancel, End, EndAsSeller, EndAsStranger, Message]),
+            9 => select(vec![SendBack, Signal]),
+            1 => select(AcceptPolicy::ALL).prop_map(Policy),
+            2 => option::of(1..5000_i64).prop_map(Refund),
+        ]
+    }
+}
+
+impl Move {
+    pub fn any() -> impl Strategy<Value = Self> {
+        use AcceptPolicy::{Auto, Manual};
+        use Move::*;
+        let (key, age) = (0..KEYS, 0..3_usize);
+        let cost = || select(vec![0, 0, 0, 1, 490, 980]);
+        let limit = || option::of(select(vec![0, 4900, 9800, 30_000]));
+        // Sums of these land on deadlines exactly, as well as on either side of them.
+        let waits = vec![MILLISECOND, SECOND, 30 * SECOND, MINUTE, HOUR, DAY, 2 * DAY, 5 * DAY];
+        let order = (key.clone(), select(&SERVICES), select(vec![0, 1, 1999, 4900, 4900, 4900]));
+        let payment = (select(PaymentKind::ALL), 1..10_000_i64, option::of(select(&["a", "b"])));
+        prop_oneof![
+            5 => (order, select(vec![Manual, Manual, Manual, Auto]))
+                .prop_map(|((key, service, cents), accept)| Order { key, service, cents, accept }),
+            16 => (age.clone(), Act::any()).prop_map(|(age, act)| OnJob { age, act }),
+            4 => (1..4_usize).prop_map(|max| Claim { max }),
+            1 => age.clone().prop_map(|age| Heartbeat { age }),
+            2 => (age.clone(), cost()).prop_map(|(age, cost)| Complete { age, cost }),
+            3 => (age, any::<bool>(), cost()).prop_map(|(age, retry, cost)| Fail { age, retry, cost }),
+            5 => cost().prop_map(|cost| Work { cost }),
+            1 => (key.clone(), payment)
+                .prop_map(|(key, (kind, cents, reference))| Pay { key, kind, cents, reference }),
+            1 => (key.clone(), limit()).prop_map(|(key, cents)| SetCap { key, cents }),
+            1 => (key, limit()).prop_map(|(key, cents)| SetCreditLimit { key, cents }),
+            6 => select(waits).prop_map(Wait),
+            1 => Just(Sweep),
+        ]
+    }
+}
+
+#[derive(Clone)]
+pub struct World {
+    pub ledger: Ledger,
+    keys: [Origin; KEYS],
+    claims: Vec<WorkId>,
+}
+
+impl World {
+    pub fn new() -> Self {
+        static OPENED: LazyLock<World> = LazyLock::new(World::open);
+        OPENED.clone()
+    }
+
+    fn open() -> Self {
+        let files = [
+            PLAIN.into(),
+            [AI_CAP, TWO_STEPS, "revisions = 1"].concat(),
+            [AI_CAP, ON_ACCEPTANCE, SIGNAL_BETWEEN].concat(),
+            [ON_ACCEPTANCE, SIGNAL_LAST].concat(),
+            [ON_ACCEPTANCE, "within = '1m'\nfinal_after = '1h'\nrevisions = 0"].concat(),
+        ];
+        let services: Vec<_> = SERVICES.into_iter().zip(files.iter().map(String::as_str)).collect();
+        let mut ledger = Ledger::open(Mode::Test, &brand(&services));
+        let second_key = ledger.issue_key(Role::Buyer, ledger.buyer.buyer).done();
+        Self { keys: [ledger.buyer, second_key, ledger.new_buyer()], ledger, claims: Vec::new() }
+    }
+
+    /// Leaves the key that played in `ledger.buyer`.
+    pub fn play(&mut self, step: &Move) -> Outcome<()> {
+        let start = self.ledger.log.len();
+        let result = self.try_play(step);
+        Outcome { events: self.ledger.log[start..].to_vec(), result }
+    }
+
+    fn try_play(&mut self, step: &Move) -> crate::rules::Result {
+        match *step {
+            Move::Order { key, service, cents, accept } => {
+                self.with_key(key).order_of(service, Cents(cents), accept).result.map(drop)
+            }
+            Move::OnJob { age, ref act } => self.act_on_job(age, act),
+            Move::Claim { max } => self.claim(max).map(drop),
+            Move::Heartbeat { age } => self.on_claim(age, Ledger::heartbeat),
+            Move::Complete { age, cost } => self.on_claim(age, |it, work| it.complete(work, cost)),
+            Move::Fail { age, retry, cost } => {
+                self.on_claim(age, |it, work| it.fail(work, retry, cost))
+            }
+            Move::Work { cost } => (0..self.claim(100)?)
+                .try_for_each(|age| self.on_claim(age, |it, work| it.complete(work, cost))),
+            Move::Pay { key, kind, cents, reference } => {
+                self.with_key(key).pay(kind, cents, reference).result
+            }
+            Move::SetCap { key, cents } => self.with_key(key).set_cap(cents).result,
+            Move::SetCreditLimit { key, cents } => {
+                self.with_key(key).set_credit_limit(cents).result
+            }
+            Move::Wait(time) => {
+                self.ledger.wait(time);
+                Ok(())
+            }
+            Move::Sweep => self.ledger.sweep().result,
+        }
+    }
+
+    fn with_key(&mut self, key: usize) -> &mut Ledger {
+        self.ledger.buyer = self.keys[key];
+        &mut self.ledger
+    }
+
+    fn act_on_job(&mut self, age: usize, act: &Act) -> crate::rules::Result {
+        let jobs: Vec<_> = self.ledger.state.jobs.rows().map(|job| (job.id, job.buyer)).collect();
+        let Some(&(job, buyer)) = jobs.iter().nth_back(age) else { return Ok(()) };
+        let is_stranger = matches!(act, Act::EndAsStranger);
+        let key = self.keys.iter().position(|key| (key.buyer == Some(buyer)) != is_stranger);
+        let ledger = self.with_key(key.unwrap());
+        let outcome = match *act {
+            Act::Accept => ledger.accept(job),
+            Act::SendBack => ledger.send_back(job),
+            Act::Cancel => ledger.cancel(job),
+            Act::End | Act::EndAsStranger => ledger.end(job),
+            Act::EndAsSeller => ledger.end_as_seller(job),
+            Act::Policy(accept) => ledger.set_policy(job, accept),
+            Act::Signal => ledger.signal(job, "go"),
+            Act::Message => ledger.message(ledger.buyer, job),
+            Act::Refund(cents) => ledger.refund(job, cents),
+        };
+        outcome.result
+    }
+
+    /// Answers how many steps it got.
+    fn claim(&mut self, max: usize) -> crate::rules::Result<usize> {
+        let claims = self.ledger.claim(&SERVICES, max).result?;
+        self.claims.extend(claims.iter().map(|claim| claim.work));
+        Ok(claims.len())
+    }
+
+    fn on_claim(
+        &mut self,
+        age: usize,
+        act: impl FnOnce(&mut Ledger, WorkId) -> Outcome<JobId>,
+    ) -> crate::rules::Result {
+        let work = self.claims.iter().nth_back(age);
+        work.map_or(Ok(()), |work| act(&mut self.ledger, *work).result.map(drop))
+    }
+
+    /// Lets every timer fire, with nobody acting.
+    pub fn run_out_the_clock(&mut self) {
+        self.ledger.wait(365 * DAY);
+        self.ledger.sweep().done();
+    }
+}
