@@ -85,7 +85,28 @@ pub struct Page {
     pub next_seq: Seq,
     pub head_seq: Seq,
     pub has_more: bool,
+    /// The seq of the last `key.revoked`, or 0.
+    pub last_revocation: Seq,
 }
+
+impl Page {
+    /// `next_seq` and `has_more` for a reader that was shown only the first `count` events.
+    pub fn after_showing(&self, count: usize) -> (Seq, bool) {
+        match self.events.rows.get(count) {
+            Some(first_left_out) => (seq_of(first_left_out) - 1, true),
+            None => (self.next_seq, self.has_more),
+        }
+    }
+}
+
+fn seq_of(row: &tokio_postgres::Row) -> Seq {
+    row.get(0)
+}
+
+const HEAD: &str = "select seq, coalesce((
+                        select seq from ledger.events where type between 'key.revoked' and 'key.revoked'
+                        order by type desc, seq desc limit 1
+                    ), 0) from ledger.head where singleton";
 
 /// Up to `limit` events after seq `after` that match, oldest first.
 pub async fn page(db: &Database, filter: Filter, after: Seq, limit: usize) -> sql::Result<Page> {
@@ -97,17 +118,17 @@ pub async fn page(db: &Database, filter: Filter, after: Seq, limit: usize) -> sq
         .bind(filter.types.names())
         .bind(INLINE_CONTENT_BYTES_MAX);
     // The head is read first, so the second statement sees at least everything up to it.
-    let queries = [Query::new("select seq from ledger.head where singleton"), events];
+    let queries = [Query::new(HEAD), events];
     let mut results = db.session().await?.pipeline(&queries).await?;
     let mut rows = results.swap_remove(1);
-    let head_seq: Seq = results[0][0].try_get(0)?;
+    let (head_seq, last_revocation): (Seq, Seq) =
+        (results[0][0].try_get(0)?, results[0][0].try_get(1)?);
 
-    let seq_of = |row: &tokio_postgres::Row| row.get::<_, Seq>(0);
     rows.retain(|row| seq_of(row) <= head_seq);
     let has_more = rows.len() > limit;
     rows.truncate(limit);
     let next_seq = rows.last().filter(|_| has_more).map_or(head_seq.max(after), seq_of);
-    Ok(Page { events: Events { rows }, next_seq, head_seq, has_more })
+    Ok(Page { events: Events { rows }, next_seq, head_seq, has_more, last_revocation })
 }
 
 /// The events at `seqs`, oldest first, whoever may see them.

@@ -16,6 +16,7 @@ use super::{
     arguments::excerpt,
     credentials::{KeyCache, Principal},
     reply::Reply,
+    stream::Streams,
     views::refusal::render,
 };
 use crate::{
@@ -33,13 +34,14 @@ pub struct Node {
     /// Under `dev`, the sandbox buyer's key.
     pub(super) key_of_the_keyless: Option<KeyId>,
     pub(super) keys: KeyCache,
+    pub(super) streams: Streams,
 }
 
 impl Node {
     pub fn new(log: Log, public_url: &str, key_of_the_keyless: Option<KeyId>) -> Arc<Self> {
         let public_url = public_url.trim_end_matches('/').into();
-        let (draining, keys) = Default::default();
-        Arc::new(Self { log, public_url, draining, key_of_the_keyless, keys })
+        let (draining, keys, streams) = Default::default();
+        Arc::new(Self { log, public_url, draining, key_of_the_keyless, keys, streams })
     }
 
     /// The catalog as the log has it now.

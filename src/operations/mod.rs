@@ -13,6 +13,7 @@ mod input;
 mod reply;
 mod row;
 pub mod rows;
+mod stream;
 pub mod views;
 
 pub use arguments::{BODY_BYTES_MAX, parse_body};

@@ -1,7 +1,9 @@
-//! A handler's answer: one object, a list, or a document that is not JSON.
+//! A handler's answer: one object, a list, a document that is not JSON, or a stream.
 
 use std::marker::PhantomData;
 
+use bytes::Bytes;
+use futures_util::stream::BoxStream;
 use jobledger_projections::sql::{self, Listing};
 use jobledger_schema::{RequestId, Seq};
 use serde::Serialize;
@@ -12,6 +14,7 @@ use crate::{log::contents::Contents, rules::Result};
 pub enum Body {
     Json(String),
     Document { content_type: &'static str, text: String },
+    Stream { content_type: &'static str, chunks: BoxStream<'static, Bytes> },
 }
 
 /// An answer that shows a `T`.

@@ -44,6 +44,8 @@ pub struct Row {
     pub takes_key: bool,
     /// Whether arguments that `input` lacks are a Service's fields, rather than mistakes.
     pub takes_service_fields: bool,
+    /// Whether it answers with server-sent events, whose ids are values for its `after`.
+    pub is_stream: bool,
     pub input: Schema,
     handler: Handler,
 }
@@ -70,6 +72,7 @@ impl Row {
             tool: None,
             takes_key: false,
             takes_service_fields: false,
+            is_stream: false,
             input: settings.into_generator().into_root_schema_for::<Input>(),
             handler: Box::new(move |call: Arc<Context>| {
                 Box::pin(async move {
@@ -102,6 +105,10 @@ impl Row {
 
     pub(super) fn with_service_fields(self) -> Self {
         Self { takes_service_fields: true, ..self }
+    }
+
+    pub(super) fn streaming(self) -> Self {
+        Self { is_stream: true, ..self }
     }
 
     pub fn is_read(&self) -> bool {

@@ -1,7 +1,7 @@
-//! The feed.
+//! The feed, by the page and as a stream.
 
 use jobledger_schema::{
-    EventId, JobId,
+    EventId, JobId, Seq,
     event::{EventType, TypeSet},
 };
 use schemars::JsonSchema;
@@ -17,6 +17,7 @@ use crate::{
         arguments::{excerpt, suggestion},
         input::{AfterSeq, ById, Limit, Wait},
         reply::{List, Reply},
+        stream,
         views::event::{self, EventView, ShownEvent},
     },
     rules::{Code, Refusal, Result},
@@ -25,6 +26,9 @@ use crate::{
 pub fn rows() -> Vec<Row> {
     vec![
         Row::new("event.list", (Get, "/events"), list).by(BUYERS_AND_AUDITORS).tool("list_events"),
+        Row::new("event.stream", (Get, "/events/stream"), follow)
+            .by(BUYERS_AND_AUDITORS)
+            .streaming(),
         Row::new("event.get", (Get, "/events/{id}"), get).by(BUYERS_AND_AUDITORS),
     ]
 }
@@ -44,53 +48,76 @@ pub(super) fn parse_types<'a>(patterns: impl IntoIterator<Item = &'a str>) -> Re
     Ok(types)
 }
 
+/// Where a reader starts, and which events it wants.
+#[derive(Deserialize, JsonSchema)]
+struct Selection {
+    /// The seq to start after: 0, the beginning, unless given.
+    after: Option<AfterSeq>,
+    /// The id of the last event that you handled. If the log lacks it, the answer is `log_diverged`.
+    after_event: Option<EventId>,
+    /// Types, separated by commas. `job.*` is a whole family.
+    types: Option<String>,
+    /// Only this job's events.
+    job: Option<JobId>,
+}
+
+impl Selection {
+    /// The filter, and the seq to start after.
+    async fn resolve(self, call: &Context) -> Result<(Filter, Seq)> {
+        let types = self.types.map_or(Ok(TypeSet::ALL), |types| parse_types(types.split(',')))?;
+        // First, since a restore may have taken the job too.
+        if let Some(id) = self.after_event
+            && call.event(id).await?.is_none()
+        {
+            let reason =
+                format!("The log has no event {id}, so it is not the log that you were reading.");
+            return Err(Refusal::new(Code::LogDiverged, reason).param("after_event"));
+        }
+        if let Some(id) = self.job {
+            call.job(id).await.map_err(|refusal| refusal.param("job"))?;
+        }
+        let after = self.after.map(|after| after.0).or(self.after_event.map(EventId::seq));
+        Ok((Filter { buyer: call.buyer(), job: self.job, types }, after.unwrap_or(0)))
+    }
+}
+
+// Not flattened: serde would then lose the name of a field that it refuses.
 #[derive(Deserialize, JsonSchema)]
 struct ListInput {
     /// The seq to start after: 0 for the beginning, then each page's `next_seq`.
     after: Option<AfterSeq>,
     /// The id of the last event that you handled. If the log lacks it, the answer is `log_diverged`.
     after_event: Option<EventId>,
-    /// How many to list: 20 unless given.
-    limit: Option<Limit>,
     /// Types, separated by commas. `job.*` is a whole family.
     types: Option<String>,
     /// Only this job's events.
     job: Option<JobId>,
+    /// How many to list: 20 unless given.
+    limit: Option<Limit>,
     /// Seconds, up to 50, that an empty page waits for an event.
     wait: Option<Wait>,
 }
 
 async fn list(call: Call, input: ListInput) -> Result<Reply<List<EventView<'static>>>> {
     let deadline = Wait::deadline(input.wait);
-    let types = input.types.map_or(Ok(TypeSet::ALL), |types| parse_types(types.split(',')))?;
-    if let Some(id) = input.job {
-        call.job(id).await.map_err(|refusal| refusal.param("job"))?;
-    }
-    if let Some(id) = input.after_event
-        && call.event(id).await?.is_none()
-    {
-        let reason =
-            format!("The log has no event {id}, so it is not the log that you were reading.");
-        return Err(Refusal::new(Code::LogDiverged, reason).param("after_event"));
-    }
-    let after = input.after.map(|after| after.0).or(input.after_event.map(EventId::seq));
-
+    let ListInput { after, after_event, types, job, .. } = input;
+    let (filter, after) = Selection { after, after_event, types, job }.resolve(&call).await?;
     let (db, limit) = (&call.log().db, Limit::or_default(input.limit));
-    let filter = Filter { buyer: call.buyer(), job: input.job, types };
     let news = call.log().tail.subscribe(filter);
-    let mut page = reader::page(db, filter, after.unwrap_or(0), limit).await?;
+    let mut page = reader::page(db, filter, after, limit).await?;
     while page.events.len() == 0 && call.wait(&news, deadline).await? {
         page = reader::page(db, filter, page.next_seq, limit).await?;
     }
 
     let shown = event::show(db, &page.events, filter.buyer).await?;
-    let cut_at = shown.last().map(|last| last.seq).filter(|_| shown.len() < page.events.len());
-    let list = List {
-        has_more: page.has_more || cut_at.is_some(),
-        next_seq: Some(cut_at.unwrap_or(page.next_seq)),
-        ..call.list(page.head_seq)
-    };
+    let (next_seq, has_more) = page.after_showing(shown.len());
+    let list = List { has_more, next_seq: Some(next_seq), ..call.list(page.head_seq) };
     Ok(list.holding(&shown.into_iter().map(|event| event.json).collect::<Vec<_>>()))
+}
+
+async fn follow(call: Call, selection: Selection) -> Result<Reply<EventView<'static>>> {
+    let (filter, after) = selection.resolve(&call).await?;
+    Ok(Reply::new(200, stream::open(call, filter, after)?))
 }
 
 /// An event has a `type` of its own, so this is the one success without `"type":"OK"`.

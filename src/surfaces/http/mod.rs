@@ -58,5 +58,5 @@ async fn handle(server: web::Data<Http>, http: HttpRequest, body: web::Payload) 
     let _in_flight = server.in_flight.token();
     let response = server.answer(&http, body).await;
     let response = response.unwrap_or_else(|refusal| server.node.refuse(&refusal));
-    response::write(response, server.node.draining.is_cancelled())
+    response::write(response, http.method() == "HEAD", server.node.draining.is_cancelled())
 }

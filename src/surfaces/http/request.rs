@@ -61,7 +61,21 @@ async fn arguments(
     for (name, text) in form_urlencoded::parse(http.query_string().as_bytes()) {
         row.add_text(&mut arguments, &name, &text)?;
     }
+    // A client reconnects to the URL that it began with, so the header is the later word.
+    if row.is_stream
+        && let Some(seq) = last_event_id(http)?
+    {
+        arguments.insert("after".into(), seq.into());
+    }
     Ok(arguments)
+}
+
+fn last_event_id(http: &HttpRequest) -> Result<Option<i64>> {
+    const NAME: &str = "Last-Event-ID";
+    let refusal =
+        || Refusal::invalid(NAME, format!("{NAME} must be a frame's id, which is a seq."));
+    let seq = |text: &str| text.parse().ok().filter(|seq| *seq >= 0).ok_or_else(refusal);
+    text_of(http, NAME)?.filter(|text| !text.is_empty()).map(seq).transpose()
 }
 
 async fn bytes_of(http: &HttpRequest, body: web::Payload) -> Result<web::Bytes> {

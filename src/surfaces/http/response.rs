@@ -1,5 +1,7 @@
 //! From the registry's answer to an HTTP response.
 
+use std::convert::Infallible;
+
 use actix_web::{
     HttpResponse,
     http::{
@@ -7,14 +9,17 @@ use actix_web::{
         header::{self, HeaderName, HeaderValue},
     },
 };
+use futures_util::StreamExt;
 
 use crate::operations::{Body, Response};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("request-id");
 const VERSION: HeaderName = HeaderName::from_static("services-version");
 const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
+/// Tells nginx to pass each chunk on as it comes.
+const BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering");
 
-pub fn write(response: Response, then_close: bool) -> HttpResponse {
+pub fn write(response: Response, is_head: bool, then_close: bool) -> HttpResponse {
     let fixed = HeaderValue::from_static;
     let status = StatusCode::from_u16(response.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     let mut http = HttpResponse::build(status);
@@ -35,5 +40,11 @@ pub fn write(response: Response, then_close: bool) -> HttpResponse {
     match response.body {
         Body::Json(json) => http.content_type(fixed("application/json")).body(json),
         Body::Document { content_type, text } => http.content_type(fixed(content_type)).body(text),
+        Body::Stream { content_type, chunks } => {
+            // actix-web reads a body to its end even for HEAD, and this one may have none.
+            let chunks = chunks.take(if is_head { 0 } else { usize::MAX });
+            http.content_type(fixed(content_type)).insert_header((BUFFERING, fixed("no")));
+            http.force_close().streaming(chunks.map(Ok::<_, Infallible>))
+        }
     }
 }

@@ -1,0 +1,173 @@
+//! The feed as server-sent events.
+//!
+//! History and live events are one loop: read a page after the cursor, send it, and at the head wait
+//! for the tail's bell. Every stream thus reads the log for itself, which costs a query per wake-up.
+//! In return there is no switch at which to skip or repeat, and no queue for a slow reader to fill.
+
+use std::{io::Write, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use jobledger_schema::Seq;
+use tokio::{
+    runtime::Handle,
+    sync::{Semaphore, mpsc},
+    time::{sleep, timeout},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    Body, Call,
+    views::event::{self, ShownEvent},
+};
+use crate::{
+    log::{
+        Subscription,
+        reader::{self, Filter, Page},
+    },
+    rules::{Refusal, Result},
+};
+
+const STREAMS_OPEN_MAX: usize = 2_000;
+/// Half of the pool, so that a crowd of streams woken together leaves room for other calls.
+const READS_AT_ONCE_MAX: usize = 4;
+/// A page is sized from the one before it to come to about this much.
+const PAGE_BYTES: usize = 512 << 10;
+const PAGE_EVENTS_FIRST: usize = 100;
+const PAGE_EVENTS_MAX: usize = 1_000;
+const KEEP_ALIVE_EVERY: Duration = Duration::from_secs(10);
+const KEEP_ALIVE: Bytes = Bytes::from_static(b": keep-alive\n\n");
+const DATABASE_RETRY_AFTER: Duration = Duration::from_secs(1);
+
+/// What a node's streams share.
+pub(super) struct Streams {
+    places: Arc<Semaphore>,
+    reads: Semaphore,
+    /// Not an HTTP worker's, where rendering history would hold up other calls.
+    runtime: Handle,
+}
+
+impl Default for Streams {
+    fn default() -> Self {
+        Self {
+            places: Arc::new(Semaphore::new(STREAMS_OPEN_MAX)),
+            reads: Semaphore::new(READS_AT_ONCE_MAX),
+            runtime: Handle::current(),
+        }
+    }
+}
+
+/// Streams the events after seq `after` until the reader leaves, its key is revoked or the node drains.
+pub(super) fn open(call: Call, filter: Filter, after: Seq) -> Result<Body> {
+    let node = call.node.clone();
+    let place = node.streams.places.clone().try_acquire_owned().map_err(|_| {
+        let reason = format!("This node has its limit of {STREAMS_OPEN_MAX} streams open.");
+        Refusal::unavailable(&reason)
+    })?;
+    let (chunks, mut receiver) = mpsc::channel(1);
+    let news = node.log.tail.subscribe(filter);
+    let limit = PAGE_EVENTS_FIRST;
+    let follower = Follower { call, filter, news, chunks, after, limit, checked: 0, ahead: None };
+    let following = node.draining.clone().run_until_cancelled_owned(follower.run());
+    let task = AbortOnDropHandle::new(node.streams.runtime.spawn(following));
+    let rest = stream::poll_fn(move |context| {
+        let _for_as_long_as_the_body = (&place, &task);
+        receiver.poll_recv(context)
+    });
+    // Some proxies hold back the headers until the body starts.
+    let chunks = stream::iter([KEEP_ALIVE]).chain(rest).boxed();
+    Ok(Body::Stream { content_type: "text/event-stream", chunks })
+}
+
+struct Follower {
+    call: Call,
+    filter: Filter,
+    news: Subscription,
+    chunks: mpsc::Sender<Bytes>,
+    /// Every event that matches, up to here, has been sent.
+    after: Seq,
+    limit: usize,
+    /// The caller's key outlived every revocation up to this seq.
+    checked: Seq,
+    /// The page after `after`, if reading it has begun.
+    ahead: Option<AbortOnDropHandle<Result<Page>>>,
+}
+
+impl Follower {
+    async fn run(mut self) {
+        let refusal = loop {
+            // While the reader is behind, nothing more is read for it.
+            if self.chunks.reserve().await.is_err() {
+                return;
+            }
+            match self.send_page().await {
+                Ok(true) => {}
+                Ok(false) => self.wait_for_news().await,
+                Err(refusal) if refusal.status == 503 => {
+                    self.chunks.try_send(KEEP_ALIVE).ok();
+                    sleep(DATABASE_RETRY_AFTER).await;
+                }
+                Err(refusal) => break refusal,
+            }
+        };
+        self.chunks.send(format!(": {}\n\n", refusal.code).into()).await.ok();
+    }
+
+    /// Returns whether there is more to send at once.
+    async fn send_page(&mut self) -> Result<bool> {
+        let page = match self.ahead.take() {
+            Some(reading) => reading.await.map_err(Refusal::fault)??,
+            None => self.read(self.after).await?,
+        };
+        let ahead = page.has_more.then(|| tokio::spawn(self.read(page.next_seq)));
+        let ahead = ahead.map(AbortOnDropHandle::new);
+
+        let node = &self.call.node;
+        let turn = node.streams.reads.acquire().await;
+        // The page says so itself, so no event from after a revocation goes out on any node.
+        if let Some(principal) = &self.call.principal
+            && page.last_revocation > self.checked
+        {
+            node.check_again(principal).await?;
+            self.checked = page.last_revocation;
+        }
+        let shown = event::show(&node.log.db, &page.events, self.filter.buyer).await?;
+        drop(turn);
+
+        let (next_seq, has_more) = page.after_showing(shown.len());
+        (self.after, self.ahead) = (next_seq, ahead.filter(|_| next_seq == page.next_seq));
+        if !shown.is_empty() {
+            let chunk = frames(&shown);
+            self.limit = (shown.len() * PAGE_BYTES / chunk.len()).clamp(1, PAGE_EVENTS_MAX);
+            self.chunks.send(chunk).await.ok();
+        }
+        Ok(has_more)
+    }
+
+    fn read(&self, after: Seq) -> impl Future<Output = Result<Page>> + use<> {
+        let (node, filter, limit) = (self.call.node.clone(), self.filter, self.limit);
+        async move {
+            let _turn = node.streams.reads.acquire().await;
+            Ok(reader::page(&node.log.db, filter, after, limit).await?)
+        }
+    }
+
+    async fn wait_for_news(&self) {
+        while timeout(KEEP_ALIVE_EVERY, self.news.changed()).await.is_err() {
+            self.chunks.try_send(KEEP_ALIVE).ok();
+        }
+    }
+}
+
+/// An event's JSON has no line break, so one `data` line holds it. A frame has no `event` line, which
+/// would keep it from an `EventSource`'s `onmessage`.
+fn frames(events: &[ShownEvent]) -> Bytes {
+    const FRAMING_BYTES_MAX: usize = 32;
+    let bytes = events.iter().map(|event| event.json.len() + FRAMING_BYTES_MAX).sum();
+    let mut chunk = Vec::with_capacity(bytes);
+    for event in events {
+        write!(chunk, "id: {}\ndata: {}\n\n", event.seq, event.json)
+            .expect("a Vec takes any write");
+    }
+    chunk.into()
+}
