@@ -4,7 +4,7 @@
 //! That costs a read after some writes. In return the writer never loads a megabyte of input under
 //! the head's lock, and a kept answer holds no personal text for an erasure to chase.
 
-use std::{borrow::Cow, collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
 use jobledger_projections::{
     Contradiction,
@@ -12,13 +12,13 @@ use jobledger_projections::{
 };
 use jobledger_schema::{Seq, event::Content};
 use memchr::memmem;
-use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Serialize, Serializer, ser::SerializeMap};
 
 /// A page stops early rather than hold more content than this, but always has its first item.
 pub const PAGE_BYTES_MAX: i64 = 4 << 20;
 
-/// Stands for one field of one event's content, and becomes null if that was erased.
+/// Stands for one field of one event's content, and becomes null if that was erased. It has no
+/// schema of its own: a view names the content's, as in `#[schemars(with = "QuotedText")]`.
 #[derive(Debug, Clone, Copy)]
 pub struct Quote {
     pub seq: Seq,
@@ -35,16 +35,6 @@ impl Serialize for Quote {
         let mut map = serializer.serialize_map(Some(1))?;
         map.serialize_entry("$quote", &format_args!("{}/{}", self.seq, self.field))?;
         map.end()
-    }
-}
-
-impl JsonSchema for Quote {
-    fn schema_name() -> Cow<'static, str> {
-        "Content".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        Schema::default()
     }
 }
 

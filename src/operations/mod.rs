@@ -13,6 +13,7 @@ mod input;
 mod reply;
 mod row;
 pub mod rows;
+mod schemas;
 mod stream;
 pub mod views;
 
@@ -20,4 +21,4 @@ pub use arguments::{BODY_BYTES_MAX, parse_body};
 pub use call::{Call, Context, Node, Request, Response, call};
 pub use credentials::Credential;
 pub use reply::Body;
-pub use row::{Method, Row};
+pub use row::{Method, Row, Tool};

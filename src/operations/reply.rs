@@ -6,9 +6,10 @@ use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use jobledger_projections::sql::{self, Listing};
 use jobledger_schema::{RequestId, Seq};
+use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Context;
+use super::{Context, schemas::tag};
 use crate::{log::contents::Contents, rules::Result};
 
 pub enum Body {
@@ -56,8 +57,9 @@ pub(super) fn success(object: &impl Serialize) -> String {
 }
 
 /// A page of `T`s.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(tag = "object", rename = "list")]
+#[schemars(transform = tag("object", "list"))]
 pub struct List<T> {
     pub data: Vec<T>,
     pub has_more: bool,

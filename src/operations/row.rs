@@ -1,16 +1,19 @@
 //! What a row of the registry says.
+//!
+//! A row states only what cannot be worked out: its schemas come from its handler's types, and the
+//! refusals that any such call can meet come from its callers, method and path.
 
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use jobledger_schema::words;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use schemars::{JsonSchema, Schema, generate::SchemaSettings};
+use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{Call, Context, arguments, credentials::Caller, reply::Reply};
-use crate::rules::Result;
+use super::{Call, Context, arguments, credentials::Caller, reply::Reply, schemas};
+use crate::rules::{Code, Result};
 
 words! {
     pub enum Method {
@@ -19,6 +22,36 @@ words! {
         Put = "PUT",
         Delete = "DELETE",
     }
+}
+
+words! {
+    /// What a call does to the ledger.
+    pub enum Effect {
+        /// It changes nothing.
+        Read = "read",
+        /// It adds a note or a setting, which a later call can outweigh.
+        Record = "record",
+        /// It moves a job, money or access, and cannot be taken back.
+        Act = "act",
+    }
+}
+
+words! {
+    pub enum Toolset {
+        /// What every buyer's key lists.
+        Buyer = "buyer",
+        /// What a test key can ask for as well.
+        Sandbox = "sandbox",
+    }
+}
+
+/// How an agent reaches a row.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tool {
+    /// `{noun}` in the name is the brand's word for a job.
+    Named(&'static str, Toolset),
+    /// Why there is none, and what an agent does instead.
+    Absent(&'static str),
 }
 
 /// Text as one segment of a path or one value of a query.
@@ -38,8 +71,11 @@ pub struct Row {
     pub callers: Option<&'static [Caller]>,
     /// The HTTP status of a success.
     pub status: u16,
-    /// The name of its tool for agents, where `{noun}` is the brand's word for a job.
-    pub tool: Option<&'static str>,
+    /// One sentence, where `{noun}` is the brand's word for a job.
+    pub summary: &'static str,
+    pub effect: Effect,
+    /// Whether the same call twice changes nothing more, even with no `Idempotency-Key`.
+    pub is_idempotent: bool,
     /// Whether its `key` argument is an idempotency key.
     pub takes_key: bool,
     /// Whether arguments that `input` lacks are a Service's fields, rather than mistakes.
@@ -47,12 +83,19 @@ pub struct Row {
     /// Whether it answers with server-sent events, whose ids are values for its `after`.
     pub is_stream: bool,
     pub input: Schema,
+    /// Made on demand, since no call needs it.
+    output: fn() -> Vec<Schema>,
+    own_codes: &'static [Code],
+    tool: Option<Tool>,
     handler: Handler,
 }
 
 impl Row {
     /// A row that nobody may call until [`Row::by`] or [`Row::public`] says otherwise. `route` is a
-    /// method and a path, and the handler's input type gives the arguments.
+    /// method and a path, and the handler's types give the schemas.
+    ///
+    /// Go on with [`Row::reads`], [`Row::records`] or [`Row::acts`], and, if a buyer may call it, with
+    /// [`Row::tool`], [`Row::sandbox_tool`] or [`Row::no_tool`].
     pub(super) fn new<Input, Output, Handled>(
         name: &'static str,
         (method, path): (Method, &'static str),
@@ -60,20 +103,25 @@ impl Row {
     ) -> Self
     where
         Input: DeserializeOwned + JsonSchema + Send + 'static,
+        Output: JsonSchema,
         Handled: Future<Output = Result<Reply<Output>>> + Send + 'static,
     {
-        let settings = SchemaSettings::draft2020_12().with(|it| it.inline_subschemas = true);
         Self {
             name,
             method,
             path,
             callers: Some(&[]),
             status: 200,
-            tool: None,
+            summary: "",
+            effect: Effect::Act,
+            is_idempotent: false,
             takes_key: false,
             takes_service_fields: false,
             is_stream: false,
-            input: settings.into_generator().into_root_schema_for::<Input>(),
+            input: schemas::of_input::<Input>(),
+            output: schemas::of_successes::<Output>,
+            own_codes: &[],
+            tool: None,
             handler: Box::new(move |call: Arc<Context>| {
                 Box::pin(async move {
                     let input = arguments::decode(call.row, &call.arguments)?;
@@ -81,6 +129,27 @@ impl Row {
                 })
             }),
         }
+    }
+
+    pub(super) fn reads(self, summary: &'static str) -> Self {
+        Self { summary, effect: Effect::Read, ..self }.idempotent()
+    }
+
+    pub(super) fn records(self, summary: &'static str) -> Self {
+        Self { summary, effect: Effect::Record, ..self }
+    }
+
+    pub(super) fn acts(self, summary: &'static str) -> Self {
+        Self { summary, effect: Effect::Act, ..self }
+    }
+
+    pub(super) fn idempotent(self) -> Self {
+        Self { is_idempotent: true, ..self }
+    }
+
+    /// Its refusals, beyond those that [`Row::codes`] works out.
+    pub(super) fn refuses(self, own_codes: &'static [Code]) -> Self {
+        Self { own_codes, ..self }
     }
 
     pub(super) fn by(self, callers: &'static [Caller]) -> Self {
@@ -96,7 +165,15 @@ impl Row {
     }
 
     pub(super) fn tool(self, name: &'static str) -> Self {
-        Self { tool: Some(name), ..self }
+        Self { tool: Some(Tool::Named(name, Toolset::Buyer)), ..self }
+    }
+
+    pub(super) fn sandbox_tool(self, name: &'static str) -> Self {
+        Self { tool: Some(Tool::Named(name, Toolset::Sandbox)), ..self }
+    }
+
+    pub(super) fn no_tool(self, reason: &'static str) -> Self {
+        Self { tool: Some(Tool::Absent(reason)), ..self }
     }
 
     pub(super) fn with_key(self) -> Self {
@@ -109,6 +186,31 @@ impl Row {
 
     pub(super) fn streaming(self) -> Self {
         Self { is_stream: true, ..self }
+    }
+
+    /// Its tool, or why it has none. An agent holds a buyer's key, so no other caller's row has one.
+    pub fn for_agents(&self) -> Tool {
+        self.tool.unwrap_or(Tool::Absent("an agent holds a buyer's key, which cannot call it"))
+    }
+
+    /// The schema of each JSON object that it answers a success with, or streams. A document has none.
+    pub fn successes(&self) -> Vec<Schema> {
+        (self.output)()
+    }
+
+    /// Every code that it can refuse with.
+    pub fn codes(&self) -> Vec<Code> {
+        let can_meet = |code: &Code| match code {
+            _ if self.own_codes.contains(code) => true,
+            Code::InputInvalid | Code::BodyInvalid | Code::VersionUnknown | Code::ApiError => true,
+            Code::KeyMissing | Code::KeyInvalid | Code::NotAllowed | Code::RateLimited => {
+                self.callers.is_some()
+            }
+            Code::NotFound => self.path.contains('{'),
+            Code::KeyReused => !self.is_read(),
+            _ => false,
+        };
+        Code::ALL.iter().copied().filter(can_meet).collect()
     }
 
     pub fn is_read(&self) -> bool {
@@ -147,5 +249,46 @@ impl Row {
 
     pub(super) fn handle(&self, call: Call) -> BoxFuture<'static, Result<Reply<()>>> {
         (self.handler)(call)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::operations::rows;
+
+    /// The names of the rows that `is_right` does not hold for.
+    fn those_failing(is_right: impl Fn(&Row) -> bool) -> Vec<&'static str> {
+        rows::all().iter().filter(|row| !is_right(row)).map(|row| row.name).collect()
+    }
+
+    #[test]
+    fn every_row_says_what_it_does() {
+        let failing = those_failing(|row| {
+            row.summary.ends_with('.') && (row.effect == Effect::Read || !row.is_read())
+        });
+        assert!(failing.is_empty(), "{failing:?} need .reads(), .records() or .acts()");
+    }
+
+    #[test]
+    fn a_row_that_a_buyer_can_call_has_a_tool_or_says_why_not_and_no_other_has_one() {
+        let failing = those_failing(|row| match row.callers {
+            Some(callers) if callers.contains(&Caller::Buyer) => row.tool.is_some(),
+            Some(_) => matches!(row.for_agents(), Tool::Absent(_)),
+            None => matches!(row.tool, Some(Tool::Absent(_))),
+        });
+        assert!(failing.is_empty(), "{failing:?} need .tool(), .sandbox_tool() or .no_tool()");
+    }
+
+    #[test]
+    fn every_success_names_its_type() {
+        let failing = those_failing(|row| {
+            row.successes().iter().all(|schema| {
+                schema.pointer("/required").and_then(Value::as_array).is_some_and(|required| {
+                    required.contains(&"type".into()) && schema.get("$defs").is_none()
+                })
+            })
+        });
+        assert!(failing.is_empty(), "{failing:?}");
     }
 }

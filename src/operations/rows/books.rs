@@ -25,22 +25,35 @@ use crate::{
         views::job::JobView,
     },
     rules::{
-        Refusal, Result,
+        Code, Refusal, Result,
         money::{self, Payment, PaymentKind},
     },
 };
 
 pub fn rows() -> Vec<Row> {
     vec![
-        Row::new("balance.get", (Get, "/balance"), own_balance).by(BUYERS),
-        Row::new("balance.list", (Get, "/owner/balances"), list_balances).by(AUDITORS),
-        Row::new("payment.record", (Post, "/owner/buyers/{id}/payments"), record).by(SELLERS),
-        Row::new("job.refund", (Post, "/owner/jobs/{id}/refund"), refund).by(SELLERS),
+        Row::new("balance.get", (Get, "/balance"), own_balance)
+            .reads("Reads your balance, and what is held.")
+            .by(BUYERS)
+            .no_tool(
+                "the account is the buyer's to settle: funds_short gives an agent the figures",
+            ),
+        Row::new("balance.list", (Get, "/owner/balances"), list_balances)
+            .reads("Lists every account with its balance.")
+            .by(AUDITORS),
+        Row::new("payment.record", (Post, "/owner/buyers/{id}/payments"), record)
+            .acts("Records cash that was received or returned, or a credit.")
+            .by(SELLERS),
+        Row::new("job.refund", (Post, "/owner/jobs/{id}/refund"), refund)
+            .acts("Refunds some or all of a {noun}'s charge.")
+            .by(SELLERS)
+            .refuses(&[Code::RefundTooLarge]),
     ]
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct OwnBalance {
+    #[schemars(extend("const" = "balance"))]
     object: &'static str,
     buyer: BuyerId,
     account: Account,
@@ -74,7 +87,7 @@ async fn own_balance(call: Call, _: Nothing) -> Result<Reply<OwnBalance>> {
     .await
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct BalanceView {
     account: Account,
     cents: Cents,
@@ -100,10 +113,11 @@ struct PaymentInput {
     reference: Option<Label>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct PaymentView {
     /// A payment is its event.
     id: EventId,
+    #[schemars(extend("const" = "payment"))]
     object: &'static str,
     buyer: BuyerId,
     kind: PaymentKind,

@@ -18,6 +18,7 @@ use crate::{
         idempotency::Written,
         input::{ById, Label, Limit, Paging, nullable},
         reply::{List, Reply},
+        schemas::QuotedText,
     },
     rules::{
         Refusal, Result,
@@ -27,18 +28,31 @@ use crate::{
 
 pub fn rows() -> Vec<Row> {
     vec![
-        Row::new("buyer.create", (Post, "/owner/buyers"), create).by(SELLERS).answers(201),
-        Row::new("buyer.list", (Get, "/owner/buyers"), list).by(AUDITORS),
-        Row::new("buyer.get", (Get, "/owner/buyers/{id}"), get).by(AUDITORS),
-        Row::new("buyer.update", (Post, "/owner/buyers/{id}"), update).by(SELLERS),
+        Row::new("buyer.create", (Post, "/owner/buyers"), create)
+            .records("Creates a buyer.")
+            .by(SELLERS)
+            .answers(201),
+        Row::new("buyer.list", (Get, "/owner/buyers"), list)
+            .reads("Lists buyers, newest first.")
+            .by(AUDITORS),
+        Row::new("buyer.get", (Get, "/owner/buyers/{id}"), get)
+            .reads("Reads a buyer.")
+            .by(AUDITORS),
+        Row::new("buyer.update", (Post, "/owner/buyers/{id}"), update)
+            .records("Changes a buyer's name, address or credit limit.")
+            .idempotent()
+            .by(SELLERS),
     ]
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct BuyerView {
     id: BuyerId,
+    #[schemars(extend("const" = "buyer"))]
     object: &'static str,
+    #[schemars(with = "QuotedText")]
     name: Option<Quote>,
+    #[schemars(with = "QuotedText")]
     email: Option<Quote>,
     credit_limit_usd: Option<Dollars>,
     created: Timestamp,

@@ -25,11 +25,21 @@ use crate::{
 
 pub fn rows() -> Vec<Row> {
     vec![
-        Row::new("event.list", (Get, "/events"), list).by(BUYERS_AND_AUDITORS).tool("list_events"),
-        Row::new("event.stream", (Get, "/events/stream"), follow)
+        Row::new("event.list", (Get, "/events"), list)
+            .reads("Lists events after a seq, oldest first, or waits for the next.")
             .by(BUYERS_AND_AUDITORS)
-            .streaming(),
-        Row::new("event.get", (Get, "/events/{id}"), get).by(BUYERS_AND_AUDITORS),
+            .refuses(&[Code::NotFound, Code::LogDiverged])
+            .sandbox_tool("list_events"),
+        Row::new("event.stream", (Get, "/events/stream"), follow)
+            .reads("Follows the feed as server-sent events.")
+            .by(BUYERS_AND_AUDITORS)
+            .streaming()
+            .refuses(&[Code::NotFound, Code::LogDiverged])
+            .no_tool("a stream, not a call: an agent reads list_events after a seq, or job:// for one job"),
+        Row::new("event.get", (Get, "/events/{id}"), get)
+            .reads("Reads an event.")
+            .by(BUYERS_AND_AUDITORS)
+            .no_tool("an agent reads list_events after a seq"),
     ]
 }
 

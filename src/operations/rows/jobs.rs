@@ -32,25 +32,47 @@ use crate::{
 
 pub fn rows() -> Vec<Row> {
     vec![
-        Row::new("job.get", (Get, "/jobs/{id}"), get).by(BUYERS_AND_AUDITORS).tool("get_{noun}"),
-        Row::new("job.list", (Get, "/jobs"), list).by(BUYERS_AND_AUDITORS).tool("list_{noun}s"),
+        Row::new("job.get", (Get, "/jobs/{id}"), get)
+            .reads("Reads a {noun}, or waits until it needs you.")
+            .by(BUYERS_AND_AUDITORS)
+            .tool("get_{noun}"),
+        Row::new("job.list", (Get, "/jobs"), list)
+            .reads("Lists {noun}s, newest first.")
+            .by(BUYERS_AND_AUDITORS)
+            .tool("list_{noun}s"),
         Row::new("job.accept", (Post, "/jobs/{id}/accept"), accept)
+            .acts("Accepts a delivered {noun}, which makes it final and paid for.")
+            .idempotent()
             .by(BUYERS)
+            .refuses(&[Code::WrongStatus, Code::NeedsTheParty])
             .tool("accept_{noun}"),
         Row::new("job.send_back", (Post, "/jobs/{id}/send_back"), send_back)
+            .acts("Sends a delivered {noun} back with a note, to be redone at no charge.")
             .by(BUYERS)
+            .refuses(&[Code::WrongStatus, Code::RevisionsUsed])
             .tool("send_back_{noun}"),
         Row::new("job.cancel", (Post, "/jobs/{id}/cancel"), cancel)
+            .acts("Cancels a {noun} before it is delivered, for $0.")
+            .idempotent()
             .by(BUYERS)
+            .refuses(&[Code::WrongStatus])
             .tool("cancel_{noun}"),
         Row::new("job.end", (Post, "/jobs/{id}/end"), end)
+            .acts("Stops an open {noun}; a buyer pays if it was ever delivered or has a receipt.")
+            .idempotent()
             .by(BUYERS_AND_SELLERS)
+            .refuses(&[Code::WrongStatus])
             .tool("end_{noun}"),
         Row::new("job.policy", (Post, "/jobs/{id}/policy"), set_policy)
+            .records("Sets what happens when a {noun} is delivered.")
+            .idempotent()
             .by(BUYERS)
+            .refuses(&[Code::PolicyInvalid, Code::WrongStatus])
             .tool("set_{noun}_policy"),
         Row::new("job.signal", (Post, "/jobs/{id}/signals"), signal)
+            .records("Sends a signal that a {noun} waits on, or will.")
             .by(BUYERS)
+            .refuses(&[Code::WrongStatus])
             .tool("send_{noun}_signal"),
     ]
 }

@@ -25,24 +25,39 @@ use crate::{
         reply::{List, Reply},
     },
     rules::{
-        Refusal, Result,
+        Code, Refusal, Result,
         access::{self, Change},
     },
 };
 
 pub fn rows() -> Vec<Row> {
     vec![
-        Row::new("key.create", (Post, "/owner/keys"), create).by(SELLERS).answers(201),
-        Row::new("key.list", (Get, "/owner/keys"), list).by(AUDITORS),
-        Row::new("key.get", (Get, "/owner/keys/{id}"), get).by(AUDITORS),
-        Row::new("key.update", (Post, "/owner/keys/{id}"), set_caps).by(SELLERS),
-        Row::new("key.revoke", (Post, "/owner/keys/{id}/revoke"), revoke).by(SELLERS),
+        Row::new("key.create", (Post, "/owner/keys"), create)
+            .acts("Issues an API key, and shows its secret this once.")
+            .by(SELLERS)
+            .answers(201)
+            .refuses(&[Code::NotFound]),
+        Row::new("key.list", (Get, "/owner/keys"), list)
+            .reads("Lists API keys, newest first.")
+            .by(AUDITORS),
+        Row::new("key.get", (Get, "/owner/keys/{id}"), get)
+            .reads("Reads an API key, without its secret.")
+            .by(AUDITORS),
+        Row::new("key.update", (Post, "/owner/keys/{id}"), set_caps)
+            .records("Sets or lifts a buyer's key's caps.")
+            .idempotent()
+            .by(SELLERS),
+        Row::new("key.revoke", (Post, "/owner/keys/{id}/revoke"), revoke)
+            .acts("Stops an API key at once, for good.")
+            .idempotent()
+            .by(SELLERS),
     ]
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct KeyView {
     id: KeyId,
+    #[schemars(extend("const" = "key"))]
     object: &'static str,
     role: Role,
     buyer: Option<BuyerId>,

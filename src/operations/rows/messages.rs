@@ -20,6 +20,7 @@ use crate::{
         idempotency::Written,
         input::{Limit, Prose},
         reply::{List, Reply},
+        schemas::QuotedText,
     },
     rules::{Result, jobs},
 };
@@ -27,20 +28,24 @@ use crate::{
 pub fn rows() -> Vec<Row> {
     vec![
         Row::new("job.message", (Post, "/jobs/{id}/messages"), send)
+            .records("Writes a message in a {noun}'s thread.")
             .by(&[Buyer, Worker, Operator, Owner])
             .tool("send_{noun}_message"),
         Row::new("job.thread", (Get, "/jobs/{id}/messages"), list)
+            .reads("Lists a {noun}'s messages, newest first.")
             .by(&[Buyer, Worker, Operator, Auditor, Owner])
             .tool("list_{noun}_messages"),
     ]
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Message {
     id: MessageId,
+    #[schemars(extend("const" = "message"))]
     object: &'static str,
     job: Option<JobId>,
     by: By,
+    #[schemars(with = "QuotedText")]
     text: Quote,
     created: Timestamp,
 }

@@ -31,6 +31,7 @@ use crate::{
         idempotency::Written,
         input::Label,
         reply::{Reply, success},
+        schemas::tag,
         views::{
             job::JobView,
             next::{Next, tool_name},
@@ -46,17 +47,23 @@ const METADATA_KEYS_MAX: usize = 50;
 const METADATA_BYTES_MAX: usize = 8 << 10;
 
 pub fn rows() -> Vec<Row> {
+    use Code::{CapReached, FundsShort, NotFound, NotLive, PolicyInvalid, WrongStatus};
     vec![
         Row::new("service.order", (Post, "/jobs"), order)
+            .acts("Orders a Service and holds its price, or without max_usd answers an OFFER.")
+            .idempotent()
             .by(BUYERS)
             .answers(202)
             .with_key()
             .with_service_fields()
+            .refuses(&[NotFound, PolicyInvalid, NotLive, CapReached, FundsShort])
             .tool("order_{noun}"),
         Row::new("job.again", (Post, "/jobs/{id}/again"), again)
+            .acts("Orders a {noun}'s input again, at today's price.")
             .by(BUYERS)
             .answers(202)
             .with_key()
+            .refuses(&[WrongStatus, NotLive, CapReached, FundsShort])
             .tool("reorder_{noun}"),
     ]
 }
@@ -221,7 +228,7 @@ impl Wanted {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
 enum Ordered {
     Job(Box<JobView>),
@@ -242,19 +249,22 @@ impl Written for Ordered {
 }
 
 /// The price, the terms, and the exact call that orders.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(tag = "type", rename = "OFFER")]
+#[schemars(transform = tag("type", "OFFER"))]
 struct Offer {
+    #[schemars(extend("const" = "offer"))]
     object: &'static str,
     service: String,
     title: String,
     price: OfferedPrice,
+    #[schemars(with = "String")]
     eta: Span,
     terms: String,
     next: Option<Next>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct OfferedPrice {
     usd: Dollars,
     cents: Cents,

@@ -5,8 +5,9 @@ use jobledger_schema::{
     Cents, Mode,
     brand::{Charged, Percent, Service, Span},
 };
+use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::{
     log::Head,
@@ -22,10 +23,19 @@ use crate::{
     rules::{Code, Refusal, Result},
 };
 
+const IN_THE_TOOLS: &str =
+    "an agent finds each Service in its order tool, and its terms in an OFFER";
+
 pub fn rows() -> Vec<Row> {
     vec![
-        Row::new("service.list", (Get, "/"), list).public(),
-        Row::new("service.get", (Get, "/{id}.json"), get).public(),
+        Row::new("service.list", (Get, "/"), list)
+            .reads("Lists the Services on sale.")
+            .public()
+            .no_tool(IN_THE_TOOLS),
+        Row::new("service.get", (Get, "/{id}.json"), get)
+            .reads("Reads a Service's manifest: its price, terms, input and output.")
+            .public()
+            .no_tool(IN_THE_TOOLS),
     ]
 }
 
@@ -43,30 +53,35 @@ pub(super) fn as_sold(call: &Context, catalog: &Catalog, id: &str) -> Result<Ser
     Ok(Service { price, ..(*find_service(call.edition(catalog)?, id)?.service).clone() })
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Manifest {
     id: String,
     name: String,
     price: Price,
     surfaces: Surfaces,
     /// JSON Schemas. With no `output`, any object is delivered.
+    #[schemars(with = "Map<String, Value>")]
     input: Value,
+    #[schemars(with = "Option<Map<String, Value>>")]
     output: Option<Value>,
     terms: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Price {
     per: String,
     cents: Cents,
+    #[schemars(with = "String")]
     within: Span,
+    #[schemars(with = "Option<String>")]
     ai_cap: Option<Percent>,
+    #[schemars(with = "String")]
     final_after: Span,
     charged: Charged,
     sentence: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Surfaces {
     route: String,
     tool: Option<String>,
@@ -103,7 +118,7 @@ async fn get(call: Call, input: ById<String>) -> Result<Reply<Manifest>> {
     call.reply(Manifest::new(&call, service.map_err(|refusal| refusal.param("id"))?)).await
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Storefront {
     brand: String,
     version: String,

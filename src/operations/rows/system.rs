@@ -12,16 +12,29 @@ use crate::{
     rules::{Code, Refusal, Result},
 };
 
+const PROBE: &str = "a probe for load balancers: an agent sends ping";
+
 pub fn rows() -> Vec<Row> {
     vec![
-        Row::new("system.health", (Get, "/healthz"), health).public(),
-        Row::new("system.ready", (Get, "/readyz"), ready).public(),
-        Row::new("system.metrics", (Get, "/metrics"), metrics).by(AUDITORS),
-        Row::new("docs.error", (Get, "/docs/errors/{code}"), error_page).public(),
+        Row::new("system.health", (Get, "/healthz"), health)
+            .reads("Says that the process is up.")
+            .public()
+            .no_tool(PROBE),
+        Row::new("system.ready", (Get, "/readyz"), ready)
+            .reads("Says whether this node can serve, which takes its database.")
+            .public()
+            .no_tool(PROBE),
+        Row::new("system.metrics", (Get, "/metrics"), metrics)
+            .reads("Reads this node's metrics, as OpenMetrics text.")
+            .by(AUDITORS),
+        Row::new("docs.error", (Get, "/docs/errors/{code}"), error_page)
+            .reads("Explains a refusal's code, as a page.")
+            .public()
+            .no_tool("a page for people: an agent reads the refusal's reason and next"),
     ]
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Health {
     release: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]

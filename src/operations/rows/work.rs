@@ -31,8 +31,9 @@ use crate::{
         idempotency::Written,
         input::{Label, Limit, Prose, Wait, Whole},
         reply::{List, Reply, success},
+        schemas::{QuotedObject, QuotedText},
     },
-    rules::{Decision, Refusal, Result, work},
+    rules::{Code, Decision, Refusal, Result, work},
 };
 
 const LEASE_SECONDS_DEFAULT: i64 = 60;
@@ -49,10 +50,21 @@ const MAKES_WORK: TypeSet = TypeSet::of(&[
 
 pub fn rows() -> Vec<Row> {
     vec![
-        Row::new("work.claim", (Post, "/work/claim"), claim).by(WORKERS),
-        Row::new("work.heartbeat", (Post, "/work/{id}/heartbeat"), heartbeat).by(WORKERS),
-        Row::new("work.complete", (Post, "/work/{id}/complete"), complete).by(WORKERS),
-        Row::new("work.fail", (Post, "/work/{id}/fail"), fail).by(WORKERS),
+        Row::new("work.claim", (Post, "/work/claim"), claim)
+            .acts("Leases the oldest steps that are ready, or waits for one.")
+            .by(WORKERS),
+        Row::new("work.heartbeat", (Post, "/work/{id}/heartbeat"), heartbeat)
+            .records("Extends a claim's lease, and reports progress.")
+            .by(WORKERS)
+            .refuses(&[Code::LeaseLost]),
+        Row::new("work.complete", (Post, "/work/{id}/complete"), complete)
+            .acts("Completes a claimed step with its output.")
+            .by(WORKERS)
+            .refuses(&[Code::LeaseLost]),
+        Row::new("work.fail", (Post, "/work/{id}/fail"), fail)
+            .acts("Gives up a claimed step, to be retried unless you say not.")
+            .by(WORKERS)
+            .refuses(&[Code::LeaseLost]),
     ]
 }
 
@@ -125,7 +137,7 @@ async fn claim(call: Call, input: ClaimInput) -> Result<Reply<Claimed>> {
 /// The status of a try that found nothing while there is still time to wait. No caller sees it.
 const NOTHING_YET: u16 = 204;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Claimed {
     #[serde(flatten)]
     list: List<WorkItem>,
@@ -160,20 +172,25 @@ impl Written for Claimed {
 }
 
 /// One step of one job, with all that it takes to do it.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct WorkItem {
     id: WorkId,
+    #[schemars(extend("const" = "work"))]
     object: &'static str,
     job: JobId,
     service: String,
     version: Option<String>,
     step: Option<String>,
     attempt: u32,
+    #[schemars(with = "QuotedObject")]
     input: Quote,
     /// The outputs and signals so far, by step.
+    #[schemars(with = "Map<String, Value>")]
     results: BTreeMap<String, Quote>,
     /// On a redo: what the buyer wants changed, and what was delivered.
+    #[schemars(with = "QuotedText")]
     note: Option<Quote>,
+    #[schemars(with = "QuotedObject")]
     previous_output: Option<Quote>,
     budget_usd: Option<Dollars>,
     lease_expires_at: Timestamp,
@@ -209,9 +226,10 @@ impl WorkItem {
 }
 
 /// A claim after a heartbeat or an outcome.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Standing {
     id: WorkId,
+    #[schemars(extend("const" = "work"))]
     object: &'static str,
     job: JobId,
     job_status: JobStatus,

@@ -9,6 +9,7 @@ use jobledger_schema::{
     Account, BuyerId, Cents, Dollars, EventId, JobId, KeyId, RequestId, Seq, Timestamp,
     event::{Content, EventType, Record, facts},
 };
+use schemars::JsonSchema;
 use serde::{Serialize, Serializer, ser::SerializeMap};
 use serde_json::value::RawValue;
 
@@ -105,9 +106,10 @@ impl<'a> Stored<'a> {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct EventView<'a> {
     id: EventId,
+    #[schemars(extend("const" = "event"))]
     object: &'static str,
     seq: Seq,
     #[serde(rename = "type")]
@@ -118,6 +120,7 @@ pub struct EventView<'a> {
     buyer: Option<BuyerId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     job_version: Option<u32>,
+    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     data: Data<'a>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     transfers: Vec<Moved<'a>>,
@@ -127,14 +130,14 @@ pub struct EventView<'a> {
     request: Option<Cause<'a>>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Moved<'a> {
     from: &'a Account,
     to: &'a Account,
     cents: Cents,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Cause<'a> {
     id: RequestId,
     idempotency_key: Option<&'a String>,

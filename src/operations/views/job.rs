@@ -5,28 +5,34 @@ use jobledger_schema::{
     BuyerId, Dollars, EndedBecause, JobId, JobStatus, Payment, PaymentStatus, Policy, Timestamp,
     WaitingOn, event::Record,
 };
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::next::Next;
 use crate::{
     log::contents::Quote,
-    operations::{Context, idempotency::Written},
+    operations::{Context, idempotency::Written, schemas::QuotedObject},
     rules::{Decision, Refusal, Result, jobs},
 };
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct JobView {
     id: JobId,
+    #[schemars(extend("const" = "job"))]
     object: &'static str,
     service: String,
     buyer: BuyerId,
     status: JobStatus,
     waiting_on: Option<WaitingOn>,
     ended_because: Option<EndedBecause>,
+    #[schemars(with = "QuotedObject")]
     input: Quote,
+    #[schemars(with = "QuotedObject")]
     output: Option<Quote>,
+    #[schemars(with = "Vec<serde_json::Value>")]
     receipts: [(); 0],
     key: Option<String>,
+    #[schemars(with = "QuotedObject")]
     metadata: Quote,
     policy: Policy,
     created: Timestamp,
@@ -37,7 +43,7 @@ pub struct JobView {
     payment: PaymentView,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct PaymentView {
     amount_usd: Dollars,
     held_usd: Dollars,

@@ -1,15 +1,16 @@
 //! `next`: a call that is ready to send, over HTTP or as a tool.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::{
-    operations::{Node, Row, row::encode, rows},
+    operations::{Node, Row, Tool, row::encode, rows},
     rules::NextCall,
 };
 
 /// Call `tool` with `arguments`, or send them as the JSON body of `http`. A GET has them in its URL.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Next {
     #[serde(rename = "do")]
     pub action: &'static str,
@@ -64,5 +65,6 @@ pub fn tool_name(node: &Node, row: &Row, service: Option<&str>) -> Option<String
         true => &service.filter(|id| edition.services.contains_key(*id))?.replace('-', "_"),
         false => &edition.settings.noun,
     };
-    Some(row.tool?.replace("{noun}", word))
+    let Tool::Named(name, _) = row.for_agents() else { return None };
+    Some(name.replace("{noun}", word))
 }

@@ -2,17 +2,22 @@
 
 use jobledger_projections::sql;
 use jobledger_schema::RequestId;
+use schemars::{JsonSchema, Schema};
 use serde::Serialize;
 use serde_json::Value;
 
 use super::next::Next;
 use crate::{
-    operations::{Context, Node},
+    operations::{
+        Context, Node, Row,
+        schemas::{of_output, tag},
+    },
     rules::{Code, NextCall, Refusal},
 };
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(tag = "type", rename = "BLOCKED")]
+#[schemars(transform = tag("type", "BLOCKED"))]
 struct Blocked<'a> {
     category: &'static str,
     code: Code,
@@ -23,7 +28,28 @@ struct Blocked<'a> {
     request_id: RequestId,
 }
 
+impl Row {
+    /// The schema of its refusals, with `code` narrowed to its own.
+    pub fn refusals(&self) -> Schema {
+        let mut schema = of_output::<Blocked>();
+        if let Some(codes) = schema.pointer_mut("/properties/code/enum") {
+            *codes = self.codes().into_iter().map(Code::as_str).collect();
+        }
+        schema
+    }
+}
+
 pub fn render(node: &Node, id: RequestId, refusal: &Refusal, call: Option<&Context>) -> String {
+    // A strict client throws away a refusal whose code is not in the row's schema.
+    if cfg!(debug_assertions)
+        && let Some(call) = call.filter(|call| !call.row.codes().contains(&refusal.code))
+    {
+        tracing::error!(
+            "undeclared refusal: add {} to {}'s .refuses()",
+            refusal.code,
+            call.row.name
+        );
+    }
     let to_correct =
         call.filter(|_| matches!(refusal.code, Code::InputInvalid | Code::PolicyInvalid));
     let next = refusal.next.as_deref().cloned().or_else(|| Some(same_call(to_correct?, refusal)));

@@ -4,6 +4,7 @@ mod admin;
 mod brands;
 mod dev;
 mod environment;
+mod operations;
 mod serve;
 
 use std::process::ExitCode;
@@ -41,6 +42,8 @@ enum Command {
     Bootstrap(admin::Bootstrap),
     /// Rebuild every projection from the log
     Rebuild(admin::Rebuild),
+    /// Print every operation: its route, callers, effect and tool
+    Operations(operations::Operations),
 }
 
 /// Runs the `jobledger` command. It exits with 1 on a failure and 2 on misuse.
@@ -74,6 +77,7 @@ impl Command {
             Self::Init(command) => command.run(),
             Self::Bootstrap(command) => command.run().await,
             Self::Rebuild(command) => command.run().await,
+            Self::Operations(command) => command.run(),
         }
     }
 }

@@ -181,6 +181,10 @@ impl Drop for Process {
         self.child.wait().ok();
         if std::thread::panicking() {
             eprintln!("--- jobledger {} printed:\n{}", self.subcommand, self.output());
+        } else if let Some(line) =
+            self.output().lines().find(|it| it.contains("undeclared refusal"))
+        {
+            panic!("{line}");
         }
     }
 }
