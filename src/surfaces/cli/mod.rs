@@ -4,7 +4,10 @@ mod admin;
 mod brands;
 mod dev;
 mod environment;
+mod events;
+mod follow;
 mod operations;
+mod remote;
 mod serve;
 
 use std::process::ExitCode;
@@ -42,6 +45,11 @@ enum Command {
     Bootstrap(admin::Bootstrap),
     /// Rebuild every projection from the log
     Rebuild(admin::Rebuild),
+    /// Read a running server's feed
+    #[command(subcommand)]
+    Events(events::Events),
+    /// Post a running server's events to your own, signed as webhooks are
+    Listen(events::Listen),
     /// Print every operation: its route, callers, effect and tool
     Operations(operations::Operations),
 }
@@ -77,6 +85,8 @@ impl Command {
             Self::Init(command) => command.run(),
             Self::Bootstrap(command) => command.run().await,
             Self::Rebuild(command) => command.run().await,
+            Self::Events(command) => command.run().await,
+            Self::Listen(command) => command.run().await,
             Self::Operations(command) => command.run(),
         }
     }

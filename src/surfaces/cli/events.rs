@@ -1,0 +1,140 @@
+//! `jobledger events tail` and `jobledger listen`: the stream, printed or posted.
+
+use std::{
+    io::{self, ErrorKind, Write},
+    time::Duration,
+};
+
+use anyhow::Context;
+use clap::{Args, Subcommand};
+use jobledger_webhooks::{
+    Secret,
+    dispatcher::{Answer, Guard, Message, Sender},
+};
+use rand::distr::{Alphanumeric, SampleString};
+use url::Url;
+
+use super::{
+    environment,
+    follow::{Event, Follower, Selection},
+    remote::{Target, web_address},
+};
+
+const SECRET: &str = "JOBLEDGER_LISTEN_SECRET";
+const SECRET_CHARACTERS: usize = 44;
+const RETRY_EVERY: Duration = Duration::from_secs(1);
+
+#[derive(Subcommand)]
+pub enum Events {
+    /// Print each event as it happens
+    Tail(Tail),
+}
+
+impl Events {
+    pub async fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Tail(command) => command.run().await,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Tail {
+    #[command(flatten)]
+    selection: Selection,
+    /// Print each event's JSON, one to a line
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Tail {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let mut follower = Follower::start(&self.target, self.selection).await?;
+        loop {
+            let event = follower.next().await?;
+            let line = if self.json { event.json } else { summary(&event) };
+            match writeln!(io::stdout(), "{line}") {
+                // As when `head` has had enough.
+                Err(error) if error.kind() == ErrorKind::BrokenPipe => return Ok(()),
+                written => written?,
+            }
+        }
+    }
+}
+
+fn summary(event: &Event) -> String {
+    let Event { seq, created, kind, job, .. } = event;
+    let job = job.as_ref().map(|job| format!(" · {job}")).unwrap_or_default();
+    format!("{seq} · {created} · {kind}{job}")
+}
+
+#[derive(Args)]
+pub struct Listen {
+    /// Where to post each event, such as http://localhost:3000/webhooks
+    #[arg(long, value_name = "URL", value_parser = destination)]
+    forward_to: Url,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    target: Target,
+}
+
+fn destination(text: &str) -> Result<Url, &'static str> {
+    let url = web_address(text)?;
+    let is_bare = url.username().is_empty() && url.password().is_none();
+    is_bare.then_some(url).ok_or("a webhook carries a signature, not a user name or password")
+}
+
+impl Listen {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let fresh =
+            || format!("whsec_{}", Alphanumeric.sample_string(&mut rand::rng(), SECRET_CHARACTERS));
+        let secret_text = environment::variable(SECRET).unwrap_or_else(fresh);
+        let secret = secret_text.parse().context(SECRET)?;
+        // The guard protects a server from its callers. Here the caller is on their own machine.
+        let anywhere = Guard::new(false, ["0.0.0.0/0".parse()?, "::/0".parse()?]);
+        let forwarder = Forwarder { sender: Sender::new(anywhere)?, url: self.forward_to, secret };
+
+        let mut follower = Follower::start(&self.target, self.selection).await?;
+        writeln!(io::stdout(), "Forwarding to {}, signed with {secret_text}", forwarder.url)?;
+        loop {
+            let event = follower.next().await?;
+            // No watch is ever sent these.
+            if event.kind != "delivery.attempted" {
+                let outcome = forwarder.forward(&event).await;
+                writeln!(io::stdout(), "{} · {outcome}", summary(&event))?;
+            }
+        }
+    }
+}
+
+struct Forwarder {
+    sender: Sender,
+    url: Url,
+    secret: Secret,
+}
+
+impl Forwarder {
+    /// Posts until there is an answer, since a developer's server is often restarting. Any status
+    /// is one: a handler that fails on an event must not keep the later ones back.
+    async fn forward(&self, event: &Event) -> String {
+        let message = Message { id: event.id.clone(), body: event.json.clone().into() };
+        let (url, secrets) = (&self.url, std::slice::from_ref(&self.secret));
+        let mut reported = None;
+        loop {
+            let exchange = self.sender.send(url, secrets, message.clone(), false).await;
+            match exchange.answer {
+                Answer::Status(status) => {
+                    return format!("{status} in {} ms", exchange.duration.as_millis());
+                }
+                Answer::Fault(fault) if reported.replace(fault) != Some(fault) => {
+                    tracing::warn!("no answer from {url} ({fault:?}); trying until there is one");
+                }
+                Answer::Fault(_) => {}
+            }
+            tokio::time::sleep(RETRY_EVERY).await;
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Finding a running server and a key for it, and calling its rows.
+//!
+//! The local `dev`'s keys are used only together with its own address, so naming a server never sends
+//! it a key that was not named too.
+
+use std::{fmt, fs, io::ErrorKind, time::Duration};
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use jobledger_schema::Role;
+use reqwest::{
+    Client, RequestBuilder, Response, StatusCode,
+    header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue},
+    redirect,
+};
+use serde_json::{Map, Value};
+use url::{Host, Url};
+
+use super::{brands, environment};
+use crate::{database::default_data_dir, operations::Row};
+
+/// Where `dev` listens unless it is told otherwise.
+const DEV_URL: &str = "http://localhost:8787";
+const CONNECT_TIME_MAX: Duration = Duration::from_secs(10);
+/// Longer than any call's `wait`, and than a stream's silence between comments.
+const SILENCE_MAX: Duration = Duration::from_secs(60);
+
+/// How a command finds its server.
+#[derive(Args)]
+pub struct Target {
+    /// The server's address [default: JOBLEDGER_URL, else the local `dev`]
+    #[arg(long, global = true, value_name = "URL", value_parser = web_address)]
+    server: Option<Url>,
+    /// The key to call with [default: JOBLEDGER_KEY, else the local `dev`'s]
+    #[arg(long, global = true, value_name = "KEY")]
+    api_key: Option<String>,
+}
+
+pub fn web_address(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or("expected an address that starts with http:// or https://")
+}
+
+impl Target {
+    /// `role` picks among the local `dev`'s keys, when neither a server nor a key is named.
+    pub fn find(&self, role: Role) -> anyhow::Result<Remote> {
+        let key = self.api_key.clone().or_else(|| environment::variable("JOBLEDGER_KEY"));
+        match (&self.server, environment::variable("JOBLEDGER_URL")) {
+            (Some(url), _) => Remote::new(url.clone(), key),
+            (None, Some(text)) => {
+                let url = web_address(&text).map_err(anyhow::Error::msg);
+                Remote::new(url.context("JOBLEDGER_URL")?, key)
+            }
+            (None, None) => {
+                let dev = local_dev()?;
+                let field = |name: &str| dev[name].as_str().map(String::from);
+                // With no key a call is the sandbox buyer's, whichever `dev` has the port by now.
+                let key = key.or_else(|| field(role.as_str()).filter(|_| role != Role::Buyer));
+                Remote::new(field("url").as_deref().unwrap_or(DEV_URL).parse()?, key)
+            }
+        }
+    }
+}
+
+/// The `credentials.json` of the `dev` that would run in this folder, or null if it never has.
+fn local_dev() -> anyhow::Result<Value> {
+    let data_dir = default_data_dir(&brands::here_or_built_in(None)?.settings.name);
+    let file = data_dir.join("credentials.json");
+    let read = match fs::read(&file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Value::Null),
+        read => read.and_then(|json| Ok(serde_json::from_slice(&json)?)),
+    };
+    read.with_context(|| format!("cannot read {}", file.display()))
+}
+
+/// A server, and the key to call it with.
+#[derive(Clone)]
+pub struct Remote {
+    http: Client,
+    /// With no final slash.
+    pub url: String,
+}
+
+impl Remote {
+    fn new(url: Url, key: Option<String>) -> anyhow::Result<Self> {
+        let is_bare =
+            url.query().is_none() && url.fragment().is_none() && url.username().is_empty();
+        ensure!(is_bare, "the server's address must be like https://api.example.com");
+        let mut headers = HeaderMap::new();
+        if let Some(key) = key {
+            let bearer = HeaderValue::try_from(format!("Bearer {}", key.trim()));
+            headers.insert(AUTHORIZATION, bearer.context("the key has a control character in it")?);
+        }
+
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds anywhere")]
+        rustls::crypto::ring::default_provider().install_default().ok();
+        let mut client = Client::builder()
+            .default_headers(headers)
+            .redirect(redirect::Policy::none())
+            .connect_timeout(CONNECT_TIME_MAX)
+            .read_timeout(SILENCE_MAX);
+        if url.scheme() == "http" {
+            // Loading the system's roots is slow, and fails where there are none.
+            client = client.tls_certs_only([]);
+        }
+        if is_loopback(&url) {
+            client = client.no_proxy();
+        }
+        Ok(Self { http: client.build()?, url: url.as_str().trim_end_matches('/').into() })
+    }
+
+    /// A call to `row`, with each argument in its path, query or body. Null ones are left out of a query.
+    pub fn request(&self, row: &Row, arguments: &Map<String, Value>) -> RequestBuilder {
+        let method = row.method.as_str().parse().expect("a row's method is HTTP's");
+        let url = format!("{}{}", self.url, row.path_with(arguments));
+        let rest = arguments.iter().filter(|(name, _)| !row.has_in_path(name));
+        if !row.is_read() {
+            let body: Value = rest.map(|(name, value)| (name.clone(), value.clone())).collect();
+            let request = self.http.request(method, url).header(CONTENT_TYPE, "application/json");
+            return request.body(body.to_string());
+        }
+        let mut query = url::form_urlencoded::Serializer::new(String::new());
+        for (name, value) in rest.filter(|(_, value)| !value.is_null()) {
+            query.append_pair(name, &value.as_str().map_or_else(|| value.to_string(), Into::into));
+        }
+        self.http.request(method, format!("{url}?{}", query.finish()))
+    }
+
+    /// Sends a request. Anything but a 2xx is a [`Refused`].
+    pub async fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {
+        let response = request.send().await.map_err(reqwest::Error::without_url);
+        let response = response.with_context(|| {
+            format!("no answer from {} (start `jobledger dev`, or pass --server)", self.url)
+        })?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        Err(Refused { status, body: response.text().await? }.into())
+    }
+
+    /// Calls a row that answers JSON.
+    pub async fn call(&self, row: &Row, arguments: &Map<String, Value>) -> anyhow::Result<Value> {
+        let body = self.send(self.request(row, arguments)).await?.bytes().await?;
+        serde_json::from_slice(&body).with_context(|| format!("{} is not a jobledger", self.url))
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}
+
+/// The server's refusal, or an error page from a proxy in front of it.
+#[derive(Debug, thiserror::Error)]
+pub struct Refused {
+    pub status: StatusCode,
+    pub body: String,
+}
+
+impl Refused {
+    /// Whether the same call may work later.
+    pub fn is_passing(&self) -> bool {
+        self.status.is_server_error() || self.status == StatusCode::TOO_MANY_REQUESTS
+    }
+}
+
+impl fmt::Display for Refused {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let refusal: Value = serde_json::from_str(&self.body).unwrap_or_default();
+        match refusal["code"].as_str().zip(refusal["reason"].as_str()) {
+            Some((code, reason)) => write!(f, "{code}: {reason}"),
+            None => write!(f, "the server answered {}", self.status),
+        }
+    }
+}
