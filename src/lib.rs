@@ -6,6 +6,7 @@
 mod background;
 pub mod database;
 mod log;
+mod mail;
 mod metrics;
 mod operations;
 mod rules;

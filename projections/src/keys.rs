@@ -1,7 +1,7 @@
 //! Credentials: who holds each, whether it still works, and what it has spent against its cap.
 
 use jobledger_schema::{
-    BuyerId, Cents, Derivation, KeyId, Role, Seq, Timestamp,
+    BuyerId, Cents, Derivation, Issuer, KeyId, MemberId, Role, Seq, Timestamp,
     event::{Fact, Record},
 };
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,7 @@ pub(crate) const TABLE: &str = "
         state      text not null
     ) with (fillfactor = 50);
     create index on projection.keys (seq) where not is_session;
+    create index on projection.keys (seq) where is_session;
 ";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -38,11 +39,40 @@ pub struct Key {
     pub spent: Cents,
     pub revoked_at: Option<Timestamp>,
     pub derivation: Derivation,
+    /// For a member's session: whose.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub member: Option<MemberId>,
+    /// For a session, as is `expires_at`. The standing one of `dev` has neither.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub issued_by: Option<Issuer>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
 }
 
 impl Key {
     pub fn is_session(&self) -> bool {
-        self.role == Role::Owner
+        matches!(self.role, Role::Owner | Role::Member)
+    }
+
+    /// A key with no limits, as `record` issues it.
+    fn new(id: KeyId, role: Role, derivation: &Derivation, record: &Record) -> Self {
+        Self {
+            id,
+            seq: record.seq,
+            created: record.created,
+            role,
+            buyer: record.buyer,
+            read_only: false,
+            version: None,
+            cap: None,
+            max_cap: None,
+            spent: Cents::ZERO,
+            revoked_at: None,
+            derivation: derivation.clone(),
+            member: None,
+            issued_by: None,
+            expires_at: None,
+        }
     }
 }
 
@@ -63,18 +93,17 @@ pub(crate) fn fold(
         Fact::JobOrdered(_) => spend(moved),
         Fact::PaymentReleased(_) | Fact::PaymentRefunded(_) => spend(-moved),
         Fact::KeyIssued(issued) => keys.add(Key {
-            id: issued.key,
-            seq: record.seq,
-            created: record.created,
-            role: issued.role,
-            buyer: record.buyer,
             read_only: issued.read_only,
             version: issued.version.clone(),
             cap: issued.cap_cents,
             max_cap: issued.max_cap_cents,
-            spent: Cents::ZERO,
-            revoked_at: None,
-            derivation: issued.derivation.clone(),
+            ..Key::new(issued.key, issued.role, &issued.derivation, record)
+        }),
+        Fact::SessionOpened(opened) => keys.add(Key {
+            member: opened.member,
+            issued_by: Some(opened.issued_by),
+            expires_at: Some(opened.expires_at),
+            ..Key::new(opened.key, Role::of_session(opened.member), &opened.derivation, record)
         }),
         Fact::KeyUpdated(updated) => {
             let key = keys.get_mut(&updated.key)?;
@@ -121,5 +150,12 @@ impl Row for Key {
 pub async fn list(db: &Database, before: Seq, limit: i64) -> sql::Result<Listing<Key>> {
     let sql = "select state from projection.keys
                where not is_session and seq < $1 order by seq desc limit $2";
+    db.list(Query::new(sql).bind(before).bind(limit)).await
+}
+
+/// Sessions opened before `before`, newest first.
+pub async fn list_sessions(db: &Database, before: Seq, limit: i64) -> sql::Result<Listing<Key>> {
+    let sql = "select state from projection.keys
+               where is_session and seq < $1 order by seq desc limit $2";
     db.list(Query::new(sql).bind(before).bind(limit)).await
 }

@@ -13,6 +13,8 @@ pub mod catalog;
 pub mod claims;
 pub mod jobs;
 pub mod keys;
+pub mod logins;
+pub mod members;
 pub mod payments;
 pub mod sql;
 mod state;

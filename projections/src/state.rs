@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jobledger_schema::{
-    Account, BuyerId, JobId, KeyId, Seq, WorkId,
+    Account, BuyerId, JobId, KeyId, LoginId, MemberId, Seq, WorkId,
     event::{Fact, Record},
 };
 
@@ -16,6 +16,8 @@ use crate::{
     claims::{self, Claim},
     jobs::{self, Job, Queue},
     keys::{self, Key},
+    logins::{self, Login},
+    members::{self, Member},
     payments::{self, RecordedPayment},
     sql::{self, Query, Session},
     table::AnyTable,
@@ -30,6 +32,8 @@ pub const TABLES: &[(&str, &str)] = &[
     ("claims", claims::TABLE),
     ("jobs", jobs::TABLE),
     ("keys", keys::TABLE),
+    ("logins", logins::TABLE),
+    ("members", members::TABLE),
     ("payments", payments::TABLE),
     ("transfers", transfers::TABLE),
 ];
@@ -45,7 +49,10 @@ pub enum Need {
     Claim(WorkId),
     /// A job, with its key and every account that it can move money through.
     Job(JobId),
+    /// A key, with its member if it is a member's session.
     Key(KeyId),
+    Login(LoginId),
+    Member(MemberId),
     Payment(Slot),
     /// The oldest jobs that a worker could claim.
     Ready(Queue, u32),
@@ -62,6 +69,8 @@ pub struct State {
     pub claims: Table<Claim>,
     pub jobs: Table<Job>,
     pub keys: Table<Key>,
+    pub logins: Table<Login>,
+    pub members: Table<Member>,
     pub payments: Table<RecordedPayment>,
     /// Only the entries folded since loading: no rule reads old ones.
     pub transfers: Vec<Entry>,
@@ -89,15 +98,26 @@ impl State {
             claims: Table::new(whole),
             jobs: Table::new(whole),
             keys: Table::new(whole),
+            logins: Table::new(whole),
+            members: Table::new(whole),
             payments: Table::new(whole),
             transfers: Vec::new(),
             wanted_queues: Vec::new(),
         }
     }
 
-    fn tables(&mut self) -> [&mut dyn AnyTable; 7] {
-        let Self { balances, bindings, buyers, claims, jobs, keys, payments, .. } = self;
-        [balances, bindings, buyers, claims, jobs, keys, payments]
+    fn tables(&mut self) -> [&mut dyn AnyTable; 9] {
+        [
+            &mut self.balances,
+            &mut self.bindings,
+            &mut self.buyers,
+            &mut self.claims,
+            &mut self.jobs,
+            &mut self.keys,
+            &mut self.logins,
+            &mut self.members,
+            &mut self.payments,
+        ]
     }
 
     /// Applies the next event. It decides nothing, and reads no clock and no content.
@@ -113,6 +133,8 @@ impl State {
         buyers::fold(&mut self.buyers, record)?;
         jobs::fold(&mut self.jobs, record)?;
         keys::fold(&mut self.keys, &self.jobs, record)?;
+        members::fold(&mut self.members, record)?;
+        logins::fold(&mut self.logins, record)?;
         claims::fold(&mut self.claims, record)?;
         payments::fold(&mut self.payments, record)?;
         bindings::fold(&mut self.bindings, record)?;
@@ -133,6 +155,8 @@ impl State {
             Need::Claim(id) => self.claims.want(id),
             Need::Job(id) => self.jobs.want(id),
             Need::Key(id) => self.keys.want(id),
+            Need::Login(id) => self.logins.want(id),
+            Need::Member(id) => self.members.want(id),
             Need::Payment(slot) => self.payments.want(slot),
             Need::Ready(queue, count) => {
                 match self.wanted_queues.iter_mut().find(|(wanted, _)| *wanted == queue) {
@@ -149,9 +173,11 @@ impl State {
             Fact::JobOrdered(order) => self.keys.want(order.api_key),
             Fact::KeyUpdated(change) => self.keys.want(change.key),
             Fact::KeyRevoked(change) => self.keys.want(change.key),
+            Fact::SessionOpened(opened) => self.logins.want(opened.login),
             Fact::BuyerUpdated(_) => record.buyer.into_iter().for_each(|id| self.buyers.want(id)),
             _ => record.job.into_iter().for_each(|id| self.jobs.want(id)),
         }
+        members::changed_by(&record.data).into_iter().for_each(|id| self.members.want(id));
         for transfer in &record.transfers {
             self.balances.want(transfer.from.clone());
             self.balances.want(transfer.to.clone());
@@ -160,6 +186,7 @@ impl State {
 
     /// Wants the rows that the loaded ones lead to.
     fn follow_references(&mut self) {
+        self.keys.rows().filter_map(|key| key.member).for_each(|id| self.members.want(id));
         for claim in self.claims.rows() {
             self.jobs.want(claim.job);
         }

@@ -127,6 +127,8 @@ ids! {
     JobId = "job", "job";
     KeyId = "key", "key";
     LedgerId = "ldg", "ledger";
+    LoginId = "lgn", "sign-in link";
+    MemberId = "mem", "member";
     MessageId = "msg", "message";
     RequestId = "req", "request";
     TestClockId = "tc", "test clock";

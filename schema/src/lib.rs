@@ -14,7 +14,7 @@ pub mod text;
 mod time;
 
 pub use account::{Account, Transfer};
-pub use credential::{Derivation, Mode, Role};
+pub use credential::{Derivation, IssuedVia, Issuer, Mode, Role};
 pub use id::*;
 pub use job::*;
 pub use migration::MIGRATIONS;

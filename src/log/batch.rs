@@ -111,7 +111,8 @@ impl<'a> Batch<'a> {
     fn decide(&mut self, command: Command) -> rules::Result<Outcome> {
         let Command { origin, idempotency, decide, .. } = command;
         if let Some(key) = origin.key {
-            access::require_valid(self.state.keys.get(&key)?)?;
+            let member = origin.member.map(|id| self.state.members.get(&id)).transpose()?;
+            access::require_valid(self.state.keys.get(&key)?, member, self.head.now)?;
         }
         let slots = idempotency.as_ref().map(|it| it.slots(&origin)).unwrap_or_default();
         let earlier = slots.iter().map(|slot| self.earlier(slot)).collect::<Result<Vec<_>, _>>()?;

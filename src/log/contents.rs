@@ -12,7 +12,7 @@ use jobledger_projections::{
 };
 use jobledger_schema::{Seq, event::Content};
 use memchr::memmem;
-use serde::{Serialize, Serializer, ser::SerializeMap};
+use serde::{Serialize, Serializer, de::DeserializeOwned, ser::SerializeMap};
 
 /// A page stops early rather than hold more content than this, but always has its first item.
 pub const PAGE_BYTES_MAX: i64 = 4 << 20;
@@ -23,6 +23,13 @@ pub const PAGE_BYTES_MAX: i64 = 4 << 20;
 pub struct Quote {
     pub seq: Seq,
     pub field: &'static str,
+}
+
+impl Quote {
+    /// The value itself, for a handler that must act on it.
+    pub async fn read<T: DeserializeOwned>(self, db: &Database) -> sql::Result<T> {
+        Ok(serde_json::from_str(&Contents::default().fill(db, sql::to_state(&self)).await?)?)
+    }
 }
 
 /// A quote is written `{"$quote":"12/input"}`. JSON escapes the quotation marks inside a string, so no

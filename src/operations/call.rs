@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use jobledger_projections::catalog::{Catalog, Edition};
-use jobledger_schema::{BuyerId, Id, KeyId, RequestId, Seq, event::By};
+use jobledger_schema::{BuyerId, Id, KeyId, RequestId, Seq, Timestamp, event::By};
 use serde_json::{Map, Value};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -21,12 +21,14 @@ use super::{
 };
 use crate::{
     log::{Head, Log, Subscription},
-    rules::{Code, Origin, Refusal, Result},
+    mail::Mailer,
+    rules::{Code, Origin, Refusal, Result, access},
 };
 
 /// What every call on this node shares.
 pub struct Node {
     pub log: Log,
+    pub mailer: Mailer,
     /// The base of links, with no final slash.
     pub public_url: String,
     /// Set once the node is shutting down: waits end early.
@@ -38,10 +40,15 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn new(log: Log, public_url: &str, key_of_the_keyless: Option<KeyId>) -> Arc<Self> {
+    pub fn new(
+        log: Log,
+        mailer: Mailer,
+        public_url: &str,
+        key_of_the_keyless: Option<KeyId>,
+    ) -> Arc<Self> {
         let public_url = public_url.trim_end_matches('/').into();
         let (draining, keys, streams) = Default::default();
-        Arc::new(Self { log, public_url, draining, key_of_the_keyless, keys, streams })
+        Arc::new(Self { log, mailer, public_url, draining, key_of_the_keyless, keys, streams })
     }
 
     /// The catalog as the log has it now.
@@ -151,7 +158,8 @@ async fn admit(
         arguments: request.arguments?,
         principal,
         pinned_version,
-        idempotency_key: request.idempotency_key,
+        // A stranger has no keys of their own, and must not use up or replay anyone else's.
+        idempotency_key: request.idempotency_key.filter(|_| row.callers.is_some()),
         reached_the_writer: AtomicBool::new(false),
     }))
 }
@@ -196,6 +204,7 @@ impl Context {
             by: principal.map_or(By::System, |it| it.caller.by()),
             key: principal.and_then(|it| Some(it.key.as_ref()?.id)),
             buyer: self.buyer(),
+            member: principal.and_then(|it| it.key.as_ref()?.member),
         }
     }
 
@@ -211,7 +220,7 @@ impl Context {
     }
 
     /// Waits for news, and returns false if the deadline or a shutdown came first. A key that is
-    /// revoked meanwhile ends the wait with a refusal.
+    /// revoked or expires meanwhile ends the wait with a refusal.
     pub async fn wait(&self, subscription: &Subscription, deadline: Instant) -> Result<bool> {
         let has_news = Instant::now() < deadline
             && tokio::select! {
@@ -221,6 +230,9 @@ impl Context {
             };
         if let Some(principal) = self.principal.as_ref().filter(|_| subscription.saw_revocation()) {
             self.node.check_again(principal).await?;
+        }
+        if let Some(key) = self.principal.as_ref().and_then(|it| it.key.as_ref()) {
+            access::require_valid(key, None, Timestamp::now())?;
         }
         Ok(has_news)
     }

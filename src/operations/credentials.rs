@@ -9,14 +9,14 @@ use std::{
     sync::{Arc, RwLock},
 };
 
-use jobledger_projections::{Row, catalog::Identity, keys::Key};
-use jobledger_schema::{KeyId, Mode, Role, event::By, words};
+use jobledger_projections::{Row, catalog::Identity, keys::Key, logins::Login, members::Member};
+use jobledger_schema::{KeyId, MemberId, Mode, Role, Timestamp, event::By, words};
 use subtle::ConstantTimeEq;
 use uuid::Uuid;
 
 use super::Node;
 use crate::{
-    log::Head,
+    log::{Head, Log},
     rules::{Code, Refusal, Result, access},
     secrets::Secrets,
 };
@@ -33,6 +33,7 @@ words! {
         /// An operator key with `read_only`.
         Auditor = "read-only operator",
         Owner = "owner session",
+        Member = "member session",
     }
 }
 
@@ -44,6 +45,7 @@ impl Caller {
             Role::Operator if key.read_only => Self::Auditor,
             Role::Operator => Self::Operator,
             Role::Owner => Self::Owner,
+            Role::Member => Self::Member,
         }
     }
 
@@ -53,6 +55,7 @@ impl Caller {
             Self::Worker => By::Worker,
             Self::Operator | Self::Auditor => By::Operator,
             Self::Owner => By::Owner,
+            Self::Member => By::Member,
         }
     }
 }
@@ -82,10 +85,28 @@ pub fn token(secrets: &Secrets, ledger: &Identity, key: &Key) -> Option<String> 
         (Role::Buyer, Mode::Live) => "sk_live_",
         (Role::Worker, _) => "wk_",
         (Role::Operator, _) => "op_",
-        (Role::Owner, _) => "ses_",
+        (Role::Owner | Role::Member, _) => "ses_",
     };
     let mac = secrets.derive(ledger.ledger, prefix, key.id, &key.derivation)?;
     Some(format!("{prefix}{}{}", Uuid::from(key.id).simple(), hex::encode(&mac[..MAC_BYTES])))
+}
+
+pub(super) fn login_token(log: &Log, login: &Login) -> Result<String> {
+    let ledger = log.catalog.get().identity()?.ledger;
+    let mac = log.secrets.derive(ledger, "login", login.id, &login.derivation);
+    let lost = || Refusal::new(Code::LinkExpired, "This link is from before a change of secret.");
+    Ok(hex::encode(&mac.ok_or_else(lost)?[..MAC_BYTES]))
+}
+
+/// A sign-in link, on the server at `base`.
+pub fn login_url(log: &Log, base: &str, login: &Login) -> Result<String> {
+    let (base, token) = (base.trim_end_matches('/'), login_token(log, login)?);
+    Ok(format!("{base}/login/{}?token={token}", login.id))
+}
+
+/// Compares in a time that says nothing of where two secrets differ.
+pub(super) fn is_same(expected: &str, shown: &str) -> bool {
+    expected.as_bytes().ct_eq(shown.as_bytes()).into()
 }
 
 fn key_id(token: &str) -> Option<KeyId> {
@@ -135,10 +156,10 @@ impl Node {
         };
         if let Credential::Token(shown) = credential {
             let expected = token(&self.log.secrets, self.log.catalog.get().identity()?, &key);
-            let genuine = expected.is_some_and(|it| it.as_bytes().ct_eq(shown.as_bytes()).into());
+            let genuine = expected.is_some_and(|it| is_same(&it, shown));
             genuine.then_some(()).ok_or_else(invalid)?;
         }
-        access::require_valid(&key)?;
+        self.require_valid(&key).await?;
         Ok(Principal { caller: Caller::holding(&key), key: Some(key), is_cached })
     }
 
@@ -155,6 +176,17 @@ impl Node {
     /// Refuses if a caller's key has been revoked since it was checked.
     pub(super) async fn check_again(&self, principal: &Principal) -> Result {
         let Some(key) = &principal.key else { return Ok(()) };
-        self.read_key(key.id).await?.map_or(Ok(()), |key| access::require_valid(&key))
+        let Some(key) = self.read_key(key.id).await? else { return Ok(()) };
+        self.require_valid(&key).await
+    }
+
+    async fn require_valid(&self, key: &Key) -> Result {
+        access::require_valid(key, self.member(key.member).await?.as_ref(), Timestamp::now())
+    }
+
+    /// The member that a session or a link is for, if it is for one.
+    pub(super) async fn member(&self, id: Option<MemberId>) -> Result<Option<Member>> {
+        let Some(id) = id else { return Ok(None) };
+        Ok(Member::find(&self.log.db, id).await?)
     }
 }

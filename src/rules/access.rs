@@ -1,8 +1,8 @@
 //! Buyers, and the keys that they and the seller call with.
 
-use jobledger_projections::{buyers::Buyer, keys::Key};
+use jobledger_projections::{buyers::Buyer, keys::Key, members::Member};
 use jobledger_schema::{
-    BuyerId, Cents, KeyId, Mode, Role,
+    BuyerId, Cents, KeyId, Mode, Role, Timestamp,
     event::{Content, facts::*},
 };
 
@@ -50,12 +50,15 @@ pub fn update_buyer(decision: &mut Decision, id: BuyerId, change: &BuyerChange) 
     Ok(())
 }
 
-/// Refuses a command whose credential was revoked while the command waited its turn.
-pub fn require_valid(key: &Key) -> Result {
-    match key.revoked_at {
-        Some(at) => Err(Refusal::new(Code::KeyInvalid, format!("This key was revoked at {at}."))),
-        None => Ok(()),
-    }
+/// Refuses a credential that has stopped working. `member` is its holder, for a member's session.
+pub fn require_valid(key: &Key, member: Option<&Member>, now: Timestamp) -> Result {
+    let noun = if key.is_session() { "session" } else { "key" };
+    let reason = match (key.revoked_at.or(member.and_then(|it| it.removed_at)), key.expires_at) {
+        (Some(at), _) => format!("This {noun} was revoked at {at}."),
+        (None, Some(at)) if now >= at => format!("This {noun} expired at {at}."),
+        _ => return Ok(()),
+    };
+    Err(Refusal::new(Code::KeyInvalid, reason))
 }
 
 pub fn issue_key(decision: &mut Decision, owner: Option<BuyerId>, key: KeyIssued) -> Result {

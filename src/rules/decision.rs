@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use jobledger_projections::{State, jobs::Job};
 use jobledger_schema::{
-    Account, BuyerId, Cents, Entropy, EventId, Id, JobId, KeyId, RequestId, Seq, Timestamp,
-    Transfer,
+    Account, BuyerId, Cents, Entropy, EventId, Id, JobId, KeyId, MemberId, RequestId, Seq,
+    Timestamp, Transfer,
     brand::Service,
     event::{By, Command, Content, Event, Fact, Format, Record},
 };
@@ -21,12 +21,14 @@ pub struct Origin {
     pub key: Option<KeyId>,
     /// The buyer that a buyer's key acts for.
     pub buyer: Option<BuyerId>,
+    /// The member whose session it is. The writer loads their row with the key.
+    pub member: Option<MemberId>,
 }
 
 impl Origin {
     /// A command of the server's own.
     pub fn system(operation: &'static str) -> Self {
-        Self { operation, request: None, by: By::System, key: None, buyer: None }
+        Self { operation, request: None, by: By::System, key: None, buyer: None, member: None }
     }
 }
 

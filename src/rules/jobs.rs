@@ -15,6 +15,8 @@ pub fn is_visible(job: &Job, caller: &Origin) -> bool {
     match caller.by {
         By::Buyer => caller.buyer == Some(job.buyer),
         By::Worker => holds_lease(caller.key),
+        // A member reaches a job through its task.
+        By::Member => false,
         By::Operator | By::Owner | By::Policy | By::Timer | By::System => true,
     }
 }

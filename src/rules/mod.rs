@@ -11,6 +11,7 @@ pub mod jobs;
 pub mod money;
 pub mod orders;
 mod refusal;
+pub mod sessions;
 pub mod setup;
 #[cfg(test)]
 mod tests;

@@ -2,4 +2,5 @@
 //! linking is the slow part.
 
 mod database;
+mod sign_in;
 pub mod support;

@@ -8,8 +8,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Cents, Derivation, EndedBecause, KeyId, LedgerId, Mode, Policy, Role, SandboxBranch, Seq,
-    Timestamp, WaitingOn, WorkId,
+    Cents, Derivation, EndedBecause, Issuer, KeyId, LedgerId, LoginId, MemberId, Mode, Policy,
+    Role, SandboxBranch, Seq, Timestamp, WaitingOn, WorkId,
     brand::{Service, Settings},
 };
 
@@ -20,6 +20,7 @@ pub fn is_shown(field: &str) -> bool {
         "api_key"
             | "definition_seq"
             | "derivation"
+            | "email_digest"
             | "has_email"
             | "has_metadata"
             | "has_name"
@@ -157,6 +158,34 @@ facts! {
     KeyRevoked {
         key: KeyId,
     }
+    /// Content: `name`, `email`.
+    MemberDetails {
+        member: MemberId,
+        credentials: Vec<String>,
+        has_name: bool,
+        has_email: bool,
+        /// Finds the member when they ask for a sign-in link.
+        email_digest: Option<String>,
+    }
+    MemberRemoved {
+        member: MemberId,
+    }
+    LoginIssued {
+        login: LoginId,
+        /// `None` signs in an owner.
+        member: Option<MemberId>,
+        issued_by: Issuer,
+        expires_at: Timestamp,
+        derivation: Derivation,
+    }
+    SessionOpened {
+        key: KeyId,
+        login: LoginId,
+        member: Option<MemberId>,
+        issued_by: Issuer,
+        expires_at: Timestamp,
+        derivation: Derivation,
+    }
 
     LedgerOpened {
         ledger: LedgerId,
@@ -194,4 +223,5 @@ facts_shaped_like! {
     OutsidePayment: PaymentReceived, PaymentReturned, PaymentCredited;
     AttemptLost: WorkFailed, WorkLapsed;
     BuyerDetails: BuyerCreated, BuyerUpdated;
+    MemberDetails: MemberCreated, MemberUpdated;
 }

@@ -116,6 +116,7 @@ words! {
         Worker = "worker",
         Operator = "operator",
         Owner = "owner",
+        Member = "member",
         /// The job's own policy, as when it accepts a delivery.
         Policy = "policy",
         Timer = "timer",

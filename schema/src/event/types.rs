@@ -100,6 +100,11 @@ event_types! {
     KeyIssued = "key.issued", Operator, "A credential was issued.";
     KeyUpdated = "key.updated", Operator, "A key's caps changed.";
     KeyRevoked = "key.revoked", Operator, "A credential was revoked.";
+    MemberCreated = "member.created", Operator, "An owner added a member.";
+    MemberUpdated = "member.updated", Operator, "A member's details or credentials changed.";
+    MemberRemoved = "member.removed", Operator, "A member was removed, and their sessions stopped.";
+    LoginIssued = "login.issued", Operator, "A single-use sign-in link was issued.";
+    SessionOpened = "session.opened", Operator, "An owner or a member signed in.";
 
     LedgerOpened = "ledger.opened", Operator, "The ledger began. This is always seq 1.";
     SecretRotated = "secret.rotated", Operator, "The server's secret was replaced.";

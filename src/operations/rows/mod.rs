@@ -5,9 +5,12 @@ mod buyers;
 mod events;
 mod jobs;
 mod keys;
+mod logins;
+mod members;
 mod messages;
 mod orders;
 mod services;
+mod sessions;
 mod system;
 mod work;
 
@@ -21,6 +24,9 @@ use crate::rules::{Refusal, Result};
 
 const BUYERS: &[Caller] = &[Caller::Buyer];
 const WORKERS: &[Caller] = &[Caller::Worker];
+const OWNERS: &[Caller] = &[Caller::Owner];
+/// Those who sign in.
+const PEOPLE: &[Caller] = &[Caller::Owner, Caller::Member];
 /// Those who act for the seller.
 const SELLERS: &[Caller] = &[Caller::Operator, Caller::Owner];
 /// Those who may read all of the seller's ledger.
@@ -41,6 +47,9 @@ pub fn all() -> &'static [Row] {
             books::rows(),
             buyers::rows(),
             keys::rows(),
+            members::rows(),
+            logins::rows(),
+            sessions::rows(),
             system::rows(),
             services::rows(),
         ];

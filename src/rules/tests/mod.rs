@@ -8,6 +8,7 @@ mod lifecycle;
 mod money;
 mod properties;
 mod publishing;
+mod sessions;
 mod signals;
 mod workers;
 

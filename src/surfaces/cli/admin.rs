@@ -6,13 +6,18 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use jobledger_projections::Need;
-use jobledger_schema::{BuyerId, Id, KeyId, Mode, Role, brand::Brand, event::facts::KeyIssued};
+use jobledger_schema::{
+    BuyerId, Id, IssuedVia, KeyId, MemberId, Mode, Role, brand::Brand, event::facts::KeyIssued,
+};
 
-use super::{brands, environment::Access};
+use super::{
+    brands,
+    environment::{self, Access},
+};
 use crate::{
     log::{Log, rebuild::rebuild},
     operations::credentials,
-    rules::{self, Decision, Origin, access, setup},
+    rules::{self, Decision, Origin, access, sessions, setup},
     secrets::Secrets,
 };
 
@@ -81,6 +86,39 @@ fn require_opened(log: &Log) -> anyhow::Result<()> {
     let schema = log.db.schema();
     ensure!(log.catalog.get().identity.is_some(), "the schema {schema} holds no ledger");
     Ok(())
+}
+
+#[derive(Args)]
+pub struct Login {
+    #[command(flatten)]
+    access: Access,
+    /// Sign in this member [default: an owner]
+    #[arg(long, value_name = "ID")]
+    member: Option<MemberId>,
+}
+
+impl Login {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let base = environment::public_url()?.or_else(|| self.access.dev_url());
+        let base = base.unwrap_or_else(|| {
+            eprintln!("JOBLEDGER_PUBLIC_URL is not set, so the link is for the default address.");
+            "http://127.0.0.1:8787".into()
+        });
+        let issue = async |log: &Log| {
+            require_opened(log)?;
+            let (member, secrets) = (self.member, log.secrets.clone());
+            let needs = member.map(Need::Member).into_iter().collect();
+            let login = log.writer.decide(Origin::system("login"), needs, move |decision| {
+                setup::adopt_secret(decision, &secrets)?;
+                let derivation = secrets.new_derivation();
+                let id = sessions::issue_login(decision, member, IssuedVia::Database, derivation)?;
+                Ok(decision.state().logins.get(&id)?.clone())
+            });
+            Ok(credentials::login_url(log, &base, &login.await?)?)
+        };
+        println!("{}", self.access.with_log(issue).await?);
+        Ok(())
+    }
 }
 
 #[derive(Args)]

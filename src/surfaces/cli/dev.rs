@@ -23,6 +23,7 @@ use super::{
 use crate::{
     database::{Embedded, default_data_dir},
     log::Log,
+    mail::Mailer,
     operations::Node,
     rules::{
         Origin,
@@ -106,7 +107,9 @@ impl Dev {
             owner: standing_key(&log, Role::Owner).await?.1,
         };
         let welcome = welcome(&log, &credentials, data_dir)?;
-        let node = Node::new(log, &environment::public_url()?.unwrap_or(url), Some(buyer_key));
+        let public_url = environment::public_url()?.unwrap_or(url);
+        let mailer = environment::mailer(&public_url)?.unwrap_or(Mailer::Print);
+        let node = Node::new(log, mailer, &public_url, Some(buyer_key));
         let server = Server { node, connector, listener, local_only: true, background };
         server
             .run(|| {

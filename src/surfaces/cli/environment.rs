@@ -19,6 +19,7 @@ use crate::{
     background,
     database::{Connector, Embedded, default_data_dir},
     log::Log,
+    mail::Mailer,
     secrets::Secrets,
 };
 
@@ -42,6 +43,13 @@ pub fn public_url() -> anyhow::Result<Option<String>> {
         url.map(String::from).context("JOBLEDGER_PUBLIC_URL must be like https://api.example.com")
     };
     variable("JOBLEDGER_PUBLIC_URL").map(check).transpose()
+}
+
+/// The mail server, if one is set. Unless told otherwise, mail comes from the host in `public_url`.
+pub fn mailer(public_url: &str) -> anyhow::Result<Option<Mailer>> {
+    let host = Url::parse(public_url)?.domain().unwrap_or("localhost").to_owned();
+    let from = variable("JOBLEDGER_MAIL_FROM").unwrap_or_else(|| format!("no-reply@{host}"));
+    variable("JOBLEDGER_SMTP_URL").map(|url| Mailer::smtp(&url, &from)).transpose()
 }
 
 pub fn background(simulate: bool) -> anyhow::Result<background::Settings> {
@@ -92,28 +100,39 @@ pub struct Access {
 }
 
 impl Access {
+    fn data_dir(&self) -> anyhow::Result<PathBuf> {
+        match &self.data {
+            Some(dir) => Ok(dir.clone()),
+            None => Ok(default_data_dir(&brands::here_or_built_in(None)?.settings.name)),
+        }
+    }
+
+    /// Where `dev` last served this database, unless the variables name another.
+    pub fn dev_url(&self) -> Option<String> {
+        if self.data.is_none() && variable(DATABASE_URL).is_some() {
+            return None;
+        }
+        let file = fs::read(self.data_dir().ok()?.join("credentials.json")).ok()?;
+        Some(serde_json::from_slice::<serde_json::Value>(&file).ok()?["url"].as_str()?.into())
+    }
+
     pub async fn with_log<T>(
         &self,
         action: impl AsyncFnOnce(&Log) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
-        let data_dir = || match &self.data {
-            Some(dir) => anyhow::Ok(dir.clone()),
-            None => Ok(default_data_dir(&brands::here_or_built_in(None)?.settings.name)),
-        };
         let (url, embedded) = match variable(DATABASE_URL) {
             Some(url) => (url, None),
             None => {
                 let unset = || format!("{DATABASE_URL} is not set, so the dev database was tried");
-                let embedded = Embedded::attach(&data_dir()?).await.with_context(unset)?;
+                let embedded = Embedded::attach(&self.data_dir()?).await.with_context(unset)?;
                 (embedded.url().into(), Some(embedded))
             }
         };
         let done = async {
             let secret = match variable(SECRET) {
                 Some(secret) => secret,
-                None => {
-                    fs::read_to_string(secret_file(&data_dir()?)).or_else(|_| required(SECRET))?
-                }
+                None => fs::read_to_string(secret_file(&self.data_dir()?))
+                    .or_else(|_| required(SECRET))?,
             };
             action(&open_log(&url, &secret).await?.0).await
         };

@@ -43,6 +43,8 @@ enum Command {
     Init(brands::Init),
     /// Print a new operator key
     Bootstrap(admin::Bootstrap),
+    /// Print a single-use sign-in link, for an owner or a member
+    Login(admin::Login),
     /// Rebuild every projection from the log
     Rebuild(admin::Rebuild),
     /// Read a running server's feed
@@ -84,6 +86,7 @@ impl Command {
             Self::Serve(command) => command.run().await,
             Self::Init(command) => command.run(),
             Self::Bootstrap(command) => command.run().await,
+            Self::Login(command) => command.run().await,
             Self::Rebuild(command) => command.run().await,
             Self::Events(command) => command.run().await,
             Self::Listen(command) => command.run().await,

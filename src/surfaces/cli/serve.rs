@@ -10,6 +10,7 @@ use super::{
     environment::{self, DATABASE_URL, SECRET},
 };
 use crate::{
+    mail::Mailer,
     operations::Node,
     server::{self, Server},
 };
@@ -41,12 +42,13 @@ impl Serve {
         let listener = server::bind(&self.listen).await?;
         let address = format!("http://{}", listener.local_addr()?);
         let public_url = environment::public_url()?.unwrap_or_else(|| address.clone());
+        let mailer = environment::mailer(&public_url)?.unwrap_or(Mailer::Off);
 
         let mode = if self.test { Mode::Test } else { Mode::Live };
         let name = brand.settings.name.clone();
         let (log, connector) = environment::open_log(&url, &secret).await?;
         brands::publish(&log, brand, mode, self.rollback).await?;
-        let node = Node::new(log, &public_url, None);
+        let node = Node::new(log, mailer, &public_url, None);
         let server = Server { node, connector, listener, local_only: false, background };
         server
             .run(|| {

@@ -2,6 +2,7 @@
 
 mod request;
 mod response;
+pub mod session;
 
 use std::{net::TcpListener, sync::Arc, time::Duration};
 
@@ -49,7 +50,7 @@ impl Http {
         if self.local_only {
             request::require_local(http, &self.node.public_url)?;
         }
-        let (row, request) = request::read(http, body).await?;
+        let (row, request) = request::read(http, body, &self.node.public_url).await?;
         Ok(operations::call(&self.node, row, request).await)
     }
 }

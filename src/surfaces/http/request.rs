@@ -7,6 +7,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 use url::{Host, Url, form_urlencoded};
 
+use super::session;
 use crate::{
     operations::{BODY_BYTES_MAX, Credential, Method, Request, Row, parse_body, rows},
     rules::{Code, Refusal, Result},
@@ -14,11 +15,14 @@ use crate::{
 
 const BODY_TIME_MAX: Duration = Duration::from_secs(30);
 
-pub async fn read(http: &HttpRequest, body: web::Payload) -> Result<(&'static Row, Request)> {
+pub async fn read(
+    http: &HttpRequest,
+    body: web::Payload,
+    public_url: &str,
+) -> Result<(&'static Row, Request)> {
     let (row, in_path) = route(http)?;
-    let authorization = text_of(http, "Authorization")?;
     let request = Request {
-        credential: authorization.map_or(Ok(Credential::Absent), bearer)?,
+        credential: credential(http, public_url)?,
         version: text_of(http, "Services-Version")?.map(String::from),
         idempotency_key: text_of(http, "Idempotency-Key")?.map(unquote),
         arguments: arguments(row, &in_path, http, body).await,
@@ -108,6 +112,13 @@ fn text_of<'r>(http: &'r HttpRequest, name: &str) -> Result<Option<&'r str>> {
     str::from_utf8(value.as_bytes()).map(Some).map_err(not_text)
 }
 
+fn credential(http: &HttpRequest, public_url: &str) -> Result<Credential> {
+    match text_of(http, "Authorization")? {
+        Some(authorization) => bearer(authorization),
+        None => Ok(session::token(http, public_url)?.map_or(Credential::Absent, Credential::Token)),
+    }
+}
+
 fn bearer(authorization: &str) -> Result<Credential> {
     match authorization.split_once(' ') {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
@@ -136,7 +147,10 @@ pub fn require_local(http: &HttpRequest, public_url: &str) -> Result {
         None => false,
     };
     let host = text_of(http, "Host")?.map(|host| format!("http://{host}"));
-    for (name, url) in [("Host", host.as_deref()), ("Origin", text_of(http, "Origin")?)] {
+    // A page that sends no Referer posts with `Origin: null`, even to itself.
+    let is_own_page = text_of(http, "Sec-Fetch-Site")? == Some("same-origin");
+    let origin = text_of(http, "Origin")?.filter(|origin| !(is_own_page && *origin == "null"));
+    for (name, url) in [("Host", host.as_deref()), ("Origin", origin)] {
         if url.is_some_and(|url| !is_local(url)) {
             let reason =
                 format!("jobledger dev answers this machine only, and {name} names another.");

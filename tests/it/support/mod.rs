@@ -10,8 +10,10 @@ mod client;
 mod cluster;
 mod jobs;
 mod node;
+mod people;
 mod proxy;
 mod setup;
+mod smtp;
 
 use std::time::Duration;
 
@@ -23,8 +25,10 @@ pub use self::{
     cluster::{connect, database_url},
     jobs::{translated, types},
     node::Node,
+    people::sign_in,
     proxy::{Moment, Proxy},
     setup::{Ran, SECRET, Setup},
+    smtp::{Letter, Mailbox},
 };
 
 /// How long anything may take. Generous, since the machine may be busy: only a failing test waits it out.

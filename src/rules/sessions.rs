@@ -1,0 +1,153 @@
+//! Members, the links that people sign in with, and the sessions that those open.
+//!
+//! There is no password to keep or to leak. In return, whoever issues a member's link could use it
+//! themselves, so each session records who issued it.
+
+use std::time::Duration;
+
+use jobledger_projections::{
+    logins::Login,
+    members::{MAILED_LINKS_KEPT, Member},
+};
+use jobledger_schema::{
+    Derivation, IssuedVia, Issuer, KeyId, LedgerId, LoginId, MemberId, Timestamp,
+    event::{By, Content, facts::*},
+};
+use sha2::{Digest, Sha256};
+
+use super::{Code, Decision, Draft, Refusal, Result};
+
+pub const LOGIN_LASTS: Duration = Duration::from_secs(60 * 60);
+pub const SESSION_LASTS: Duration = Duration::from_secs(24 * 60 * 60);
+/// Anyone can ask for a member's link, so at most [`MAILED_LINKS_KEPT`] are mailed in this time.
+const MAILING_WINDOW: Duration = Duration::from_secs(60 * 60);
+
+/// What a call says of a member. The rest stays as it is.
+#[derive(Debug, Clone, Default)]
+pub struct MemberChange {
+    pub name: Option<String>,
+    pub email: Option<String>,
+    pub credentials: Option<Vec<String>>,
+}
+
+/// Finds a member by address, in any letter case, with no copy of the address in a projection.
+pub fn email_digest(ledger: LedgerId, email: &str) -> String {
+    hex::encode(Sha256::digest(format!("{ledger} {}", email.trim().to_lowercase())))
+}
+
+impl MemberChange {
+    fn over(
+        &self,
+        decision: &Decision,
+        id: MemberId,
+        before: Option<&Member>,
+    ) -> Result<(MemberDetails, Content)> {
+        let ledger = decision.state().catalog.identity()?.ledger;
+        let credentials = self.credentials.as_ref().or(before.map(|it| &it.credentials));
+        let mut credentials: Vec<_> =
+            credentials.into_iter().flatten().map(|it| it.trim().to_lowercase()).collect();
+        credentials.sort_unstable();
+        credentials.dedup();
+        let digest = self.email.as_deref().map(|email| email_digest(ledger, email));
+        let details = MemberDetails {
+            member: id,
+            credentials,
+            has_name: self.name.is_some(),
+            has_email: self.email.is_some(),
+            email_digest: digest.or_else(|| before?.email_digest.clone()),
+        };
+        let content = Content::default().and_some("name", self.name.as_ref());
+        Ok((details, content.and_some("email", self.email.as_ref())))
+    }
+}
+
+fn member<'d>(decision: &'d Decision, id: MemberId) -> Result<&'d Member> {
+    decision.state().members.find(&id)?.ok_or_else(|| Refusal::not_found(id))
+}
+
+fn current_member<'d>(decision: &'d Decision, id: MemberId) -> Result<&'d Member> {
+    let member = member(decision, id)?;
+    match member.removed_at {
+        Some(at) => Err(Refusal::new(Code::WrongStatus, format!("{id} was removed at {at}."))),
+        None => Ok(member),
+    }
+}
+
+pub fn create_member(decision: &mut Decision, change: &MemberChange) -> Result<MemberId> {
+    let id = decision.new_id();
+    let (details, content) = change.over(decision, id, None)?;
+    decision.emit(Draft::new(MemberCreated(details)).with(content))?;
+    Ok(id)
+}
+
+pub fn update_member(decision: &mut Decision, id: MemberId, change: &MemberChange) -> Result {
+    let before = current_member(decision, id)?;
+    let (details, content) = change.over(decision, id, Some(before))?;
+    if details.has_name || details.has_email || details.credentials != before.credentials {
+        decision.emit(Draft::new(MemberUpdated(details)).with(content))?;
+    }
+    Ok(())
+}
+
+/// Their sessions and links stop with them. What they signed stands.
+pub fn remove_member(decision: &mut Decision, id: MemberId) -> Result {
+    if member(decision, id)?.removed_at.is_none() {
+        decision.emit(Draft::new(MemberRemoved { member: id }))?;
+    }
+    Ok(())
+}
+
+/// Issues a link for a member or, with none, for an owner.
+pub fn issue_login(
+    decision: &mut Decision,
+    member: Option<MemberId>,
+    via: IssuedVia,
+    derivation: Derivation,
+) -> Result<LoginId> {
+    if let Some(id) = member {
+        let mailed = &current_member(decision, id)?.links_mailed_at;
+        let recent = mailed.iter().filter(|at| decision.now() < **at + MAILING_WINDOW);
+        if via == IssuedVia::Mail && recent.count() >= MAILED_LINKS_KEPT {
+            let reason = format!("{id} was mailed {MAILED_LINKS_KEPT} links in the last hour.");
+            return Err(Refusal::new(Code::RateLimited, reason));
+        }
+    }
+    let (login, expires_at) = (decision.new_id(), decision.now() + LOGIN_LASTS);
+    let issued_by = Issuer { via, session: decision.origin().key };
+    decision.emit(Draft::new(LoginIssued { login, member, issued_by, expires_at, derivation }))?;
+    Ok(login)
+}
+
+/// Refuses a link that can no longer open a session. `member` is the one that it is for.
+pub fn require_usable(login: &Login, member: Option<&Member>, now: Timestamp) -> Result {
+    let reason = if member.is_some_and(|member| member.removed_at.is_some()) {
+        "This sign-in link is for a member who has been removed."
+    } else if login.is_used {
+        "This sign-in link has already been used. Each one works once."
+    } else if now >= login.expires_at {
+        "This sign-in link has expired."
+    } else {
+        return Ok(());
+    };
+    Err(Refusal::new(Code::LinkExpired, reason))
+}
+
+/// Uses up a link whose token was checked.
+pub fn open_session(decision: &mut Decision, id: LoginId, derivation: Derivation) -> Result<KeyId> {
+    let login = decision.state().logins.get(&id)?;
+    let holder = login.member.map(|id| member(decision, id)).transpose()?;
+    require_usable(login, holder, decision.now())?;
+    let (member, issued_by) = (login.member, login.issued_by);
+    let (key, expires_at) = (decision.new_id(), decision.now() + SESSION_LASTS);
+    let opened = SessionOpened { key, login: id, member, issued_by, expires_at, derivation };
+    decision.emit(Draft::new(opened).by(if member.is_some() { By::Member } else { By::Owner }))?;
+    Ok(key)
+}
+
+pub fn revoke_session(decision: &mut Decision, id: KeyId) -> Result {
+    let session = decision.state().keys.find(&id)?.filter(|key| key.is_session());
+    if session.ok_or_else(|| Refusal::not_found(id))?.revoked_at.is_none() {
+        decision.emit(Draft::new(KeyRevoked { key: id }))?;
+    }
+    Ok(())
+}

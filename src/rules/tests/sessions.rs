@@ -1,0 +1,60 @@
+//! How long links and sessions last, and how often a link is mailed.
+
+use jobledger_schema::{Derivation, IssuedVia, KeyId, LoginId, MemberId};
+
+use super::{ledger::Outcome, *};
+use crate::rules::{
+    Origin, access,
+    sessions::{self, LOGIN_LASTS, MemberChange, SESSION_LASTS},
+};
+
+fn derivation() -> Derivation {
+    Derivation { secret_id: String::new(), nonce: [0; 16] }
+}
+
+fn given_member() -> (Ledger, MemberId) {
+    let mut ledger = Ledger::selling(PLAIN);
+    let change = MemberChange { name: Some("Sam".into()), ..MemberChange::default() };
+    let member = ledger.when(ledger.operator, |it| sessions::create_member(it, &change)).done();
+    (ledger, member)
+}
+
+fn issue(ledger: &mut Ledger, member: MemberId, via: IssuedVia) -> Outcome<LoginId> {
+    let origin = Origin::system("test");
+    ledger.when(origin, |it| sessions::issue_login(it, Some(member), via, derivation()))
+}
+
+fn open(ledger: &mut Ledger, login: LoginId) -> Outcome<KeyId> {
+    ledger.when(Origin::system("test"), |it| sessions::open_session(it, login, derivation()))
+}
+
+#[test]
+fn a_link_and_then_its_session_work_until_their_last_millisecond() {
+    let (mut ledger, member) = given_member();
+    let [prompt, slow] = [(); 2].map(|()| issue(&mut ledger, member, IssuedVia::Owner).done());
+    ledger.wait(LOGIN_LASTS - MILLISECOND);
+    let session = open(&mut ledger, prompt).then(&["session.opened"]);
+    let expiry = ledger.now + SESSION_LASTS;
+    let last_moment = ledger.now + (SESSION_LASTS - MILLISECOND);
+    open(&mut ledger, prompt).then_refused(Code::LinkExpired);
+    ledger.wait(MILLISECOND);
+    open(&mut ledger, slow).then_refused(Code::LinkExpired);
+
+    let session = ledger.state.keys.get(&session).unwrap();
+    assert_eq!(access::require_valid(session, None, last_moment), Ok(()));
+    assert_eq!(access::require_valid(session, None, expiry).unwrap_err().code, Code::KeyInvalid);
+}
+
+#[test]
+fn five_links_are_mailed_in_an_hour_and_an_owner_can_still_issue_one() {
+    let (mut ledger, member) = given_member();
+    for _ in 0..5 {
+        issue(&mut ledger, member, IssuedVia::Mail).then(&["login.issued"]);
+        ledger.wait(MINUTE);
+    }
+    issue(&mut ledger, member, IssuedVia::Mail).then_refused(Code::RateLimited);
+    issue(&mut ledger, member, IssuedVia::Owner).done();
+    ledger.wait(55 * MINUTE);
+    issue(&mut ledger, member, IssuedVia::Mail).done();
+    issue(&mut ledger, member, IssuedVia::Mail).then_refused(Code::RateLimited);
+}

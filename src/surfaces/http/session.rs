@@ -1,0 +1,39 @@
+//! A person's session as a cookie.
+//!
+//! A browser sends a cookie whichever site made the request, so a write that rests on one must come
+//! from a page of this server. The browser's own headers say that, and forms need no hidden token.
+
+use actix_web::{HttpRequest, http::header};
+use url::Url;
+
+use crate::rules::{Code, Refusal, Result};
+
+const COOKIE: &str = "jobledger_session";
+
+/// The session's token, if the request has one in its cookie.
+pub fn token(http: &HttpRequest, public_url: &str) -> Result<Option<String>> {
+    let lines = http.headers().get_all(header::COOKIE).map(|it| it.as_bytes());
+    // Another program on this host may have set a cookie that is not UTF-8.
+    let pairs = lines.flat_map(|line| line.split(|byte| *byte == b';'));
+    let mut pairs = pairs.filter_map(|pair| str::from_utf8(pair).ok()?.trim().split_once('='));
+    let token = pairs.find(|(name, value)| *name == COOKIE && value.starts_with("ses_"));
+    if token.is_some() && !http.method().is_safe() {
+        require_same_origin(http, public_url)?;
+    }
+    Ok(token.map(|(_, value)| value.into()))
+}
+
+/// Refuses a request that a browser says another site made.
+pub fn require_same_origin(http: &HttpRequest, public_url: &str) -> Result {
+    let sent = |name| http.headers().get(name).map(|it| it.to_str().unwrap_or_default());
+    let is_ours = |origin: &str| {
+        Url::parse(public_url).is_ok_and(|url| url.origin().ascii_serialization() == origin)
+            || origin.split_once("://").is_some_and(|(_, host)| Some(host) == sent("host"))
+    };
+    let is_same = match sent("sec-fetch-site") {
+        Some(site) => matches!(site, "same-origin" | "none"),
+        None => sent("origin").is_none_or(is_ours),
+    };
+    let reason = "Another site sent this request, so your session was not used for it.";
+    is_same.then_some(()).ok_or_else(|| Refusal::new(Code::NotAllowed, reason).param("Origin"))
+}
