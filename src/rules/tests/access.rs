@@ -53,6 +53,7 @@ fn a_key_is_revoked_once_and_a_session_is_out_of_an_operators_reach() {
     revoke(key).then(&["key.revoked"]);
     revoke(key).then(&[]);
     revoke(session).then_refused(Code::NotFound);
-    let refusal = access::require_valid(ledger.state.keys.get(&key).unwrap()).unwrap_err();
+    let refusal =
+        access::require_valid(ledger.state.keys.get(&key).unwrap(), None, ledger.now).unwrap_err();
     assert_eq!(refusal.code, Code::KeyInvalid);
 }
