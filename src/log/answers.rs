@@ -109,6 +109,7 @@ pub async fn first_use(
         Earlier::Event(seq) => Query::new(
             "select sealed, record, content from ledger.events
              left join ledger.answers on answers.seq = events.seq and slot is null
+                 and created >= now() - interval '24 hours'
              where events.seq = $1",
         )
         .bind(seq),
