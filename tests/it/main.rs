@@ -1,6 +1,9 @@
 //! Tests of the built binary against a real PostgreSQL. They share one test binary, because
 //! linking is the slow part.
 
+mod api;
 mod database;
+mod faults;
+mod running;
 mod sign_in;
 pub mod support;

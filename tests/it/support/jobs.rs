@@ -101,9 +101,7 @@ impl Node {
         assert!(events.is_sorted_by_key(|event| text(&event["created"])));
 
         let mut sums = BTreeMap::<String, i64>::new();
-        for transfer in
-            events.iter().filter_map(|event| event["data"]["transfers"].as_array()).flatten()
-        {
+        for transfer in events.iter().filter_map(|event| event["transfers"].as_array()).flatten() {
             let cents = transfer["cents"].as_i64().unwrap();
             *sums.entry(text(&transfer["from"]).to_owned()).or_default() -= cents;
             *sums.entry(text(&transfer["to"]).to_owned()).or_default() += cents;

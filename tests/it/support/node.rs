@@ -47,6 +47,8 @@ impl Node {
         };
         if setup.brand_dir().exists() {
             command.arg("--brand").arg(setup.brand_dir());
+        } else if subcommand == "serve" {
+            command.args(["--brand", concat!(env!("CARGO_MANIFEST_DIR"), "/brands/lingua")]);
         }
         let output = setup.dir().join(format!("{name}.log"));
         let log = File::create(&output).unwrap();

@@ -172,22 +172,24 @@ async fn relay(
         *marked.lock().unwrap()
             && state.lock().unwrap().trap.take_if(|(moment, _)| *moment == now).is_some()
     };
-    let upstream = copy_until(&mut from_client, &mut to_server, |mut seen| {
-        state.lock().unwrap().links[index].listens |= memmem::find(seen, b"LISTEN").is_some();
-        let marker_at = state
+    let mut commit_name = None;
+    let upstream = copy_until(&mut from_client, &mut to_server, |seen| {
+        state.lock().unwrap().links[index].listens |=
+            memmem::find(&seen.to_ascii_uppercase(), b"LISTEN ").is_some();
+        commit_name = prepared_commit(seen).or(commit_name.take());
+        let marker = state
             .lock()
             .unwrap()
             .trap
             .as_ref()
             .and_then(|(_, marker)| memmem::find(seen, marker.as_bytes()));
-        if let Some(at) = marker_at {
-            *marked.lock().unwrap() = true;
-            seen = &seen[at..];
-        }
-        memmem::find(seen, b"COMMIT\0").is_some() && springs(Moment::BeforeCommit)
+        *marked.lock().unwrap() |= marker.is_some();
+        let start = marker.unwrap_or(0);
+        let commit = start + memmem::find(&seen[start..], commit_name.as_ref()?)?;
+        springs(Moment::BeforeCommit).then_some(commit)
     });
     let downstream = copy_until(&mut from_server, &mut to_client, |seen| {
-        memmem::find(seen, COMMITTED).is_some() && springs(Moment::AfterCommit)
+        memmem::find(seen, COMMITTED).filter(|_| springs(Moment::AfterCommit))
     });
     tokio::select! {
         ended = upstream => ended,
@@ -195,18 +197,25 @@ async fn relay(
     }
 }
 
-/// Withholds the read for which `stop` is true.
+/// If `sent` prepares `commit`: the statement's name, as the message that runs it will spell it.
+fn prepared_commit(sent: &[u8]) -> Option<Vec<u8>> {
+    let end = memmem::find(sent, b"\0commit\0")?;
+    Some([b"\0", &sent[memchr::memrchr(b's', &sent[..end])?..=end]].concat())
+}
+
+/// `stop` sees each read, and may name the place in it from which nothing more is passed on.
 async fn copy_until(
     from: &mut (impl AsyncReadExt + Unpin),
     to: &mut (impl AsyncWriteExt + Unpin),
-    stop: impl Fn(&[u8]) -> bool,
+    mut stop: impl FnMut(&[u8]) -> Option<usize>,
 ) -> io::Result<()> {
     let mut buffer = vec![0; READ_BYTES_MAX];
     loop {
         let length = from.read(&mut buffer).await?;
-        if length == 0 || stop(&buffer[..length]) {
+        let end = stop(&buffer[..length]);
+        to.write_all(&buffer[..end.unwrap_or(length)]).await?;
+        if length == 0 || end.is_some() {
             return Ok(());
         }
-        to.write_all(&buffer[..length]).await?;
     }
 }
