@@ -4,7 +4,7 @@ use jobledger_schema::text::nearest;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::Row;
+use super::{Row, field_names::PlainNames};
 use crate::rules::{Code, Refusal, Result};
 
 pub const BODY_BYTES_MAX: usize = 1 << 20;
@@ -22,7 +22,7 @@ pub fn parse_body(body: &[u8]) -> Result<Map<String, Value>> {
     if nesting(body) > NESTING_MAX {
         return Err(refuse(format!("The body is nested more than {NESTING_MAX} levels deep.")));
     }
-    match serde_json::from_slice(body) {
+    match serde_json::from_slice(body).and_then(|PlainNames| serde_json::from_slice(body)) {
         Ok(Value::Object(arguments)) => Ok(arguments),
         Ok(_) => Err(refuse("The body must be a JSON object, in braces.".into())),
         Err(error) => Err(refuse(format!("The body is not valid JSON: {error}."))),
@@ -147,6 +147,18 @@ mod tests {
         assert!(parse_body(nested(NESTING_MAX).as_bytes()).is_ok());
         let refusal = parse_body(nested(NESTING_MAX + 1).as_bytes()).unwrap_err();
         assert!(refusal.reason.contains("nested"), "{refusal}");
+    }
+
+    #[test]
+    fn a_name_that_would_be_misread_is_refused_at_any_depth() {
+        for (body, cause) in [
+            (r#"{"a":[{"b":1,"\u0062":2}]}"#, "b is given twice"),
+            (r#"{"a":{"$serde_json::private::RawValue":"[[]]"}}"#, "reserved"),
+        ] {
+            let refusal = parse_body(body.as_bytes()).unwrap_err();
+            assert!(refusal.reason.contains(cause), "{refusal}");
+        }
+        assert!(parse_body(br#"{"a":{"a":-1},"b":[1,0.5,1e400,-0,true,null,"a"]}"#).is_ok());
     }
 
     #[test]

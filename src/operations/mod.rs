@@ -7,6 +7,7 @@
 mod arguments;
 mod call;
 pub mod credentials;
+mod field_names;
 mod fingerprint;
 mod idempotency;
 mod input;
