@@ -204,3 +204,13 @@ async fn a_wrong_field_from_the_seller() {
     }
     assert_eq!(node.head_seq().await, head);
 }
+
+#[tokio::test]
+async fn a_saved_file_is_read_as_meant_and_a_field_said_twice_is_refused() {
+    let node = Setup::new().no_simulate().start().await;
+    let saved = format!("\u{FEFF}{:#}\n", order()).replace('\n', "\r\n");
+    node.buyer.post_raw("/jobs", saved).await.expect(202);
+    let twice = order().to_string().replacen('{', r#"{"max_usd":1,"#, 1);
+    let refusal = node.buyer.post_raw("/jobs", twice).await.expect(400);
+    assert!(text(&refusal["reason"]).contains("max_usd"), "{refusal}");
+}

@@ -78,3 +78,24 @@ async fn a_broken_brand_is_reported_by_file_and_line_and_writes_nothing() {
     assert_eq!(node.head_seq().await, head);
     assert_eq!(text(&node.anonymous.get("/note.json").await.json["name"]), "Note");
 }
+
+#[tokio::test]
+async fn a_retry_replays_its_order_whatever_has_become_of_the_service() {
+    let setup = Setup::new().no_simulate().service("note", &note(10, "text"));
+    let order = async |node: Node| {
+        node.buyer.post("/jobs", json!({"service": "note", "max_usd": 10, "key": "k"})).await
+    };
+    let first = order(setup.start().await).await;
+    first.expect(202);
+    for changed in [&note(12, "text"), "name = 'Note'\nprice = 10\n[input]\ntopic = 'text'\n"] {
+        assert_eq!(
+            order(setup.clone().service("note", changed).start().await).await.text(),
+            first.text()
+        );
+    }
+    std::fs::remove_file(setup.brand_dir().join("services/note.toml")).unwrap();
+    assert_eq!(
+        order(setup.service("memo", &note(1, "text")).start().await).await.text(),
+        first.text()
+    );
+}
