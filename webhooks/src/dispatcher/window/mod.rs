@@ -48,7 +48,11 @@ pub enum Next {
 #[derive(Debug)]
 pub struct Window {
     schedule: Schedule,
+    /// How far the log has been read.
     cursor: Seq,
+    /// The cursor as reports give it: it stops at the last event that was tried, since all that was
+    /// only read ahead can be read again.
+    tried_through: Seq,
     replays: VecDeque<Replay>,
     unsettled: BTreeMap<Seq, Unsettled>,
     /// Kept only for deliveries that are about to be sent, so a long wait holds no bodies.
@@ -80,6 +84,7 @@ impl Window {
             unsettled: unsettled.into_iter().map(|delivery| (delivery.seq, delivery)).collect(),
             replays: replays.into(),
             messages: BTreeMap::new(),
+            tried_through: cursor,
             in_flight: 0,
             disable: None,
             reports: 0,
@@ -193,6 +198,7 @@ impl Window {
             self.messages.clear();
         }
         self.in_flight -= 1;
+        self.tried_through = self.tried_through.max(seq);
         self.unreported.queued.remove(&seq);
         self.unreported.attempts.push(Attempt { seq, replay, exchange, outcome });
     }
@@ -238,11 +244,12 @@ impl Window {
     }
 
     pub fn report(&mut self) -> Report {
-        let Unreported { queued, attempts, replay } = mem::take(&mut self.unreported);
+        let Unreported { mut queued, attempts, replay } = mem::take(&mut self.unreported);
+        self.unreported.queued = queued.split_off(&(self.tried_through + 1));
         self.reports += 1;
         Report {
             number: self.reports,
-            cursor: self.cursor,
+            cursor: self.tried_through,
             queued: queued.into_iter().map(|seq| (seq, self.unsettled[&seq].replay)).collect(),
             disable: self.disable.filter(|_| self.gave_up()),
             replay,
