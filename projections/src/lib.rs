@@ -11,6 +11,7 @@ pub mod bindings;
 pub mod buyers;
 pub mod catalog;
 pub mod claims;
+pub mod deliveries;
 pub mod jobs;
 pub mod keys;
 pub mod logins;
@@ -20,6 +21,7 @@ pub mod sql;
 mod state;
 mod table;
 pub mod transfers;
+pub mod watches;
 
 pub use state::{Need, State, TABLES};
 pub use table::{Row, Table};

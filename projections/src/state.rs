@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jobledger_schema::{
-    Account, BuyerId, JobId, KeyId, LoginId, MemberId, Seq, WorkId,
+    Account, BuyerId, JobId, KeyId, LoginId, MemberId, Seq, WatchId, WorkId,
     event::{Fact, Record},
 };
 
@@ -14,6 +14,7 @@ use crate::{
     buyers::{self, Buyer},
     catalog::Catalog,
     claims::{self, Claim},
+    deliveries::{self, Delivery},
     jobs::{self, Job, Queue},
     keys::{self, Key},
     logins::{self, Login},
@@ -22,6 +23,7 @@ use crate::{
     sql::{self, Query, Session},
     table::AnyTable,
     transfers::{self, Entry},
+    watches::{self, Watch, WatchCount},
 };
 
 /// Each projection table's name, and the SQL that creates it.
@@ -30,12 +32,15 @@ pub const TABLES: &[(&str, &str)] = &[
     ("bindings", bindings::TABLE),
     ("buyers", buyers::TABLE),
     ("claims", claims::TABLE),
+    ("deliveries", deliveries::TABLE),
     ("jobs", jobs::TABLE),
     ("keys", keys::TABLE),
     ("logins", logins::TABLE),
     ("members", members::TABLE),
     ("payments", payments::TABLE),
     ("transfers", transfers::TABLE),
+    ("watch_counts", watches::COUNTS_TABLE),
+    ("watches", watches::TABLE),
 ];
 
 /// Something that a command will read or change.
@@ -47,6 +52,7 @@ pub enum Need {
     Buyer(BuyerId),
     /// A claim, with its job.
     Claim(WorkId),
+    Delivery(WatchId, Seq),
     /// A job, with its key and every account that it can move money through.
     Job(JobId),
     /// A key, with its member if it is a member's session.
@@ -56,6 +62,11 @@ pub enum Need {
     Payment(Slot),
     /// The oldest jobs that a worker could claim.
     Ready(Queue, u32),
+    Watch(WatchId),
+    /// How many watches a buyer, or the seller, has.
+    WatchCount(Option<BuyerId>),
+    /// The watches that revoking a key disables.
+    WatchesOf(KeyId),
 }
 
 #[derive(Debug, Clone)]
@@ -67,6 +78,7 @@ pub struct State {
     pub bindings: Table<Binding>,
     pub buyers: Table<Buyer>,
     pub claims: Table<Claim>,
+    pub deliveries: Table<Delivery>,
     pub jobs: Table<Job>,
     pub keys: Table<Key>,
     pub logins: Table<Login>,
@@ -74,7 +86,10 @@ pub struct State {
     pub payments: Table<RecordedPayment>,
     /// Only the entries folded since loading: no rule reads old ones.
     pub transfers: Vec<Entry>,
+    pub watch_counts: Table<WatchCount>,
+    pub watches: Table<Watch>,
     wanted_queues: Vec<(Queue, u32)>,
+    wanted_watches_of: Vec<KeyId>,
 }
 
 impl State {
@@ -96,27 +111,34 @@ impl State {
             bindings: Table::new(whole),
             buyers: Table::new(whole),
             claims: Table::new(whole),
+            deliveries: Table::new(whole),
             jobs: Table::new(whole),
             keys: Table::new(whole),
             logins: Table::new(whole),
             members: Table::new(whole),
             payments: Table::new(whole),
             transfers: Vec::new(),
+            watch_counts: Table::new(whole),
+            watches: Table::new(whole),
             wanted_queues: Vec::new(),
+            wanted_watches_of: Vec::new(),
         }
     }
 
-    fn tables(&mut self) -> [&mut dyn AnyTable; 9] {
+    fn tables(&mut self) -> [&mut dyn AnyTable; 12] {
         [
             &mut self.balances,
             &mut self.bindings,
             &mut self.buyers,
             &mut self.claims,
+            &mut self.deliveries,
             &mut self.jobs,
             &mut self.keys,
             &mut self.logins,
             &mut self.members,
             &mut self.payments,
+            &mut self.watch_counts,
+            &mut self.watches,
         ]
     }
 
@@ -137,6 +159,8 @@ impl State {
         logins::fold(&mut self.logins, record)?;
         claims::fold(&mut self.claims, record)?;
         payments::fold(&mut self.payments, record)?;
+        watches::fold(&mut self.watches, &mut self.watch_counts, record)?;
+        deliveries::fold(&mut self.deliveries, &mut self.watches, record)?;
         bindings::fold(&mut self.bindings, record)?;
         transfers::fold(&mut self.transfers, &mut self.balances, record)?;
         self.seq = record.seq;
@@ -153,6 +177,10 @@ impl State {
                 self.balances.want(Account::Held(id));
             }
             Need::Claim(id) => self.claims.want(id),
+            Need::Delivery(watch, seq) => self.deliveries.want((watch, seq)),
+            Need::Watch(id) => self.watches.want(id),
+            Need::WatchCount(owner) => self.watch_counts.want(owner),
+            Need::WatchesOf(key) => self.wanted_watches_of.push(key),
             Need::Job(id) => self.jobs.want(id),
             Need::Key(id) => self.keys.want(id),
             Need::Login(id) => self.logins.want(id),
@@ -171,6 +199,10 @@ impl State {
     pub fn want_for(&mut self, record: &Record) {
         match &record.data {
             Fact::JobOrdered(order) => self.keys.want(order.api_key),
+            Fact::WatchCreated(_) | Fact::WatchDeleted(_) => self.watch_counts.want(record.buyer),
+            Fact::DeliveryAttempted(report) => {
+                report.seqs().for_each(|seq| self.deliveries.want((report.watch, seq)));
+            }
             Fact::KeyUpdated(change) => self.keys.want(change.key),
             Fact::KeyRevoked(change) => self.keys.want(change.key),
             Fact::SessionOpened(opened) => self.logins.want(opened.login),
@@ -178,6 +210,7 @@ impl State {
             _ => record.job.into_iter().for_each(|id| self.jobs.want(id)),
         }
         members::changed_by(&record.data).into_iter().for_each(|id| self.members.want(id));
+        record.data.watch().into_iter().for_each(|id| self.watches.want(id));
         for transfer in &record.transfers {
             self.balances.want(transfer.from.clone());
             self.balances.want(transfer.to.clone());
@@ -220,6 +253,8 @@ impl State {
     ) -> sql::Result<Option<Vec<Vec<tokio_postgres::Row>>>> {
         let opening_count = queries.len();
         let asked = self.tables().map(|table| table.take_query().map(|it| queries.push(it)));
+        let keys = Some(std::mem::take(&mut self.wanted_watches_of)).filter(|it| !it.is_empty());
+        let asked_watches = keys.map(|keys| queries.push(watches::of_keys(keys)));
         queries.extend(self.wanted_queues.drain(..).map(|(queue, count)| queue.oldest(count)));
         if queries.is_empty() {
             return Ok(None);
@@ -229,6 +264,9 @@ impl State {
         let tables = self.tables().into_iter().zip(asked);
         for (table, rows) in tables.filter_map(|(it, asked)| asked.and(Some(it))).zip(&mut loaded) {
             table.receive(&rows)?;
+        }
+        if let Some(rows) = asked_watches.and_then(|()| loaded.next()) {
+            self.watches.receive(&rows)?;
         }
         for ready_jobs in loaded {
             self.jobs.receive(&ready_jobs)?;

@@ -65,3 +65,18 @@ create table ledger.answers (
 
 create index on ledger.answers (seq);
 create unique index on ledger.answers (slot) where slot is not null;
+
+-- The nodes that send webhooks. One whose time has passed has lost all its leases. Disposable.
+create table ledger.nodes (
+    id         uuid primary key,
+    expires_at timestamptz not null
+);
+
+-- Which node sends for each watch. The epoch rises with every claim. Disposable.
+create table ledger.leases (
+    watch uuid primary key,
+    node  uuid,
+    epoch bigint not null
+);
+
+create index on ledger.leases (node);

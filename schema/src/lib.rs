@@ -12,6 +12,7 @@ mod migration;
 mod money;
 pub mod text;
 mod time;
+mod watch;
 
 pub use account::{Account, Transfer};
 pub use credential::{Derivation, IssuedVia, Issuer, Mode, Role};
@@ -20,6 +21,7 @@ pub use job::*;
 pub use migration::MIGRATIONS;
 pub use money::{BadAmount, Cents, Cost, Dollars};
 pub use time::Timestamp;
+pub use watch::*;
 
 /// An event's place in the log: 1, 2, 3… with no gap. Zero is the place before the first.
 pub type Seq = i64;

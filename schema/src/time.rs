@@ -1,6 +1,11 @@
 //! Moments, to the millisecond.
 
-use std::{borrow::Cow, fmt, ops, str::FromStr, time::Duration};
+use std::{
+    borrow::Cow,
+    fmt, ops,
+    str::FromStr,
+    time::{Duration, SystemTime},
+};
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -58,6 +63,18 @@ impl From<DateTime<Utc>> for Timestamp {
 impl From<Timestamp> for DateTime<Utc> {
     fn from(moment: Timestamp) -> Self {
         DateTime::from_timestamp_millis(moment.0).expect("a Timestamp is within chrono's range")
+    }
+}
+
+impl From<SystemTime> for Timestamp {
+    fn from(moment: SystemTime) -> Self {
+        DateTime::<Utc>::from(moment).into()
+    }
+}
+
+impl From<Timestamp> for SystemTime {
+    fn from(moment: Timestamp) -> Self {
+        DateTime::<Utc>::from(moment).into()
     }
 }
 

@@ -3,9 +3,11 @@
 
 mod sandbox;
 mod timers;
+mod webhooks;
 
 use std::{sync::Arc, time::Duration};
 
+use jobledger_webhooks::dispatcher::Schedule;
 use tokio_util::task::TaskTracker;
 
 use crate::{log::answers, operations::Node, rules::Result};
@@ -19,12 +21,14 @@ pub struct Settings {
     pub sweep_every: Duration,
     /// Whether the sandbox's worker runs.
     pub simulate: bool,
+    pub webhook_retries: Schedule,
 }
 
 /// Starts the tasks. Each ends, and leaves `tracker`, soon after the node starts to drain.
 pub fn start(node: &Arc<Node>, settings: Settings, tracker: &TaskTracker) -> anyhow::Result<()> {
     tracker.spawn(repeat("fire timers", node.clone(), settings.sweep_every, timers::sweep));
     tracker.spawn(repeat("expire answers", node.clone(), EXPIRE_ANSWERS_EVERY, expire_answers));
+    tracker.spawn(webhooks::deliver(node, settings.webhook_retries)?);
     if settings.simulate {
         tracker.spawn(repeat("simulate work", node.clone(), sandbox::PAUSE, sandbox::work));
     }

@@ -5,6 +5,7 @@
 //! return seq has no gaps and no command ever races another, on any number of nodes.
 
 pub mod answers;
+pub mod backlog;
 mod batch;
 mod command;
 pub mod contents;

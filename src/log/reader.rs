@@ -1,12 +1,14 @@
 //! Reading the log forwards from a seq, as one credential may see it.
 
+use std::collections::HashMap;
+
 use jobledger_projections::sql::{self, Database, Listing, Query};
 use jobledger_schema::{
-    BuyerId, JobId, Seq,
+    BuyerId, EventId, JobId, Seq, Timestamp,
     event::{EventType, TypeSet},
 };
 
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 
 use super::contents::Contents;
 
@@ -26,7 +28,7 @@ impl Filter {
 
     /// Each shape of filter walks the index that suits it, so a read costs what it returns and not
     /// what it passes over. Parameters: after, limit, buyer, job, types, inline bytes.
-    fn sql(&self) -> String {
+    fn query(&self, columns: &str, after: Seq, limit: usize) -> Query<'static> {
         let source = match (self.job, self.buyer, self.types == TypeSet::ALL) {
             (Some(_), ..) => {
                 "ledger.events where job = $4 and seq > $1
@@ -34,6 +36,9 @@ impl Filter {
             }
             (None, None, true) => "ledger.events where seq > $1",
             (None, Some(_), true) => "ledger.events where buyer = $3 and seq > $1",
+            (None, None, false) if self.types == TypeSet::WATCHABLE => {
+                "ledger.events where seq > $1 and type <> 'delivery.attempted'"
+            }
             // Starting at the buyer's next event spares a quiet buyer the others' traffic.
             (None, _, false) => {
                 "unnest($5) wanted_type, lateral (
@@ -45,12 +50,17 @@ impl Filter {
                  ) of_type"
             }
         };
-        format!(
+        let sql = format!(
             "with declared as (select $1::bigint, $2::bigint, $3::uuid, $4::uuid, $5::text[], $6::int)
-             select seq, record, case when octet_length(content) <= $6 then content end,
-                    coalesce(octet_length(content) > $6, false)
-             from {source} order by seq limit $2"
-        )
+             select {columns} from {source} order by seq limit $2"
+        );
+        Query::new(sql)
+            .bind(after.min(Seq::MAX - 1))
+            .bind(limit as i64)
+            .bind(self.buyer)
+            .bind(self.job)
+            .bind(self.types.names())
+            .bind(INLINE_CONTENT_BYTES_MAX)
     }
 }
 
@@ -110,13 +120,9 @@ const HEAD: &str = "select seq, coalesce((
 
 /// Up to `limit` events after seq `after` that match, oldest first.
 pub async fn page(db: &Database, filter: Filter, after: Seq, limit: usize) -> sql::Result<Page> {
-    let events = Query::new(filter.sql())
-        .bind(after.min(Seq::MAX - 1))
-        .bind(limit as i64 + 1)
-        .bind(filter.buyer)
-        .bind(filter.job)
-        .bind(filter.types.names())
-        .bind(INLINE_CONTENT_BYTES_MAX);
+    let columns = "seq, record, case when octet_length(content) <= $6 then content end,
+                   coalesce(octet_length(content) > $6, false)";
+    let events = filter.query(columns, after, limit + 1);
     // The head is read first, so the second statement sees at least everything up to it.
     let queries = [Query::new(HEAD), events];
     let mut results = db.session().await?.pipeline(&queries).await?;
@@ -129,6 +135,32 @@ pub async fn page(db: &Database, filter: Filter, after: Seq, limit: usize) -> sq
     rows.truncate(limit);
     let next_seq = rows.last().filter(|_| has_more).map_or(head_seq.max(after), seq_of);
     Ok(Page { events: Events { rows }, next_seq, head_seq, has_more, last_revocation })
+}
+
+/// The seqs alone of what [`page`] would read.
+pub async fn seqs(
+    db: &Database,
+    filter: Filter,
+    after: Seq,
+    limit: usize,
+) -> sql::Result<Vec<Seq>> {
+    Ok(db.query(filter.query("seq", after, limit)).await?.iter().map(seq_of).collect())
+}
+
+/// What names an event.
+#[derive(Deserialize)]
+pub struct Heading {
+    pub id: EventId,
+    #[serde(rename = "type")]
+    pub kind: EventType,
+    pub created: Timestamp,
+    pub job: Option<JobId>,
+}
+
+pub async fn headings(db: &Database, seqs: Vec<Seq>) -> sql::Result<HashMap<Seq, Heading>> {
+    let sql = "select record, seq from ledger.events where seq = any($1)";
+    let rows = db.query(Query::new(sql).bind(seqs)).await?;
+    rows.iter().map(|row| Ok((row.try_get(1)?, sql::from_state(row)?))).collect()
 }
 
 /// The events at `seqs`, oldest first, whoever may see them.

@@ -22,6 +22,8 @@ use tokio_postgres::error::SqlState;
 use super::Head;
 
 const EVENTS_PER_TRANSACTION: i64 = 2000;
+/// One `delivery.attempted` folds into hundreds of rows, so a count alone would not bound memory.
+const RECORD_BYTES_PER_TRANSACTION: i64 = 2 << 20;
 const SWAP_ATTEMPTS_MAX: u32 = 60;
 const SWAP_PAUSE: Duration = Duration::from_millis(500);
 
@@ -123,9 +125,13 @@ struct Fold {
 impl Fold {
     /// Folds the next run of events, checking the chain on the way.
     async fn advance(self, session: &mut Session) -> anyhow::Result<Self> {
-        let sql = "select record, hash from ledger.events where seq > $1 order by seq limit $2";
-        let rows =
-            session.query(Query::new(sql).bind(self.seq).bind(EVENTS_PER_TRANSACTION)).await?;
+        let sql = "select record, hash from (
+                       select seq, record, hash,
+                              sum(octet_length(record)) over (order by seq) - octet_length(record)
+                       from ledger.events where seq > $1 order by seq limit $2
+                   ) sized (seq, record, hash, bytes_before) where bytes_before < $3 order by seq";
+        let run = Query::new(sql).bind(self.seq).bind(EVENTS_PER_TRANSACTION);
+        let rows = session.query(run.bind(RECORD_BYTES_PER_TRANSACTION)).await?;
         ensure!(!rows.is_empty(), "the log ends at seq {}, before its head", self.seq);
 
         let mut state = State::unloaded();

@@ -7,6 +7,7 @@ use std::sync::{
 
 use jobledger_projections::catalog::{Catalog, Edition};
 use jobledger_schema::{BuyerId, Id, KeyId, RequestId, Seq, Timestamp, event::By};
+use jobledger_webhooks::dispatcher::Guard;
 use serde_json::{Map, Value};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -33,6 +34,8 @@ pub struct Node {
     pub public_url: String,
     /// Set once the node is shutting down: waits end early.
     pub draining: CancellationToken,
+    /// Where webhooks may go.
+    pub guard: Guard,
     /// Under `dev`, the sandbox buyer's key.
     pub(super) key_of_the_keyless: Option<KeyId>,
     pub(super) keys: KeyCache,
@@ -44,11 +47,21 @@ impl Node {
         log: Log,
         mailer: Mailer,
         public_url: &str,
+        guard: Guard,
         key_of_the_keyless: Option<KeyId>,
     ) -> Arc<Self> {
         let public_url = public_url.trim_end_matches('/').into();
         let (draining, keys, streams) = Default::default();
-        Arc::new(Self { log, mailer, public_url, draining, key_of_the_keyless, keys, streams })
+        Arc::new(Self {
+            log,
+            mailer,
+            public_url,
+            draining,
+            guard,
+            key_of_the_keyless,
+            keys,
+            streams,
+        })
     }
 
     /// The catalog as the log has it now.

@@ -122,6 +122,7 @@ pub fn revoke_key(decision: &mut Decision, id: KeyId) -> Result {
     let key = api_key(decision, id)?;
     if key.revoked_at.is_none() {
         decision.emit(Draft::new(KeyRevoked { key: id }).for_buyer(key.buyer))?;
+        super::watches::disable_those_of(decision, id)?;
     }
     Ok(())
 }

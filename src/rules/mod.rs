@@ -16,6 +16,7 @@ pub mod setup;
 #[cfg(test)]
 mod tests;
 pub mod timers;
+pub mod watches;
 pub mod work;
 
 pub use decision::{Decision, Draft, Origin};

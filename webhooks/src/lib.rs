@@ -34,6 +34,8 @@ pub mod header {
     pub const SERVICES_SIGNATURE: &str = "services-signature";
     /// `true` on a delivery that was asked for again; absent otherwise.
     pub const SERVICES_REPLAY: &str = "services-replay";
+    /// The version of the brand that the watch is pinned to.
+    pub const SERVICES_VERSION: &str = "services-version";
     /// The event's id, the same on every attempt.
     pub const WEBHOOK_ID: &str = "webhook-id";
     /// When this attempt was signed, in seconds since 1970.

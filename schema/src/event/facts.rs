@@ -8,8 +8,9 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Cents, Derivation, EndedBecause, Issuer, KeyId, LedgerId, LoginId, MemberId, Mode, Policy,
-    Role, SandboxBranch, Seq, Timestamp, WaitingOn, WorkId,
+    Attempt, Cents, Derivation, DisabledBecause, EndedBecause, Issuer, KeyId, LedgerId, LoginId,
+    MemberId, Mode, Policy, ReplayProgress, Role, SandboxBranch, Seq, Timestamp, WaitingOn,
+    WatchId, WatchOrdering, WorkId,
     brand::{Service, Settings},
 };
 
@@ -24,6 +25,7 @@ pub fn is_shown(field: &str) -> bool {
             | "has_email"
             | "has_metadata"
             | "has_name"
+            | "has_url"
             | "next_step"
             | "output_seq"
             | "sandbox"
@@ -187,6 +189,68 @@ facts! {
         derivation: Derivation,
     }
 
+    /// Content: `url`.
+    WatchCreated {
+        watch: WatchId,
+        types: Vec<String>,
+        ordering: WatchOrdering,
+        version: String,
+        after: Seq,
+        derivation: Derivation,
+    }
+    /// Content: `url`.
+    WatchUpdated {
+        watch: WatchId,
+        types: Vec<String>,
+        ordering: WatchOrdering,
+        version: String,
+        /// Whether the content has a new URL.
+        has_url: bool,
+    }
+    WatchPaused {
+        watch: WatchId,
+    }
+    WatchResumed {
+        watch: WatchId,
+    }
+    WatchDisabled {
+        watch: WatchId,
+        disabled_because: DisabledBecause,
+    }
+    WatchRotated {
+        watch: WatchId,
+        derivation: Derivation,
+        previous_expires_at: Timestamp,
+    }
+    WatchReplayed {
+        watch: WatchId,
+        after: Seq,
+        through: Seq,
+        only_failed: bool,
+    }
+    WatchDeleted {
+        watch: WatchId,
+    }
+    /// Content: `replies`.
+    DeliveryAttempted {
+        watch: WatchId,
+        /// The sender's lease, and this report's number under it.
+        epoch: i64,
+        report: u32,
+        /// The last change to the watch that the sender knew of.
+        revision: Seq,
+        cursor: Seq,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        replay: Option<ReplayProgress>,
+        /// Events that the cursor or a replay has passed, and that wait for their first attempt.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        queued: Vec<Seq>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        queued_replays: Vec<Seq>,
+        since: Timestamp,
+        attempts: Vec<Attempt>,
+    }
+
     LedgerOpened {
         ledger: LedgerId,
         brand: String,
@@ -224,4 +288,30 @@ facts_shaped_like! {
     AttemptLost: WorkFailed, WorkLapsed;
     BuyerDetails: BuyerCreated, BuyerUpdated;
     MemberDetails: MemberCreated, MemberUpdated;
+}
+
+impl DeliveryAttempted {
+    /// Every delivery that it tells of.
+    pub fn seqs(&self) -> impl Iterator<Item = Seq> {
+        let queued = self.queued.iter().chain(&self.queued_replays).copied();
+        self.attempts.iter().map(|attempt| attempt.seq).chain(queued)
+    }
+}
+
+impl super::Fact {
+    /// The watch that it is about, if any.
+    pub fn watch(&self) -> Option<WatchId> {
+        match *self {
+            Self::WatchCreated(WatchCreated { watch, .. })
+            | Self::WatchUpdated(WatchUpdated { watch, .. })
+            | Self::WatchPaused(WatchPaused { watch })
+            | Self::WatchResumed(WatchResumed { watch })
+            | Self::WatchDisabled(WatchDisabled { watch, .. })
+            | Self::WatchRotated(WatchRotated { watch, .. })
+            | Self::WatchReplayed(WatchReplayed { watch, .. })
+            | Self::WatchDeleted(WatchDeleted { watch })
+            | Self::DeliveryAttempted(DeliveryAttempted { watch, .. }) => Some(watch),
+            _ => None,
+        }
+    }
 }

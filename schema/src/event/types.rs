@@ -106,6 +106,16 @@ event_types! {
     LoginIssued = "login.issued", Operator, "A single-use sign-in link was issued.";
     SessionOpened = "session.opened", Operator, "An owner or a member signed in.";
 
+    WatchCreated = "watch.created", Buyer, "A watch was created.";
+    WatchUpdated = "watch.updated", Buyer, "A watch's URL, types, ordering or version changed.";
+    WatchPaused = "watch.paused", Buyer, "A watch was paused.";
+    WatchResumed = "watch.resumed", Buyer, "A paused or disabled watch was resumed.";
+    WatchDisabled = "watch.disabled", Buyer, "A watch stopped sending, and waits to be resumed.";
+    WatchRotated = "watch.rotated", Buyer, "A watch got a new secret.";
+    WatchReplayed = "watch.replayed", Buyer, "A watch was asked to send old events again.";
+    WatchDeleted = "watch.deleted", Buyer, "A watch was deleted.";
+    DeliveryAttempted = "delivery.attempted", Operator, "The outcomes of some webhook requests. No watch is sent this.";
+
     LedgerOpened = "ledger.opened", Operator, "The ledger began. This is always seq 1.";
     SecretRotated = "secret.rotated", Operator, "The server's secret was replaced.";
     ServicePublished = "service.published", Operator, "A new or changed Service was published.";
@@ -121,6 +131,8 @@ const _: () = assert!(EventType::ALL.len() < u128::BITS as usize);
 impl TypeSet {
     pub const NONE: Self = Self(0);
     pub const ALL: Self = Self::of(EventType::ALL);
+    /// Sending `delivery.attempted` would log another, without end.
+    pub const WATCHABLE: Self = Self(Self::ALL.0 & !Self::of(&[EventType::DeliveryAttempted]).0);
 
     pub const fn of(mut types: &[EventType]) -> Self {
         let mut bits = 0;
@@ -136,6 +148,11 @@ impl TypeSet {
         let family = pattern.strip_suffix('*').filter(|it| it.is_empty() || it.ends_with('.'));
         let matches = |name: &str| family.map_or(name == pattern, |start| name.starts_with(start));
         Self::ALL.iter().filter(|kind| matches(kind.as_str())).collect()
+    }
+
+    /// What a watch with these patterns is sent.
+    pub fn watched(patterns: &[String]) -> Self {
+        Self(patterns.iter().fold(0, |bits, it| bits | Self::matching(it).0) & Self::WATCHABLE.0)
     }
 
     pub fn contains(self, kind: EventType) -> bool {

@@ -184,7 +184,7 @@ async fn set_caps(call: Call, input: CapsInput) -> Result<Reply<KeyView>> {
 }
 
 async fn revoke(call: Call, ById { id }: ById<KeyId>) -> Result<Reply<KeyView>> {
-    call.write(vec![Need::Key(id)], move |decision, _| {
+    call.write(vec![Need::Key(id), Need::WatchesOf(id)], move |decision, _| {
         access::revoke_key(decision, id)?;
         Ok(KeyView::of(decision.state().keys.get(&id)?))
     })

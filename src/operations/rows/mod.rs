@@ -2,6 +2,7 @@
 
 mod books;
 mod buyers;
+mod deliveries;
 mod events;
 mod jobs;
 mod keys;
@@ -12,6 +13,7 @@ mod orders;
 mod services;
 mod sessions;
 mod system;
+mod watches;
 mod work;
 
 use std::sync::LazyLock;
@@ -44,6 +46,8 @@ pub fn all() -> &'static [Row] {
             messages::rows(),
             work::rows(),
             events::rows(),
+            watches::rows(),
+            deliveries::rows(),
             books::rows(),
             buyers::rows(),
             keys::rows(),

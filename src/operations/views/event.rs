@@ -23,6 +23,8 @@ pub struct ShownEvent {
     pub id: EventId,
     /// The buyer that may see it.
     pub buyer: Option<BuyerId>,
+    pub job: Option<JobId>,
+    pub created: Timestamp,
     pub json: String,
 }
 
@@ -102,7 +104,8 @@ impl<'a> Stored<'a> {
         let mut json = Vec::with_capacity(1024);
         serde_json::to_writer(&mut json, &view)?;
         let json = String::from_utf8(json).map_err(serde::ser::Error::custom)?;
-        Ok(ShownEvent { seq: record.seq, id: record.id, buyer: record.shown_to(), json })
+        let &Record { seq, id, job, created, .. } = record;
+        Ok(ShownEvent { seq, id, buyer: record.shown_to(), job, created, json })
     }
 }
 

@@ -5,3 +5,4 @@ pub mod event;
 pub mod job;
 pub mod next;
 pub mod refusal;
+pub mod watch;

@@ -90,6 +90,7 @@ impl Dev {
         // Its presence says "ready", so the last run's must go.
         let credentials_file = data_dir.join("credentials.json");
         fs::remove_file(&credentials_file).ok();
+        let guard = environment::webhook_guard(false, &["127.0.0.0/8", "::1"])?;
         let background = environment::background(!self.no_simulate)?;
         let url = format!("http://localhost:{}", listener.local_addr()?.port());
         let secret = environment::variable(SECRET).map_or_else(|| own_secret(data_dir), Ok)?;
@@ -109,7 +110,7 @@ impl Dev {
         let welcome = welcome(&log, &credentials, data_dir)?;
         let public_url = environment::public_url()?.unwrap_or(url);
         let mailer = environment::mailer(&public_url)?.unwrap_or(Mailer::Print);
-        let node = Node::new(log, mailer, &public_url, Some(buyer_key));
+        let node = Node::new(log, mailer, &public_url, guard, Some(buyer_key));
         let server = Server { node, connector, listener, local_only: true, background };
         server
             .run(|| {

@@ -5,13 +5,16 @@
 use std::{
     fs,
     io::Write,
+    net::IpAddr,
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use clap::Args;
+use ipnet::IpNet;
+use jobledger_webhooks::dispatcher::Guard;
 use url::Url;
 
 use super::brands;
@@ -25,6 +28,7 @@ use crate::{
 
 pub const DATABASE_URL: &str = "JOBLEDGER_DATABASE_URL";
 pub const SECRET: &str = "JOBLEDGER_SECRET";
+const WEBHOOK_RETRIES: &str = "JOBLEDGER_WEBHOOK_RETRIES";
 const SWEEP_EVERY_DEFAULT: Duration = Duration::from_millis(200);
 
 /// A variable that is empty counts as unset, as it does in a compose file.
@@ -55,7 +59,25 @@ pub fn mailer(public_url: &str) -> anyhow::Result<Option<Mailer>> {
 pub fn background(simulate: bool) -> anyhow::Result<background::Settings> {
     let sweep_every = variable("JOBLEDGER_SWEEP_INTERVAL").map(|it| humantime::parse_duration(&it));
     let sweep_every = sweep_every.transpose().context("JOBLEDGER_SWEEP_INTERVAL")?;
-    Ok(background::Settings { sweep_every: sweep_every.unwrap_or(SWEEP_EVERY_DEFAULT), simulate })
+    let retries = variable(WEBHOOK_RETRIES).map(|list| list.parse()).transpose();
+    Ok(background::Settings {
+        sweep_every: sweep_every.unwrap_or(SWEEP_EVERY_DEFAULT),
+        simulate,
+        webhook_retries: retries.context(WEBHOOK_RETRIES)?.unwrap_or_default(),
+    })
+}
+
+/// Where webhooks may go: public addresses, the ranges in `JOBLEDGER_WEBHOOK_ALLOW`, and `also`.
+pub fn webhook_guard(https_only: bool, also: &[&str]) -> anyhow::Result<Guard> {
+    let listed = variable("JOBLEDGER_WEBHOOK_ALLOW").unwrap_or_default();
+    let range = |text: &str| {
+        let range = text.parse::<IpNet>().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+        range
+            .map_err(|_| anyhow!("JOBLEDGER_WEBHOOK_ALLOW: {text} is not a range like 10.1.0.0/16"))
+    };
+    let texts =
+        listed.split([',', ' ']).filter(|text| !text.is_empty()).chain(also.iter().copied());
+    Ok(Guard::new(https_only, texts.map(range).collect::<Result<Vec<_>, _>>()?))
 }
 
 /// Opens the log in `JOBLEDGER_SCHEMA` of the database at `url`.

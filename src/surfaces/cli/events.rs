@@ -124,7 +124,7 @@ impl Forwarder {
         let (url, secrets) = (&self.url, std::slice::from_ref(&self.secret));
         let mut reported = None;
         loop {
-            let exchange = self.sender.send(url, secrets, message.clone(), false).await;
+            let exchange = self.sender.send(url, secrets, message.clone(), &[]).await;
             match exchange.answer {
                 Answer::Status(status) => {
                     return format!("{status} in {} ms", exchange.duration.as_millis());

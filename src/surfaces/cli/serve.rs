@@ -38,6 +38,7 @@ impl Serve {
     pub async fn run(self) -> anyhow::Result<()> {
         let (url, secret) = (environment::required(DATABASE_URL)?, environment::required(SECRET)?);
         let brand = Brand::load(&self.brand)?;
+        let guard = environment::webhook_guard(!self.test, &[])?;
         let background = environment::background(self.test && !self.no_simulate)?;
         let listener = server::bind(&self.listen).await?;
         let address = format!("http://{}", listener.local_addr()?);
@@ -48,7 +49,7 @@ impl Serve {
         let name = brand.settings.name.clone();
         let (log, connector) = environment::open_log(&url, &secret).await?;
         brands::publish(&log, brand, mode, self.rollback).await?;
-        let node = Node::new(log, mailer, &public_url, None);
+        let node = Node::new(log, mailer, &public_url, guard, None);
         let server = Server { node, connector, listener, local_only: false, background };
         server
             .run(|| {

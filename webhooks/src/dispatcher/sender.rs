@@ -25,7 +25,7 @@ use super::{
     guard::{self, Forbidden, Guard},
     schedule,
 };
-use crate::{Secret, header, sign};
+use crate::{Secret, sign};
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(15);
 /// The status has decided the attempt by then, so a body that dawdles is not waited for.
@@ -125,16 +125,16 @@ impl Sender {
         Ok(Self { https: client(true)?, http: client(false)?, guard })
     }
 
-    /// Signs `message` as of now and posts it to `url`.
+    /// Signs `message` as of now and posts it to `url`, with any further `headers`.
     pub async fn send(
         &self,
         url: &Url,
         secrets: &[Secret],
         message: Message,
-        replay: bool,
+        headers: &[(&'static str, &str)],
     ) -> Exchange {
         let (started, stopwatch) = (SystemTime::now(), Instant::now());
-        let (answer, retry_after, reply) = match self.post(url, secrets, message, replay).await {
+        let (answer, retry_after, reply) = match self.post(url, secrets, message, headers).await {
             Ok(response) => read(response).await,
             Err(fault) => (Answer::Fault(fault), None, String::new()),
         };
@@ -146,7 +146,7 @@ impl Sender {
         url: &Url,
         secrets: &[Secret],
         message: Message,
-        replay: bool,
+        headers: &[(&'static str, &str)],
     ) -> Result<Response, Fault> {
         // An address written in the URL never reaches the resolver.
         self.guard.check_url(url).or(Err(Fault::Forbidden))?;
@@ -156,8 +156,8 @@ impl Sender {
         for (name, value) in signatures.into_headers() {
             request = request.header(name, value);
         }
-        if replay {
-            request = request.header(header::SERVICES_REPLAY, "true");
+        for &(name, value) in headers {
+            request = request.header(name, value);
         }
         request.body(message.body).send().await.map_err(|error| fault(&error))
     }
@@ -256,7 +256,7 @@ mod tests {
     async fn send(exempt: Option<&str>, url: String) -> Exchange {
         let sender = Sender::new(Guard::new(false, exempt.map(|range| range.parse().unwrap())));
         let message = Message { id: "evt_1".into(), body: "{}".into() };
-        sender.unwrap().send(&url.parse().unwrap(), &[], message, false).await
+        sender.unwrap().send(&url.parse().unwrap(), &[], message, &[]).await
     }
 
     const LOOPBACK: Option<&str> = Some("127.0.0.1/32");

@@ -25,6 +25,7 @@ use super::{
     StoreError, Watch,
     window::{Next, Read, Window},
 };
+use crate::header;
 
 /// How long an outcome waits for others to share its report.
 const REPORT_LINGER: Duration = Duration::from_millis(100);
@@ -55,11 +56,12 @@ pub async fn run<S: Store>(
     lease: Lease<S::WatchId>,
     orders: watch::Receiver<Order>,
 ) {
-    let Some(Watch { url, secrets, progress, feed }) = insist(|| store.open(lease)).await else {
+    let Some(Watch { url, version, secrets, progress, feed }) = insist(|| store.open(lease)).await
+    else {
         return;
     };
     let window = Window::new(progress, shared.schedule.clone());
-    let io = Io { shared: &shared, url, secrets, feed };
+    let io = Io { shared: &shared, url, version, secrets, feed };
     let steps = FuturesUnordered::new();
     let (reading, recording, report_at) = (false, false, None);
     Session { io: &io, window, steps, order: Order::Run, reading, recording, report_at }
@@ -88,6 +90,7 @@ enum Done {
 struct Io<'a, F> {
     shared: &'a Shared,
     url: Url,
+    version: String,
     secrets: Vec<SigningSecret>,
     feed: F,
 }
@@ -119,7 +122,9 @@ impl<F: Feed> Io<'_, F> {
         let now = SystemTime::now();
         let active = self.secrets.iter().filter(|key| key.until.is_none_or(|until| now < until));
         let secrets: Vec<_> = active.map(|key| key.secret.clone()).collect();
-        Done::Sent(seq, self.shared.sender.send(&self.url, &secrets, message, replay).await)
+        let mut headers = vec![(header::SERVICES_VERSION, self.version.as_str())];
+        headers.extend(replay.then_some((header::SERVICES_REPLAY, "true")));
+        Done::Sent(seq, self.shared.sender.send(&self.url, &secrets, message, &headers).await)
     }
 }
 

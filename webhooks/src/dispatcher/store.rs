@@ -105,6 +105,7 @@ pub struct Census<WatchId> {
 #[derive(Debug)]
 pub struct Watch<Feed> {
     pub url: Url,
+    pub version: String,
     pub secrets: Vec<SigningSecret>,
     pub progress: Progress,
     pub feed: Feed,

@@ -1,6 +1,8 @@
 //! What `GET /metrics` reports of this node. No label grows with the data.
 
-use std::time::Duration;
+mod webhooks;
+
+use std::{sync::Arc, time::Duration};
 
 use prometheus_client::{
     encoding::{EncodeLabelSet, text::encode},
@@ -12,6 +14,9 @@ use prometheus_client::{
     },
     registry::Registry,
 };
+
+pub use self::webhooks::WatchMeter;
+use self::webhooks::WebhookMetrics;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
 struct CallLabels {
@@ -26,6 +31,7 @@ pub struct Metrics {
     batch_commands: Histogram,
     batch_seconds: Histogram,
     head_seq: Gauge,
+    pub webhooks: Arc<WebhookMetrics>,
 }
 
 impl Default for Metrics {
@@ -56,6 +62,7 @@ impl Default for Metrics {
                 Histogram::new(exponential_buckets(0.001, 2.0, 14))
             ),
             head_seq: register!("head_seq", "The last seq in the log", Gauge::<i64>::default()),
+            webhooks: WebhookMetrics::register(&mut registry),
             registry,
         }
     }
@@ -78,6 +85,7 @@ impl Metrics {
     /// In the OpenMetrics text format.
     pub fn render(&self, head_seq: i64) -> Result<String, std::fmt::Error> {
         self.head_seq.set(head_seq);
+        self.webhooks.refresh();
         let mut text = String::new();
         encode(&mut text, &self.registry).map(|()| text)
     }

@@ -1,0 +1,107 @@
+//! How `watch.*` events change a watch. What `delivery.attempted` does is with the deliveries.
+
+use std::mem;
+
+use jobledger_schema::{
+    DisabledBecause, WatchStatus,
+    event::{Fact, Record, facts::*},
+};
+
+use super::{Replay, Watch, WatchCount};
+use crate::{Contradiction, Table};
+
+pub(crate) fn fold(
+    watches: &mut Table<Watch>,
+    counts: &mut Table<WatchCount>,
+    record: &Record,
+) -> Result<(), Contradiction> {
+    let id = match (&record.data, record.data.watch()) {
+        (Fact::DeliveryAttempted(_), _) | (_, None) => return Ok(()),
+        (Fact::WatchCreated(created), _) => {
+            count(counts, record, 1)?;
+            return watches.add(new(created, record));
+        }
+        (_, Some(id)) => id,
+    };
+    let watch = watches.get_mut(&id)?;
+    watch.revision = record.seq;
+    match &record.data {
+        Fact::WatchUpdated(updated) => update(watch, updated, record),
+        Fact::WatchPaused(_) => watch.status = WatchStatus::Paused,
+        Fact::WatchResumed(_) => {
+            if watch.disabled_because.take() == Some(DisabledBecause::KeyRevoked) {
+                (watch.api_key, watch.url_key) = (record.actor, record.actor);
+            }
+            (watch.status, watch.retries_from) = (WatchStatus::Active, record.seq);
+        }
+        Fact::WatchDisabled(disabled) => {
+            watch.status = WatchStatus::Disabled;
+            watch.disabled_because = Some(disabled.disabled_because);
+        }
+        Fact::WatchRotated(rotated) => {
+            let previous = mem::replace(&mut watch.secret, rotated.derivation.clone());
+            watch.earlier_secrets.push((previous, rotated.previous_expires_at));
+            watch.earlier_secrets.retain(|&(_, until)| until > record.created);
+        }
+        &Fact::WatchReplayed(WatchReplayed { after, through, only_failed, .. }) => {
+            watch.replays.push(Replay { seq: record.seq, after, through, only_failed });
+        }
+        Fact::WatchDeleted(_) => {
+            watch.status = WatchStatus::Deleted;
+            count(counts, record, -1)?;
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn count(counts: &mut Table<WatchCount>, record: &Record, by: i64) -> Result<(), Contradiction> {
+    if counts.find(&record.buyer)?.is_none() {
+        counts.add(WatchCount { owner: record.buyer, watches: 0 })?;
+    }
+    counts.get_mut(&record.buyer)?.watches += by;
+    Ok(())
+}
+
+fn new(created: &WatchCreated, record: &Record) -> Watch {
+    Watch {
+        id: created.watch,
+        seq: record.seq,
+        created: record.created,
+        buyer: record.buyer,
+        api_key: record.actor,
+        url_key: record.actor,
+        url_seq: record.seq,
+        types: created.types.clone(),
+        added_types: Default::default(),
+        ordering: created.ordering,
+        version: created.version.clone(),
+        status: WatchStatus::Active,
+        disabled_because: None,
+        secret: created.derivation.clone(),
+        earlier_secrets: Vec::new(),
+        revision: record.seq,
+        retries_from: record.seq,
+        cursor: created.after,
+        replays: Vec::new(),
+        epoch: 0,
+        report: 0,
+        unsettled: 0,
+        failed: 0,
+        last_success: None,
+        last_failure: None,
+    }
+}
+
+fn update(watch: &mut Watch, updated: &WatchUpdated, record: &Record) {
+    let before = watch.type_set();
+    watch.types.clone_from(&updated.types);
+    // An idle watch's cursor can be far behind, and a new type must not bring its history along.
+    let added = watch.type_set().iter().filter(|&kind| !before.contains(kind));
+    watch.added_types.extend(added.map(|kind| (kind, record.seq)));
+    watch.ordering = updated.ordering;
+    watch.version.clone_from(&updated.version);
+    if updated.has_url {
+        (watch.url_seq, watch.url_key, watch.retries_from) = (record.seq, record.actor, record.seq);
+    }
+}

@@ -1,0 +1,216 @@
+//! Watches: each one's settings, its cursor over the log, and the totals of its deliveries.
+//!
+//! Appending an event touches no watch. The price is that what a watch has yet to send is not stored
+//! anywhere: it is whatever matches beyond the cursor.
+
+mod fold;
+
+use std::collections::BTreeMap;
+
+use jobledger_schema::{
+    BuyerId, Derivation, DisabledBecause, KeyId, Seq, Timestamp, WatchId, WatchOrdering,
+    WatchStatus,
+    event::{EventType, TypeSet},
+};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+pub(crate) use self::fold::fold;
+use crate::{
+    Row,
+    deliveries::Tried,
+    sql::{self, Database, Listing, Query},
+};
+
+pub(crate) const TABLE: &str = "
+    create table projection.watches (
+        id       uuid primary key,
+        seq      bigint not null,
+        buyer    uuid,
+        api_key  uuid,
+        url_key  uuid,
+        status   text not null,
+        revision bigint not null,
+        epoch    bigint not null,
+        state    text not null
+    ) with (fillfactor = 50);
+    create index on projection.watches (seq) where status <> 'deleted';
+    create index on projection.watches (buyer, seq) where status <> 'deleted';
+    create index on projection.watches (api_key) where status <> 'deleted';
+    create index on projection.watches (url_key) where status <> 'deleted';
+    create index on projection.watches (id) where status = 'active';
+";
+
+pub(crate) const COUNTS_TABLE: &str = "
+    create table projection.watch_counts (
+        owner   uuid primary key,
+        watches bigint not null
+    );
+";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Watch {
+    pub id: WatchId,
+    pub seq: Seq,
+    pub created: Timestamp,
+    /// `None` is the seller's own.
+    pub buyer: Option<BuyerId>,
+    /// The key that made it and the key that chose its URL. Revoking either disables it.
+    pub api_key: Option<KeyId>,
+    pub url_key: Option<KeyId>,
+    /// The event whose content has the URL.
+    pub url_seq: Seq,
+    pub types: Vec<String>,
+    /// Types that were added ahead of the cursor, and the seq after which each one counts.
+    pub added_types: BTreeMap<EventType, Seq>,
+    pub ordering: WatchOrdering,
+    pub version: String,
+    pub status: WatchStatus,
+    pub disabled_because: Option<DisabledBecause>,
+    pub secret: Derivation,
+    /// Each with the moment that it stops signing.
+    pub earlier_secrets: Vec<(Derivation, Timestamp)>,
+    /// The last event that changed any of the above, or asked for a replay.
+    pub revision: Seq,
+    /// Failures under an earlier revision no longer count: the receiver was fixed or replaced since.
+    pub retries_from: Seq,
+
+    /// Every event of the watch up to here has a delivery.
+    pub cursor: Seq,
+    pub replays: Vec<Replay>,
+    /// The lease that reported last, and that report's number.
+    pub epoch: i64,
+    pub report: u32,
+    /// How many of its deliveries are pending, and how many failed for good.
+    pub unsettled: u64,
+    pub failed: u64,
+    pub last_success: Option<Timestamp>,
+    /// With the seq that was being sent.
+    pub last_failure: Option<(Seq, Tried)>,
+}
+
+/// What is left of a request to send old events again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Replay {
+    pub seq: Seq,
+    pub after: Seq,
+    pub through: Seq,
+    pub only_failed: bool,
+}
+
+impl Watch {
+    /// Whether `buyer`, or an operator, can see it.
+    pub fn exists_for(&self, buyer: Option<BuyerId>) -> bool {
+        self.status != WatchStatus::Deleted && buyer.is_none_or(|id| self.buyer == Some(id))
+    }
+
+    /// The types that it is sent now.
+    pub fn type_set(&self) -> TypeSet {
+        TypeSet::watched(&self.types)
+    }
+
+    /// The types that count just after seq `after`, and the last seq for which that holds.
+    pub fn types_after(&self, after: Seq) -> (TypeSet, Seq) {
+        let counts = |kind: &EventType| self.added_types.get(kind).is_none_or(|&at| at <= after);
+        let next_change = self.added_types.values().copied().filter(|&at| at > after).min();
+        (self.type_set().iter().filter(counts).collect(), next_change.unwrap_or(Seq::MAX))
+    }
+}
+
+impl Row for Watch {
+    type Id = WatchId;
+
+    const ON_CONFLICT: &str = "on conflict (id) do update
+        set (api_key, url_key, status, revision, epoch, state) = (excluded.api_key,
+            excluded.url_key, excluded.status, excluded.revision, excluded.epoch, excluded.state)";
+
+    fn id(&self) -> WatchId {
+        self.id
+    }
+
+    fn select(ids: Vec<WatchId>) -> Query<'static> {
+        Query::new("select state from projection.watches where id = any($1)").bind(ids)
+    }
+
+    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
+        sql::from_state(row)
+    }
+
+    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
+        let sql = "insert into projection.watches select * from unnest(
+                       $1::uuid[], $2::bigint[], $3::uuid[], $4::uuid[], $5::uuid[],
+                       $6::text[], $7::bigint[], $8::bigint[], $9::text[])";
+        Query::new(sql)
+            .column(rows, |watch| watch.id)
+            .column(rows, |watch| watch.seq)
+            .column(rows, |watch| watch.buyer)
+            .column(rows, |watch| watch.api_key)
+            .column(rows, |watch| watch.url_key)
+            .column(rows, |watch| watch.status.as_str())
+            .column(rows, |watch| watch.revision)
+            .column(rows, |watch| watch.epoch)
+            .column(rows, sql::to_state)
+    }
+}
+
+/// The watches that depend on any of `keys`.
+pub(crate) fn of_keys(keys: Vec<KeyId>) -> Query<'static> {
+    let sql = "select state from projection.watches
+               where status <> 'deleted' and (api_key = any($1) or url_key = any($1))";
+    Query::new(sql).bind(keys)
+}
+
+/// One buyer's watches, or everyone's, created before `before`, newest first.
+pub async fn list(
+    db: &Database,
+    buyer: Option<BuyerId>,
+    before: Seq,
+    limit: i64,
+) -> sql::Result<Listing<Watch>> {
+    let whose = if buyer.is_some() { "buyer = $1" } else { "$1::uuid is null" };
+    let sql = format!(
+        "select state from projection.watches
+         where status <> 'deleted' and {whose} and seq < $2 order by seq desc limit $3"
+    );
+    db.list(Query::new(sql).bind(buyer).bind(before).bind(limit)).await
+}
+
+/// How many watches a buyer, or the seller, has.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct WatchCount {
+    pub owner: Option<BuyerId>,
+    pub watches: i64,
+}
+
+/// A primary key cannot be null, so the seller is the nil UUID.
+fn owner_key(owner: Option<BuyerId>) -> Uuid {
+    owner.map(Uuid::from).unwrap_or_default()
+}
+
+impl Row for WatchCount {
+    type Id = Option<BuyerId>;
+
+    const ON_CONFLICT: &str = "on conflict (owner) do update set watches = excluded.watches";
+
+    fn id(&self) -> Self::Id {
+        self.owner
+    }
+
+    fn select(owners: Vec<Self::Id>) -> Query<'static> {
+        Query::new("select owner, watches from projection.watch_counts where owner = any($1)")
+            .bind(owners.into_iter().map(owner_key).collect::<Vec<_>>())
+    }
+
+    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
+        let owner: Uuid = row.try_get(0)?;
+        Ok(Self { owner: (!owner.is_nil()).then(|| owner.into()), watches: row.try_get(1)? })
+    }
+
+    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
+        let sql = "insert into projection.watch_counts
+                   select * from unnest($1::uuid[], $2::bigint[])";
+        Query::new(sql)
+            .column(rows, |count| owner_key(count.owner))
+            .column(rows, |count| count.watches)
+    }
+}

@@ -1,0 +1,217 @@
+//! One leased watch's side of the log. It runs no query until the tail says that something matches.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering},
+    },
+    time::SystemTime,
+};
+
+use jobledger_projections::{
+    Contradiction, Need, Row as _, deliveries,
+    sql::Query,
+    watches::{self, Watch},
+};
+use jobledger_schema::{
+    DeliveryStatus, Derivation, DisabledBecause, JobId, Seq, Timestamp, WatchId, WatchOrdering,
+};
+use jobledger_webhooks::dispatcher::{
+    self, Event, Feed, Lane, Lease, Message, Page, Progress, Recorded, Replay, Report,
+    SigningSecret, StoreError, Unsettled,
+};
+use tokio::sync::Semaphore;
+use url::Url;
+use uuid::Uuid;
+
+use super::report;
+use crate::{
+    log::{
+        Subscription, backlog,
+        contents::{Contents, Quote},
+        reader::{self, Events},
+    },
+    metrics::WatchMeter,
+    operations::{
+        Node,
+        views::{self, event::ShownEvent},
+    },
+    rules::{self, Decision, Origin},
+};
+
+const NOT_CAUGHT_UP: Seq = -1;
+
+pub struct WatchFeed {
+    node: Arc<Node>,
+    reads: Arc<Semaphore>,
+    lease: Lease<WatchId>,
+    watch: Watch,
+    news: Subscription,
+    /// Where the last read found the end of the log: there is no need to look again before `news`.
+    caught_up_at: AtomicI64,
+    meter: WatchMeter,
+}
+
+pub async fn open(
+    node: &Arc<Node>,
+    reads: &Arc<Semaphore>,
+    lease: Lease<WatchId>,
+) -> Result<Option<dispatcher::Watch<WatchFeed>>, StoreError> {
+    let _turn = reads.acquire().await?;
+    let watch = Watch::find(&node.log.db, lease.watch).await?;
+    let Some(watch) = watch.filter(|watch| watch.revision == lease.revision) else {
+        return Ok(None);
+    };
+    let because = match (url(node, &watch).await?, secrets(node, &watch).await?) {
+        (None, _) => DisabledBecause::UrlErased,
+        (_, None) => DisabledBecause::SecretLost,
+        (Some(url), Some(secrets)) => {
+            let feed = WatchFeed {
+                node: node.clone(),
+                reads: reads.clone(),
+                news: node.log.tail.subscribe(backlog::filter(watch.buyer, watch.type_set())),
+                caught_up_at: NOT_CAUGHT_UP.into(),
+                meter: node.log.metrics.webhooks.meter(watch.id),
+                lease,
+                watch,
+            };
+            let (progress, version) = (feed.progress().await?, feed.watch.version.clone());
+            return Ok(Some(dispatcher::Watch { url, version, secrets, progress, feed }));
+        }
+    };
+    let give_up = move |decision: &mut Decision| {
+        rules::watches::give_up(decision, lease.watch, lease.revision, because)
+    };
+    let (origin, needs) = (Origin::system("watch.disable"), vec![Need::Watch(lease.watch)]);
+    node.log.writer.decide(origin, needs, give_up).await?;
+    Ok(None)
+}
+
+async fn url(node: &Node, watch: &Watch) -> Result<Option<Url>, StoreError> {
+    let quote = serde_json::to_string(&Quote { seq: watch.url_seq, field: "url" })?;
+    let text = Contents::default().fill(&node.log.db, quote).await?;
+    Ok(serde_json::from_str::<Option<String>>(&text)?.map(|url| url.parse()).transpose()?)
+}
+
+/// The watch's secrets, newest first, or `None` if its current one can no longer be derived.
+async fn secrets(node: &Node, watch: &Watch) -> Result<Option<Vec<SigningSecret>>, StoreError> {
+    let ledger = node.log.catalog.get().identity()?.ledger;
+    let derive = |derivation: &Derivation, until: Option<Timestamp>| {
+        let text = views::watch::secret(&node.log.secrets, ledger, watch.id, derivation)?;
+        Some(SigningSecret { secret: text.parse().ok()?, until: until.map(SystemTime::from) })
+    };
+    let Some(current) = derive(&watch.secret, None) else {
+        // While a new server secret rolls out, a node that lacks it is the one at fault.
+        let catalog = node.fresh_catalog().await?;
+        let newest = catalog.identity()?.secret_ids.last();
+        let is_up_to_date = newest.is_some_and(|id| id == node.log.secrets.current_id());
+        return if is_up_to_date { Ok(None) } else { Err("this node's secret is outdated".into()) };
+    };
+    let earlier = watch.earlier_secrets.iter().rev();
+    let earlier = earlier.filter_map(|(derivation, until)| derive(derivation, Some(*until)));
+    Ok(Some([current].into_iter().chain(earlier).collect()))
+}
+
+impl WatchFeed {
+    async fn progress(&self) -> Result<Progress, StoreError> {
+        let (db, watch) = (&self.node.log.db, &self.watch);
+        let mut unsettled = Vec::new();
+        if watch.unsettled > 0 {
+            let pending = (watch.id, Some(DeliveryStatus::Pending));
+            let pending = deliveries::list(db, pending, Seq::MAX, i64::MAX).await?.rows;
+            let events = reader::headings(db, pending.iter().map(|it| it.seq).collect()).await?;
+            for delivery in pending {
+                let event = Contradiction::require(events.get(&delivery.seq), "delivered event")?;
+                let retrying = delivery.retrying(watch);
+                self.meter.read([(delivery.seq, event.created)]);
+                unsettled.push(Unsettled {
+                    seq: delivery.seq,
+                    lane: self.lane(event.job),
+                    replay: delivery.replay,
+                    failures: retrying.map_or(0, |it| it.failures),
+                    failing_since: retrying.map(|it| it.since.into()),
+                    due: retrying.map(|it| it.next_at.into()),
+                });
+            }
+        }
+        let replay = |&watches::Replay { seq, after, through, only_failed }| Replay {
+            id: seq,
+            after,
+            through,
+            only_failed,
+        };
+        let replays = watch.replays.iter().map(replay).collect();
+        let last_success = watch.last_success.map(SystemTime::from);
+        Ok(Progress { cursor: watch.cursor, unsettled, replays, last_success })
+    }
+
+    fn lane(&self, job: Option<JobId>) -> Lane {
+        let job = job.filter(|_| self.watch.ordering == WatchOrdering::Job);
+        job.map(Uuid::from).unwrap_or_default().as_u128()
+    }
+
+    /// Shows `events`, which were searched for up to `through`. Much content may end the page sooner.
+    async fn page(&self, events: &Events, through: Seq) -> Result<Page, StoreError> {
+        let mut shown = views::event::show(&self.node.log.db, events, self.watch.buyer).await?;
+        let cut_at = shown.last().map(|last| last.seq).filter(|_| shown.len() < events.len());
+        let through = through.min(cut_at.unwrap_or(through));
+        shown.retain(|event| event.seq <= through);
+        self.meter.read(shown.iter().map(|event| (event.seq, event.created)));
+        let event =
+            |it: ShownEvent| Event { seq: it.seq, lane: self.lane(it.job), message: message(it) };
+        Ok(Page { events: shown.into_iter().map(event).collect(), through })
+    }
+
+    async fn is_unchanged(&self) -> Result<bool, StoreError> {
+        let sql = "select from projection.watches where id = $1 and revision = $2";
+        let query = Query::new(sql).bind(self.lease.watch).bind(self.lease.revision);
+        Ok(!self.node.log.db.query(query).await?.is_empty())
+    }
+}
+
+fn message(event: ShownEvent) -> Message {
+    Message { id: event.id.to_string(), body: event.json.into() }
+}
+
+impl Feed for WatchFeed {
+    async fn follow(&self, after: Seq, limit: usize) -> Result<Option<Page>, StoreError> {
+        if self.caught_up_at.swap(NOT_CAUGHT_UP, Ordering::Relaxed) == after {
+            self.news.changed().await;
+        }
+        let _turn = self.reads.acquire().await?;
+        let (types, through) = self.watch.types_after(after);
+        let filter = backlog::filter(self.watch.buyer, types);
+        let found = reader::page(&self.node.log.db, filter, after, limit).await?;
+        // Asked after the read, so an event that follows a pause or a rotation never slips out.
+        if found.events.len() > 0 && !self.is_unchanged().await? {
+            return Ok(None);
+        }
+        let page = self.page(&found.events, found.next_seq.min(through)).await?;
+        if page.through >= found.head_seq {
+            self.caught_up_at.store(page.through, Ordering::Relaxed);
+        }
+        Ok(Some(page))
+    }
+
+    async fn replay(&self, replay: Replay, limit: usize) -> Result<Page, StoreError> {
+        let _turn = self.reads.acquire().await?;
+        let (db, Replay { id, after, through, only_failed }) = (&self.node.log.db, replay);
+        let left = watches::Replay { seq: id, after, through, only_failed };
+        let seqs = backlog::to_replay(db, &self.watch, left, limit).await?;
+        let through = seqs.last().copied().filter(|_| seqs.len() == limit).unwrap_or(through);
+        self.page(&reader::at(db, seqs).await?, through).await
+    }
+
+    async fn message(&self, seq: Seq) -> Result<Message, StoreError> {
+        let _turn = self.reads.acquire().await?;
+        let (db, buyer) = (&self.node.log.db, self.watch.buyer);
+        let shown = views::event::show(db, &reader::at(db, vec![seq]).await?, buyer).await?.pop();
+        Ok(message(Contradiction::require(shown, "delivered event")?))
+    }
+
+    async fn record(&self, report: &Report) -> Result<Recorded, StoreError> {
+        let recorded = report::record(&self.node.log, self.lease, report).await?;
+        self.meter.count(report);
+        Ok(recorded)
+    }
+}

@@ -1,0 +1,95 @@
+//! A sender's report, as one `delivery.attempted` event.
+
+use indexmap::IndexSet;
+use jobledger_projections::Need;
+use jobledger_schema::{
+    Attempt, AttemptError, DisabledBecause, ReplayProgress, Timestamp, WatchId,
+    event::facts::DeliveryAttempted,
+};
+use jobledger_webhooks::dispatcher::{
+    self, Answer, Disable, Fault, Lease, Outcome, Recorded, Report,
+};
+
+use crate::{
+    log::Log,
+    rules::{Code, Decision, Origin, Result, watches},
+};
+
+pub async fn record(log: &Log, lease: Lease<WatchId>, report: &Report) -> Result<Recorded> {
+    let (fact, replies) = fact(lease, report);
+    let deliveries = fact.seqs().map(|seq| Need::Delivery(lease.watch, seq));
+    let needs = deliveries.chain([Need::Watch(lease.watch)]).collect();
+    let disabled_because = report.disable.map(|why| match why {
+        Disable::Gone => DisabledBecause::Gone,
+        Disable::Failing => DisabledBecause::Failing,
+    });
+    let rule = move |decision: &mut Decision| {
+        watches::record(decision, fact, &replies)?;
+        let give_up = |because| watches::give_up(decision, lease.watch, lease.revision, because);
+        disabled_because.map_or(Ok(()), give_up)
+    };
+    match log.writer.decide(Origin::system("delivery.record"), needs, rule).await {
+        Err(refusal) if matches!(refusal.code, Code::LeaseLost | Code::NotFound) => {
+            Ok(Recorded::Stale)
+        }
+        decided => decided.map(|()| Recorded::Yes),
+    }
+}
+
+/// The fact, and each distinct reply that its attempts point to.
+fn fact(lease: Lease<WatchId>, report: &Report) -> (DeliveryAttempted, Vec<String>) {
+    let first_start = report.attempts.iter().map(|attempt| attempt.exchange.started).min();
+    let since = first_start.map_or_else(Timestamp::now, Timestamp::from);
+    let mut replies = IndexSet::new();
+    let attempts = report.attempts.iter().map(|it| attempt(it, since, &mut replies)).collect();
+    let queued = |replay| report.queued.iter().filter(|it| it.1 == replay).map(|it| it.0).collect();
+    let fact = DeliveryAttempted {
+        watch: lease.watch,
+        epoch: lease.epoch,
+        report: report.number,
+        revision: lease.revision,
+        cursor: report.cursor,
+        replay: report.replay.map(|replay| ReplayProgress { seq: replay.id, after: replay.after }),
+        queued: queued(false),
+        queued_replays: queued(true),
+        since,
+        attempts,
+    };
+    (fact, replies.into_iter().collect())
+}
+
+fn attempt(
+    made: &dispatcher::Attempt,
+    since: Timestamp,
+    replies: &mut IndexSet<String>,
+) -> Attempt {
+    let exchange = &made.exchange;
+    let (status, error) = match exchange.answer {
+        Answer::Status(status) => (Some(status), None),
+        Answer::Fault(fault) => (None, Some(error(fault))),
+    };
+    Attempt {
+        seq: made.seq,
+        at_ms: Timestamp::from(exchange.started).since(since).as_millis() as u64,
+        took_ms: exchange.duration.as_millis() as u64,
+        status,
+        error,
+        reply: (!exchange.reply.is_empty()).then(|| replies.insert_full(exchange.reply.clone()).0),
+        replay: made.replay,
+        retry_at: match made.outcome {
+            Outcome::RetryAt(at) => Some(at.into()),
+            Outcome::Delivered | Outcome::Failed => None,
+        },
+    }
+}
+
+fn error(fault: Fault) -> AttemptError {
+    match fault {
+        Fault::Forbidden => AttemptError::DestinationForbidden,
+        Fault::Dns => AttemptError::DnsFailed,
+        Fault::Connect => AttemptError::ConnectionFailed,
+        Fault::Tls => AttemptError::TlsFailed,
+        Fault::Timeout => AttemptError::Timeout,
+        Fault::Broken => AttemptError::ConnectionBroken,
+    }
+}

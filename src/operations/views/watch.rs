@@ -1,0 +1,99 @@
+//! A watch, its secret and its attempts, as callers are shown them.
+
+use jobledger_projections::{deliveries::Tried, watches::Watch};
+use jobledger_schema::{
+    AttemptError, BuyerId, Derivation, DisabledBecause, LedgerId, Seq, Timestamp, WatchId,
+    WatchOrdering, WatchStatus,
+};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::{log::contents::Quote, operations::schemas::QuotedText, secrets::Secrets};
+
+/// In hex that is 44 letters and digits, which also read as base64 with no padding.
+const SECRET_BYTES: usize = 22;
+
+/// A watch's `whsec_…`, unless it came from a secret that this server lacks.
+pub fn secret(
+    secrets: &Secrets,
+    ledger: LedgerId,
+    watch: WatchId,
+    derivation: &Derivation,
+) -> Option<String> {
+    const PREFIX: &str = "whsec_";
+    let bytes = secrets.derive(ledger, PREFIX, watch, derivation)?;
+    Some(format!("{PREFIX}{}", hex::encode(&bytes[..SECRET_BYTES])))
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct WatchView {
+    id: WatchId,
+    #[schemars(extend("const" = "watch"))]
+    object: &'static str,
+    /// Null for the seller's own.
+    buyer: Option<BuyerId>,
+    #[schemars(with = "QuotedText")]
+    url: Quote,
+    types: Vec<String>,
+    ordering: WatchOrdering,
+    version: String,
+    status: WatchStatus,
+    disabled_because: Option<DisabledBecause>,
+    /// Deliveries that have yet to succeed or fail for good, counted up to 1,000.
+    pending: usize,
+    /// Deliveries that failed for good, and have not been replayed.
+    failed: u64,
+    last_success_at: Option<Timestamp>,
+    last_error: Option<LastError>,
+    created: Timestamp,
+    /// Only in the answers that create and rotate it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct LastError {
+    /// The event that was being sent.
+    seq: Seq,
+    #[serde(flatten)]
+    attempt: AttemptView,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct AttemptView {
+    at: Timestamp,
+    duration_ms: u64,
+    /// The receiver's HTTP status. Without one, `error` says why.
+    status: Option<u16>,
+    error: Option<AttemptError>,
+    replay: bool,
+}
+
+impl From<&Tried> for AttemptView {
+    fn from(&Tried { at, took_ms, status, error, replay, .. }: &Tried) -> Self {
+        Self { at, duration_ms: took_ms, status, error, replay }
+    }
+}
+
+impl WatchView {
+    pub fn new(watch: &Watch, pending: usize) -> Self {
+        let last_failure = watch.last_failure.as_ref();
+        Self {
+            id: watch.id,
+            object: "watch",
+            buyer: watch.buyer,
+            url: Quote { seq: watch.url_seq, field: "url" },
+            types: watch.types.clone(),
+            ordering: watch.ordering,
+            version: watch.version.clone(),
+            status: watch.status,
+            disabled_because: watch.disabled_because,
+            pending,
+            failed: watch.failed,
+            last_success_at: watch.last_success,
+            last_error: last_failure.map(|(seq, it)| LastError { seq: *seq, attempt: it.into() }),
+            created: watch.created,
+            secret: None,
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! Watches: what their owners may do to them, and which reports of their senders count.
+
+use std::time::Duration;
+
+use jobledger_projections::watches::Watch;
+use jobledger_schema::{
+    Derivation, DisabledBecause, KeyId, Seq, WatchId, WatchOrdering, WatchStatus,
+    event::{By, Content, Fact, facts::*},
+};
+
+use super::{Code, Decision, Draft, NextCall, Refusal, Result};
+
+const WATCHES_PER_OWNER_MAX: i64 = 2500;
+/// Each one lengthens two headers of every delivery.
+const SIGNING_SECRETS_MAX: usize = 32;
+const REPLAYS_WAITING_MAX: usize = 100;
+
+/// The settings that a call gives. On an update, what it leaves out stays as it is.
+#[derive(Debug, Clone, Default)]
+pub struct Settings {
+    pub url: Option<String>,
+    pub types: Option<Vec<String>>,
+    pub ordering: Option<WatchOrdering>,
+    pub version: Option<String>,
+}
+
+/// A watch that the command's sender may act on.
+fn own<'d>(decision: &'d Decision, id: WatchId) -> Result<&'d Watch> {
+    let watch = decision.state().watches.find(&id)?;
+    watch.filter(|it| it.exists_for(decision.origin().buyer)).ok_or_else(|| Refusal::not_found(id))
+}
+
+fn about(watch: &Watch, fact: impl Into<Fact>) -> Draft {
+    Draft::new(fact).for_buyer(watch.buyer)
+}
+
+fn on_watch(operation: &'static str, id: WatchId) -> NextCall {
+    NextCall::new(operation).with("id", id.to_string())
+}
+
+fn require_in_the_log(decision: &Decision, param: &str, seq: Seq) -> Result {
+    let head = decision.state().seq;
+    let reason = || format!("{param} is {seq}, but the log ends at seq {head}.");
+    if seq <= head { Ok(()) } else { Err(Refusal::invalid(param, reason())) }
+}
+
+/// Without `after`, it starts with whatever follows its own creation.
+pub fn create(
+    decision: &mut Decision,
+    settings: Settings,
+    after: Option<Seq>,
+    derivation: Derivation,
+) -> Result<WatchId> {
+    require_in_the_log(decision, "after", after.unwrap_or(0))?;
+    let (state, owner) = (decision.state(), decision.origin().buyer);
+    if state.watch_counts.find(&owner)?.is_some_and(|it| it.watches >= WATCHES_PER_OWNER_MAX) {
+        let reason = format!("You have {WATCHES_PER_OWNER_MAX} watches, the limit. Delete one.");
+        return Err(Refusal::new(Code::InputInvalid, reason).next(NextCall::new("watch.list")));
+    }
+    let version = match settings.version {
+        Some(version) => version,
+        None => state.catalog.current()?.settings.version.clone(),
+    };
+    let after = after.unwrap_or(state.seq + 1);
+    let types = settings.types.unwrap_or_else(|| vec!["*".into()]);
+    let ordering = settings.ordering.unwrap_or(WatchOrdering::Job);
+    let watch = decision.new_id();
+    let created = WatchCreated { watch, types, ordering, version, after, derivation };
+    decision.emit(Draft::new(created).for_buyer(owner).with(Content::of("url", &settings.url)))?;
+    Ok(watch)
+}
+
+pub fn update(decision: &mut Decision, id: WatchId, settings: Settings) -> Result {
+    let watch = own(decision, id)?;
+    let updated = WatchUpdated {
+        watch: id,
+        types: settings.types.unwrap_or_else(|| watch.types.clone()),
+        ordering: settings.ordering.unwrap_or(watch.ordering),
+        version: settings.version.unwrap_or_else(|| watch.version.clone()),
+        has_url: settings.url.is_some(),
+    };
+    let before = (&watch.types, watch.ordering, &watch.version);
+    if updated.has_url || (&updated.types, updated.ordering, &updated.version) != before {
+        let url = Content::default().and_some("url", settings.url.as_ref());
+        decision.emit(about(watch, updated).with(url))?;
+    }
+    Ok(())
+}
+
+pub fn delete(decision: &mut Decision, id: WatchId) -> Result {
+    decision.emit(about(own(decision, id)?, WatchDeleted { watch: id })).map(drop)
+}
+
+pub fn pause(decision: &mut Decision, id: WatchId) -> Result {
+    let watch = own(decision, id)?;
+    match watch.status {
+        WatchStatus::Active => decision.emit(about(watch, WatchPaused { watch: id })).map(drop),
+        WatchStatus::Disabled => {
+            let reason = "This watch is disabled, so it already sends nothing until it is resumed.";
+            Err(Refusal::new(Code::WrongStatus, reason).next(on_watch("watch.resume", id)))
+        }
+        WatchStatus::Paused | WatchStatus::Deleted => Ok(()),
+    }
+}
+
+pub fn resume(decision: &mut Decision, id: WatchId) -> Result {
+    let watch = own(decision, id)?;
+    if watch.status != WatchStatus::Active {
+        decision.emit(about(watch, WatchResumed { watch: id }))?;
+    }
+    Ok(())
+}
+
+/// The secret that was current signs beside the new one for `overlap`.
+pub fn rotate(
+    decision: &mut Decision,
+    id: WatchId,
+    overlap: Duration,
+    derivation: Derivation,
+) -> Result {
+    let (watch, now) = (own(decision, id)?, decision.now());
+    let signing = 1 + watch.earlier_secrets.iter().filter(|&&(_, until)| until > now).count();
+    if signing >= SIGNING_SECRETS_MAX && !overlap.is_zero() {
+        let reason = format!(
+            "{SIGNING_SECRETS_MAX} secrets already sign for this watch, which is the limit. \
+             Wait for one to expire, or send an overlap_seconds of 0."
+        );
+        return Err(Refusal::invalid("overlap_seconds", reason));
+    }
+    let rotated = WatchRotated { watch: id, derivation, previous_expires_at: now + overlap };
+    decision.emit(about(watch, rotated)).map(drop)
+}
+
+/// Without `through`, it runs to the end of the log as that is now.
+pub fn replay(
+    decision: &mut Decision,
+    id: WatchId,
+    (after, through): (Seq, Option<Seq>),
+    only_failed: bool,
+) -> Result {
+    let watch = own(decision, id)?;
+    require_in_the_log(decision, "after", after)?;
+    let through = through.unwrap_or(Seq::MAX).min(decision.state().seq);
+    if through < after {
+        let reason = format!("through is {through}, which is before after, {after}.");
+        return Err(Refusal::invalid("through", reason));
+    }
+    if watch.replays.len() >= REPLAYS_WAITING_MAX {
+        let reason = format!("{REPLAYS_WAITING_MAX} replays are waiting, which is the limit.");
+        return Err(Refusal::new(Code::WrongStatus, reason).next(on_watch("watch.get", id)));
+    }
+    decision.emit(about(watch, WatchReplayed { watch: id, after, through, only_failed })).map(drop)
+}
+
+/// Disables every watch that a revoked key made or pointed somewhere.
+pub(super) fn disable_those_of(decision: &mut Decision, key: KeyId) -> Result {
+    let disabled_because = DisabledBecause::KeyRevoked;
+    let mut watches: Vec<_> = (decision.state().watches.rows())
+        .filter(|watch| [watch.api_key, watch.url_key].contains(&Some(key)))
+        .filter(|watch| watch.exists_for(None) && watch.disabled_because != Some(disabled_because))
+        .collect();
+    watches.sort_by_key(|watch| watch.seq);
+    let disable = |watch: &Watch| about(watch, WatchDisabled { watch: watch.id, disabled_because });
+    let drafts: Vec<_> = watches.into_iter().map(disable).collect();
+    drafts.into_iter().try_for_each(|draft| decision.emit(draft).map(drop))
+}
+
+/// Disables a watch on its sender's word, unless its owner has changed it since `revision`.
+pub fn give_up(
+    decision: &mut Decision,
+    id: WatchId,
+    revision: Seq,
+    disabled_because: DisabledBecause,
+) -> Result {
+    let watch = decision.state().watches.get(&id)?;
+    if watch.revision == revision && watch.status == WatchStatus::Active {
+        decision
+            .emit(about(watch, WatchDisabled { watch: id, disabled_because }).by(By::System))?;
+    }
+    Ok(())
+}
+
+/// Logs a sender's report once, however often it is sent. A paused watch still takes one: what was in
+/// flight did happen.
+pub fn record(decision: &mut Decision, report: DeliveryAttempted, replies: &[String]) -> Result {
+    let watch = own(decision, report.watch)?;
+    if report.epoch < watch.epoch {
+        let reason = format!("Epoch {} is stale: {} has reported.", report.epoch, watch.epoch);
+        return Err(Refusal::new(Code::LeaseLost, reason));
+    }
+    if (report.epoch, report.report) > (watch.epoch, watch.report) {
+        let replies = Some(&replies).filter(|replies| !replies.is_empty());
+        decision
+            .emit(about(watch, report).with(Content::default().and_some("replies", replies)))?;
+    }
+    Ok(())
+}
