@@ -7,3 +7,4 @@ mod faults;
 mod running;
 mod sign_in;
 pub mod support;
+mod watches;

@@ -12,6 +12,7 @@ mod jobs;
 mod node;
 mod people;
 mod proxy;
+mod receiver;
 mod setup;
 mod smtp;
 
@@ -27,6 +28,7 @@ pub use self::{
     node::Node,
     people::sign_in,
     proxy::{Moment, Proxy},
+    receiver::{Received, Receiver, Reply, Watch},
     setup::{Ran, SECRET, Setup},
     smtp::{Letter, Mailbox},
 };
