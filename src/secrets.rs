@@ -102,6 +102,19 @@ impl Secrets {
         Some(mac_of(&self.find(&derivation.secret_id)?.mac, &parts))
     }
 
+    /// A MAC of `statement` under each secret, the current one first. It is for what is never logged.
+    pub fn signatures(
+        &self,
+        ledger: LedgerId,
+        purpose: &str,
+        statement: &[u8],
+    ) -> impl Iterator<Item = [u8; 32]> {
+        let ledger = Uuid::from(ledger);
+        self.0
+            .iter()
+            .map(move |it| mac_of(&it.mac, &[ledger.as_bytes(), purpose.as_bytes(), statement]))
+    }
+
     pub fn checkpoint_public_key(&self, ledger: LedgerId) -> String {
         hex::encode(self.current().checkpoint_key(ledger).verifying_key())
     }

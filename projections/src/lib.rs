@@ -12,6 +12,7 @@ pub mod buyers;
 pub mod catalog;
 pub mod claims;
 pub mod deliveries;
+pub mod files;
 pub mod jobs;
 pub mod keys;
 pub mod logins;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jobledger_schema::{
-    Account, BuyerId, JobId, KeyId, LoginId, MemberId, Seq, WatchId, WorkId,
+    Account, BuyerId, FileId, JobId, KeyId, LoginId, MemberId, Seq, WatchId, WorkId,
     event::{Fact, Record},
 };
 
@@ -15,6 +15,7 @@ use crate::{
     catalog::Catalog,
     claims::{self, Claim},
     deliveries::{self, Delivery},
+    files::{self, File},
     jobs::{self, Job, Queue},
     keys::{self, Key},
     logins::{self, Login},
@@ -33,6 +34,7 @@ pub const TABLES: &[(&str, &str)] = &[
     ("buyers", buyers::TABLE),
     ("claims", claims::TABLE),
     ("deliveries", deliveries::TABLE),
+    ("files", files::TABLE),
     ("jobs", jobs::TABLE),
     ("keys", keys::TABLE),
     ("logins", logins::TABLE),
@@ -53,6 +55,8 @@ pub enum Need {
     /// A claim, with its job.
     Claim(WorkId),
     Delivery(WatchId, Seq),
+    /// A file, with the job that it was put for.
+    File(FileId),
     /// A job, with its key and every account that it can move money through.
     Job(JobId),
     /// A key, with its member if it is a member's session.
@@ -79,6 +83,7 @@ pub struct State {
     pub buyers: Table<Buyer>,
     pub claims: Table<Claim>,
     pub deliveries: Table<Delivery>,
+    pub files: Table<File>,
     pub jobs: Table<Job>,
     pub keys: Table<Key>,
     pub logins: Table<Login>,
@@ -112,6 +117,7 @@ impl State {
             buyers: Table::new(whole),
             claims: Table::new(whole),
             deliveries: Table::new(whole),
+            files: Table::new(whole),
             jobs: Table::new(whole),
             keys: Table::new(whole),
             logins: Table::new(whole),
@@ -125,13 +131,14 @@ impl State {
         }
     }
 
-    fn tables(&mut self) -> [&mut dyn AnyTable; 12] {
+    fn tables(&mut self) -> [&mut dyn AnyTable; 13] {
         [
             &mut self.balances,
             &mut self.bindings,
             &mut self.buyers,
             &mut self.claims,
             &mut self.deliveries,
+            &mut self.files,
             &mut self.jobs,
             &mut self.keys,
             &mut self.logins,
@@ -157,6 +164,7 @@ impl State {
         keys::fold(&mut self.keys, &self.jobs, record)?;
         members::fold(&mut self.members, record)?;
         logins::fold(&mut self.logins, record)?;
+        files::fold(&mut self.files, record)?;
         claims::fold(&mut self.claims, record)?;
         payments::fold(&mut self.payments, record)?;
         watches::fold(&mut self.watches, &mut self.watch_counts, record)?;
@@ -181,6 +189,7 @@ impl State {
             Need::Watch(id) => self.watches.want(id),
             Need::WatchCount(owner) => self.watch_counts.want(owner),
             Need::WatchesOf(key) => self.wanted_watches_of.push(key),
+            Need::File(id) => self.files.want(id),
             Need::Job(id) => self.jobs.want(id),
             Need::Key(id) => self.keys.want(id),
             Need::Login(id) => self.logins.want(id),
@@ -220,6 +229,7 @@ impl State {
     /// Wants the rows that the loaded ones lead to.
     fn follow_references(&mut self) {
         self.keys.rows().filter_map(|key| key.member).for_each(|id| self.members.want(id));
+        self.files.rows().filter_map(|file| file.job).for_each(|id| self.jobs.want(id));
         for claim in self.claims.rows() {
             self.jobs.want(claim.job);
         }

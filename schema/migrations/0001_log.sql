@@ -80,3 +80,21 @@ create table ledger.leases (
 );
 
 create index on ledger.leases (node);
+
+-- Files' bytes. Each file's size and hash are in its `file.stored` event.
+create table ledger.chunks (
+    file  uuid not null,
+    -- Where in the file these bytes begin.
+    start bigint not null,
+    bytes bytea not null,
+    primary key (file, start)
+);
+
+-- Most documents and pictures are compressed already.
+alter table ledger.chunks alter bytes set storage external;
+
+-- A lease for each file that is arriving. Once it runs out, chunks with no event are deleted.
+create table ledger.uploads (
+    file       uuid primary key,
+    kept_until timestamptz not null
+);

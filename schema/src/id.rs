@@ -124,6 +124,7 @@ macro_rules! ids {
 ids! {
     BuyerId = "buy", "buyer";
     EventId = "evt", "event";
+    FileId = "file", "file";
     JobId = "job", "job";
     KeyId = "key", "key";
     LedgerId = "ldg", "ledger";

@@ -10,9 +10,14 @@ use std::{sync::Arc, time::Duration};
 use jobledger_webhooks::dispatcher::Schedule;
 use tokio_util::task::TaskTracker;
 
-use crate::{log::answers, operations::Node, rules::Result};
+use crate::{
+    log::{answers, chunks},
+    operations::Node,
+    rules::Result,
+};
 
 const EXPIRE_ANSWERS_EVERY: Duration = Duration::from_secs(60);
+const CLEAR_UPLOADS_EVERY: Duration = Duration::from_secs(5);
 const ANSWERS_PER_DELETE: i64 = 5000;
 
 #[derive(Debug, Clone)]
@@ -29,6 +34,7 @@ pub fn start(node: &Arc<Node>, settings: Settings, tracker: &TaskTracker) -> any
     tracker.spawn(repeat("fire timers", node.clone(), settings.sweep_every, timers::sweep));
     tracker.spawn(repeat("expire answers", node.clone(), EXPIRE_ANSWERS_EVERY, expire_answers));
     tracker.spawn(webhooks::deliver(node, settings.webhook_retries)?);
+    tracker.spawn(repeat("clear uploads", node.clone(), CLEAR_UPLOADS_EVERY, clear_uploads));
     if settings.simulate {
         tracker.spawn(repeat("simulate work", node.clone(), sandbox::PAUSE, sandbox::work));
     }
@@ -59,4 +65,8 @@ async fn repeat<Round: Future<Output = Result<HasMore>>>(
 
 async fn expire_answers(node: Arc<Node>) -> Result<HasMore> {
     Ok(answers::expire(&node.log.db, ANSWERS_PER_DELETE).await? == ANSWERS_PER_DELETE)
+}
+
+async fn clear_uploads(node: Arc<Node>) -> Result<HasMore> {
+    chunks::clear_abandoned(&node.log).await
 }

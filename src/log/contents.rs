@@ -4,13 +4,13 @@
 //! That costs a read after some writes. In return the writer never loads a megabyte of input under
 //! the head's lock, and a kept answer holds no personal text for an erasure to chase.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
 use jobledger_projections::{
     Contradiction,
     sql::{self, Database, Query},
 };
-use jobledger_schema::{Seq, event::Content};
+use jobledger_schema::{FileId, Seq, event::Content};
 use memchr::memmem;
 use serde::{Serialize, Serializer, de::DeserializeOwned, ser::SerializeMap};
 
@@ -42,6 +42,22 @@ impl Serialize for Quote {
         let mut map = serializer.serialize_map(Some(1))?;
         map.serialize_entry("$quote", &format_args!("{}/{}", self.seq, self.field))?;
         map.end()
+    }
+}
+
+/// A quote in which the URLs of some files gain an ending, such as a token. What is stored has none.
+pub struct LinkedQuote {
+    pub quote: Quote,
+    /// An ending has no space, and nothing that JSON escapes.
+    pub endings: Vec<(FileId, String)>,
+}
+
+/// It is written `{"$quote":"12/output file_… /download?…"}`.
+impl Serialize for LinkedQuote {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut name = format!("{}/{}", self.quote.seq, self.quote.field);
+        name.extend(self.endings.iter().map(|(file, ending)| format!(" {file} {ending}")));
+        serializer.collect_map([("$quote", name)])
     }
 }
 
@@ -133,8 +149,15 @@ impl Contents {
             if let (Some(text), false) = (self.text(seq), parsed.contains_key(&seq)) {
                 parsed.insert(seq, Content::fields(text)?);
             }
-            let value = parsed.get(&seq).and_then(|fields| fields.get(field));
-            filled.extend([&json[copied..place.start], value.map_or("null", |raw| raw.get())]);
+            let mut words = field.split(' ');
+            let value = parsed.get(&seq).zip(words.next()).and_then(|(fields, it)| fields.get(it));
+            let mut value = Cow::from(value.map_or("null", |raw| raw.get()));
+            while let Some((file, ending)) = words.next().zip(words.next()) {
+                let (bare, linked) =
+                    (format!("/files/{file}\""), format!("/files/{file}{ending}\""));
+                value = value.replace(&bare, &linked).into();
+            }
+            filled.extend([&json[copied..place.start], &value]);
             copied = place.end;
         }
         Ok(if copied == 0 { json } else { filled + &json[copied..] })

@@ -7,6 +7,7 @@
 pub mod answers;
 pub mod backlog;
 mod batch;
+pub mod chunks;
 mod command;
 pub mod contents;
 mod head;

@@ -18,6 +18,7 @@ use super::{
     credentials::{KeyCache, Principal},
     reply::Reply,
     stream::Streams,
+    upload::Upload,
     views::refusal::render,
 };
 use crate::{
@@ -117,14 +118,24 @@ pub struct Context {
     pub(super) principal: Option<Principal>,
     pub(super) pinned_version: Option<String>,
     pub(super) idempotency_key: Option<String>,
+    pub(super) upload: Option<Upload>,
     pub(super) reached_the_writer: AtomicBool,
 }
 
 pub type Call = Arc<Context>;
 
 pub async fn call(node: &Arc<Node>, row: &'static Row, request: Request) -> Response {
+    call_carrying(node, row, request, None).await
+}
+
+pub(super) async fn call_carrying(
+    node: &Arc<Node>,
+    row: &'static Row,
+    request: Request,
+    upload: Option<Upload>,
+) -> Response {
     let id = RequestId::random();
-    let response = match admit(node, row, id, request).await {
+    let response = match admit(node, row, id, request, upload).await {
         Ok(call) => {
             let reply = handle(&call).await.unwrap_or_else(|refusal| {
                 Reply::json(refusal.status, render(node, id, &refusal, Some(&call)))
@@ -142,11 +153,12 @@ async fn admit(
     row: &'static Row,
     id: RequestId,
     request: Request,
+    upload: Option<Upload>,
 ) -> Result<Call> {
     let mut principal = None;
     if let Some(callers) = row.callers {
         // Only a call that is on its way to the writer may trust the cache.
-        let may_use_cache = !row.is_read() && request.arguments.is_ok();
+        let may_use_cache = !row.is_read() && !row.takes_bytes && request.arguments.is_ok();
         let found = node.authenticate(&request.credential, may_use_cache).await?;
         if !callers.contains(&found.caller) {
             node.check_again(&found).await?;
@@ -173,6 +185,7 @@ async fn admit(
         pinned_version,
         // A stranger has no keys of their own, and must not use up or replay anyone else's.
         idempotency_key: request.idempotency_key.filter(|_| row.callers.is_some()),
+        upload,
         reached_the_writer: AtomicBool::new(false),
     }))
 }

@@ -104,7 +104,9 @@ impl Context {
     fn fingerprint(&self) -> IndexMap<String, String> {
         let compared =
             self.arguments.iter().filter(|(name, _)| !self.row.takes_key || *name != "key");
-        compared.map(|(name, value)| (name.clone(), digest(value))).collect()
+        let bytes =
+            self.upload.as_ref().and_then(|it| Some(("file".into(), it.sha256.get()?.clone())));
+        compared.map(|(name, value)| (name.clone(), digest(value))).chain(bytes).collect()
     }
 
     /// Answers a call whose key is already in use: as the first was answered, if it is the same call.

@@ -16,10 +16,12 @@ mod row;
 pub mod rows;
 mod schemas;
 mod stream;
+mod upload;
 pub mod views;
 
 pub use arguments::{BODY_BYTES_MAX, parse_body};
 pub use call::{Call, Context, Node, Request, Response, call};
 pub use credentials::Credential;
-pub use reply::Body;
+pub use reply::{Body, Download};
 pub use row::{Method, Row, Tool};
+pub use upload::call_with_bytes;

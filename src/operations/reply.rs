@@ -14,8 +14,21 @@ use crate::{log::contents::Contents, rules::Result};
 
 pub enum Body {
     Json(String),
-    Document { content_type: &'static str, text: String },
-    Stream { content_type: &'static str, chunks: BoxStream<'static, Bytes> },
+    Document {
+        content_type: &'static str,
+        text: String,
+    },
+    Stream {
+        content_type: &'static str,
+        chunks: BoxStream<'static, Bytes>,
+        download: Option<Download>,
+    },
+}
+
+/// What makes a stream a file to save.
+pub struct Download {
+    pub name: String,
+    pub bytes: u64,
 }
 
 /// An answer that shows a `T`.

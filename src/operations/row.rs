@@ -80,6 +80,8 @@ pub struct Row {
     pub takes_key: bool,
     /// Whether arguments that `input` lacks are a Service's fields, rather than mistakes.
     pub takes_service_fields: bool,
+    /// Whether its body is a file's bytes, so that its arguments are all in its path and query.
+    pub takes_bytes: bool,
     /// Whether it answers with server-sent events, whose ids are values for its `after`.
     pub is_stream: bool,
     pub input: Schema,
@@ -117,6 +119,7 @@ impl Row {
             is_idempotent: false,
             takes_key: false,
             takes_service_fields: false,
+            takes_bytes: false,
             is_stream: false,
             input: schemas::of_input::<Input>(),
             output: schemas::of_successes::<Output>,
@@ -182,6 +185,10 @@ impl Row {
 
     pub(super) fn with_service_fields(self) -> Self {
         Self { takes_service_fields: true, ..self }
+    }
+
+    pub(super) fn with_bytes(self) -> Self {
+        Self { takes_bytes: true, ..self }
     }
 
     pub(super) fn streaming(self) -> Self {

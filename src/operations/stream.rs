@@ -76,7 +76,7 @@ pub(super) fn open(call: Call, filter: Filter, after: Seq) -> Result<Body> {
     });
     // Some proxies hold back the headers until the body starts.
     let chunks = stream::iter([KEEP_ALIVE]).chain(rest).boxed();
-    Ok(Body::Stream { content_type: "text/event-stream", chunks })
+    Ok(Body::Stream { content_type: "text/event-stream", chunks, download: None })
 }
 
 struct Follower {

@@ -7,7 +7,7 @@ use jobledger_schema::{
     Account, BuyerId, Cents, Entropy, EventId, Id, JobId, KeyId, MemberId, RequestId, Seq,
     Timestamp, Transfer,
     brand::Service,
-    event::{By, Command, Content, Event, Fact, Format, Record},
+    event::{By, Command, Content, Event, Fact, Format, NamedFiles, Record},
 };
 
 use super::Result;
@@ -40,6 +40,7 @@ pub struct Draft {
     service: Option<String>,
     by: Option<By>,
     transfers: Vec<Transfer>,
+    files: NamedFiles,
     content: Content,
 }
 
@@ -52,6 +53,7 @@ impl Draft {
             service: None,
             by: None,
             transfers: Vec::new(),
+            files: NamedFiles::new(),
             content: Content::default(),
         }
     }
@@ -76,6 +78,11 @@ impl Draft {
 
     pub fn with(self, content: Content) -> Self {
         Self { content, ..self }
+    }
+
+    /// Records the stored files that its content names.
+    pub fn naming(self, files: NamedFiles) -> Self {
+        Self { files, ..self }
     }
 
     pub fn moving(mut self, cents: Cents, from: Account, to: Account) -> Self {
@@ -189,6 +196,7 @@ impl<'a> Decision<'a> {
             },
             data: draft.fact,
             transfers: draft.transfers,
+            files: draft.files,
             after: None,
             content_owner: None,
             content_sha256: None,

@@ -6,6 +6,7 @@
 
 pub mod access;
 mod decision;
+pub mod files;
 mod flow;
 pub mod jobs;
 pub mod money;

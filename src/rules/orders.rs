@@ -6,7 +6,7 @@ use jobledger_schema::{
     event::{Content, facts::JobOrdered},
 };
 
-use super::{Code, Decision, Draft, NextCall, Refusal, Result, flow};
+use super::{Code, Decision, Draft, NextCall, Refusal, Result, files::Mentions, flow};
 
 /// An order whose input fits its definition and whose price the buyer has agreed to.
 #[derive(Debug, Clone)]
@@ -17,6 +17,8 @@ pub struct Order {
     pub policy: Policy,
     pub sandbox: Option<SandboxBranch>,
     pub has_metadata: bool,
+    /// The files that its input names.
+    pub files: Mentions,
     /// `input` and `metadata`.
     pub content: Content,
 }
@@ -25,6 +27,7 @@ pub struct Order {
 pub fn place(decision: &mut Decision, order: Order) -> Result<JobId> {
     let buyer = Contradiction::require(decision.origin().buyer, "buyer")?;
     let api_key = Contradiction::require(decision.origin().key, "key")?;
+    let files = order.files.check(decision, None, "")?;
     let state = decision.state();
 
     let key = state.keys.get(&api_key)?;
@@ -58,7 +61,7 @@ pub fn place(decision: &mut Decision, order: Order) -> Result<JobId> {
     let id = decision.new_id();
     let draft = Draft::new(ordered).for_job(id).for_buyer(buyer).for_service(&service.id);
     let draft = draft.moving_held(order.amount, Account::Buyer(buyer), Account::Held(buyer));
-    decision.emit(draft.with(order.content))?;
+    decision.emit(draft.with(order.content).naming(files))?;
     flow::start_step(decision, id)?;
     Ok(id)
 }

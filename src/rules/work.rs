@@ -13,7 +13,7 @@ use jobledger_schema::{
 };
 use serde_json::{Map, Value};
 
-use super::{Code, Decision, Draft, NextCall, Refusal, Result, flow, timers};
+use super::{Code, Decision, Draft, NextCall, Refusal, Result, files::Mentions, flow, timers};
 
 /// The wait after a first lost attempt. It doubles with each one after.
 const BACKOFF_FIRST: Duration = Duration::from_secs(1);
@@ -109,8 +109,11 @@ pub fn complete(
             Refusal::invalid(format!("output.{}", misfit.param), reason)
         })?;
     }
+    let files = Mentions::among(output).check(decision, Some(id), "output.")?;
     let completed = WorkCompleted { work, step, next_step: flow::following_step(&service, job) };
-    decision.emit(Draft::new(completed).for_job(id).with(Content::of("output", output)))?;
+    decision.emit(
+        Draft::new(completed).for_job(id).with(Content::of("output", output)).naming(files),
+    )?;
     record_cost(decision, id, work, cost)?;
     flow::start_step(decision, id)?;
     Ok(id)

@@ -4,6 +4,7 @@
 mod api;
 mod database;
 mod faults;
+mod files;
 mod running;
 mod sign_in;
 pub mod support;

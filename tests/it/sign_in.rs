@@ -10,21 +10,17 @@ fn with_a_brand() -> Setup {
     Setup::new().service("review", "name = 'Review'\nprice = 1\n[input]")
 }
 
-fn path_of(link: &str) -> &str {
-    link[link.find("/login/").unwrap()..].trim()
-}
-
 async fn link_for(owner: &Client, member: &str) -> String {
     let link = owner.post(&format!("/owner/members/{member}/login"), json!({})).await.expect(201);
-    path_of(text(&link["url"])).to_owned()
+    path_of(&link["url"]).to_owned()
 }
 
 #[tokio::test]
 async fn a_printed_link_opens_one_owners_session_however_many_race_for_it() {
     let node = Setup::new().start().await;
     let link = node.setup.run(&["login", "--data", node.data_dir.to_str().unwrap()]).await;
-    let link = link.succeeded();
-    assert!(link.starts_with(&node.url), "{link}");
+    let link = json!(link.succeeded());
+    assert!(text(&link).starts_with(&node.url), "{link}");
     let (path, head) = (path_of(&link), node.head_seq().await);
 
     assert_has(&node.anonymous.get(path).await.expect(200), json!({"role": "owner"}));

@@ -12,12 +12,15 @@ pub(crate) fn fold(jobs: &mut Table<Job>, record: &Record) -> Result<(), Contrad
     let Some(id) = record.job else { return Ok(()) };
     let moved = record.transfers.first().map_or(Cents::ZERO, |transfer| transfer.cents);
     if let Fact::JobOrdered(order) = &record.data {
-        return jobs.add(ordered(record, order, moved)?);
+        let mut job = ordered(record, order, moved)?;
+        job.files.fold(record);
+        return jobs.add(job);
     }
     let job = jobs.get_mut(&id)?;
     if record.audience == Audience::Buyer {
         job.version += 1;
     }
+    job.files.fold(record);
     fold_status(job, record);
     fold_work(job, record, moved);
     fold_payment(&mut job.payment, &record.data, moved)
@@ -52,6 +55,7 @@ fn ordered(record: &Record, order: &JobOrdered, amount: Cents) -> Result<Job, Co
         times_sent_back: 0,
         note_seq: None,
         ended_because: None,
+        files: Default::default(),
     })
 }
 

@@ -3,11 +3,13 @@
 //! The work queue and the timers are indexes on this table rather than tables of their own, so an
 //! order writes one row here.
 
+mod files;
 mod fold;
 mod table;
 
 use std::collections::BTreeMap;
 
+pub use files::Files;
 pub(crate) use fold::fold;
 use jobledger_schema::{
     Account, BuyerId, Cents, EndedBecause, JobId, JobStatus, KeyId, Payment, Policy, SandboxBranch,
@@ -71,6 +73,8 @@ pub struct Job {
     pub note_seq: Option<Seq>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub ended_because: Option<EndedBecause>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub files: Files,
 }
 
 /// A worker's hold on the current step.

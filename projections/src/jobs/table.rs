@@ -1,6 +1,7 @@
 //! The jobs table, and the lists, work queue and timers that are read from it.
 
 use jobledger_schema::{BuyerId, JobId, JobStatus, Seq, Timestamp};
+use uuid::Uuid;
 
 use super::Job;
 use crate::{
@@ -20,20 +21,24 @@ pub(crate) const TABLE: &str = r#"
         simulated boolean not null,
         status    text collate "C" not null,
         service   text collate "C" not null,
-        state     text not null
+        state     text not null,
+        -- The files that it names, while a worker has a lease on it.
+        leased_files uuid[]
     );
     create index on projection.jobs (status, service, seq);
     create index on projection.jobs (buyer, status, service, seq);
     create index on projection.jobs (timer_at) where timer_at is not null;
     create index on projection.jobs (service, simulated, seq) where ready_at is not null;
+    create index on projection.jobs using gin (leased_files) with (fastupdate = off)
+        where leased_files is not null;
 "#;
 
 impl Row for Job {
     type Id = JobId;
 
     const ON_CONFLICT: &str = "
-        on conflict (id) do update set (timer_at, ready_at, status, state)
-            = (excluded.timer_at, excluded.ready_at, excluded.status, excluded.state)";
+        on conflict (id) do update set (timer_at, ready_at, status, state, leased_files)
+            = (excluded.timer_at, excluded.ready_at, excluded.status, excluded.state, excluded.leased_files)";
 
     fn id(&self) -> JobId {
         self.id
@@ -48,9 +53,13 @@ impl Row for Job {
     }
 
     fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
-        let sql = "insert into projection.jobs select * from unnest(
+        let sql = "insert into projection.jobs
+                   select id, buyer, seq, timer_at, ready_at, simulated, status, service, state,
+                          string_to_array(nullif(leased_files, ''), ',')::uuid[]
+                   from unnest(
                        $1::uuid[], $2::uuid[], $3::bigint[], $4::timestamptz[], $5::timestamptz[],
-                       $6::boolean[], $7::text[], $8::text[], $9::text[])";
+                       $6::boolean[], $7::text[], $8::text[], $9::text[], $10::text[]
+                   ) job (id, buyer, seq, timer_at, ready_at, simulated, status, service, state, leased_files)";
         Query::new(sql)
             .column(rows, |job| job.id)
             .column(rows, |job| job.buyer)
@@ -61,7 +70,14 @@ impl Row for Job {
             .column(rows, |job| job.status.as_str())
             .column(rows, |job| job.service.as_str())
             .column(rows, sql::to_state)
+            .column(rows, leased_files)
     }
+}
+
+/// With commas between them: `unnest` cannot take an array of arrays.
+fn leased_files(job: &Job) -> String {
+    let files = job.files.named().filter(|_| job.lease.is_some());
+    files.map(|file| Uuid::from(file).to_string()).collect::<Vec<_>>().join(",")
 }
 
 pub struct Filter {

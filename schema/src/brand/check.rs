@@ -20,6 +20,9 @@ const ECHOED_CHARACTERS_MAX: usize = 100;
 /// Validating a tag is quadratic in its length.
 const LANGUAGE_TAG_BYTES_MAX: usize = 64;
 
+/// What else the answer to a put has, so that it can be passed on whole.
+const BESIDE_A_FILE: [&str; 5] = ["type", "id", "object", "size", "sha256"];
+
 /// Why an input or an output was refused.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{reason}")]
@@ -99,7 +102,7 @@ fn check_object<'a>(
 
 impl Kind {
     fn check(&self, value: &Value, path: Path<'_>) -> Result<(), Misfit> {
-        let object = |members: Members, values| {
+        let object = |members: Members, values: &Map<String, Value>| {
             check_object(members.iter().map(|(name, kind)| (*name, kind, true)), values, &[], path)
         };
         let fits = match (self, value) {
@@ -111,7 +114,15 @@ impl Kind {
             (Self::Url, Value::String(text)) => is_web_address(text),
             (Self::Language, Value::String(text)) => is_language(text),
             (Self::Enum { values }, Value::String(text)) => values.contains(text),
-            (Self::File, Value::Object(values)) => return object(FILE, values),
+            (Self::File, Value::Object(values)) => {
+                let own = values.iter().filter(|(name, _)| !BESIDE_A_FILE.contains(&name.as_str()));
+                return match values.len() > FILE.len() {
+                    true => {
+                        object(FILE, &own.map(|(name, it)| (name.clone(), it.clone())).collect())
+                    }
+                    false => object(FILE, values),
+                };
+            }
             (Self::Person, Value::Object(values)) => return object(PERSON, values),
             (Self::List { of }, Value::Array(items)) => {
                 let mut items = items.iter().enumerate();

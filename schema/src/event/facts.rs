@@ -8,9 +8,9 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Attempt, Cents, Derivation, DisabledBecause, EndedBecause, Issuer, KeyId, LedgerId, LoginId,
-    MemberId, Mode, Policy, ReplayProgress, Role, SandboxBranch, Seq, Timestamp, WaitingOn,
-    WatchId, WatchOrdering, WorkId,
+    Attempt, Cents, Derivation, DisabledBecause, EndedBecause, FileId, Issuer, KeyId, LedgerId,
+    LoginId, MemberId, Mode, Policy, ReplayProgress, Role, SandboxBranch, Seq, Timestamp,
+    WaitingOn, WatchId, WatchOrdering, WorkId,
     brand::{Service, Settings},
 };
 
@@ -134,6 +134,13 @@ facts! {
         work: WorkId,
         /// When the step may be claimed again, if it may.
         retry_at: Option<Timestamp>,
+    }
+
+    /// Content: `name`.
+    FileStored {
+        file: FileId,
+        size: u64,
+        sha256: String,
     }
 
     /// Content: `name`, `email`.

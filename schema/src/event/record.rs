@@ -1,12 +1,18 @@
 //! The permanent half of an event. A field that is absent is left out of the JSON.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{Audience, EventType, Fact};
 use crate::{
-    BuyerId, EventId, JobId, JobStatus, KeyId, Payment, RequestId, Seq, Timestamp, Transfer, words,
+    BuyerId, EventId, FileId, JobId, JobStatus, KeyId, Payment, RequestId, Seq, Timestamp,
+    Transfer, words,
 };
+
+/// The stored files that an input, an output or a party's answers name, by top-level field.
+pub type NamedFiles = BTreeMap<String, Vec<FileId>>;
 
 /// One event, less its content. `Data` is the [`Fact`], or its unparsed text for a reader that only
 /// passes it on.
@@ -36,6 +42,8 @@ pub struct Record<Data = Fact> {
     pub data: Data,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub transfers: Vec<Transfer>,
+    #[serde(default, skip_serializing_if = "NamedFiles::is_empty")]
+    pub files: NamedFiles,
     /// The job as this event left it, so that the feed reads no projection.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub after: Option<JobAfter>,
@@ -78,6 +86,7 @@ impl Record {
             due: raw.due,
             command: raw.command,
             transfers: raw.transfers,
+            files: raw.files,
             after: raw.after,
             content_owner: raw.content_owner,
             content_sha256: raw.content_sha256,

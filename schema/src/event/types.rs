@@ -95,6 +95,8 @@ event_types! {
     WorkFailed = "work.failed", Operator, "A worker gave up an attempt.";
     WorkLapsed = "work.lapsed", Operator, "A lease ran out.";
 
+    FileStored = "file.stored", Operator, "A file was put, and this is the hash of its bytes.";
+
     BuyerCreated = "buyer.created", Operator, "An operator added a buyer.";
     BuyerUpdated = "buyer.updated", Operator, "A buyer's details or credit limit changed.";
     KeyIssued = "key.issued", Operator, "A credential was issued.";

@@ -4,6 +4,7 @@ mod books;
 mod buyers;
 mod deliveries;
 mod events;
+mod files;
 mod jobs;
 mod keys;
 mod logins;
@@ -44,6 +45,7 @@ pub fn all() -> &'static [Row] {
             orders::rows(),
             jobs::rows(),
             messages::rows(),
+            files::rows(),
             work::rows(),
             events::rows(),
             watches::rows(),

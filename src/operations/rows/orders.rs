@@ -39,6 +39,7 @@ use crate::{
     },
     rules::{
         Code, NextCall, Refusal, Result,
+        files::Mentions,
         orders::{self, Order},
     },
 };
@@ -119,7 +120,8 @@ async fn submit(call: Call, wanted: Wanted) -> Result<Reply<Ordered>> {
     let buyer = Contradiction::require(call.buyer(), "buyer")?;
     let catalog = call.log().catalog.get();
     let checked = wanted.check(&call, &catalog);
-    call.write(vec![Need::Buyer(buyer)], move |decision, call| {
+    let needs = Mentions::among(&wanted.fields).needs().chain([Need::Buyer(buyer)]).collect();
+    call.write(needs, move |decision, call| {
         let current = &decision.state().catalog;
         let order = if current.seq == catalog.seq { checked } else { wanted.check(call, current) }?;
         if wanted.order.max_usd.is_none_or(|Dollars(most)| most < order.amount) {
@@ -155,6 +157,7 @@ impl Wanted {
             policy: self.policy(&definition.service)?,
             sandbox: self.sandbox(mode)?,
             has_metadata: metadata.is_some(),
+            files: Mentions::among(&self.fields),
             content: Content::of("input", &self.fields)
                 .and("metadata", metadata.unwrap_or(&no_metadata)),
             definition: definition.clone(),

@@ -33,7 +33,7 @@ use crate::{
         reply::{List, Reply, success},
         schemas::{QuotedObject, QuotedText},
     },
-    rules::{Code, Decision, Refusal, Result, work},
+    rules::{Code, Decision, Refusal, Result, files::Mentions, work},
 };
 
 const LEASE_SECONDS_DEFAULT: i64 = 60;
@@ -261,9 +261,10 @@ impl Written for Standing {
 async fn act(
     call: Call,
     id: WorkId,
+    files: Mentions,
     rule: impl FnOnce(&mut Decision) -> Result<JobId> + Send + 'static,
 ) -> Result<Reply<Standing>> {
-    call.write(vec![Need::Claim(id)], move |decision, _| {
+    call.write(files.needs().chain([Need::Claim(id)]).collect(), move |decision, _| {
         let job = rule(decision)?;
         Ok(Standing::new(id, decision.job(job)?))
     })
@@ -283,7 +284,10 @@ async fn heartbeat(call: Call, input: HeartbeatInput) -> Result<Reply<Standing>>
     if progress.is_some_and(|progress| !(0.0..f64::INFINITY).contains(&progress)) {
         return Err(Refusal::invalid("progress", "progress must be a number, 0 or more."));
     }
-    act(call, id, move |decision| work::heartbeat(decision, id, progress, message.as_deref())).await
+    act(call, id, Mentions::default(), move |decision| {
+        work::heartbeat(decision, id, progress, message.as_deref())
+    })
+    .await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -298,7 +302,10 @@ struct CompleteInput {
 async fn complete(call: Call, input: CompleteInput) -> Result<Reply<Standing>> {
     let (id, output) = (input.id, input.output.unwrap_or_default());
     let Cost(cost) = input.cost_usd.unwrap_or_default();
-    act(call, id, move |decision| work::complete(decision, id, &output, cost)).await
+    act(call, id, Mentions::among(&output), move |decision| {
+        work::complete(decision, id, &output, cost)
+    })
+    .await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -315,5 +322,8 @@ struct FailInput {
 async fn fail(call: Call, input: FailInput) -> Result<Reply<Standing>> {
     let FailInput { id, reason, retry, cost_usd } = input;
     let (Cost(cost), retry) = (cost_usd.unwrap_or_default(), retry.unwrap_or(true));
-    act(call, id, move |decision| work::fail(decision, id, reason.as_deref(), retry, cost)).await
+    act(call, id, Mentions::default(), move |decision| {
+        work::fail(decision, id, reason.as_deref(), retry, cost)
+    })
+    .await
 }

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::next::Next;
 use crate::{
-    log::contents::Quote,
+    log::contents::{LinkedQuote, Quote},
     operations::{Context, idempotency::Written, schemas::QuotedObject},
     rules::{Decision, Refusal, Result, jobs},
 };
@@ -28,7 +28,7 @@ pub struct JobView {
     #[schemars(with = "QuotedObject")]
     input: Quote,
     #[schemars(with = "QuotedObject")]
-    output: Option<Quote>,
+    output: Option<LinkedQuote>,
     #[schemars(with = "Vec<serde_json::Value>")]
     receipts: [(); 0],
     key: Option<String>,
@@ -77,7 +77,7 @@ impl JobView {
             waiting_on: job.wait.map(|wait| wait.on),
             ended_because: job.ended_because,
             input: Quote { seq: job.seq, field: "input" },
-            output: job.output_seq.map(|seq| Quote { seq, field: "output" }),
+            output: job.output_seq.map(|seq| call.delivered_output(job, seq)).transpose()?,
             receipts: [],
             key: job.key.clone(),
             metadata: Quote { seq: job.seq, field: "metadata" },

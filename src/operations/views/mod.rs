@@ -2,6 +2,7 @@
 //! promise, and a field there is not.
 
 pub mod event;
+pub mod file;
 pub mod job;
 pub mod next;
 pub mod refusal;

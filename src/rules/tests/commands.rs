@@ -32,6 +32,7 @@ impl Ledger {
         accept: AcceptPolicy,
     ) -> Outcome<JobId> {
         let order = Order {
+            files: Default::default(),
             definition: self.state.catalog.current().unwrap().services[service].clone(),
             amount,
             key: None,

@@ -7,6 +7,7 @@ pub mod session;
 use std::{net::TcpListener, sync::Arc, time::Duration};
 
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer, dev::Server, web};
+use futures_util::TryStreamExt;
 use tokio_util::task::TaskTracker;
 
 use crate::{
@@ -43,14 +44,18 @@ impl Http {
         Ok(server.listen(listener)?.run())
     }
 
-    async fn answer(&self, http: &HttpRequest, body: web::Payload) -> Result<Response> {
+    async fn answer(&self, http: &HttpRequest, mut body: web::Payload) -> Result<Response> {
         if self.node.draining.is_cancelled() {
             return Err(Refusal::unavailable("This node is shutting down. Send the call again."));
         }
         if self.local_only {
             request::require_local(http, &self.node.public_url)?;
         }
-        let (row, request) = request::read(http, body, &self.node.public_url).await?;
+        let (row, request) = request::read(http, &mut body, &self.node.public_url).await?;
+        if row.takes_bytes {
+            let bytes = (request::declared_bytes(http), body.map_err(request::unreadable));
+            return Ok(operations::call_with_bytes(&self.node, row, request, bytes).await);
+        }
         Ok(operations::call(&self.node, row, request).await)
     }
 }

@@ -1,8 +1,13 @@
 //! From an HTTP request to a row and its arguments.
 
-use std::{net::IpAddr, time::Duration};
+use std::{fmt::Display, net::IpAddr, time::Duration};
 
-use actix_web::{HttpRequest, http::header, web};
+use actix_web::{
+    HttpRequest,
+    body::{BodyStream, to_bytes_limited},
+    http::header,
+    web,
+};
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 use url::{Host, Url, form_urlencoded};
@@ -17,7 +22,7 @@ const BODY_TIME_MAX: Duration = Duration::from_secs(30);
 
 pub async fn read(
     http: &HttpRequest,
-    body: web::Payload,
+    body: &mut web::Payload,
     public_url: &str,
 ) -> Result<(&'static Row, Request)> {
     let (row, in_path) = route(http)?;
@@ -55,10 +60,13 @@ async fn arguments(
     row: &Row,
     in_path: &[(&str, &str)],
     http: &HttpRequest,
-    body: web::Payload,
+    body: &mut web::Payload,
 ) -> Result<Map<String, Value>> {
-    let mut arguments =
-        if row.is_read() { Map::new() } else { parse_body(&bytes_of(http, body).await?)? };
+    let mut arguments = if row.is_read() || row.takes_bytes {
+        Map::new()
+    } else {
+        parse_body(&bytes_of(http, body).await?)?
+    };
     for (name, text) in in_path {
         row.add_text(&mut arguments, name, &percent_decode_str(text).decode_utf8_lossy())?;
     }
@@ -82,21 +90,28 @@ fn last_event_id(http: &HttpRequest) -> Result<Option<i64>> {
     text_of(http, NAME)?.filter(|text| !text.is_empty()).map(seq).transpose()
 }
 
-async fn bytes_of(http: &HttpRequest, body: web::Payload) -> Result<web::Bytes> {
+pub fn declared_bytes(http: &HttpRequest) -> Option<u64> {
+    http.headers().get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
+pub fn unreadable(error: impl Display) -> Refusal {
+    Refusal::new(Code::BodyInvalid, format!("The body could not be read: {error}."))
+}
+
+pub async fn bytes_of(http: &HttpRequest, body: &mut web::Payload) -> Result<web::Bytes> {
     let refuse = |reason: String| Refusal::new(Code::BodyInvalid, reason);
     let too_large = || Refusal {
         status: 413,
         ..refuse(format!("The body is over {} MiB.", BODY_BYTES_MAX >> 20))
     };
-    let declared = text_of(http, header::CONTENT_LENGTH.as_str())?.and_then(|it| it.parse().ok());
-    if declared.is_some_and(|bytes: usize| bytes > BODY_BYTES_MAX) {
+    if declared_bytes(http).is_some_and(|bytes| bytes > BODY_BYTES_MAX as u64) {
         return Err(too_large());
     }
-    tokio::time::timeout(BODY_TIME_MAX, body.to_bytes_limited(BODY_BYTES_MAX))
+    tokio::time::timeout(BODY_TIME_MAX, to_bytes_limited(BodyStream::new(body), BODY_BYTES_MAX))
         .await
         .map_err(|_| refuse(format!("The body took over {BODY_TIME_MAX:?} to arrive.")))?
         .map_err(|_| too_large())?
-        .map_err(|error| refuse(format!("The body could not be read: {error}.")))
+        .map_err(unreadable)
 }
 
 fn text_of<'r>(http: &'r HttpRequest, name: &str) -> Result<Option<&'r str>> {

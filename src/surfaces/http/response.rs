@@ -3,15 +3,16 @@
 use std::convert::Infallible;
 
 use actix_web::{
-    HttpResponse,
+    HttpResponse, HttpResponseBuilder,
     http::{
         StatusCode,
         header::{self, HeaderName, HeaderValue},
     },
 };
 use futures_util::StreamExt;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::operations::{Body, Response};
+use crate::operations::{Body, Download, Response};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("request-id");
 const VERSION: HeaderName = HeaderName::from_static("services-version");
@@ -40,11 +41,27 @@ pub fn write(response: Response, is_head: bool, then_close: bool) -> HttpRespons
     match response.body {
         Body::Json(json) => http.content_type(fixed("application/json")).body(json),
         Body::Document { content_type, text } => http.content_type(fixed(content_type)).body(text),
-        Body::Stream { content_type, chunks } => {
+        Body::Stream { content_type, chunks, download } => {
             // actix-web reads a body to its end even for HEAD, and this one may have none.
             let chunks = chunks.take(if is_head { 0 } else { usize::MAX });
             http.content_type(fixed(content_type)).insert_header((BUFFERING, fixed("no")));
+            if let Some(download) = download {
+                save_as(&mut http, &download);
+            }
             http.force_close().streaming(chunks.map(Ok::<_, Infallible>))
         }
     }
+}
+
+/// Has a browser save the bytes, and never show or run them as a page of this server.
+fn save_as(http: &mut HttpResponseBuilder, Download { name, bytes }: &Download) {
+    // Older clients read only the plain name, and some of them unescape it.
+    let plain = name.replace(|it: char| !it.is_ascii_alphanumeric() && !" .-_()".contains(it), "_");
+    let exact = utf8_percent_encode(name, NON_ALPHANUMERIC);
+    let disposition = format!("attachment; filename=\"{plain}\"; filename*=UTF-8''{exact}");
+    http.insert_header((header::CONTENT_DISPOSITION, disposition))
+        .insert_header((header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
+        .insert_header((header::CONTENT_SECURITY_POLICY, "default-src 'none'; sandbox"))
+        .insert_header((header::REFERRER_POLICY, "no-referrer"))
+        .no_chunking(*bytes);
 }

@@ -77,6 +77,10 @@ impl Client {
         Answer::to(self.request(Method::DELETE, path)).await.unwrap()
     }
 
+    pub async fn put(&self, path: &str, body: impl Into<reqwest::Body>) -> Answer {
+        Answer::to(self.request(Method::PUT, path).body(body)).await.unwrap()
+    }
+
     pub async fn post(&self, path: &str, body: Value) -> Answer {
         self.try_post(path, body).await.unwrap()
     }

@@ -75,6 +75,13 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is not a string"))
 }
 
+/// The path and query of a URL in an answer.
+#[track_caller]
+pub fn path_of(url: &Value) -> &str {
+    let (_, address) = text(url).split_once("://").unwrap();
+    address[address.find('/').unwrap()..].trim_end()
+}
+
 #[track_caller]
 pub fn items(list: &Value) -> &[Value] {
     list["data"].as_array().unwrap_or_else(|| panic!("{list} is not a list"))

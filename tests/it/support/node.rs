@@ -99,6 +99,14 @@ impl Node {
         self.process.output()
     }
 
+    /// The most memory that the process has had resident, as Linux counts it.
+    pub fn peak_memory_bytes(&self) -> u64 {
+        let status =
+            fs::read_to_string(format!("/proc/{}/status", self.process.child.id())).unwrap();
+        let (_, rest) = status.split_once("VmHWM:").unwrap();
+        rest.split_whitespace().next().unwrap().parse::<u64>().unwrap() * 1024
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill(Pid::from_raw(self.process.child.id().try_into().unwrap()), signal).unwrap();
     }

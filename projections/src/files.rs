@@ -1,0 +1,93 @@
+//! Stored files: whose each is, and the hash of its bytes. A row never changes.
+
+use jobledger_schema::{
+    BuyerId, FileId, JobId, Seq, Timestamp,
+    event::{By, Fact, Record},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Contradiction, Row, Table,
+    jobs::Job,
+    sql::{self, Database, Query},
+};
+
+pub(crate) const TABLE: &str = "
+    create table projection.files (
+        id    uuid primary key,
+        job   uuid,
+        state text not null
+    );
+    create index on projection.files (job) where job is not null;
+";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct File {
+    pub id: FileId,
+    /// Its `file.stored` event, whose content has its `name`.
+    pub seq: Seq,
+    pub created: Timestamp,
+    pub buyer: BuyerId,
+    /// `None` for a file that was put ahead of an order.
+    pub job: Option<JobId>,
+    pub by: By,
+    pub size: u64,
+    pub sha256: String,
+}
+
+pub(crate) fn fold(files: &mut Table<File>, record: &Record) -> Result<(), Contradiction> {
+    let Fact::FileStored(stored) = &record.data else { return Ok(()) };
+    files.add(File {
+        id: stored.file,
+        seq: record.seq,
+        created: record.created,
+        buyer: Contradiction::require(record.buyer, "buyer")?,
+        job: record.job,
+        by: record.by,
+        size: stored.size,
+        sha256: stored.sha256.clone(),
+    })
+}
+
+impl Row for File {
+    type Id = FileId;
+
+    const ON_CONFLICT: &str = "";
+
+    fn id(&self) -> FileId {
+        self.id
+    }
+
+    fn select(ids: Vec<FileId>) -> Query<'static> {
+        Query::new("select state from projection.files where id = any($1)").bind(ids)
+    }
+
+    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
+        sql::from_state(row)
+    }
+
+    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
+        let sql = "insert into projection.files
+                   select * from unnest($1::uuid[], $2::uuid[], $3::text[])";
+        Query::new(sql)
+            .column(rows, |file| file.id)
+            .column(rows, |file| file.job)
+            .column(rows, sql::to_state)
+    }
+}
+
+/// The files that were put for a job or that it names, newest first.
+pub async fn of_job(db: &Database, job: &Job) -> sql::Result<Vec<File>> {
+    let sql = "select state from projection.files where job = $1 or id = any($2)";
+    let query = Query::new(sql).bind(job.id).bind(Vec::from_iter(job.files.named()));
+    let mut files =
+        db.query(query).await?.iter().map(File::decode).collect::<Result<Vec<_>, _>>()?;
+    files.sort_by_key(|file| -file.seq);
+    Ok(files)
+}
+
+/// The jobs that name a file, of those that a worker has a lease on.
+pub async fn leased_jobs_naming(db: &Database, file: FileId) -> sql::Result<Vec<Job>> {
+    let sql = "select state from projection.jobs where leased_files @> array[$1::uuid]";
+    db.query(Query::new(sql).bind(file)).await?.iter().map(Job::decode).collect()
+}

@@ -1,0 +1,176 @@
+//! Putting files and reading them.
+
+use jobledger_projections::{
+    Need, Row as _,
+    files::{self as stored, File},
+    jobs::Job,
+    sql,
+};
+use jobledger_schema::{FileId, JobId, Timestamp, event::By};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::BUYERS;
+use crate::{
+    log::contents::Contents,
+    operations::{
+        Call, Context,
+        Method::{Get, Put},
+        Row,
+        credentials::Caller,
+        input::{ById, Label},
+        reply::Reply,
+        views::file::{FileView, name_of},
+    },
+    rules::{Code, Refusal, Result, files},
+};
+
+const BYTES: &str = "a file is bytes: send it over HTTP or the SDK, and name it by URL in an order";
+const READERS: &[Caller] =
+    &[Caller::Buyer, Caller::Worker, Caller::Operator, Caller::Auditor, Caller::Owner];
+
+pub fn rows() -> Vec<Row> {
+    vec![
+        Row::new("file.put", (Put, "/files/{name}"), put)
+            .records("Stores a file ahead of an order.")
+            .by(BUYERS)
+            .with_bytes()
+            .no_tool(BYTES),
+        Row::new("file.get", (Get, "/files/{id}"), get)
+            .reads("Downloads a file.")
+            .by(READERS)
+            .no_tool(BYTES),
+        Row::new("file.download", (Get, "/files/{id}/download"), download)
+            .reads("Downloads a delivered file through its link, which needs no key.")
+            .public()
+            .refuses(&[Code::LinkExpired])
+            .no_tool(BYTES),
+        Row::new("job.files.put", (Put, "/jobs/{id}/files/{name}"), put_for_job)
+            .records(
+                "Stores a file for a {noun}. A worker's stays hidden until delivered or shown.",
+            )
+            .by(&[Caller::Buyer, Caller::Worker])
+            .with_bytes()
+            .refuses(&[Code::WrongStatus])
+            .no_tool(BYTES),
+        Row::new("job.files.get", (Get, "/jobs/{id}/files/{name}"), get_for_job)
+            .reads("Downloads a {noun}'s newest file of a name.")
+            .by(READERS)
+            .no_tool(BYTES),
+    ]
+}
+
+/// A file's name, with no folder.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Name(#[schemars(with = "Label")] pub String);
+
+impl Name {
+    /// A name comes in the path, where a malformed one would only be reported as not found.
+    pub fn checked(self) -> Result<String> {
+        let is_plain = !self.0.contains(|it: char| it.is_control() || matches!(it, '/' | '\\'));
+        let name = Label::new(self.0).ok().filter(|it| is_plain && !matches!(&**it, "." | ".."));
+        let reason =
+            "A file's name is 1 to 255 characters, with no slash and no control character.";
+        name.map(|name| name.0).ok_or_else(|| Refusal::invalid("name", reason))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct PutInput {
+    name: Name,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Within<I> {
+    pub id: I,
+    pub name: Name,
+}
+
+async fn put(call: Call, input: PutInput) -> Result<Reply<FileView>> {
+    let (_draft, arrived) = call.receive(input.name.checked()?).await?;
+    call.write(Vec::new(), move |decision, call| {
+        let id = files::store(decision, None, arrived)?;
+        FileView::decided(decision, call, id)
+    })
+    .await
+}
+
+async fn put_for_job(call: Call, Within { id, name }: Within<JobId>) -> Result<Reply<FileView>> {
+    files::require_room(&call.job(id).await?, call.origin().by)?;
+    let (_draft, arrived) = call.receive(name.checked()?).await?;
+    call.write(vec![Need::Job(id)], move |decision, call| {
+        let id = files::store_for_job(decision, id, arrived)?;
+        FileView::decided(decision, call, id)
+    })
+    .await
+}
+
+impl Context {
+    pub(super) async fn file(&self, id: FileId) -> Result<File> {
+        File::find(&self.log().db, id).await?.ok_or_else(|| Refusal::not_found(id))
+    }
+
+    /// Downloads the file that `wanted` names or is the id of: the newest of those in `files`.
+    pub(super) async fn download_among(
+        &self,
+        files: &[File],
+        wanted: &Name,
+    ) -> Result<Reply<String>> {
+        let names = sql::to_state(&files.iter().map(name_of).collect::<Vec<_>>());
+        let names = Contents::default().fill(&self.log().db, names).await?;
+        let mut named = files.iter().zip(serde_json::from_str::<Vec<Option<String>>>(&names)?);
+        let found = named
+            .find(|(it, name)| name.as_ref() == Some(&wanted.0) || wanted.0.parse() == Ok(it.id));
+        let reason = || format!("There is no file called {:.255} here.", wanted.0);
+        let (file, _) =
+            found.ok_or_else(|| Refusal::new(Code::NotFound, reason()).param("name"))?;
+        self.download(file).await
+    }
+}
+
+async fn get(call: Call, ById { id }: ById<FileId>) -> Result<Reply<String>> {
+    let (file, db, caller) = (call.file(id).await?, &call.log().db, call.origin());
+    let mut jobs = Vec::new();
+    if let Some(home) = file.job {
+        jobs.extend(Job::find(db, home).await?);
+    }
+    if caller.by == By::Worker {
+        jobs.extend(stored::leased_jobs_naming(db, id).await?);
+    }
+    if !files::may_read(&file, &jobs, &caller) {
+        return Err(Refusal::not_found(id));
+    }
+    call.download(&file).await
+}
+
+async fn get_for_job(call: Call, Within { id, name }: Within<JobId>) -> Result<Reply<String>> {
+    let job = call.job(id).await?;
+    let mut files = stored::of_job(&call.log().db, &job).await?;
+    if call.buyer().is_some() {
+        // A file of another job was already open to the buyer when it named it in this one.
+        files.retain(|file| file.job != Some(id) || files::is_open_to_buyer(file, Some(&job)));
+    }
+    call.download_among(&files, &name).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct LinkInput {
+    id: FileId,
+    /// When the link stops working, in seconds since 1970.
+    expires: i64,
+    token: Label,
+}
+
+async fn download(
+    call: Call,
+    LinkInput { id, expires, token }: LinkInput,
+) -> Result<Reply<String>> {
+    if !call.is_link(id, expires, &token)? {
+        return Err(Refusal::not_found(id));
+    }
+    if Timestamp::now().millis() / 1000 >= expires {
+        let reason = "This link has expired. Reading the job again gives a fresh one.";
+        return Err(Refusal::new(Code::LinkExpired, reason));
+    }
+    call.download(&call.file(id).await?).await
+}

@@ -1,0 +1,120 @@
+//! A file, and the links to a delivered one.
+
+use std::time::Duration;
+
+use futures_util::{StreamExt, future::ready};
+use jobledger_projections::{Contradiction, Row, files::File, jobs::Job};
+use jobledger_schema::{
+    FileId, Seq, Timestamp,
+    event::{Fact, Record},
+};
+use schemars::JsonSchema;
+use serde::Serialize;
+use uuid::Uuid;
+
+use crate::{
+    log::{
+        chunks,
+        contents::{LinkedQuote, Quote},
+    },
+    operations::{
+        Body, Context, Download, credentials::is_same, idempotency::Written, reply::Reply,
+        schemas::QuotedText,
+    },
+    rules::{Decision, Refusal, Result},
+};
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+const LINK_DAYS_MIN: u32 = 7;
+
+#[derive(Serialize, JsonSchema)]
+pub struct FileView {
+    id: FileId,
+    #[schemars(extend("const" = "file"))]
+    object: &'static str,
+    /// What an order, an answer or an output names it by. Reading it takes a credential.
+    url: String,
+    #[schemars(with = "QuotedText")]
+    name: Quote,
+    /// In bytes.
+    size: u64,
+    sha256: String,
+}
+
+impl FileView {
+    fn new(call: &Context, file: &File) -> Self {
+        Self {
+            id: file.id,
+            object: "file",
+            url: format!("{}/files/{}", call.node.public_url, file.id),
+            name: name_of(file),
+            size: file.size,
+            sha256: file.sha256.clone(),
+        }
+    }
+
+    pub fn decided(decision: &Decision, call: &Context, id: FileId) -> Result<Self> {
+        Ok(Self::new(call, decision.state().files.get(&id)?))
+    }
+}
+
+impl Written for FileView {
+    async fn recall(call: &Context, event: Record) -> Result<Self> {
+        let id = if let Fact::FileStored(stored) = event.data { Some(stored.file) } else { None };
+        let file = File::find(&call.log().db, Contradiction::require(id, "file")?).await?;
+        Ok(Self::new(call, &Contradiction::require(file, "file")?))
+    }
+}
+
+pub fn name_of(file: &File) -> Quote {
+    Quote { seq: file.seq, field: "name" }
+}
+
+impl Context {
+    /// A job's delivered output, in which each stored file's URL is a link that needs no key.
+    pub(super) fn delivered_output(&self, job: &Job, seq: Seq) -> Result<LinkedQuote> {
+        // It moves a day at a time, so that reading a job twice gives the same answer.
+        let days_old = (Timestamp::now().since(job.created).as_secs() / DAY.as_secs()) as u32;
+        let expires = (job.created + DAY * (days_old + 1 + LINK_DAYS_MIN)).millis() / 1000;
+        let link = |file| {
+            let token = self.link_tokens(file, expires)?.swap_remove(0);
+            Ok((file, format!("/download?expires={expires}&token={token}")))
+        };
+        let endings = job.files.named_at(seq, None).map(link).collect::<Result<_>>()?;
+        Ok(LinkedQuote { quote: Quote { seq, field: "output" }, endings })
+    }
+
+    /// Under each of the server's secrets, the current one first.
+    fn link_tokens(&self, file: FileId, expires: i64) -> Result<Vec<String>> {
+        let ledger = self.log().catalog.get().identity()?.ledger;
+        let statement = [Uuid::from(file).as_bytes().as_slice(), &expires.to_be_bytes()].concat();
+        let signatures = self.log().secrets.signatures(ledger, "file link", &statement);
+        Ok(signatures.map(|mac| hex::encode(&mac[..16])).collect())
+    }
+
+    pub(in crate::operations) fn is_link(
+        &self,
+        file: FileId,
+        expires: i64,
+        token: &str,
+    ) -> Result<bool> {
+        Ok(self.link_tokens(file, expires)?.iter().any(|expected| is_same(expected, token)))
+    }
+
+    /// Answers with the bytes of a file that the caller may read.
+    pub(in crate::operations) async fn download(&self, file: &File) -> Result<Reply<String>> {
+        let db = self.log().db.clone();
+        // Erasure takes the name first.
+        let name = name_of(file).read::<Option<String>>(&db).await?;
+        let name = name.ok_or_else(|| Refusal::not_found(file.id))?;
+        // The length is sent ahead, so a reader can tell when the bytes end early.
+        let chunks = chunks::read(db, file.id).filter_map(|chunk| {
+            ready(chunk.inspect_err(|error| tracing::warn!("a download was cut off: {error}")).ok())
+        });
+        let (chunks, download) = (chunks.boxed(), Some(Download { name, bytes: file.size }));
+        Ok(Reply::new(
+            200,
+            Body::Stream { content_type: "application/octet-stream", chunks, download },
+        ))
+    }
+}
