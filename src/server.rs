@@ -34,13 +34,15 @@ pub struct Server {
 }
 
 impl Server {
-    /// Serves until SIGTERM or SIGINT, then finishes what is under way. `on_ready` runs once calls
-    /// are being answered.
+    /// Serves until SIGTERM, SIGINT or the node's `draining`, then finishes what is under way.
+    /// `on_ready` runs once calls are being answered.
     pub async fn run(self, on_ready: impl FnOnce() -> anyhow::Result<()>) -> anyhow::Result<()> {
         let Self { node, connector, listener, local_only, background } = self;
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
 
+        // Now, so that the first order does not work them out under the writer's lock.
+        node.tools()?;
         let under_way = TaskTracker::new();
         let http = Http { node: node.clone(), local_only, in_flight: under_way.clone() };
         let http = http.serve(listener)?;
@@ -53,6 +55,7 @@ impl Server {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
+            () = node.draining.cancelled() => {}
             stopped = &mut serving => return stopped?.context("the HTTP server stopped"),
         }
         tracing::info!("finishing the calls under way");

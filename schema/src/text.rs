@@ -14,6 +14,17 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
     known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
 
+/// Items as a sentence lists them: `a, b and c`.
+pub fn listed(items: &[impl AsRef<str>], conjunction: &str) -> String {
+    let items: Vec<_> = items.iter().map(AsRef::as_ref).collect();
+    match items.as_slice() {
+        [others @ .., last] if !others.is_empty() => {
+            format!("{} {conjunction} {last}", others.join(", "))
+        }
+        _ => items.concat(),
+    }
+}
+
 /// Deserializes a string through `FromStr`, without copying it.
 pub fn deserialize_parsed<'de, D, T>(deserializer: D, expected: &'static str) -> Result<T, D::Error>
 where

@@ -18,6 +18,7 @@ use super::{
     credentials::{KeyCache, Principal},
     reply::Reply,
     stream::Streams,
+    tools::ToolsCache,
     upload::Upload,
     views::refusal::render,
 };
@@ -41,6 +42,7 @@ pub struct Node {
     pub(super) key_of_the_keyless: Option<KeyId>,
     pub(super) keys: KeyCache,
     pub(super) streams: Streams,
+    pub(super) tools: ToolsCache,
 }
 
 impl Node {
@@ -62,6 +64,7 @@ impl Node {
             key_of_the_keyless,
             keys,
             streams,
+            tools: ToolsCache::default(),
         })
     }
 
@@ -76,6 +79,11 @@ impl Node {
     pub fn refuse(&self, refusal: &Refusal) -> Response {
         let id = RequestId::random();
         self.respond(id, None, Reply::json(refusal.status, render(self, id, refusal, None)))
+    }
+
+    /// An answer that is a surface's own, such as a protocol's handshake.
+    pub fn answer(&self, status: u16, body: Body) -> Response {
+        self.respond(RequestId::random(), None, Reply::new(status, body))
     }
 
     fn respond(&self, id: RequestId, pinned: Option<String>, reply: Reply<()>) -> Response {

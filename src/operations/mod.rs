@@ -4,6 +4,7 @@
 //! may call, what the arguments must be, idempotency and the shape of every answer are all settled
 //! here, so no surface has a rule of its own.
 
+mod agents;
 mod arguments;
 mod call;
 pub mod credentials;
@@ -16,6 +17,7 @@ mod row;
 pub mod rows;
 mod schemas;
 mod stream;
+pub mod tools;
 mod upload;
 pub mod views;
 
@@ -23,5 +25,5 @@ pub use arguments::{BODY_BYTES_MAX, parse_body};
 pub use call::{Call, Context, Node, Request, Response, call};
 pub use credentials::Credential;
 pub use reply::{Body, Download};
-pub use row::{Method, Row, Tool};
+pub use row::{Effect, Method, Row, Tool, Toolset};
 pub use upload::call_with_bytes;

@@ -31,6 +31,13 @@ pub struct Download {
     pub bytes: u64,
 }
 
+impl Body {
+    /// The JSON of an answer that is known to be JSON, as a refusal or a tool's always is.
+    pub fn into_json(self) -> String {
+        if let Self::Json(json) = self { json } else { "null".into() }
+    }
+}
+
 /// An answer that shows a `T`.
 pub struct Reply<T> {
     pub(super) status: u16,

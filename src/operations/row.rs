@@ -84,6 +84,8 @@ pub struct Row {
     pub takes_bytes: bool,
     /// Whether it answers with server-sent events, whose ids are values for its `after`.
     pub is_stream: bool,
+    /// Whether agents can read it as the resource `<noun>://<id>`.
+    pub is_resource: bool,
     pub input: Schema,
     /// Made on demand, since no call needs it.
     output: fn() -> Vec<Schema>,
@@ -121,6 +123,7 @@ impl Row {
             takes_service_fields: false,
             takes_bytes: false,
             is_stream: false,
+            is_resource: false,
             input: schemas::of_input::<Input>(),
             output: schemas::of_successes::<Output>,
             own_codes: &[],
@@ -179,6 +182,10 @@ impl Row {
         Self { tool: Some(Tool::Absent(reason)), ..self }
     }
 
+    pub(super) fn resource(self) -> Self {
+        Self { is_resource: true, ..self }
+    }
+
     pub(super) fn with_key(self) -> Self {
         Self { takes_key: true, ..self }
     }
@@ -218,6 +225,11 @@ impl Row {
             _ => false,
         };
         Code::ALL.iter().copied().filter(can_meet).collect()
+    }
+
+    /// `job`, of `job.accept`.
+    pub fn noun(&self) -> &'static str {
+        self.name.split_once('.').map_or(self.name, |(noun, _)| noun)
     }
 
     pub fn is_read(&self) -> bool {

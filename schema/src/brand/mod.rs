@@ -15,7 +15,7 @@ mod span;
 mod tests;
 mod wording;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -45,4 +45,19 @@ pub struct Settings {
     pub version: String,
     /// What the brand calls a job.
     pub noun: String,
+    /// Whether agents get one order tool even though a tool for each Service would fit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub one_order_tool: bool,
+    /// The sandbox's tools that every buyer gets.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub tools: BTreeSet<ToolGroup>,
+}
+
+crate::words! {
+    /// The tools for one kind of object, named by its plural.
+    pub enum ToolGroup {
+        Clocks = "clocks",
+        Subscriptions = "subscriptions",
+        Events = "events",
+    }
 }

@@ -35,7 +35,8 @@ pub fn rows() -> Vec<Row> {
         Row::new("job.get", (Get, "/jobs/{id}"), get)
             .reads("Reads a {noun}, or waits until it needs you.")
             .by(BUYERS_AND_AUDITORS)
-            .tool("get_{noun}"),
+            .tool("get_{noun}")
+            .resource(),
         Row::new("job.list", (Get, "/jobs"), list)
             .reads("Lists {noun}s, newest first.")
             .by(BUYERS_AND_AUDITORS)
@@ -63,6 +64,7 @@ pub fn rows() -> Vec<Row> {
             .by(BUYERS_AND_SELLERS)
             .refuses(&[Code::WrongStatus])
             .tool("end_{noun}"),
+        super::orders::again_row(),
         Row::new("job.policy", (Post, "/jobs/{id}/policy"), set_policy)
             .records("Sets what happens when a {noun} is delivered.")
             .idempotent()
@@ -176,7 +178,7 @@ async fn send_back(call: Call, input: SendBackInput) -> Result<Reply<JobView>> {
     act(call, input.id, move |decision, id| jobs::send_back(decision, id, &input.note)).await
 }
 
-/// Read as plain values, since a wrong one is `policy_invalid` rather than `input_invalid`.
+// Read as plain values, since a wrong one is `policy_invalid` rather than `input_invalid`.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct PolicySettings {
     /// `auto` accepts each delivery at once.

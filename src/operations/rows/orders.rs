@@ -48,7 +48,7 @@ const METADATA_KEYS_MAX: usize = 50;
 const METADATA_BYTES_MAX: usize = 8 << 10;
 
 pub fn rows() -> Vec<Row> {
-    use Code::{CapReached, FundsShort, NotFound, NotLive, PolicyInvalid, WrongStatus};
+    use Code::{CapReached, FundsShort, NotFound, NotLive, PolicyInvalid};
     vec![
         Row::new("service.order", (Post, "/jobs"), order)
             .acts("Orders a Service and holds its price, or without max_usd answers an OFFER.")
@@ -59,29 +59,33 @@ pub fn rows() -> Vec<Row> {
             .with_service_fields()
             .refuses(&[NotFound, PolicyInvalid, NotLive, CapReached, FundsShort])
             .tool("order_{noun}"),
-        Row::new("job.again", (Post, "/jobs/{id}/again"), again)
-            .acts("Orders a {noun}'s input again, at today's price.")
-            .by(BUYERS)
-            .answers(202)
-            .with_key()
-            .refuses(&[WrongStatus, NotLive, CapReached, FundsShort])
-            .tool("reorder_{noun}"),
     ]
+}
+
+/// Listed among the acts on a job.
+pub(super) fn again_row() -> Row {
+    Row::new("job.again", (Post, "/jobs/{id}/again"), again)
+        .acts("Orders a {noun}'s input again, at today's price.")
+        .by(BUYERS)
+        .answers(202)
+        .with_key()
+        .refuses(&[Code::WrongStatus, Code::NotLive, Code::CapReached, Code::FundsShort])
+        .tool("reorder_{noun}")
 }
 
 /// Orders a Service. Its input's fields go beside these.
 #[derive(Deserialize, JsonSchema)]
 struct OrderInput {
     service: String,
-    /// The most that you will pay. Without it, or below the price, the answer is an OFFER.
+    /// The most you will pay, in dollars. Missing or below the price, you get an offer instead of a job.
     max_usd: Option<Dollars>,
-    /// Any text. The same key gives the same job, for good.
+    /// Any string you choose. Retrying with the same key returns the same job.
     key: Option<Label>,
-    /// Your own fields, which come back on the job and its events.
+    /// Your own keys, echoed on the job and its events.
     metadata: Option<Map<String, Value>>,
     #[schemars(with = "Option<super::jobs::PolicySettings>")]
     policy: Option<Value>,
-    /// A test clock for the job to run on.
+    /// A test clock the job runs on: tc_….
     test_clock: Option<TestClockId>,
 }
 
@@ -89,9 +93,9 @@ struct OrderInput {
 #[derive(Deserialize, JsonSchema)]
 struct AgainInput {
     id: JobId,
-    /// The most that you will pay. Without it, or below the price, the answer is an OFFER.
+    /// The most you will pay, in dollars. Missing or below the price, you get an offer instead of a job.
     max_usd: Option<Dollars>,
-    /// Any text. The same key gives the same job, for good.
+    /// Any string you choose. Retrying with the same key returns the same job.
     key: Option<Label>,
 }
 

@@ -276,6 +276,7 @@ struct HeartbeatInput {
     id: WorkId,
     /// How far along the step is, on any scale that rises.
     progress: Option<f64>,
+    /// An agent that waits on the job is shown it as progress.
     message: Option<Prose>,
 }
 

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::{
-    operations::{Node, Row, Tool, row::encode, rows},
+    operations::{Node, Row, row::encode, rows},
     rules::NextCall,
 };
 
@@ -45,26 +45,22 @@ impl Next {
     }
 
     /// Where the tool's name says which Service, `arguments` need not: the URL says it instead.
-    pub fn with_service_in_the_name(mut self) -> Self {
-        let is_order = rows::named(self.action).is_some_and(|row| row.takes_service_fields);
-        if is_order
-            && self.tool.is_some()
-            && let Some(Value::String(service)) = self.arguments.shift_remove("service")
-        {
-            self.http.extend(["?service=", &encode(&service)]);
+    pub fn with_service_in_the_name(mut self, node: &Node) -> Self {
+        let is_named = |row| node.tools().is_ok_and(|tools| tools.is_named_for_a_service(row));
+        if self.tool.is_some() && rows::named(self.action).is_some_and(is_named) {
+            move_service_to_url(&mut self.arguments, &mut self.http);
         }
         self
     }
 }
 
-/// A row's tool. Ordering has one for each Service on sale.
+pub fn move_service_to_url(arguments: &mut Map<String, Value>, http: &mut String) {
+    if let Some(Value::String(service)) = arguments.shift_remove("service") {
+        http.extend(["?service=", &encode(&service)]);
+    }
+}
+
+/// A row's tool. Ordering may have one for each Service on sale.
 pub fn tool_name(node: &Node, row: &Row, service: Option<&str>) -> Option<String> {
-    let catalog = node.log.catalog.get();
-    let edition = catalog.current().ok()?;
-    let word = match row.takes_service_fields {
-        true => &service.filter(|id| edition.services.contains_key(*id))?.replace('-', "_"),
-        false => &edition.settings.noun,
-    };
-    let Tool::Named(name, _) = row.for_agents() else { return None };
-    Some(name.replace("{noun}", word))
+    node.tools().ok()?.name(row, service)
 }

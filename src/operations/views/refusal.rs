@@ -58,7 +58,9 @@ pub fn render(node: &Node, id: RequestId, refusal: &Refusal, call: Option<&Conte
         code: refusal.code,
         reason: &refusal.reason,
         param: refusal.param.as_deref(),
-        next: next.and_then(|next| Next::new(node, next)).map(Next::with_service_in_the_name),
+        next: next
+            .and_then(|next| Next::new(node, next))
+            .map(|next| next.with_service_in_the_name(node)),
         docs: format!("{}/docs/errors/{}", node.public_url, refusal.code),
         request_id: id,
     })

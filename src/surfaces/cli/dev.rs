@@ -14,6 +14,7 @@ use jobledger_schema::{KeyId, Mode, Role, brand::Brand};
 use serde::Serialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
+use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::{
@@ -37,19 +38,19 @@ use crate::{
 pub struct Dev {
     /// The brand's folder [default: the current folder's brand, else the built-in lingua]
     #[arg(long, value_name = "DIR")]
-    brand: Option<PathBuf>,
+    pub brand: Option<PathBuf>,
     /// The port to listen on, on loopback; 0 takes a free one
     #[arg(long, default_value_t = 8787)]
-    port: u16,
+    pub port: u16,
     /// Where the database and credentials.json are kept [default: a state folder for the brand]
     #[arg(long, value_name = "DIR")]
-    data: Option<PathBuf>,
+    pub data: Option<PathBuf>,
     /// Leave the work to real workers
     #[arg(long)]
-    no_simulate: bool,
+    pub no_simulate: bool,
     /// Publish the brand folder even though a later one has superseded it
     #[arg(long)]
-    rollback: bool,
+    pub rollback: bool,
 }
 
 /// What `credentials.json` holds.
@@ -64,18 +65,36 @@ struct Credentials {
     owner: String,
 }
 
+/// A `dev` that has begun to answer.
+pub struct Ready {
+    pub url: String,
+    pub stop: CancellationToken,
+    welcome: String,
+}
+
 impl Dev {
     pub async fn run(self) -> anyhow::Result<()> {
+        self.run_with(|ready| {
+            println!("{}", ready.welcome);
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn run_with(
+        self,
+        on_ready: impl FnOnce(Ready) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
         let brand = brands::here_or_built_in(self.brand.as_deref())?;
         let listener = server::bind(&format!("127.0.0.1:{}", self.port)).await?;
         let data_dir = self.data.clone().unwrap_or_else(|| default_data_dir(&brand.settings.name));
         if let Some(database_url) = environment::variable(DATABASE_URL) {
             let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(&data_dir);
             created.with_context(|| format!("cannot create {}", data_dir.display()))?;
-            return self.serve(brand, listener, &data_dir, database_url).await;
+            return self.serve(brand, listener, &data_dir, database_url, on_ready).await;
         }
         let embedded = Embedded::start(&data_dir).await?;
-        let served = self.serve(brand, listener, &data_dir, embedded.url().into()).await;
+        let served = self.serve(brand, listener, &data_dir, embedded.url().into(), on_ready).await;
         embedded.stop().await;
         served
     }
@@ -86,6 +105,7 @@ impl Dev {
         listener: TcpListener,
         data_dir: &Path,
         database_url: String,
+        on_ready: impl FnOnce(Ready) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         // Its presence says "ready", so the last run's must go.
         let credentials_file = data_dir.join("credentials.json");
@@ -111,13 +131,13 @@ impl Dev {
         let public_url = environment::public_url()?.unwrap_or(url);
         let mailer = environment::mailer(&public_url)?.unwrap_or(Mailer::Print);
         let node = Node::new(log, mailer, &public_url, guard, Some(buyer_key));
+        let ready = Ready { url: credentials.url.clone(), stop: node.draining.clone(), welcome };
         let server = Server { node, connector, listener, local_only: true, background };
         server
             .run(|| {
                 let json = serde_json::to_string_pretty(&credentials)?;
                 environment::write_private(&credentials_file, &json)?;
-                println!("{welcome}");
-                Ok(())
+                on_ready(ready)
             })
             .await
     }

@@ -6,6 +6,7 @@ mod dev;
 mod environment;
 mod events;
 mod follow;
+mod mcp;
 mod operations;
 mod remote;
 mod serve;
@@ -39,6 +40,8 @@ enum Command {
     Dev(dev::Dev),
     /// Run a brand against JOBLEDGER_DATABASE_URL
     Serve(serve::Serve),
+    /// Serve MCP over standard input and output, for a client that launches its servers
+    Mcp(mcp::Mcp),
     /// Write a brand folder to start from
     Init(brands::Init),
     /// Print a new operator key
@@ -84,6 +87,7 @@ impl Command {
         match self {
             Self::Dev(command) => command.run().await,
             Self::Serve(command) => command.run().await,
+            Self::Mcp(command) => command.run().await,
             Self::Init(command) => command.run(),
             Self::Bootstrap(command) => command.run().await,
             Self::Login(command) => command.run().await,

@@ -6,14 +6,21 @@ use std::{
 };
 
 use clap::Args;
+use jobledger_schema::Mode;
 use serde_json::{Value, json};
 
 use super::brands;
-use crate::operations::{Row, Tool, rows};
+use crate::{
+    operations::{
+        Row, Tool, Toolset, rows,
+        tools::{TOKENS_MAX, Tools},
+    },
+    surfaces::mcp::instructions::{self, WORDS_MAX},
+};
 
 #[derive(Args)]
 pub struct Operations {
-    /// The brand whose noun names the tools: the current folder's, else the built-in one
+    /// The brand whose tools to name: the current folder's, else the built-in one
     #[arg(long, value_name = "DIR")]
     brand: Option<PathBuf>,
     /// Print each whole row as JSON, with its schemas and refusal codes
@@ -23,12 +30,12 @@ pub struct Operations {
 
 impl Operations {
     pub fn run(self) -> anyhow::Result<()> {
-        let noun = brands::here_or_built_in(self.brand.as_deref())?.settings.noun;
+        let tools = Tools::new(brands::here_or_built_in(self.brand.as_deref())?, Mode::Test)?;
         let text = match self.json {
             true => {
-                format!("{:#}\n", Value::from_iter(rows::all().iter().map(|it| whole(it, &noun))))
+                format!("{:#}\n", Value::from_iter(rows::all().iter().map(|it| whole(it, &tools))))
             }
-            false => table(&noun),
+            false => table(&tools) + &cost(&tools)?,
         };
         match std::io::stdout().write_all(text.as_bytes()) {
             // The reader, such as `head`, has all that it wants.
@@ -42,14 +49,31 @@ fn callers(row: &Row) -> Vec<&'static str> {
     row.callers.map_or(vec!["anyone"], |callers| callers.iter().map(|it| it.as_str()).collect())
 }
 
-fn whole(row: &Row, noun: &str) -> Value {
-    let (tool, toolset, no_tool) = match row.for_agents() {
-        Tool::Named(name, toolset) => (Some(name.replace("{noun}", noun)), Some(toolset), None),
-        Tool::Absent(reason) => (None, None, Some(reason)),
-    };
+fn tool(row: &Row, tools: &Tools) -> Option<(String, Toolset)> {
+    let (name, entry) = tools.listed(Toolset::Sandbox).find(|(_, it)| it.row.name == row.name)?;
+    let service = entry.service.as_ref().map(|id| id.replace('-', "_"));
+    Some((
+        service.map_or(name.into(), |id| name.replace(&format!("_{id}"), "_<service>")),
+        entry.toolset,
+    ))
+}
+
+/// What the brand takes of an agent's context.
+fn cost(tools: &Tools) -> anyhow::Result<String> {
+    let (count, tokens) = (tools.listed(Toolset::Buyer).count(), tools.token_count()?);
+    let words = instructions::word_count(tools);
+    Ok(format!(
+        "\nAn agent reads {count} tools in {tokens} of {TOKENS_MAX} tokens, \
+         and instructions in {words} of {WORDS_MAX} words.\n"
+    ))
+}
+
+fn whole(row: &Row, tools: &Tools) -> Value {
+    let no_tool = if let Tool::Absent(reason) = row.for_agents() { Some(reason) } else { None };
+    let (tool, toolset) = tool(row, tools).unzip();
     json!({
         "name": row.name,
-        "summary": row.summary.replace("{noun}", noun),
+        "summary": tools.with_noun(row.summary),
         "method": row.method,
         "path": row.path,
         "callers": callers(row),
@@ -65,11 +89,13 @@ fn whole(row: &Row, noun: &str) -> Value {
     })
 }
 
-fn table(noun: &str) -> String {
+fn table(tools: &Tools) -> String {
     let cells = |row: &Row| {
-        let tool = match row.for_agents() {
-            Tool::Named(name, toolset) => format!("{} ({toolset})", name.replace("{noun}", noun)),
-            Tool::Absent(reason) => format!("none: {reason}"),
+        let tool = match (tool(row, tools), row.for_agents()) {
+            (_, Tool::Absent(reason)) => format!("none: {reason}"),
+            (tool, _) => {
+                tool.map(|(name, toolset)| format!("{name} ({toolset})")).unwrap_or_default()
+            }
         };
         let idempotent = if row.is_idempotent { "yes" } else { "no" }.into();
         let route = format!("{} {}", row.method, row.path);

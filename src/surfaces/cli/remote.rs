@@ -76,13 +76,13 @@ fn local_dev() -> anyhow::Result<Value> {
 /// A server, and the key to call it with.
 #[derive(Clone)]
 pub struct Remote {
-    http: Client,
+    pub http: Client,
     /// With no final slash.
     pub url: String,
 }
 
 impl Remote {
-    fn new(url: Url, key: Option<String>) -> anyhow::Result<Self> {
+    pub fn new(url: Url, key: Option<String>) -> anyhow::Result<Self> {
         let is_bare =
             url.query().is_none() && url.fragment().is_none() && url.username().is_empty();
         ensure!(is_bare, "the server's address must be like https://api.example.com");

@@ -1,6 +1,6 @@
 //! HTTP: one service that finds a request's row in the registry, so there is no route to forget.
 
-mod request;
+pub(super) mod request;
 mod response;
 pub mod session;
 
@@ -10,6 +10,7 @@ use actix_web::{App, HttpRequest, HttpResponse, HttpServer, dev::Server, web};
 use futures_util::TryStreamExt;
 use tokio_util::task::TaskTracker;
 
+use super::mcp;
 use crate::{
     operations::{self, Node, Response},
     rules::{Refusal, Result},
@@ -50,6 +51,9 @@ impl Http {
         }
         if self.local_only {
             request::require_local(http, &self.node.public_url)?;
+        }
+        if http.path() == mcp::http::PATH {
+            return mcp::http::answer(self, http, &mut body).await;
         }
         let (row, request) = request::read(http, &mut body, &self.node.public_url).await?;
         if row.takes_bytes {

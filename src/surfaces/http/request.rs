@@ -114,7 +114,7 @@ pub async fn bytes_of(http: &HttpRequest, body: &mut web::Payload) -> Result<web
         .map_err(unreadable)
 }
 
-fn text_of<'r>(http: &'r HttpRequest, name: &str) -> Result<Option<&'r str>> {
+pub fn text_of<'r>(http: &'r HttpRequest, name: &str) -> Result<Option<&'r str>> {
     let mut values = http.headers().get_all(name);
     let Some(value) = values.next() else { return Ok(None) };
     if values.any(|other| other != value) {
@@ -134,7 +134,7 @@ fn credential(http: &HttpRequest, public_url: &str) -> Result<Credential> {
     }
 }
 
-fn bearer(authorization: &str) -> Result<Credential> {
+pub fn bearer(authorization: &str) -> Result<Credential> {
     match authorization.split_once(' ') {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
             Ok(Credential::Token(token.trim().into()))
@@ -154,23 +154,27 @@ fn unquote(key: &str) -> String {
 /// Refuses a request whose `Host` or `Origin` names another site, as after DNS rebinding or from
 /// another site's form.
 pub fn require_local(http: &HttpRequest, public_url: &str) -> Result {
-    let is_local = |url: &str| match Url::parse(url).ok().as_ref().and_then(Url::host) {
-        Some(Host::Ipv4(address)) => IpAddr::from(address).is_loopback(),
-        Some(Host::Ipv6(address)) => IpAddr::from(address).is_loopback(),
-        Some(Host::Domain("localhost")) => true,
-        Some(host) => Url::parse(public_url).is_ok_and(|public| public.host() == Some(host)),
-        None => false,
-    };
     let host = text_of(http, "Host")?.map(|host| format!("http://{host}"));
     // A page that sends no Referer posts with `Origin: null`, even to itself.
     let is_own_page = text_of(http, "Sec-Fetch-Site")? == Some("same-origin");
     let origin = text_of(http, "Origin")?.filter(|origin| !(is_own_page && *origin == "null"));
     for (name, url) in [("Host", host.as_deref()), ("Origin", origin)] {
-        if url.is_some_and(|url| !is_local(url)) {
+        if url.is_some_and(|url| !is_own_site(url, public_url)) {
             let reason =
                 format!("jobledger dev answers this machine only, and {name} names another.");
             return Err(Refusal::new(Code::NotAllowed, reason).param(name));
         }
     }
     Ok(())
+}
+
+/// Whether `url` is on this machine, or on the host that links name.
+pub fn is_own_site(url: &str, public_url: &str) -> bool {
+    match Url::parse(url).ok().as_ref().and_then(Url::host) {
+        Some(Host::Ipv4(address)) => IpAddr::from(address).is_loopback(),
+        Some(Host::Ipv6(address)) => IpAddr::from(address).is_loopback(),
+        Some(Host::Domain("localhost")) => true,
+        Some(host) => Url::parse(public_url).is_ok_and(|public| public.host() == Some(host)),
+        None => false,
+    }
 }

@@ -32,6 +32,7 @@ pub fn write(response: Response, is_head: bool, then_close: bool) -> HttpRespons
     }
     match status {
         StatusCode::UNAUTHORIZED => http.insert_header((header::WWW_AUTHENTICATE, fixed("Bearer"))),
+        StatusCode::METHOD_NOT_ALLOWED => http.insert_header((header::ALLOW, fixed("POST"))),
         StatusCode::SERVICE_UNAVAILABLE => http.insert_header((header::RETRY_AFTER, fixed("1"))),
         _ => &mut http,
     };

@@ -10,10 +10,13 @@ mod names;
 mod service;
 mod steps;
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use self::document::{File, Node, Table};
-use super::{Brand, Mistakes, Service, Settings, check::is_date};
+use super::{Brand, Mistakes, Service, Settings, ToolGroup, check::is_date};
 
 const FILE_BYTES_MAX: usize = 64 * 1024;
 const SERVICES_MAX: usize = 1000;
@@ -79,8 +82,19 @@ fn read_settings(table: &mut Table<'_>) -> Option<Settings> {
     let name = table.require("name", "\"lingua\"").and_then(names::title);
     let version = table.require("version", "\"2026-10-25\"").and_then(version);
     let noun = table.get("noun").and_then(names::noun).unwrap_or_else(|| NOUN_DEFAULT.into());
-    table.refuse_unsupported(&["live_url", "one_order_tool", "retired", "tools"]);
-    Some(Settings { name: name?, version: version?, noun })
+    let one_order_tool = table.get("one_order_tool").and_then(Node::boolean).unwrap_or(false);
+    let tools = table.get("tools").and_then(tool_groups).unwrap_or_default();
+    table.refuse_unsupported(&["live_url", "retired"]);
+    Some(Settings { name: name?, version: version?, noun, one_order_tool, tools })
+}
+
+fn tool_groups(node: Node<'_>) -> Option<BTreeSet<ToolGroup>> {
+    const FIX: &str = "Write a list of any of \"clocks\", \"subscriptions\" and \"events\".";
+    if node.value.as_array().is_some_and(|groups| groups.is_empty()) {
+        return Some(BTreeSet::new());
+    }
+    let group = |item: Node<'_>| ToolGroup::from_word(&item.phrase()?).or_else(|| item.refuse(FIX));
+    Some(node.items(FIX)?.into_iter().filter_map(group).collect())
 }
 
 fn version(node: Node<'_>) -> Option<String> {

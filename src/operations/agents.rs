@@ -1,0 +1,57 @@
+//! What the registry gives an agent beyond its calls: a check of its key, and word of a worker's progress.
+
+use jobledger_projections::{Row as _, jobs::Job};
+use jobledger_schema::{
+    BuyerId, JobId, Seq,
+    event::{EventType, Record, TypeSet, facts::WorkExtended},
+};
+use serde_json::Value;
+
+use super::{Credential, Node, credentials::Caller};
+use crate::{
+    log::{
+        Subscription,
+        contents::{Contents, Quote},
+        reader::{self, Filter},
+    },
+    rules::{Code, Refusal, Result},
+};
+
+/// What never changes about a buyer's key. Each row still checks that it has not been revoked.
+pub struct Agent {
+    buyer: Option<BuyerId>,
+    pub pinned_version: Option<String>,
+}
+
+impl Node {
+    /// An agent acts for a buyer, so a key of the seller's or a person's session is refused.
+    pub async fn agent(&self, credential: &Credential) -> Result<Agent> {
+        let principal = self.authenticate(credential, true).await?;
+        let Some(key) = principal.key.as_ref().filter(|_| principal.caller == Caller::Buyer) else {
+            self.check_again(&principal).await?;
+            let reason = format!("MCP takes a buyer's key only. Yours is: {}.", principal.caller);
+            return Err(Refusal::new(Code::NotAllowed, reason));
+        };
+        Ok(Agent { buyer: key.buyer, pinned_version: key.version.clone() })
+    }
+
+    pub fn heartbeats(&self, job: JobId) -> Subscription {
+        let types = TypeSet::of(&[EventType::WorkExtended]);
+        self.log.tail.subscribe(Filter { buyer: None, job: Some(job), types })
+    }
+
+    /// The message in the last heartbeat of the worker that holds one of the agent's jobs now.
+    pub async fn progress_message(&self, agent: &Agent, id: JobId) -> Result<Option<String>> {
+        let db = &self.log.db;
+        let job = Job::find(db, id).await?.filter(|job| Some(job.buyer) == agent.buyer);
+        let Some(lease) = job.and_then(|job| job.lease) else { return Ok(None) };
+        let of_job = (id, EventType::WorkExtended);
+        let last = reader::newest_of_job::<Record<WorkExtended>>(db, of_job, Seq::MAX, 1).await?;
+        let Some(last) = last.rows.first().filter(|it| it.data.work == lease.work) else {
+            return Ok(None);
+        };
+        let quote = serde_json::to_string(&Quote { seq: last.seq, field: "message" })?;
+        let message: Value = Contents::default().fill(db, quote).await?.parse()?;
+        Ok(message.as_str().map(String::from))
+    }
+}

@@ -1,0 +1,112 @@
+//! `tools/call`: a row's answer, as words, as JSON text and as structured content.
+//!
+//! Some clients show a model only the text and others only the structure, so each is the whole answer.
+
+use jobledger_schema::text::nearest;
+use serde_json::Value;
+
+use super::{
+    Answer, Arguments, Client,
+    protocol::{Era, Error, Message, Outcome},
+};
+use crate::{
+    operations::{
+        Body, Response, Row, Toolset, parse_body,
+        tools::{Entry, Tools},
+        views::next::move_service_to_url,
+    },
+    rules::Result,
+    surfaces::words::Wording,
+};
+
+/// A call that has found its row.
+pub(super) struct ToolCall {
+    pub row: &'static Row,
+    pub arguments: Result<Arguments>,
+    pub era: Era,
+}
+
+impl Client {
+    pub(super) async fn call_tool(&self, message: &Message<'_>, era: Era) -> Outcome<Answer> {
+        let name = message.require_subject("name")?;
+        let mut tools = self.node.tools()?;
+        if tools.get(name).is_none() {
+            // Another node may have published its Service just now.
+            tools = self.node.tools_at(None).await?;
+        }
+        let entry = self.find(&tools, name)?;
+        let call = ToolCall { row: entry.row, arguments: arguments(entry, message), era };
+        if let Some(events) = self.with_progress(message, &tools, &call) {
+            return Ok(Answer::Stream(events));
+        }
+        let (result, response) = self.run(&tools, call).await;
+        Ok(Answer::Called(result, response))
+    }
+
+    fn find<'t>(&self, tools: &'t Tools, name: &str) -> Outcome<&'t Entry> {
+        let message = match tools.get(name) {
+            Some(entry) if tools.offers(entry, self.toolset) => return Ok(entry),
+            Some(entry) if tools.offers(entry, Toolset::Sandbox) => format!(
+                "{name} is in the sandbox toolset. Connect with ?toolset=sandbox, or over stdio \
+                 with --toolset sandbox."
+            ),
+            Some(_) => {
+                format!("{name} is in the sandbox toolset. Use it in test mode, with a test key.")
+            }
+            None => {
+                let nearest = nearest(name, tools.listed(self.toolset).map(|(name, _)| name));
+                format!(
+                    "There is no tool {name:.100}. tools/list has them all, and the nearest is {}. \
+                     No tool acts for a person: hand them the link in next.",
+                    nearest.unwrap_or_default()
+                )
+            }
+        };
+        Err(Error::invalid_params(message))
+    }
+
+    /// Makes the call, and gives its result beside what else the row answered.
+    pub(super) async fn run(&self, tools: &Tools, call: ToolCall) -> (String, Response) {
+        let mut response = self.call(call.row, call.arguments).await;
+        let mut json = std::mem::replace(&mut response.body, Body::Json(String::new())).into_json();
+        if tools.is_named_for_a_service(call.row) && json.starts_with(r#"{"type":"OFFER""#) {
+            json = for_the_same_tool(&json).unwrap_or(json);
+        }
+        let wording =
+            Wording { noun: &tools.brand.settings.noun, names_service: tools.has_one_order_tool };
+        (result(&wording.of(&json), &json, response.status >= 400, call.era), response)
+    }
+}
+
+fn arguments(entry: &Entry, message: &Message) -> Result<Arguments> {
+    let mut arguments = parse_body(message.params.arguments.map_or("", |it| it.get()).as_bytes())?;
+    if let Some(service) = &entry.service {
+        entry.row.add_text(&mut arguments, "service", service)?;
+    }
+    Ok(arguments)
+}
+
+/// An OFFER's `next` repeats the call, and this one named its Service by its tool.
+fn for_the_same_tool(offer: &str) -> Option<String> {
+    let mut offer: Value = offer.parse().ok()?;
+    let next = offer.get_mut("next")?;
+    let mut http = next["http"].as_str()?.to_owned();
+    move_service_to_url(next["arguments"].as_object_mut()?, &mut http);
+    next["http"] = http.into();
+    Some(offer.to_string())
+}
+
+fn result(words: &str, json: &str, is_error: bool, era: Era) -> String {
+    let as_text = |text: &str| serde_json::to_string(text).unwrap_or_default();
+    [
+        r#"{"content":[{"type":"text","text":"#,
+        &as_text(words),
+        r#"},{"type":"text","text":"#,
+        &as_text(json),
+        r#"}],"structuredContent":"#,
+        json,
+        if is_error { r#","isError":true"# } else { r#","isError":false"# },
+        if era == Era::Stateless { r#","resultType":"complete"}"# } else { "}" },
+    ]
+    .concat()
+}

@@ -1,0 +1,151 @@
+//! `POST /mcp`.
+//!
+//! `Accept` only decides whether progress may be streamed, so that plain curl works. A request that
+//! fails before it is a message, such as one that is too large, gets the API's usual refusal.
+
+use std::{future::ready, sync::Arc};
+
+use actix_web::{HttpRequest, web};
+use bytes::Bytes;
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use url::form_urlencoded;
+
+use super::{
+    Answer, Client,
+    headers::{self, Headers},
+    protocol::{self, Era, Error, Incoming, Message, Outcome, STATELESS},
+};
+use crate::{
+    operations::{Body, Credential, Node, Response, Toolset},
+    rules::{Code, Refusal, Result},
+    surfaces::http::{
+        Http,
+        request::{bearer, bytes_of, is_own_site, text_of},
+    },
+};
+
+pub const PATH: &str = "/mcp";
+/// Enough that waits overlap and orders share a commit, and few enough to bound what their answers hold.
+const BATCH_CALLS_AT_ONCE_MAX: usize = 10;
+
+pub async fn answer(
+    server: &Http,
+    http: &HttpRequest,
+    body: &mut web::Payload,
+) -> Result<Response> {
+    let node = &server.node;
+    if text_of(http, "Origin")?.is_some_and(|origin| !is_own_site(origin, &node.public_url)) {
+        let reason = "MCP does not answer another site's page.";
+        return Err(Refusal::new(Code::NotAllowed, reason).param("Origin"));
+    }
+    if http.method() != "POST" {
+        let reason =
+            "MCP takes POST here, with a JSON-RPC message. There is no session to open or end.";
+        return Err(Refusal { status: 405, ..Refusal::new(Code::NotFound, reason) });
+    }
+    let client = client(node, http)?;
+    let headers = Headers {
+        version: text_of(http, headers::VERSION)?,
+        method: text_of(http, headers::METHOD)?,
+        name: text_of(http, headers::NAME)?,
+    };
+    let body = bytes_of(http, body).await?;
+    let mut response = match Incoming::read(&body) {
+        Ok(Incoming::One(text)) => client.respond(text, &headers).await,
+        Ok(Incoming::Batch(texts)) => client.respond_to_batch(&texts, &headers),
+        Err(error) => failure(node, "null", &error),
+    };
+    // Its calls run as it is read, and a node that shuts down must wait for them.
+    if let Body::Stream { chunks, .. } = &mut response.body {
+        let in_flight = server.in_flight.token();
+        let running = std::mem::replace(chunks, stream::empty().boxed());
+        *chunks = running.inspect(move |_| _ = &in_flight).boxed();
+    }
+    Ok(response)
+}
+
+fn client(node: &Arc<Node>, http: &HttpRequest) -> Result<Client> {
+    let mut query = form_urlencoded::parse(http.query_string().as_bytes());
+    let toolset = query.find(|(name, _)| name == "toolset").map(|(_, word)| {
+        Toolset::from_word(&word)
+            .ok_or_else(|| Refusal::invalid("toolset", "toolset must be buyer or sandbox."))
+    });
+    let mut accepted = http.headers().get_all("Accept").filter_map(|it| it.to_str().ok());
+    Ok(Client {
+        node: node.clone(),
+        credential: text_of(http, "Authorization")?.map_or(Ok(Credential::Absent), bearer)?,
+        version: text_of(http, "Services-Version")?.map(String::from),
+        toolset: toolset.unwrap_or(Ok(Toolset::Buyer))?,
+        takes_streams: accepted.any(|types| types.contains("text/event-stream")),
+    })
+}
+
+fn failure(node: &Node, id: &str, error: &Error) -> Response {
+    node.answer(error.status, Body::Json(error.response(id)))
+}
+
+fn accepted(node: &Node) -> Response {
+    node.answer(202, Body::Document { content_type: "text/plain", text: String::new() })
+}
+
+impl Client {
+    async fn respond(&self, text: &str, headers: &Headers<'_>) -> Response {
+        let message = match Message::read(text) {
+            Ok(message) => message,
+            Err((id, error)) => return failure(&self.node, id, &error),
+        };
+        let Some(id) = message.id() else { return accepted(&self.node) };
+        let answer = async { self.answer(&message, headers.era(&message)?).await };
+        let body = |result: String| Body::Json(protocol::response(id, &result));
+        match answer.await {
+            Ok(Answer::Result(result)) => self.node.answer(200, body(result)),
+            Ok(Answer::Called(result, row)) => Response { status: 200, body: body(result), ..row },
+            Ok(Answer::Stream(chunks)) => self.node.answer(
+                200,
+                Body::Stream { content_type: "text/event-stream", chunks, download: None },
+            ),
+            Err(error) => failure(&self.node, id, &error),
+        }
+    }
+
+    /// The responses are sent as they are ready, in order, rather than gathered first.
+    fn respond_to_batch(self, texts: &[&str], headers: &Headers) -> Response {
+        if let Err(error) = check_batch(texts, headers) {
+            return failure(&self.node, "null", &error);
+        }
+        let is_answered = |text: &&&str| !Message::read(text).is_ok_and(|it| it.id().is_none());
+        let texts: Vec<String> =
+            texts.iter().filter(is_answered).map(|it| it.to_string()).collect();
+        let node = self.node.clone();
+        if texts.is_empty() {
+            return accepted(&node);
+        }
+        let client = Arc::new(Self { takes_streams: false, ..self });
+        let responses = stream::iter(texts).map(move |text| {
+            let client = client.clone();
+            async move { client.respond(&text, &Headers::default()).await.body.into_json() }
+        });
+        let chunks = as_array(responses.buffered(BATCH_CALLS_AT_ONCE_MAX).boxed());
+        node.answer(200, Body::Stream { content_type: "application/json", chunks, download: None })
+    }
+}
+
+fn check_batch(texts: &[&str], headers: &Headers) -> Outcome<()> {
+    let in_bodies = texts.iter().filter_map(|text| Message::read(text).ok()?.params.meta.version);
+    for version in headers.version.map(String::from).into_iter().chain(in_bodies) {
+        if Era::of(&version)? == Era::Stateless {
+            let message = format!("{STATELESS} has no batches. Send each message by itself.");
+            return Err(Error::invalid_request(message));
+        }
+    }
+    Ok(())
+}
+
+/// At least one JSON value, as an array.
+fn as_array(items: BoxStream<'static, String>) -> BoxStream<'static, Bytes> {
+    let with_lead = |(at, item)| format!("{}{item}", if at == 0 { '[' } else { ',' }).into();
+    items.enumerate().map(with_lead).chain(stream::once(ready("]".into()))).boxed()
+}
