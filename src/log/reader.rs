@@ -39,15 +39,29 @@ impl Filter {
             (None, None, false) if self.types == TypeSet::WATCHABLE => {
                 "ledger.events where seq > $1 and type <> 'delivery.attempted'"
             }
-            // Starting at the buyer's next event spares a quiet buyer the others' traffic.
-            (None, _, false) => {
+            (None, None, false) => {
                 "unnest($5) wanted_type, lateral (
-                     select * from ledger.events
-                     where type = wanted_type and ($3 is null or buyer = $3)
-                       and seq >= case when $3 is null then $1 + 1 else
-                           (select min(seq) from ledger.events where buyer = $3 and seq > $1) end
+                     select * from ledger.events where type = wanted_type and seq > $1
                      order by seq limit $2
                  ) of_type"
+            }
+            // No index has both. Going through the buyer's next 500 events first spares a quiet buyer
+            // the others' traffic, and going on by type spares a busy one its own.
+            (None, Some(_), false) => {
+                "(with near as (
+                     select * from (
+                         select * from ledger.events where buyer = $3 and seq > $1
+                         order by seq limit 500
+                     ) own where type = any($5) order by seq limit $2
+                 )
+                 select * from near union all
+                 select of_type.* from unnest($5) wanted_type, lateral (
+                     select * from ledger.events
+                     where type = wanted_type and buyer is not distinct from $3
+                       and seq >= (select seq from ledger.events where buyer = $3 and seq > $1
+                                   order by seq offset 500 limit 1)
+                     order by seq limit $2
+                 ) of_type where (select count(*) from near) < $2) found"
             }
         };
         let sql = format!(

@@ -2,7 +2,6 @@
 
 mod books;
 mod buyers;
-mod deliveries;
 mod events;
 mod files;
 mod jobs;
@@ -49,7 +48,6 @@ pub fn all() -> &'static [Row] {
             work::rows(),
             events::rows(),
             watches::rows(),
-            deliveries::rows(),
             books::rows(),
             buyers::rows(),
             keys::rows(),

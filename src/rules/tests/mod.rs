@@ -10,6 +10,7 @@ mod properties;
 mod publishing;
 mod sessions;
 mod signals;
+mod watches;
 mod workers;
 
 use std::time::Duration;

@@ -90,10 +90,7 @@ async fn a_hanging_receiver_delays_no_other_watch_and_is_given_up_on() {
     node.buyer.drained(&watch).await;
     assert_eq!(sorted(healthy.seqs()), node.buyer.job_seqs().await);
 
-    let failure = eventually("a timeout", async || {
-        Some(node.buyer.get(&slow.path).await.json["last_error"].take()).filter(|it| !it.is_null())
-    });
-    let failure = failure.await;
+    let failure = node.buyer.last_error(&slow).await;
     assert_has(&failure, json!({"status": null, "error": "timeout"}));
     assert!(failure["duration_ms"].as_u64().unwrap() >= 15_000);
 }

@@ -144,3 +144,21 @@ async fn revoking_a_key_disables_the_watches_that_it_made_or_redirected() {
     trusted.tell(&made, "resume", json!({})).await;
     assert!(receiver.wait_for(2).await[1].is_signed_by(&made.secret));
 }
+
+#[tokio::test]
+async fn a_watch_whose_url_was_erased_is_disabled_until_it_has_another() {
+    let (node, receiver) = (quiet_node().await, Receiver::start());
+    let watch = node.buyer.watch(&receiver, of_jobs()).await;
+    node.buyer.tell(&watch, "pause", json!({})).await;
+    let erase = "update events set content = null where type = 'watch.created'";
+    node.setup.sql().await.batch_execute(erase).await.unwrap();
+    let events = node.buyer.job_of(1).await;
+    node.buyer.tell(&watch, "resume", json!({})).await;
+    let shown = node.buyer.watch_when(&watch, "disabled_because", "url_erased").await;
+    assert_has(&shown, json!({"url": null, "pending": 1}));
+
+    node.buyer.post(&watch.path, json!({"url": receiver.url})).await.expect(200);
+    node.buyer.tell(&watch, "resume", json!({})).await;
+    node.buyer.drained(&watch).await;
+    assert_eq!(receiver.seqs(), events);
+}

@@ -8,7 +8,7 @@ mod retries;
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Node, Setup, Watch, items, order, text};
+use crate::support::{Client, Node, Setup, Watch, eventually, items, order, text};
 
 /// Retries that come at once and never run out within a test.
 fn tireless() -> String {
@@ -53,6 +53,12 @@ impl Client {
 
     async fn tell(&self, watch: &Watch, verb: &str, body: Value) -> Value {
         self.post(&format!("{}/{verb}", watch.path), body).await.expect(200)
+    }
+
+    /// Waits until the watch has one.
+    async fn last_error(&self, watch: &Watch) -> Value {
+        let shown = async || Some(self.get(&watch.path).await.json["last_error"].take());
+        eventually("an error", async || shown().await.filter(|error| !error.is_null())).await
     }
 
     /// Newest first.

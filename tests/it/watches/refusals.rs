@@ -59,11 +59,7 @@ async fn serve_sends_to_loopback_only_while_that_is_allowed() {
                 json!({"param": "url", "reason": "url does not lead to a public address."});
             assert_has(&refusal.refused(400, "input_invalid"), expected);
         }
-        let error = crate::support::eventually("an attempt", async || {
-            let mut shown = node.operator.get(&watch.path).await.json;
-            Some(shown["last_error"].take()).filter(|error| !error.is_null())
-        });
-        assert_eq!(error.await["error"], "destination_forbidden");
+        assert_eq!(node.operator.last_error(watch).await["error"], "destination_forbidden");
     }
     assert_eq!(receiver.seqs().len(), 2);
 }

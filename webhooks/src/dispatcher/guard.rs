@@ -15,7 +15,7 @@ use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use url::{Host, Url};
 
 /// The longest URL that a watch may have.
-pub const URL_BYTES_MAX: usize = 2048;
+const URL_BYTES_MAX: usize = 2048;
 const CREATION_LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 
 const fn v4(a: u8, b: u8, c: u8, prefix: u8) -> Ipv4Net {

@@ -19,7 +19,7 @@ use super::{
 };
 
 /// How long a node's leases outlive its last renewal.
-pub const LEASE_TERM: Duration = Duration::from_secs(5);
+const LEASE_TERM: Duration = Duration::from_secs(5);
 const RENEWAL_GAP: Duration = Duration::from_secs(1);
 /// A burst of changes to watches shares one round.
 const ROUND_GAP_MIN: Duration = Duration::from_millis(20);

@@ -20,12 +20,11 @@ mod session;
 mod store;
 mod window;
 
-pub use guard::{Forbidden, Guard, URL_BYTES_MAX};
-pub use leases::{Dispatcher, LEASE_TERM};
+pub use guard::{Forbidden, Guard};
+pub use leases::Dispatcher;
 pub use schedule::{MalformedSchedule, Schedule};
 pub use sender::{Answer, Exchange, Fault, Message, Sender};
 pub use store::{
     Attempt, Census, Disable, Event, Feed, Lane, Lease, Outcome, Page, Progress, Recorded, Replay,
     Report, Seq, SigningSecret, Store, StoreError, Unsettled, Watch,
 };
-pub use window::UNSETTLED_MAX;

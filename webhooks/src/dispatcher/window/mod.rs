@@ -22,7 +22,7 @@ use super::{
 };
 
 /// The most deliveries that a watch has unsettled behind its cursor.
-pub const UNSETTLED_MAX: usize = 1000;
+const UNSETTLED_MAX: usize = 1000;
 /// A page is this many events for each request that may be in flight.
 const PAGE_EVENTS_PER_REQUEST: usize = 8;
 /// No page is read while this much waits to be sent.

@@ -14,13 +14,10 @@ use jobledger_schema::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BUYERS_AND_AUDITORS, watches::NO_TOOL};
 use crate::{
     log::{backlog, contents::Contents, reader},
     operations::{
         Call,
-        Method::Get,
-        Row,
         input::Limit,
         reply::{List, Reply},
         views::watch::AttemptView,
@@ -28,18 +25,8 @@ use crate::{
     rules::Result,
 };
 
-pub fn rows() -> Vec<Row> {
-    let route = (Get, "/watches/{id}/deliveries");
-    vec![
-        Row::new("watch.deliveries", route, list)
-            .reads("Lists a watch's deliveries and their attempts, newest first.")
-            .by(BUYERS_AND_AUDITORS)
-            .no_tool(NO_TOOL),
-    ]
-}
-
 #[derive(Deserialize, JsonSchema)]
-struct ListInput {
+pub struct ListInput {
     id: WatchId,
     status: Option<DeliveryStatus>,
     /// How many to list: 20 unless given.
@@ -49,7 +36,7 @@ struct ListInput {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct DeliveryView {
+pub struct DeliveryView {
     /// A watch has one delivery for each event, so this is the event's id.
     id: EventId,
     #[schemars(extend("const" = "delivery"))]
@@ -73,7 +60,7 @@ struct AttemptWithReply {
     reply: Option<String>,
 }
 
-async fn list(call: Call, input: ListInput) -> Result<Reply<List<DeliveryView>>> {
+pub async fn list(call: Call, input: ListInput) -> Result<Reply<List<DeliveryView>>> {
     let (db, watch) = (&call.log().db, call.watch(input.id).await?);
     let before = input.starting_after.map_or(Seq::MAX, EventId::seq);
     let limit = Limit::or_default(input.limit);

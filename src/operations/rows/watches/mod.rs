@@ -3,6 +3,9 @@
 //! `pending` is counted in the log, which a rule cannot read. So a write counts it first, and answers
 //! the count as it was a moment before.
 
+mod deliveries;
+mod settings;
+
 use std::time::Duration;
 
 use jobledger_projections::{
@@ -12,19 +15,18 @@ use jobledger_projections::{
 };
 use jobledger_schema::{
     BuyerId, Seq, WatchId, WatchOrdering,
-    event::{Audience, EventType, Record, TypeSet},
+    event::{Record, TypeSet},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{BUYERS_AND_AUDITORS, BUYERS_AND_SELLERS, events::parse_types};
+use super::{BUYERS_AND_AUDITORS, BUYERS_AND_SELLERS};
 use crate::{
     log::{backlog, reader},
     operations::{
         Call, Context,
         Method::{Delete, Get, Post},
         Row,
-        call::edition,
         idempotency::Written,
         input::{AfterSeq, ById, Label, Limit, Paging, Whole},
         reply::{List, Reply},
@@ -35,9 +37,7 @@ use crate::{
 
 const OVERLAP_SECONDS_DEFAULT: i64 = 24 * 3600;
 const OVERLAP_SECONDS_MAX: i64 = 30 * OVERLAP_SECONDS_DEFAULT;
-const TYPE_PATTERNS_MAX: usize = 200;
-pub(super) const NO_TOOL: &str =
-    "an agent has no server to receive webhooks, and lists events instead";
+const NO_TOOL: &str = "an agent has no server to receive webhooks, and lists events instead";
 
 pub fn rows() -> Vec<Row> {
     let rows = [
@@ -73,13 +73,16 @@ pub fn rows() -> Vec<Row> {
             .acts("Sends a range of events again.")
             .by(BUYERS_AND_SELLERS)
             .refuses(&[Code::WrongStatus]),
+        Row::new("watch.deliveries", (Get, "/watches/{id}/deliveries"), deliveries::list)
+            .reads("Lists a watch's deliveries and their attempts, newest first.")
+            .by(BUYERS_AND_AUDITORS),
     ];
     rows.map(|row| row.no_tool(NO_TOOL)).into()
 }
 
 impl Context {
     /// Reads a watch that the caller may see.
-    pub(super) async fn watch(&self, id: WatchId) -> Result<Watch> {
+    async fn watch(&self, id: WatchId) -> Result<Watch> {
         let watch = Watch::find(&self.log().db, id).await?;
         watch.filter(|watch| watch.exists_for(self.buyer())).ok_or_else(|| Refusal::not_found(id))
     }
@@ -87,41 +90,6 @@ impl Context {
     async fn view_watch(&self, watch: &Watch) -> Result<WatchView> {
         Ok(WatchView::new(watch, backlog::count(&self.log().db, watch).await?))
     }
-
-    /// Checks what no rule can: where a URL leads, and what the types and the version name.
-    async fn settings(&self, owner: Option<BuyerId>, mut settings: Settings) -> Result<Settings> {
-        if let Some(types) = &mut settings.types {
-            types.iter_mut().for_each(|pattern| *pattern = pattern.trim().into());
-            check_types(types, owner)?;
-        }
-        if let Some(version) = &settings.version {
-            let catalog = self.node.fresh_catalog().await?;
-            edition(&catalog, Some(version)).map_err(|refusal| refusal.param("version"))?;
-        }
-        if let Some(url) = &mut settings.url {
-            *url = url.trim().into();
-            let refuse = |cause| Refusal::invalid("url", format!("url {cause}."));
-            self.node.guard.admit(url).await.map_err(refuse)?;
-        }
-        Ok(settings)
-    }
-}
-
-fn check_types(patterns: &[String], owner: Option<BuyerId>) -> Result {
-    let refuse = |reason: String| Err(Refusal::invalid("types", reason));
-    if !(1..=TYPE_PATTERNS_MAX).contains(&patterns.len()) {
-        return refuse(format!(
-            "types must list 1 to {TYPE_PATTERNS_MAX} types; * is all of them."
-        ));
-    }
-    let is_seen = |kind: &EventType| owner.is_none() || kind.audience() == Audience::Buyer;
-    let sendable: TypeSet = TypeSet::WATCHABLE.iter().filter(is_seen).collect();
-    for pattern in patterns {
-        if !parse_types([pattern.as_str()])?.overlaps(sendable) {
-            return refuse(format!("This watch would never be sent {pattern}."));
-        }
-    }
-    Ok(())
 }
 
 impl Written for WatchView {
@@ -158,6 +126,14 @@ async fn pending_after(
     };
     change(&mut watch);
     Ok(backlog::count(&call.log().db, &watch).await?)
+}
+
+/// Whose watch this must be for the caller to act on it.
+async fn owner_of(call: &Context, id: WatchId) -> Result<Option<BuyerId>> {
+    match call.buyer() {
+        Some(buyer) => Ok(Some(buyer)),
+        None => Ok(Watch::find(&call.log().db, id).await?.and_then(|watch| watch.buyer)),
+    }
 }
 
 async fn apply(
@@ -219,15 +195,15 @@ struct UpdateInput {
 
 async fn update(call: Call, input: UpdateInput) -> Result<Reply<WatchView>> {
     let UpdateInput { id, url, types, ordering, version } = input;
-    let owner = Watch::find(&call.log().db, id).await?.and_then(|watch| watch.buyer);
+    let owner = owner_of(&call, id).await?;
     let settings = Settings { url, types, ordering, version: version.map(|version| version.0) };
-    let settings = call.settings(call.buyer().or(owner), settings).await?;
+    let settings = call.settings(owner, settings).await?;
     let pending = pending_after(&call, id, |_| {}).await?;
     apply(call, (id, pending), |decision, id| rules::watches::update(decision, id, settings)).await
 }
 
 async fn delete(call: Call, ById { id }: ById<WatchId>) -> Result<Reply<WatchView>> {
-    let owner = Watch::find(&call.log().db, id).await?.and_then(|watch| watch.buyer);
+    let owner = owner_of(&call, id).await?;
     call.write(vec![Need::Watch(id), Need::WatchCount(owner)], move |decision, _| {
         rules::watches::delete(decision, id)?;
         Ok(WatchView::new(decision.state().watches.get(&id)?, 0))
