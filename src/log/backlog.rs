@@ -1,7 +1,7 @@
 //! What a watch has yet to send. It is stored nowhere, so it is read from the log, and only so far.
 
 use jobledger_projections::{
-    deliveries,
+    Row, deliveries,
     sql::{self, Database},
     watches::{Replay, Watch},
 };
@@ -55,6 +55,11 @@ pub async fn count(db: &Database, watch: &Watch) -> sql::Result<usize> {
     for &replay in &watch.replays {
         let replay = Replay { through: replay.through.min(watch.cursor), ..replay };
         count += to_replay(db, watch, replay, PENDING_MAX.saturating_sub(count)).await?.len();
+    }
+    if watch.replays.iter().any(|replay| replay.only_failed) {
+        // Those that a replay has taken up since `watch` was read are no longer found among the failed.
+        let failed_now = Watch::find(db, watch.id).await?.map_or(0, |now| now.failed);
+        count += watch.failed.saturating_sub(failed_now) as usize;
     }
     Ok(count.min(PENDING_MAX))
 }

@@ -145,7 +145,7 @@ fn a_success_before_the_first_failure_does_not_save_the_watch() {
     let mut rig = Rig::new("1s,1s", [1, 1, 1]);
     assert_eq!(rig.run(|seq| if seq == 1 { 200 } else { 500 }), Some(Disable::Failing));
     assert_eq!(rig.sent_seqs(), [1, 2, 2, 2]);
-    assert_eq!(rig.stored.unsettled.len(), 2);
+    assert_eq!((rig.stored.cursor, rig.settled), (2, vec![(1, Outcome::Delivered)]));
 }
 
 #[test]
