@@ -3,6 +3,7 @@
 use std::{net::TcpListener, sync::Arc, time::Duration};
 
 use anyhow::Context;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::{
     net::{TcpSocket, lookup_host},
     signal::unix::{SignalKind, signal},
@@ -38,6 +39,7 @@ impl Server {
     /// `on_ready` runs once calls are being answered.
     pub async fn run(self, on_ready: impl FnOnce() -> anyhow::Result<()>) -> anyhow::Result<()> {
         let Self { node, connector, listener, local_only, background } = self;
+        allow_many_sockets();
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
 
@@ -66,5 +68,16 @@ impl Server {
         }
         handle.stop(true).await;
         Ok(())
+    }
+}
+
+/// The usual soft limit of 1,024 open files is fewer than the streams that a node accepts.
+fn allow_many_sockets() {
+    const WANTED: u64 = 65_536;
+    let raise = |(soft, hard): (u64, u64)| {
+        setrlimit(Resource::RLIMIT_NOFILE, WANTED.clamp(soft, hard), hard)
+    };
+    if let Err(error) = getrlimit(Resource::RLIMIT_NOFILE).and_then(raise) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
     }
 }

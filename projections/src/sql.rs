@@ -161,6 +161,24 @@ impl Database {
         self.session().await?.query(query).await
     }
 
+    /// Runs reads in one snapshot and one round trip, each by walking an index in order. A kept plan
+    /// that was made while a table was small would otherwise go on scanning all of it.
+    pub async fn by_index<const N: usize>(&self, reads: [Query<'_>; N]) -> Result<[Vec<Row>; N]> {
+        // A sort that cannot be avoided is priced high enough to set off the JIT compiler.
+        let settings = "select set_config('enable_seqscan', 'off', true),
+                               set_config('enable_bitmapscan', 'off', true),
+                               set_config('enable_sort', 'off', true),
+                               set_config('enable_incremental_sort', 'off', true),
+                               set_config('jit', 'off', true),
+                               set_config('plan_cache_mode', 'force_generic_plan', true)";
+        let opening = ["begin isolation level repeatable read read only", settings].map(Query::new);
+        let skipped = opening.len();
+        let queries: Vec<_> =
+            opening.into_iter().chain(reads).chain([Query::new("commit")]).collect();
+        let mut results = self.session().await?.pipeline(&queries).await?;
+        Ok(std::array::from_fn(|index| std::mem::take(&mut results[skipped + index])))
+    }
+
     /// Runs a query for one text column of JSON, and reads the head in the same snapshot.
     pub async fn list<T: DeserializeOwned>(&self, query: Query<'_>) -> Result<Listing<T>> {
         let sql = format!("select (select seq from ledger.head), array({})", query.sql);

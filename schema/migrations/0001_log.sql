@@ -16,7 +16,7 @@ create table ledger.events (
 
 create index on ledger.events (job, seq) where job is not null;
 create index on ledger.events (buyer, seq) where buyer is not null;
-create index on ledger.events (type, seq);
+create index on ledger.events (type, seq, buyer);
 
 create function ledger.refuse_change() returns trigger language plpgsql as $$
 begin

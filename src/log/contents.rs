@@ -116,7 +116,8 @@ impl Contents {
                        ) sized (seq, content, place, bytes)
                        where place <= $2 or coalesce(bytes, 0) <= $3";
             let query = Query::new(sql).bind(missing).bind(first_item_count).bind(PAGE_BYTES_MAX);
-            for row in db.query(query).await? {
+            let [rows] = db.by_index([query]).await?;
+            for row in rows {
                 self.insert(row.try_get(0)?, row.try_get(1)?);
             }
         }

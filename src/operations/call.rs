@@ -265,9 +265,12 @@ impl Context {
         if let Some(principal) = self.principal.as_ref().filter(|_| subscription.saw_revocation()) {
             self.node.check_again(principal).await?;
         }
-        if let Some(key) = self.principal.as_ref().and_then(|it| it.key.as_ref()) {
-            access::require_valid(key, None, Timestamp::now())?;
-        }
-        Ok(has_news)
+        self.require_unexpired().map(|()| has_news)
+    }
+
+    /// For a call that goes on for long: refuses once the caller's session has run out.
+    pub(super) fn require_unexpired(&self) -> Result {
+        let key = self.principal.as_ref().and_then(|it| it.key.as_ref());
+        key.map_or(Ok(()), |key| access::require_valid(key, None, Timestamp::now()))
     }
 }

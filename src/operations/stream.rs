@@ -4,7 +4,7 @@
 //! for the tail's bell. Every stream thus reads the log for itself, which costs a query per wake-up.
 //! In return there is no switch at which to skip or repeat, and no queue for a slow reader to fill.
 
-use std::{io::Write, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
@@ -18,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Body, Call,
-    views::event::{self, ShownEvent},
+    views::event::{self, EventView},
 };
 use crate::{
     log::{
@@ -57,7 +57,7 @@ impl Default for Streams {
     }
 }
 
-/// Streams the events after seq `after` until the reader leaves, its key is revoked or the node drains.
+/// Streams the events after seq `after` until the reader leaves, its key stops or the node drains.
 pub(super) fn open(call: Call, filter: Filter, after: Seq) -> Result<Body> {
     let node = call.node.clone();
     let place = node.streams.places.clone().try_acquire_owned().map_err(|_| {
@@ -95,22 +95,31 @@ struct Follower {
 
 impl Follower {
     async fn run(mut self) {
-        let refusal = loop {
-            // While the reader is behind, nothing more is read for it.
-            if self.chunks.reserve().await.is_err() {
-                return;
-            }
-            match self.send_page().await {
-                Ok(true) => {}
-                Ok(false) => self.wait_for_news().await,
+        // While the reader is behind, nothing more is read for it.
+        while self.chunks.reserve().await.is_ok() {
+            match self.advance().await {
+                Ok(()) => {}
                 Err(refusal) if refusal.status == 503 => {
                     self.chunks.try_send(KEEP_ALIVE).ok();
                     sleep(DATABASE_RETRY_AFTER).await;
                 }
-                Err(refusal) => break refusal,
+                Err(refusal) => {
+                    self.chunks.send(format!(": {}\n\n", refusal.code).into()).await.ok();
+                    return;
+                }
             }
-        };
-        self.chunks.send(format!(": {}\n\n", refusal.code).into()).await.ok();
+        }
+    }
+
+    /// Sends a page and, if that was the last, waits for news.
+    async fn advance(&mut self) -> Result {
+        self.call.require_unexpired()?;
+        let has_more = self.send_page().await?;
+        while !has_more && timeout(KEEP_ALIVE_EVERY, self.news.changed()).await.is_err() {
+            self.call.require_unexpired()?;
+            self.chunks.try_send(KEEP_ALIVE).ok();
+        }
+        Ok(())
     }
 
     /// Returns whether there is more to send at once.
@@ -131,15 +140,16 @@ impl Follower {
             node.check_again(principal).await?;
             self.checked = page.last_revocation;
         }
-        let shown = event::show(&node.log.db, &page.events, self.filter.buyer).await?;
+        let mut chunk = Vec::with_capacity(page.events.len() * event::USUAL_BYTES);
+        let write = |event: &EventView| write_frame(&mut chunk, event);
+        let count = event::write_each(&node.log.db, &page.events, self.filter.buyer, write).await?;
         drop(turn);
 
-        let (next_seq, has_more) = page.after_showing(shown.len());
+        let (next_seq, has_more) = page.after_showing(count);
         (self.after, self.ahead) = (next_seq, ahead.filter(|_| next_seq == page.next_seq));
-        if !shown.is_empty() {
-            let chunk = frames(&shown);
-            self.limit = (shown.len() * PAGE_BYTES / chunk.len()).clamp(1, PAGE_EVENTS_MAX);
-            self.chunks.send(chunk).await.ok();
+        if count > 0 {
+            self.limit = (count * PAGE_BYTES / chunk.len()).clamp(1, PAGE_EVENTS_MAX);
+            self.chunks.send(chunk.into()).await.ok();
         }
         Ok(has_more)
     }
@@ -151,23 +161,16 @@ impl Follower {
             Ok(reader::page(&node.log.db, filter, after, limit).await?)
         }
     }
-
-    async fn wait_for_news(&self) {
-        while timeout(KEEP_ALIVE_EVERY, self.news.changed()).await.is_err() {
-            self.chunks.try_send(KEEP_ALIVE).ok();
-        }
-    }
 }
 
 /// An event's JSON has no line break, so one `data` line holds it. A frame has no `event` line, which
 /// would keep it from an `EventSource`'s `onmessage`.
-fn frames(events: &[ShownEvent]) -> Bytes {
-    const FRAMING_BYTES_MAX: usize = 32;
-    let bytes = events.iter().map(|event| event.json.len() + FRAMING_BYTES_MAX).sum();
-    let mut chunk = Vec::with_capacity(bytes);
-    for event in events {
-        write!(chunk, "id: {}\ndata: {}\n\n", event.seq, event.json)
-            .expect("a Vec takes any write");
-    }
-    chunk.into()
+fn write_frame(chunk: &mut Vec<u8>, event: &EventView) -> serde_json::Result<usize> {
+    let start = chunk.len();
+    chunk.extend_from_slice(b"id: ");
+    serde_json::to_writer(&mut *chunk, &event.seq)?;
+    chunk.extend_from_slice(b"\ndata: ");
+    serde_json::to_writer(&mut *chunk, event)?;
+    chunk.extend_from_slice(b"\n\n");
+    Ok(chunk.len() - start)
 }

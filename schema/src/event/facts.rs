@@ -34,12 +34,25 @@ pub fn is_shown(field: &str) -> bool {
     )
 }
 
+/// What the manual's catalogue is made from.
+#[doc(hidden)]
+pub struct Shape {
+    pub fields: &'static [&'static str],
+    /// The fact's doc comment, which names its content's fields after the word "Content".
+    pub doc: &'static str,
+}
+
 macro_rules! facts {
-    ($($(#[$meta:meta])* $name:ident { $($(#[$field_meta:meta])* $field:ident: $kind:ty,)* })*) => {$(
-        $(#[$meta])*
+    ($($(#[doc = $doc:literal])* $name:ident { $($(#[$field_meta:meta])* $field:ident: $kind:ty,)* })*) => {$(
+        $(#[doc = $doc])*
         #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
         pub struct $name {
             $($(#[$field_meta])* pub $field: $kind,)*
+        }
+
+        impl $name {
+            pub(super) const SHAPE: Shape =
+                Shape { fields: &[$(stringify!($field)),*], doc: concat!($($doc),*) };
         }
     )*};
 }
@@ -69,6 +82,7 @@ facts! {
         due_at: Timestamp,
         next_step: Option<String>,
     }
+    /// Content, quoted from the last work step: `output`.
     JobDelivered {
         /// The `work.completed` event whose content has the output.
         output_seq: Seq,
@@ -287,6 +301,10 @@ macro_rules! facts_shaped_like {
     ($($shape:ident: $($name:ident),*;)*) => {$($(
         #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
         pub struct $name(pub $shape);
+
+        impl $name {
+            pub(super) const SHAPE: Shape = $shape::SHAPE;
+        }
     )*)*};
 }
 

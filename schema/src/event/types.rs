@@ -37,6 +37,13 @@ macro_rules! event_types {
                     $(Self::$name => $meaning,)*
                 }
             }
+
+            #[doc(hidden)]
+            pub const fn shape(self) -> facts::Shape {
+                match self {
+                    $(Self::$name => facts::$name::SHAPE,)*
+                }
+            }
         }
 
         /// What happened: a record's `data`.

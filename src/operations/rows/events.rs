@@ -119,10 +119,16 @@ async fn list(call: Call, input: ListInput) -> Result<Reply<List<EventView<'stat
         page = reader::page(db, filter, page.next_seq, limit).await?;
     }
 
-    let shown = event::show(db, &page.events, filter.buyer).await?;
-    let (next_seq, has_more) = page.after_showing(shown.len());
+    let mut items = Vec::with_capacity(page.events.len() * event::USUAL_BYTES);
+    let write = |event: &EventView| {
+        let start = items.len();
+        items.extend((start > 0).then_some(b','));
+        serde_json::to_writer(&mut items, event).map(|()| items.len() - start)
+    };
+    let count = event::write_each(db, &page.events, filter.buyer, write).await?;
+    let (next_seq, has_more) = page.after_showing(count);
     let list = List { has_more, next_seq: Some(next_seq), ..call.list(page.head_seq) };
-    Ok(list.holding(&shown.into_iter().map(|event| event.json).collect::<Vec<_>>()))
+    Ok(list.holding(&[String::from_utf8(items).map_err(Refusal::fault)?]))
 }
 
 async fn follow(call: Call, selection: Selection) -> Result<Reply<EventView<'static>>> {

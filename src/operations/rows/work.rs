@@ -151,9 +151,9 @@ impl Written for Claimed {
         let (db, catalog) = (&call.log().db, call.node.fresh_catalog().await?);
         let mut list = call.list(Head::read(db).await?.seq);
         let events = reader::at(db, (first.seq..=first.command.last_seq).collect()).await?;
-        for record in events.unpack()?.0 {
+        for stored in events.unpack()? {
             let Record { data: Fact::WorkClaimed(claim), job: Some(id), .. } =
-                Record::parse(record)?
+                Record::parse(stored.record)?
             else {
                 continue;
             };

@@ -1,20 +1,30 @@
 //! An event, as the feed, the stream and webhooks all show it.
 //!
 //! It is built from the record and from content, never from a projection, so it reads the same today
-//! and in a year. Facts and content are copied as text without being parsed into values.
+//! and in a year.
 
-use indexmap::IndexMap;
+use std::collections::{HashMap, hash_map::Entry};
+
 use jobledger_projections::sql::{self, Database};
 use jobledger_schema::{
-    Account, BuyerId, Cents, Dollars, EventId, JobId, KeyId, RequestId, Seq, Timestamp,
-    event::{Content, EventType, Record, facts},
+    BuyerId, Dollars, EventId, JobId, KeyId, RequestId, Seq, Timestamp,
+    event::{Audience, Content, EventType, facts},
 };
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer, ser::SerializeMap};
 use serde_json::value::RawValue;
 
-use super::job::PaymentView;
-use crate::log::{contents::Contents, reader::Events};
+use super::{
+    job::PaymentView,
+    stored_event::{Fields, Moved, Raw, Record},
+};
+use crate::log::{
+    contents::{Contents, PAGE_BYTES_MAX, Quote},
+    reader::Events,
+};
+
+/// Room for a usual event, so that its text seldom has to be moved as it grows.
+pub const USUAL_BYTES: usize = 1024;
 
 /// An event that is ready to send.
 #[derive(Debug, Clone)]
@@ -34,122 +44,135 @@ pub async fn show(
     events: &Events,
     buyer: Option<BuyerId>,
 ) -> sql::Result<Vec<ShownEvent>> {
-    let (texts, mut contents) = events.unpack()?;
-    let records = texts.into_iter().map(Stored::parse).collect::<Result<Vec<_>, _>>()?;
-    let needed: Vec<_> = records.iter().map(Stored::content_needed).collect();
-    let fitting = contents.read_for(db, &needed).await?;
-    records[..fitting].iter().map(|stored| Ok(stored.show(&contents, buyer.is_none())?)).collect()
+    let mut shown = Vec::with_capacity(events.len());
+    let keep = |view: &EventView| {
+        let is_buyers = view.data.record.audience == Audience::Buyer;
+        let json = serde_json::to_string(view)?;
+        let bytes = json.len();
+        shown.push(ShownEvent {
+            seq: view.seq,
+            id: view.id.parse()?,
+            buyer: view.buyer.filter(|_| is_buyers).map(Raw::parse).transpose()?,
+            job: view.job.map(Raw::parse).transpose()?,
+            created: view.created.parse()?,
+            json,
+        });
+        Ok(bytes)
+    };
+    write_each(db, events, buyer, keep).await?;
+    Ok(shown)
 }
 
-type Fields<'a> = IndexMap<&'a str, &'a RawValue>;
-
-struct Stored<'a> {
-    record: Record<&'a RawValue>,
-    /// For a delivery, the event that has its output.
-    output_seq: Option<Seq>,
-}
-
-impl<'a> Stored<'a> {
-    fn parse(text: &'a str) -> serde_json::Result<Self> {
-        let record = Record::parse_envelope(text)?;
-        let delivery = (record.kind == EventType::JobDelivered)
-            .then(|| serde_json::from_str::<facts::JobDelivered>(record.data.get()));
-        Ok(Self { record, output_seq: delivery.transpose()?.map(|it| it.output_seq) })
+/// Hands each event to `write`, which returns the bytes that it made of it. Returns how many events
+/// that was: as with [`show`], perhaps not all.
+pub async fn write_each(
+    db: &Database,
+    events: &Events,
+    buyer: Option<BuyerId>,
+    mut write: impl FnMut(&EventView) -> serde_json::Result<usize>,
+) -> sql::Result<usize> {
+    let stored = events.unpack()?;
+    let at_hand = |seq| stored[stored.binary_search_by_key(&seq, |it| it.seq).ok()?].content;
+    let mut records = Vec::with_capacity(stored.len());
+    let mut lacking = Vec::with_capacity(stored.len());
+    for event in &stored {
+        let record: Record = serde_json::from_str(event.record)?;
+        let quotes = quotes(&record)?;
+        let needed = quotes.iter().flatten().map(|quote| quote.seq).chain([event.seq]);
+        lacking.push(needed.filter(|&seq| at_hand(seq).is_none()).collect());
+        records.push((record, quotes));
     }
+    let mut fetched = Contents::default();
+    records.truncate(fetched.read_for(db, &lacking).await?);
+    let content_at = |seq| Fields::of_content(at_hand(seq).unwrap_or_else(|| fetched.text(seq)));
 
-    fn metadata_seq(&self) -> Option<Seq> {
-        self.record.after?.metadata_seq
-    }
-
-    fn content_needed(&self) -> Vec<Seq> {
-        [Some(self.record.seq), self.output_seq, self.metadata_seq()]
-            .into_iter()
-            .flatten()
-            .collect()
-    }
-
-    fn show(&self, contents: &Contents, to_operator: bool) -> serde_json::Result<ShownEvent> {
-        let record = &self.record;
-        let fields_at = |seq| contents.text(seq).map_or(Ok(Fields::new()), Content::fields);
-        let mut own = fields_at(record.seq)?;
-        own.retain(|name, _| Content::is_shown(name));
-        for (name, seq) in [("output", self.output_seq), ("metadata", self.metadata_seq())] {
-            if let Some(seq) = seq.filter(|_| !own.contains_key(name)) {
-                own.insert(name, fields_at(seq)?.get(name).copied().unwrap_or(RawValue::NULL));
+    // A job's events all quote its order, whose input may be a megabyte.
+    let mut quoted = HashMap::new();
+    let mut bytes = 0;
+    for (count, (record, quotes)) in records.iter().enumerate() {
+        if bytes > PAGE_BYTES_MAX as usize {
+            return Ok(count);
+        }
+        let mut content = content_at(record.seq)?;
+        for &Quote { seq, field } in quotes.iter().flatten() {
+            if content.get(field).is_none() {
+                let fields = match quoted.entry(seq) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(place) => place.insert(content_at(seq)?),
+                };
+                content.0.push((field, fields.get(field).unwrap_or(RawValue::NULL)));
             }
         }
-        let mut fact: Fields = serde_json::from_str(record.data.get())?;
-        fact.retain(|name, _| facts::is_shown(name));
-
-        let is_work = record.command.operation.starts_with("work.");
-        let request = record.command.request.filter(|_| to_operator || !is_work);
-        let transfers = record.transfers.iter();
-        let view = EventView {
-            id: record.id,
-            object: "event",
-            seq: record.seq,
-            kind: record.kind,
-            created: record.created,
-            job: record.job,
-            service: record.service.as_deref(),
-            buyer: record.buyer,
-            job_version: record.after.map(|after| after.version),
-            data: Data { record, fact, content: own },
-            transfers: transfers
-                .map(|it| Moved { from: &it.from, to: &it.to, cents: it.cents })
-                .collect(),
-            actor: to_operator.then_some(record.actor),
-            request: request.map(|id| Cause { id, idempotency_key: record.command.keys.first() }),
-        };
-        let mut json = Vec::with_capacity(1024);
-        serde_json::to_writer(&mut json, &view)?;
-        let json = String::from_utf8(json).map_err(serde::ser::Error::custom)?;
-        let &Record { seq, id, job, created, .. } = record;
-        Ok(ShownEvent { seq, id, buyer: record.shown_to(), job, created, json })
+        bytes += write(&EventView::new(record, content, buyer.is_none()))?;
     }
+    Ok(records.len())
+}
+
+/// What an event shows of other events' content: a delivery's output, and a job's metadata.
+fn quotes(record: &Record) -> serde_json::Result<[Option<Quote>; 2]> {
+    let output_seq =
+        record.data.get("output_seq").filter(|_| record.kind == EventType::JobDelivered);
+    let output_seq = output_seq.map(|seq| serde_json::from_str(seq.get())).transpose()?;
+    let metadata_seq = record.after.and_then(|after| after.metadata_seq);
+    let quote = |seq: Option<Seq>, field| seq.map(|seq| Quote { seq, field });
+    Ok([quote(output_seq, "output"), quote(metadata_seq, "metadata")])
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct EventView<'a> {
-    id: EventId,
+    id: &'a Raw<'a, EventId>,
     #[schemars(extend("const" = "event"))]
     object: &'static str,
-    seq: Seq,
+    pub seq: Seq,
     #[serde(rename = "type")]
     kind: EventType,
-    created: Timestamp,
-    job: Option<JobId>,
-    service: Option<&'a str>,
-    buyer: Option<BuyerId>,
+    created: &'a Raw<'a, Timestamp>,
+    job: Option<&'a Raw<'a, JobId>>,
+    service: Option<&'a Raw<'a, String>>,
+    buyer: Option<&'a Raw<'a, BuyerId>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     job_version: Option<u32>,
     #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     data: Data<'a>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    transfers: Vec<Moved<'a>>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    transfers: &'a [Moved<'a>],
     /// For operators only.
     #[serde(skip_serializing_if = "Option::is_none")]
-    actor: Option<Option<KeyId>>,
+    actor: Option<Option<&'a Raw<'a, KeyId>>>,
     request: Option<Cause<'a>>,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Moved<'a> {
-    from: &'a Account,
-    to: &'a Account,
-    cents: Cents,
+struct Cause<'a> {
+    id: &'a Raw<'a, RequestId>,
+    idempotency_key: Option<&'a Raw<'a, String>>,
 }
 
-#[derive(Serialize, JsonSchema)]
-struct Cause<'a> {
-    id: RequestId,
-    idempotency_key: Option<&'a String>,
+impl<'a> EventView<'a> {
+    fn new(record: &'a Record<'a>, content: Fields<'a>, to_operator: bool) -> Self {
+        let is_work = record.command.operation.starts_with("work.");
+        let request = record.command.request.as_ref().filter(|_| to_operator || !is_work);
+        Self {
+            id: &record.id,
+            object: "event",
+            seq: record.seq,
+            kind: record.kind,
+            created: &record.created,
+            job: record.job.as_ref(),
+            service: record.service.as_ref(),
+            buyer: record.buyer.as_ref(),
+            job_version: record.after.map(|after| after.version),
+            data: Data { record, content },
+            transfers: &record.transfers,
+            actor: to_operator.then_some(record.actor.as_ref()),
+            request: request.map(|id| Cause { id, idempotency_key: record.command.keys.first() }),
+        }
+    }
 }
 
 /// Who acted, what moved, the event's own fields, and the job as the event left it.
 struct Data<'a> {
-    record: &'a Record<&'a RawValue>,
-    fact: Fields<'a>,
+    record: &'a Record<'a>,
     content: Fields<'a>,
 }
 
@@ -161,11 +184,13 @@ impl Serialize for Data<'_> {
             data.serialize_entry("amount_usd", &Dollars(transfer.cents))?;
             data.serialize_entry("amount_cents", &transfer.cents)?;
         }
-        for (name, value) in self.fact.iter().chain(&self.content) {
+        let fact = self.record.data.0.iter().filter(|(name, _)| facts::is_shown(name));
+        let content = self.content.0.iter().filter(|(name, _)| Content::is_shown(name));
+        for (name, value) in fact.chain(content) {
             data.serialize_entry(name, value)?;
         }
         if let Some(after) = self.record.after {
-            if !self.content.contains_key("metadata") {
+            if self.content.get("metadata").is_none() {
                 data.serialize_entry("metadata", &serde_json::Map::new())?;
             }
             data.serialize_entry("status", &after.status)?;

@@ -6,4 +6,5 @@ pub mod file;
 pub mod job;
 pub mod next;
 pub mod refusal;
+mod stored_event;
 pub mod watch;

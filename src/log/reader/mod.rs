@@ -1,0 +1,212 @@
+//! Reading the log forwards from a seq, as one credential may see it.
+//!
+//! Each shape of filter walks the index that suits it, so a read costs what it returns and not what it
+//! passes over. The planner is left no choice: told `type = x order by seq`, it walks the whole log in
+//! search of a rare type. `type between x and x order by type, seq` means the same, and only one index
+//! can give that order without a sort, which [`Database::by_index`] rules out.
+
+#[cfg(test)]
+mod plans;
+
+use std::collections::HashMap;
+
+use jobledger_projections::sql::{self, Database, Listing, Query};
+use jobledger_schema::{
+    BuyerId, EventId, JobId, Seq, Timestamp,
+    event::{EventType, TypeSet},
+};
+use serde::{Deserialize, de::DeserializeOwned};
+use tokio_postgres::Row;
+
+use super::contents::PAGE_BYTES_MAX;
+
+/// Longer content is left for `Contents::read_for`, which keeps a page within its budget.
+const INLINE_CONTENT_BYTES_MAX: i64 = 16 << 10;
+/// The columns of [`Events`]. No content is empty, so that stands for one that is too long.
+const STORED: &str =
+    "seq, record, case when octet_length(content) > $2::bigint then '' else content end";
+
+fn inline_content_bytes(events: usize) -> i64 {
+    INLINE_CONTENT_BYTES_MAX.min(PAGE_BYTES_MAX / events.max(1) as i64)
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Filter {
+    /// Only what this buyer may see. `None` is an operator's view.
+    pub buyer: Option<BuyerId>,
+    pub job: Option<JobId>,
+    pub types: TypeSet,
+}
+
+impl Filter {
+    pub const ALL: Self = Self { buyer: None, job: None, types: TypeSet::ALL };
+
+    /// Parameters: after, inline bytes, limit, buyer, job, types.
+    fn query(&self, columns: &str, after: Seq, limit: usize) -> Query<'static> {
+        let source = match (self.job, self.buyer, self.types) {
+            (Some(_), ..) => {
+                "ledger.events where job between $5 and $5 and seq > $1
+                 and ($4 is null or buyer = $4) and type = any($6) order by job, seq"
+            }
+            (None, None, TypeSet::ALL) => "ledger.events where seq > $1 order by seq",
+            (None, None, TypeSet::WATCHABLE) => {
+                "ledger.events where seq > $1 and type <> 'delivery.attempted' order by seq"
+            }
+            (None, Some(_), TypeSet::ALL) => {
+                "ledger.events where buyer between $4 and $4 and seq > $1 order by buyer, seq"
+            }
+            (None, None, _) => {
+                "unnest($6) wanted, lateral (
+                     select * from ledger.events where type between wanted and wanted and seq > $1
+                     order by type, seq limit $3
+                 ) of_type order by seq"
+            }
+            // Going through the buyer's next 500 events first spares a quiet buyer the others' traffic.
+            // Going on by type spares a busy one its own, and passes over the others' inside the index.
+            (None, Some(_), _) => {
+                "(with near as (
+                     select * from (
+                         select * from ledger.events where buyer between $4 and $4 and seq > $1
+                         order by buyer, seq limit 500
+                     ) own where type = any($6) order by buyer, seq limit $3
+                 )
+                 select * from near union all
+                 select of_type.* from unnest($6) wanted, lateral (
+                     select * from ledger.events
+                     where type between wanted and wanted and buyer between $4 and $4 and seq >= (
+                         select seq from ledger.events where buyer between $4 and $4 and seq > $1
+                         order by buyer, seq offset 500 limit 1
+                     ) order by type, seq limit $3
+                 ) of_type where (select count(*) from near) < $3) found order by seq"
+            }
+        };
+        let sql = format!(
+            "with declared as (select $1::bigint, $2::bigint, $3::bigint, $4::uuid, $5::uuid, $6::text[])
+             select {columns} from {source} limit $3"
+        );
+        Query::new(sql)
+            .bind(after)
+            .bind(inline_content_bytes(limit))
+            .bind(limit as i64)
+            .bind(self.buyer)
+            .bind(self.job)
+            .bind(self.types.names())
+    }
+}
+
+/// Events as they are stored.
+pub struct Events {
+    rows: Vec<Row>,
+}
+
+impl Events {
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// Oldest first.
+    pub fn unpack(&self) -> sql::Result<Vec<Stored<'_>>> {
+        let stored = |row| {
+            let content = Some(Row::try_get(row, 2)?).filter(|text| *text != Some(""));
+            Ok(Stored { seq: seq_of(row), record: row.try_get(1)?, content })
+        };
+        self.rows.iter().map(stored).collect()
+    }
+}
+
+pub struct Stored<'a> {
+    pub seq: Seq,
+    pub record: &'a str,
+    /// `None` if it was too long to come along, and `Some(None)` if there is none.
+    pub content: Option<Option<&'a str>>,
+}
+
+pub struct Page {
+    pub events: Events,
+    /// Every event that matches, up to here, is in this page or before it.
+    pub next_seq: Seq,
+    pub head_seq: Seq,
+    pub has_more: bool,
+    /// The seq of the last `key.revoked`, or 0.
+    pub last_revocation: Seq,
+}
+
+impl Page {
+    /// `next_seq` and `has_more` for a reader that was shown only the first `count` events.
+    pub fn after_showing(&self, count: usize) -> (Seq, bool) {
+        match self.events.rows.get(count) {
+            Some(first_left_out) => (seq_of(first_left_out) - 1, true),
+            None => (self.next_seq, self.has_more),
+        }
+    }
+}
+
+fn seq_of(row: &Row) -> Seq {
+    row.get(0)
+}
+
+const HEAD: &str = "select seq, coalesce((
+                        select seq from ledger.events where type between 'key.revoked' and 'key.revoked'
+                        order by type desc, seq desc limit 1
+                    ), 0) from ledger.head where singleton";
+
+/// Up to `limit` events after seq `after` that match, oldest first.
+pub async fn page(db: &Database, filter: Filter, after: Seq, limit: usize) -> sql::Result<Page> {
+    let events = filter.query(STORED, after, limit + 1);
+    let [head, mut rows] = db.by_index([Query::new(HEAD), events]).await?;
+    let (head_seq, last_revocation): (Seq, Seq) = (head[0].try_get(0)?, head[0].try_get(1)?);
+    let has_more = rows.len() > limit;
+    rows.truncate(limit);
+    let next_seq = rows.last().filter(|_| has_more).map_or(head_seq.max(after), seq_of);
+    Ok(Page { events: Events { rows }, next_seq, head_seq, has_more, last_revocation })
+}
+
+/// The seqs alone of what [`page`] would read.
+pub async fn seqs(
+    db: &Database,
+    filter: Filter,
+    after: Seq,
+    limit: usize,
+) -> sql::Result<Vec<Seq>> {
+    let [rows] = db.by_index([filter.query("seq", after, limit)]).await?;
+    Ok(rows.iter().map(seq_of).collect())
+}
+
+/// What names an event.
+#[derive(Deserialize)]
+pub struct Heading {
+    pub id: EventId,
+    #[serde(rename = "type")]
+    pub kind: EventType,
+    pub created: Timestamp,
+    pub job: Option<JobId>,
+}
+
+pub async fn headings(db: &Database, seqs: Vec<Seq>) -> sql::Result<HashMap<Seq, Heading>> {
+    let sql = "select record, seq from ledger.events where seq = any($1)";
+    let [rows] = db.by_index([Query::new(sql).bind(seqs)]).await?;
+    rows.iter().map(|row| Ok((row.try_get(1)?, sql::from_state(row)?))).collect()
+}
+
+/// The events at `seqs`, oldest first, whoever may see them.
+pub async fn at(db: &Database, seqs: Vec<Seq>) -> sql::Result<Events> {
+    let sql = format!("select {STORED} from ledger.events where seq = any($1) order by seq");
+    let inline_bytes = inline_content_bytes(seqs.len());
+    let [rows] = db.by_index([Query::new(sql).bind(seqs).bind(inline_bytes)]).await?;
+    Ok(Events { rows })
+}
+
+/// The records of one type among a job's events before seq `before`, newest first, as `T`s.
+pub async fn newest_of_job<T: DeserializeOwned>(
+    db: &Database,
+    (job, kind): (JobId, EventType),
+    before: Seq,
+    limit: i64,
+) -> sql::Result<Listing<T>> {
+    // `offset 0` keeps the planner on the job's index rather than the type's.
+    let sql = "select record from (
+                   select type, record from ledger.events where job = $1 and seq < $3
+                   order by seq desc offset 0
+               ) of_job where type = $2 limit $4";
+    db.list(Query::new(sql).bind(job).bind(kind.as_str()).bind(before).bind(limit)).await
+}

@@ -1,0 +1,132 @@
+//! A stored event, cut into the pieces of text that showing it takes.
+//!
+//! A reader that catches up spends most of its time here. So ids, times and values are never parsed
+//! and printed again: they are slices of the stored JSON, copied as they are. The price is a second
+//! declaration of the record's fields, beside [`jobledger_schema::event::Record`].
+
+use std::{borrow::Cow, fmt, marker::PhantomData};
+
+use jobledger_schema::{
+    Account, BuyerId, Cents, EventId, JobId, KeyId, RequestId, Seq, Timestamp,
+    event::{Audience, By, EventType, Format, JobAfter},
+};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{
+    Deserialize, Deserializer, Serialize, Serializer,
+    de::{DeserializeOwned, MapAccess, Visitor},
+};
+use serde_json::value::RawValue;
+
+#[derive(Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"))]
+pub struct Record<'a> {
+    #[serde(rename = "v")]
+    _format: Format,
+    pub seq: Seq,
+    pub id: Raw<'a, EventId>,
+    #[serde(rename = "type")]
+    pub kind: EventType,
+    pub created: Raw<'a, Timestamp>,
+    pub audience: Audience,
+    pub buyer: Option<Raw<'a, BuyerId>>,
+    pub job: Option<Raw<'a, JobId>>,
+    pub service: Option<Raw<'a, String>>,
+    pub by: Raw<'a, By>,
+    pub actor: Option<Raw<'a, KeyId>>,
+    pub command: Command<'a>,
+    pub data: Fields<'a>,
+    #[serde(default)]
+    pub transfers: Vec<Moved<'a>>,
+    pub after: Option<JobAfter>,
+}
+
+#[derive(Deserialize)]
+pub struct Command<'a> {
+    pub operation: &'a str,
+    pub request: Option<Raw<'a, RequestId>>,
+    #[serde(default)]
+    pub keys: Vec<Raw<'a, String>>,
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(bound(deserialize = "'de: 'a"))]
+pub struct Moved<'a> {
+    from: Raw<'a, Account>,
+    to: Raw<'a, Account>,
+    pub cents: Cents,
+}
+
+/// The JSON of a `T`.
+pub struct Raw<'a, T>(&'a RawValue, PhantomData<fn() -> T>);
+
+impl<T: DeserializeOwned> Raw<'_, T> {
+    pub fn parse(&self) -> serde_json::Result<T> {
+        serde_json::from_str(self.0.get())
+    }
+}
+
+impl<'de: 'a, 'a, T> Deserialize<'de> for Raw<'a, T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Deserialize::deserialize(deserializer).map(|text| Self(text, PhantomData))
+    }
+}
+
+impl<T> Serialize for Raw<'_, T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.serialize(serializer)
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for Raw<'_, T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        T::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        generator.subschema_for::<T>()
+    }
+}
+
+/// The members of an object, in order. They are so few that a search beats a hash.
+#[derive(Default)]
+pub struct Fields<'a>(pub Vec<(&'a str, &'a RawValue)>);
+
+impl<'a> Fields<'a> {
+    /// Content that was erased, or never there, has none.
+    pub fn of_content(text: Option<&'a str>) -> serde_json::Result<Self> {
+        text.map_or(Ok(Self::default()), serde_json::from_str)
+    }
+
+    pub fn get(&self, name: &str) -> Option<&'a RawValue> {
+        self.0.iter().find(|(known, _)| *known == name).map(|(_, value)| *value)
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Fields<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        const USUALLY_ENOUGH: usize = 8;
+        struct Members;
+
+        impl<'de> Visitor<'de> for Members {
+            type Value = Fields<'de>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
+                let mut members = Vec::with_capacity(USUALLY_ENOUGH);
+                while let Some(member) = map.next_entry()? {
+                    members.push(member);
+                }
+                Ok(Fields(members))
+            }
+        }
+
+        deserializer.deserialize_map(Members)
+    }
+}
