@@ -3,6 +3,7 @@
 
 mod api;
 mod database;
+mod events;
 mod faults;
 mod files;
 mod running;

@@ -1,0 +1,152 @@
+"""`examples/mirror.py` ends equal to the ledger, whatever fails on the way."""
+
+import itertools
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+from contextlib import closing, contextmanager
+
+import pytest
+
+from server import ROOT, Server, eventually, send
+
+SERVICE = """
+name = "Errand"
+price = 19.99
+[input]
+text = "text"
+[[steps]]
+id = "prepare"
+do = "work"
+[[steps]]
+id = "approval"
+do = "signal"
+name = "go"
+[[steps]]
+id = "finish"
+do = "work"
+"""
+SIGNAL = ("waiting", "buyer", "/jobs/{}/signals", {"name": "go"})
+# Each act is the status to wait for, who calls, the path and the body.
+STORIES = [
+    [],
+    [("waiting", "buyer", "/jobs/{}/cancel", {})],
+    [("waiting", "buyer", "/jobs/{}/end", {})],
+    [("waiting", "buyer", "/jobs/{}/policy", {"accept": "auto"}), SIGNAL],
+    [SIGNAL, ("delivered", "buyer", "/jobs/{}/messages", {"text": "Thanks 🦀"})],
+    [SIGNAL, ("delivered", "buyer", "/jobs/{}/accept", {})],
+    [SIGNAL, ("delivered", "operator", "/jobs/{}/end", {})],
+    [SIGNAL, ("delivered", "buyer", "/jobs/{}/send_back", {"note": "Again"})],
+    [
+        SIGNAL,
+        ("delivered", "operator", "/owner/jobs/{}/refund", {"amount_usd": 0.07, "reason": "Late"}),
+    ],
+]
+# Fields of a job that the example does not keep.
+NOT_MIRRORED = {"object", "next", "receipts"}
+
+
+@contextmanager
+def mirror(database, secret):
+    command = [sys.executable, ROOT / "examples/mirror.py", database, "0"]
+    env = os.environ | {"WEBHOOK_SECRET": secret}
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.stdout.readline().split()[-1]
+        finally:
+            process.kill()
+
+
+def post(url, headers, body):
+    try:
+        with send(urllib.request.Request(url, body, headers)) as response:
+            return response.status
+    except urllib.error.HTTPError as error:
+        return error.code
+
+
+def failing_one_in_five(url):
+    """Half of the failures lose the request, and half lose the reply."""
+    count = itertools.count(1)
+
+    def answer(headers, body):
+        number = next(count)
+        status = 503 if number % 10 == 5 else post(url, headers, body)
+        return 503 if number % 10 == 0 else status
+
+    return answer
+
+
+def play(server, story):
+    order = {"service": "errand", "text": "🦀 <>& \\", "max_usd": 20, "metadata": {"n": len(story)}}
+    job = server.call("buyer", "/jobs", order)
+    for status, role, path, body in story:
+        assert server.call("buyer", f"/jobs/{job['id']}?wait=50")["status"] == status
+        server.call(role, path.format(job["id"]), body)
+    return job
+
+
+def mirrored(database):
+    with closing(sqlite3.connect(database)) as db:
+        jobs = {id: json.loads(job) for id, job in db.execute("select id, job from jobs")}
+        return jobs, dict(db.execute("select account, cents from balances where cents != 0"))
+
+
+def listed(server):
+    jobs = server.call("operator", "/jobs?limit=100")["data"]
+    balances = server.call("operator", "/owner/balances?limit=100")["data"]
+    return (
+        {job["id"]: {name: job[name] for name in job.keys() - NOT_MIRRORED} for job in jobs},
+        {row["account"]: row["cents"] for row in balances if row["cents"]},
+    )
+
+
+@pytest.fixture
+def errands(tmp_path, quick_retries):
+    (tmp_path / "services").mkdir()
+    (tmp_path / "services/errand.toml").write_text(SERVICE)
+    (tmp_path / "brand.toml").write_text('name = "errands"\nversion = "2026-10-25"\n')
+    with Server("--brand", str(tmp_path), env=quick_retries) as server:
+        yield server
+
+
+def test_with_one_request_in_five_failing_and_the_server_killed_twice(errands, receiver, tmp_path):
+    server, database = errands, tmp_path / "mirror.db"
+    # Until the mirror has its secret.
+    receiver.answer = lambda headers, body: 503
+    watch = server.call("operator", "/watches", {"url": receiver.url, "after": 0})
+    with mirror(database, watch["secret"]) as url:
+        receiver.answer = failing_one_in_five(url)
+        for run in range(3):
+            received = len(receiver.requests)
+            buyer = [play(server, story) for story in STORIES][0]["buyer"]
+            payment = {"amount_usd": 50, "reference": f"wire {run}"}
+            server.call("operator", f"/owner/buyers/{buyer}/payments", payment)
+            if run < 2:
+                eventually("deliveries", lambda goal=received + 30: len(receiver.requests) > goal)
+                # So that the kill meets deliveries that are under way.
+                for _ in range(10):
+                    play(server, [])
+                server.kill()
+                server.start()
+
+        def is_at_rest():
+            busy = server.call("operator", "/jobs?status=working")["data"]
+            return not busy and server.call("operator", f"/watches/{watch['id']}")["pending"] == 0
+
+        eventually("the work and the deliveries to end", is_at_rest)
+        jobs, balances = listed(server)
+        assert len(jobs) == 3 * len(STORIES) + 20
+        assert {job["status"] for job in jobs.values()} == {
+            "waiting", "delivered", "accepted", "canceled", "ended"
+        }  # fmt: skip
+        assert mirrored(database) == (jobs, balances)
+
+        headers, body = next(it for it in receiver.requests[::-1] if b'"transfers"' in it[1])
+        assert post(url, headers, body.replace(b'"evt_', b'"eve_')) == 401
+        assert post(url, headers, body) == 204
+        assert mirrored(database) == (jobs, balances)
