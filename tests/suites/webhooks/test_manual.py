@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import runpy
 import shutil
 import subprocess
 from pathlib import Path
@@ -36,13 +37,17 @@ def printed(command, text):
     return ran.stdout.strip()
 
 
-def python(code, _):
-    defined = {}
-    exec(code, defined)
+def definitions(code, folder):
+    (folder / "example.py").write_text(code)
+    return runpy.run_path(folder / "example.py")
+
+
+def python(code, folder):
+    verify = definitions(code, folder)["verify"]
 
     def verdict(secret, headers, body):
         try:
-            defined["verify"](secret, headers, body)
+            verify(secret, headers, body)
         except WebhookVerificationError:
             return "refused"
         return "accepted"
@@ -90,11 +95,12 @@ def test_a_verifier_accepts_a_delivery_and_refuses_a_changed_one(
     assert verdict(rotated, later, body) == "refused"
 
 
-def test_the_feed_reader_yields_history_and_then_what_happens(example, server, order, monkeypatch):
+def test_the_feed_reader_yields_history_and_then_what_happens(
+    example, server, order, monkeypatch, tmp_path
+):
     monkeypatch.setenv("no_proxy", "*")
-    defined = {}
-    exec(example("events.md", "python"), defined)
-    events = defined["follow"](server.url, server.credentials["operator"])
+    follow = definitions(example("events.md", "python"), tmp_path)["follow"]
+    events = follow(server.url, server.credentials["operator"])
     seqs = []
     for _ in range(2):
         for _ in range(30):

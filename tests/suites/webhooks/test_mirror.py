@@ -123,7 +123,8 @@ def test_with_one_request_in_five_failing_and_the_server_killed_twice(errands, r
         receiver.answer = failing_one_in_five(url)
         for run in range(3):
             received = len(receiver.requests)
-            buyer = [play(server, story) for story in STORIES][0]["buyer"]
+            for story in STORIES:
+                buyer = play(server, story)["buyer"]
             payment = {"amount_usd": 50, "reference": f"wire {run}"}
             server.call("operator", f"/owner/buyers/{buyer}/payments", payment)
             if run < 2:
