@@ -113,13 +113,21 @@ impl Context {
     async fn repeat<T: Written>(&self, earlier: &[Option<Earlier>]) -> Result<Reply<T>> {
         let mut idempotency = self.idempotency()?.ok_or_else(|| Refusal::fault("no key"))?;
         let mut uses = Vec::new();
-        for (key, earlier) in idempotency.keys.iter().zip(earlier) {
-            let Some(earlier) = *earlier else { continue };
+        for &earlier in earlier.iter().flatten() {
             let first = answers::first_use(&self.log().db, &self.log().secrets, earlier).await?;
             let first =
                 first.ok_or_else(|| reused(HEADER, "for a call whose answer is no longer kept"))?;
-            self.require_same(key, &first.call, &idempotency)?;
+            self.require_same(&first.call, &idempotency)?;
             uses.push(first);
+        }
+        // The header comes first. Beside a used one, a `key` that is new or another job's is a
+        // different body: it could not be bound for good, since a repeat appends nothing.
+        match earlier {
+            [Some(_), None] => return Err(differs("key")),
+            [Some(Earlier::Event(one)), Some(Earlier::Event(other))] if one != other => {
+                return Err(differs("key"));
+            }
+            _ => {}
         }
         let FirstUse { call: first, answer, event } = uses.swap_remove(0);
         let answer = match (answer, event) {
@@ -128,7 +136,7 @@ impl Context {
             (None, None) => return Err(Refusal::fault("a key's first use left no trace")),
         };
 
-        // A second key that came along with a used one now stands for the same answer.
+        // A new header that came along with a used `key` now stands for the same answer.
         let mut is_unused = earlier.iter().map(Option::is_none);
         idempotency.keys.retain(|_| is_unused.next() == Some(true));
         if !idempotency.keys.is_empty() {
@@ -139,26 +147,20 @@ impl Context {
         Ok(reply.replaying(first.request))
     }
 
-    fn require_same(&self, key: &str, first: &FirstCall, again: &Idempotency) -> Result {
+    fn require_same(&self, first: &FirstCall, again: &Idempotency) -> Result {
         if first.operation != self.row.name {
             return Err(reused(HEADER, &format!("to {}", first.operation)));
         }
-        let differs = |name: &str| {
-            let name = excerpt(name);
-            reused(&name, &format!("with a different body: {name} differs"))
-        };
-        let is_with_another_key = first.keys.len() > 1
-            && self
-                .key_argument()
-                .is_some_and(|it| it != key && !first.keys.iter().any(|k| k == it));
         let Some(before) = &first.fingerprint else { return Ok(()) };
         let mut names = again.fingerprint.keys().chain(before.keys());
-        match names.find(|name| before.get(*name) != again.fingerprint.get(*name)) {
-            Some(name) => Err(differs(name)),
-            None if is_with_another_key => Err(differs("key")),
-            None => Ok(()),
-        }
+        let different = names.find(|name| before.get(*name) != again.fingerprint.get(*name));
+        different.map_or(Ok(()), |name| Err(differs(name)))
     }
+}
+
+fn differs(name: &str) -> Refusal {
+    let name = excerpt(name);
+    reused(&name, &format!("with a different body: {name} differs"))
 }
 
 fn reused(param: &str, how: &str) -> Refusal {

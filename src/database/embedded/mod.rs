@@ -75,6 +75,10 @@ impl Embedded {
         Self::start_as(&THROWAWAY, data_dir).await
     }
 
+    pub(crate) fn exists_in(data_dir: &Path) -> bool {
+        data_dir.join(CLUSTER).exists()
+    }
+
     /// Uses the server that another process runs in `data_dir`, or else starts it. Never creates a database.
     pub async fn attach(data_dir: &Path) -> Result<Self> {
         let has_database = (data_dir.join(CLUSTER).try_exists())

@@ -142,7 +142,9 @@ impl Access {
         &self,
         action: impl AsyncFnOnce(&Log) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
-        let (url, embedded) = match variable(DATABASE_URL) {
+        // A database that is named on the command line wins over one left in the environment.
+        let is_named = self.data.as_deref().is_some_and(Embedded::exists_in);
+        let (url, embedded) = match variable(DATABASE_URL).filter(|_| !is_named) {
             Some(url) => (url, None),
             None => {
                 let unset = || format!("{DATABASE_URL} is not set, so the dev database was tried");
@@ -151,11 +153,10 @@ impl Access {
             }
         };
         let done = async {
-            let secret = match variable(SECRET) {
-                Some(secret) => secret,
-                None => fs::read_to_string(secret_file(&self.data_dir()?))
-                    .or_else(|_| required(SECRET))?,
-            };
+            let in_folder = || fs::read_to_string(secret_file(&self.data_dir().ok()?)).ok();
+            let secret = embedded.as_ref().and_then(|_| in_folder());
+            let secret = secret.or_else(|| variable(SECRET)).or_else(in_folder);
+            let secret = secret.map_or_else(|| required(SECRET), Ok)?;
             action(&open_log(&url, &secret).await?.0).await
         };
         let done = done.await;

@@ -63,6 +63,24 @@ async fn an_orders_key_and_the_header_are_one_space_and_both_bind() {
 }
 
 #[tokio::test]
+async fn a_used_header_takes_no_other_key_but_a_used_key_takes_a_new_header() {
+    let node = Setup::new().no_simulate().start().await;
+    let keyed = |key| with(order(), json!({"key": key}));
+    let first = node.buyer.post("/jobs", keyed("first")).await;
+    node.buyer.post("/jobs", keyed("second")).await.expect(202);
+
+    for key in ["new", "second"] {
+        let answer = node.buyer.idempotent("first").post("/jobs", keyed(key)).await;
+        assert_eq!(answer.refused(409, "key_reused")["param"], "key");
+    }
+    let retrying = node.buyer.idempotent("a client's own");
+    assert_replays(&retrying.post("/jobs", keyed("first")).await, &first);
+    assert_replays(&retrying.post("/jobs", keyed("first")).await, &first);
+    assert_replays(&retrying.post("/jobs", order()).await, &first);
+    assert_eq!(node.buyer.list("/jobs").await.len(), 2);
+}
+
+#[tokio::test]
 async fn a_key_belongs_to_its_buyer() {
     let node = Setup::new().no_simulate().start().await;
     let (buyer, one_key) = node.new_buyer(json!({})).await;
