@@ -13,7 +13,11 @@ struct Event {
     r#type: String,
 }
 
-async fn receive(verifier: web::Data<Verifier>, request: HttpRequest, body: web::Bytes) -> HttpResponse {
+async fn receive(
+    verifier: web::Data<Verifier>,
+    request: HttpRequest,
+    body: web::Bytes,
+) -> HttpResponse {
     let signature = request.headers().get(SERVICES_SIGNATURE).and_then(|it| it.to_str().ok());
     // The signature is over the bytes as they arrived, so check before parsing.
     if let Err(error) = verifier.verify(signature.unwrap_or_default(), &body) {
@@ -37,7 +41,10 @@ async fn main() -> anyhow::Result<()> {
     let app = move || {
         // An event can hold a whole order, which is up to 1 MiB.
         let limit = web::PayloadConfig::new(2 << 20);
-        App::new().app_data(verifier.clone()).app_data(limit).default_service(web::post().to(receive))
+        App::new()
+            .app_data(verifier.clone())
+            .app_data(limit)
+            .default_service(web::post().to(receive))
     };
     Ok(HttpServer::new(app).workers(1).shutdown_timeout(1).bind(address)?.run().await?)
 }

@@ -6,6 +6,7 @@ mod database;
 mod events;
 mod faults;
 mod files;
+mod readme;
 mod running;
 mod sign_in;
 pub mod support;

@@ -107,3 +107,11 @@ pub fn assert_has(actual: &Value, expected: Value) {
     }
     assert!(has(actual, &expected), "expected {expected}\n      in {actual}");
 }
+
+/// A program in `examples/`. `cargo test` builds them, but `cargo test --test it` alone does not.
+pub fn example(name: &str) -> std::path::PathBuf {
+    let binary = std::path::Path::new(env!("CARGO_BIN_EXE_jobledger"));
+    let program = binary.with_file_name("examples").join(name);
+    assert!(program.exists(), "run `cargo build --examples` first");
+    program
+}
