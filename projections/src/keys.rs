@@ -2,13 +2,14 @@
 
 use jobledger_schema::{
     BuyerId, Cents, Derivation, Issuer, KeyId, MemberId, Role, Seq, Timestamp,
-    event::{Fact, Record},
+    event::{Fact, Record, facts::*},
 };
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Contradiction, Row, Table,
-    jobs::Job,
+    codes::Codes,
+    jobs::{Job, is_default},
     sql::{self, Database, Listing, Query},
 };
 
@@ -47,11 +48,34 @@ pub struct Key {
     pub issued_by: Option<Issuer>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Timestamp>,
+    /// How often its buyer has raised its cap.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub raises: u32,
+    /// Those mailed since its caps last changed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub codes: Codes,
 }
 
 impl Key {
     pub fn is_session(&self) -> bool {
         matches!(self.role, Role::Owner | Role::Member)
+    }
+
+    fn change(&mut self, record: &Record) {
+        match &record.data {
+            Fact::KeyUpdated(updated) => {
+                (self.cap, self.max_cap) = (updated.cap_cents, updated.max_cap_cents);
+                self.codes = Codes::default();
+            }
+            Fact::KeyRaised(raised) => {
+                (self.cap, self.codes) = (Some(raised.cap_cents), Codes::default());
+                self.raises += 1;
+            }
+            Fact::KeyCodeSent(sent) => self.codes.note_sent(&sent.mailed),
+            Fact::KeyCodeRefused(_) => self.codes.wrong += 1,
+            Fact::KeyRevoked(_) => self.revoked_at = Some(record.created),
+            _ => {}
+        }
     }
 
     /// A key with no limits, as `record` issues it.
@@ -72,6 +96,8 @@ impl Key {
             member: None,
             issued_by: None,
             expires_at: None,
+            raises: 0,
+            codes: Codes::default(),
         }
     }
 }
@@ -105,16 +131,22 @@ pub(crate) fn fold(
             expires_at: Some(opened.expires_at),
             ..Key::new(opened.key, Role::of_session(opened.member), &opened.derivation, record)
         }),
-        Fact::KeyUpdated(updated) => {
-            let key = keys.get_mut(&updated.key)?;
-            (key.cap, key.max_cap) = (updated.cap_cents, updated.max_cap_cents);
-            Ok(())
+        fact => {
+            let Some(id) = changed_by(fact) else { return Ok(()) };
+            keys.get_mut(&id).map(|key| key.change(record))
         }
-        Fact::KeyRevoked(revoked) => {
-            keys.get_mut(&revoked.key)?.revoked_at = Some(record.created);
-            Ok(())
-        }
-        _ => Ok(()),
+    }
+}
+
+/// The existing key that a fact is about.
+pub fn changed_by(fact: &Fact) -> Option<KeyId> {
+    match fact {
+        Fact::KeyUpdated(KeyUpdated { key, .. })
+        | Fact::KeyCodeSent(KeyCodeSent { key, .. })
+        | Fact::KeyCodeRefused(KeyCodeRefused { key })
+        | Fact::KeyRaised(KeyRaised { key, .. })
+        | Fact::KeyRevoked(KeyRevoked { key }) => Some(*key),
+        _ => None,
     }
 }
 

@@ -6,11 +6,13 @@
 //!
 //! A row points to an event's content by seq and never copies it, so erasure has one place to reach.
 
+pub mod asks;
 pub mod balances;
 pub mod bindings;
 pub mod buyers;
 pub mod catalog;
 pub mod claims;
+pub mod codes;
 pub mod deliveries;
 pub mod files;
 pub mod jobs;
@@ -21,6 +23,7 @@ pub mod payments;
 pub mod sql;
 mod state;
 mod table;
+pub mod tasks;
 pub mod transfers;
 pub mod watches;
 

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use jobledger_schema::{
-    Account, BuyerId, FileId, JobId, KeyId, LoginId, MemberId, Seq, WatchId, WorkId,
+    Account, AskId, BuyerId, FileId, JobId, KeyId, LoginId, MemberId, Seq, TaskId, WatchId, WorkId,
     event::{Fact, Record},
 };
 
 use crate::{
     Contradiction, Table,
+    asks::{self, Ask},
     balances::{self, Balance},
     bindings::{self, Binding, Slot},
     buyers::{self, Buyer},
@@ -23,12 +24,14 @@ use crate::{
     payments::{self, RecordedPayment},
     sql::{self, Query, Session},
     table::AnyTable,
+    tasks::{self, Task},
     transfers::{self, Entry},
     watches::{self, Watch, WatchCount},
 };
 
 /// Each projection table's name, and the SQL that creates it.
 pub const TABLES: &[(&str, &str)] = &[
+    ("asks", asks::TABLE),
     ("balances", balances::TABLE),
     ("bindings", bindings::TABLE),
     ("buyers", buyers::TABLE),
@@ -40,6 +43,7 @@ pub const TABLES: &[(&str, &str)] = &[
     ("logins", logins::TABLE),
     ("members", members::TABLE),
     ("payments", payments::TABLE),
+    ("tasks", tasks::TABLE),
     ("transfers", transfers::TABLE),
     ("watch_counts", watches::COUNTS_TABLE),
     ("watches", watches::TABLE),
@@ -48,6 +52,8 @@ pub const TABLES: &[(&str, &str)] = &[
 /// Something that a command will read or change.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Need {
+    /// An ask, with its job.
+    Ask(AskId),
     Balance(Account),
     Binding(Slot),
     /// A buyer, with its own two accounts.
@@ -57,7 +63,7 @@ pub enum Need {
     Delivery(WatchId, Seq),
     /// A file, with the job that it was put for.
     File(FileId),
-    /// A job, with its key and every account that it can move money through.
+    /// A job, with its key, its asks and every account that it can move money through.
     Job(JobId),
     /// A key, with its member if it is a member's session.
     Key(KeyId),
@@ -71,6 +77,8 @@ pub enum Need {
     WatchCount(Option<BuyerId>),
     /// The watches that revoking a key disables.
     WatchesOf(KeyId),
+    /// A task, with its job.
+    Task(TaskId),
 }
 
 #[derive(Debug, Clone)]
@@ -78,6 +86,7 @@ pub struct State {
     /// The last event folded.
     pub seq: Seq,
     pub catalog: Arc<Catalog>,
+    pub asks: Table<Ask>,
     pub balances: Table<Balance>,
     pub bindings: Table<Binding>,
     pub buyers: Table<Buyer>,
@@ -89,6 +98,7 @@ pub struct State {
     pub logins: Table<Login>,
     pub members: Table<Member>,
     pub payments: Table<RecordedPayment>,
+    pub tasks: Table<Task>,
     /// Only the entries folded since loading: no rule reads old ones.
     pub transfers: Vec<Entry>,
     pub watch_counts: Table<WatchCount>,
@@ -112,6 +122,7 @@ impl State {
         Self {
             seq: 0,
             catalog: Arc::default(),
+            asks: Table::new(whole),
             balances: Table::new(whole),
             bindings: Table::new(whole),
             buyers: Table::new(whole),
@@ -123,6 +134,7 @@ impl State {
             logins: Table::new(whole),
             members: Table::new(whole),
             payments: Table::new(whole),
+            tasks: Table::new(whole),
             transfers: Vec::new(),
             watch_counts: Table::new(whole),
             watches: Table::new(whole),
@@ -131,8 +143,9 @@ impl State {
         }
     }
 
-    fn tables(&mut self) -> [&mut dyn AnyTable; 13] {
+    fn tables(&mut self) -> [&mut dyn AnyTable; 15] {
         [
+            &mut self.asks,
             &mut self.balances,
             &mut self.bindings,
             &mut self.buyers,
@@ -146,6 +159,7 @@ impl State {
             &mut self.payments,
             &mut self.watch_counts,
             &mut self.watches,
+            &mut self.tasks,
         ]
     }
 
@@ -165,6 +179,8 @@ impl State {
         members::fold(&mut self.members, record)?;
         logins::fold(&mut self.logins, record)?;
         files::fold(&mut self.files, record)?;
+        asks::fold(&mut self.asks, record)?;
+        tasks::fold(&mut self.tasks, record)?;
         claims::fold(&mut self.claims, record)?;
         payments::fold(&mut self.payments, record)?;
         watches::fold(&mut self.watches, &mut self.watch_counts, record)?;
@@ -177,6 +193,8 @@ impl State {
 
     pub fn want(&mut self, need: Need) {
         match need {
+            Need::Ask(id) => self.asks.want(id),
+            Need::Task(id) => self.tasks.want(id),
             Need::Balance(account) => self.balances.want(account),
             Need::Binding(slot) => self.bindings.want(slot),
             Need::Buyer(id) => {
@@ -212,12 +230,13 @@ impl State {
             Fact::DeliveryAttempted(report) => {
                 report.seqs().for_each(|seq| self.deliveries.want((report.watch, seq)));
             }
-            Fact::KeyUpdated(change) => self.keys.want(change.key),
-            Fact::KeyRevoked(change) => self.keys.want(change.key),
             Fact::SessionOpened(opened) => self.logins.want(opened.login),
             Fact::BuyerUpdated(_) => record.buyer.into_iter().for_each(|id| self.buyers.want(id)),
             _ => record.job.into_iter().for_each(|id| self.jobs.want(id)),
         }
+        keys::changed_by(&record.data).into_iter().for_each(|id| self.keys.want(id));
+        asks::named_by(&record.data).into_iter().for_each(|id| self.asks.want(id));
+        tasks::named_by(&record.data).into_iter().for_each(|id| self.tasks.want(id));
         members::changed_by(&record.data).into_iter().for_each(|id| self.members.want(id));
         record.data.watch().into_iter().for_each(|id| self.watches.want(id));
         for transfer in &record.transfers {
@@ -233,7 +252,10 @@ impl State {
         for claim in self.claims.rows() {
             self.jobs.want(claim.job);
         }
+        self.asks.rows().for_each(|ask| self.jobs.want(ask.job));
+        self.tasks.rows().for_each(|task| self.jobs.want(task.job));
         for job in self.jobs.rows() {
+            job.people.ask_ids().for_each(|id| self.asks.want(id));
             self.keys.want(job.api_key);
             job.accounts().into_iter().for_each(|account| self.balances.want(account));
         }

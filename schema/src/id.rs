@@ -122,6 +122,7 @@ macro_rules! ids {
 }
 
 ids! {
+    AskId = "ask", "ask";
     BuyerId = "buy", "buyer";
     EventId = "evt", "event";
     FileId = "file", "file";
@@ -131,7 +132,9 @@ ids! {
     LoginId = "lgn", "sign-in link";
     MemberId = "mem", "member";
     MessageId = "msg", "message";
+    ReceiptId = "rcp", "receipt";
     RequestId = "req", "request";
+    TaskId = "tsk", "task";
     TestClockId = "tc", "test clock";
     WatchId = "wch", "watch";
     WorkId = "wrk", "claim";

@@ -124,5 +124,7 @@ words! {
         Flaky = "flaky",
         Late = "late",
         Manual = "manual",
+        /// The outside world turns a submit step down.
+        Rejected = "rejected",
     }
 }

@@ -10,6 +10,7 @@ mod id;
 mod job;
 mod migration;
 mod money;
+mod people;
 pub mod text;
 mod time;
 mod watch;
@@ -20,6 +21,7 @@ pub use id::*;
 pub use job::*;
 pub use migration::MIGRATIONS;
 pub use money::{BadAmount, Cents, Cost, Dollars};
+pub use people::*;
 pub use time::Timestamp;
 pub use watch::*;
 

@@ -4,9 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use jobledger_projections::{Contradiction, Row, jobs::Job};
-use jobledger_schema::{JobId, SandboxBranch, WorkId, brand::Fields};
+use jobledger_schema::{
+    JobId, SandboxBranch, WorkId,
+    brand::{Fields, Service},
+};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::HasMore;
 use crate::{
@@ -28,6 +31,8 @@ struct Claimed {
 struct Item {
     id: WorkId,
     job: JobId,
+    step: String,
+    submits: bool,
     attempt: u32,
 }
 
@@ -40,20 +45,40 @@ pub async fn work(node: Arc<Node>) -> Result<HasMore> {
 
 async fn settle(node: &Arc<Node>, item: &Item) -> Result {
     let job = Contradiction::require(Job::find(&node.log.db, item.job).await?, "job")?;
-    let is_first_try = item.attempt == 1 && job.results.is_empty() && !job.was_delivered();
-    let failure =
-        |retry| json!({ "id": item.id, "reason": "metadata.sandbox asked for it", "retry": retry });
+    let service = node.log.catalog.get().definition(job.definition_seq)?.clone();
+    let mut done = service.steps.iter().filter(|step| job.results.contains_key(&step.id));
+    let has_worked = job.note_seq.is_some() || done.any(|step| step.action.is_a_workers());
+    let is_first_try = item.attempt == 1 && !has_worked;
+    let failure = |reason: &str, retry: bool| {
+        let failure =
+            json!({ "id": item.id, "reason": reason, "retry": retry, "not_submitted": true });
+        ("work.fail", failure)
+    };
     let (operation, arguments) = match job.sandbox {
-        Some(SandboxBranch::Fail) => ("work.fail", failure(false)),
-        Some(SandboxBranch::Flaky) if is_first_try => ("work.fail", failure(true)),
+        Some(SandboxBranch::Fail) => failure("metadata.sandbox asked for it", false),
+        Some(SandboxBranch::Flaky) if is_first_try => {
+            failure("metadata.sandbox asked for it", true)
+        }
+        Some(SandboxBranch::Rejected) if item.submits => {
+            failure("The submission was rejected", false)
+        }
         _ => {
-            let service = node.log.catalog.get().definition(job.definition_seq)?.clone();
-            let output = service.output.as_ref().map(Fields::sample);
-            let output = output.map_or_else(|| json!({ "simulated": true }), Value::from);
-            ("work.complete", json!({ "id": item.id, "output": output }))
+            let receipt = json!({ "reference": format!("sandbox-{}", item.id), "fee_usd": 0 });
+            let (output, receipt) = (output(&service, &item.step), item.submits.then_some(receipt));
+            ("work.complete", json!({ "id": item.id, "output": output, "receipt": receipt }))
         }
     };
     call(node, operation, arguments).await.map(drop)
+}
+
+/// A sample of the Service's output, with any other field that a person is shown later.
+fn output(service: &Service, step: &str) -> Map<String, Value> {
+    let unshaped = || Map::from_iter([("simulated".into(), true.into())]);
+    let mut output = service.output.as_ref().map_or_else(unshaped, Fields::sample);
+    for field in service.fields_shown_of(step) {
+        output.entry(field).or_insert_with(|| format!("A simulated {field}.").into());
+    }
+    output
 }
 
 async fn call(node: &Arc<Node>, operation: &str, arguments: Value) -> Result<String> {

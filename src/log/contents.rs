@@ -13,6 +13,7 @@ use jobledger_projections::{
 use jobledger_schema::{FileId, Seq, event::Content};
 use memchr::memmem;
 use serde::{Serialize, Serializer, de::DeserializeOwned, ser::SerializeMap};
+use serde_json::value::RawValue;
 
 /// A page stops early rather than hold more content than this, but always has its first item.
 pub const PAGE_BYTES_MAX: i64 = 4 << 20;
@@ -26,6 +27,11 @@ pub struct Quote {
 }
 
 impl Quote {
+    /// Stands for one member of the object that this stands for.
+    pub fn member(self, name: &str) -> serde_json::Value {
+        serde_json::json!({ "$quote": format!("{}/{}/{name}", self.seq, self.field) })
+    }
+
     /// The value itself, for a handler that must act on it.
     pub async fn read<T: DeserializeOwned>(self, db: &Database) -> sql::Result<T> {
         Ok(serde_json::from_str(&Contents::default().fill(db, sql::to_state(&self)).await?)?)
@@ -151,7 +157,13 @@ impl Contents {
                 parsed.insert(seq, Content::fields(text)?);
             }
             let mut words = field.split(' ');
-            let value = parsed.get(&seq).zip(words.next()).and_then(|(fields, it)| fields.get(it));
+            let mut path = words.next().unwrap_or_default().split('/');
+            let field = parsed.get(&seq).zip(path.next());
+            let mut value = field.and_then(|(fields, it)| fields.get(it).copied());
+            if let Some((object, member)) = value.zip(path.next()) {
+                let members: HashMap<String, &RawValue> = serde_json::from_str(object.get())?;
+                value = members.get(member).copied();
+            }
             let mut value = Cow::from(value.map_or("null", |raw| raw.get()));
             while let Some((file, ending)) = words.next().zip(words.next()) {
                 let (bare, linked) =

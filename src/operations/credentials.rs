@@ -14,7 +14,10 @@ use jobledger_schema::{KeyId, MemberId, Mode, Role, Timestamp, event::By, words}
 use subtle::ConstantTimeEq;
 use uuid::Uuid;
 
-use super::Node;
+use super::{
+    Node,
+    passes::{self, Held},
+};
 use crate::{
     log::{Head, Log},
     rules::{Code, Refusal, Result, access},
@@ -22,7 +25,7 @@ use crate::{
 };
 
 const CACHED_KEYS_MAX: usize = 10_000;
-const MAC_BYTES: usize = 16;
+pub(super) const MAC_BYTES: usize = 16;
 
 words! {
     /// The kinds of caller that a row can name.
@@ -34,6 +37,9 @@ words! {
         Auditor = "read-only operator",
         Owner = "owner session",
         Member = "member session",
+        /// The link of an ask, or of a cap.
+        Party = "party link",
+        Delegate = "delegated key",
     }
 }
 
@@ -56,6 +62,8 @@ impl Caller {
             Self::Operator | Self::Auditor => By::Operator,
             Self::Owner => By::Owner,
             Self::Member => By::Member,
+            Self::Party => By::Party,
+            Self::Delegate => By::Agent,
         }
     }
 }
@@ -65,6 +73,10 @@ impl Caller {
 pub enum Credential {
     Absent,
     Token(String),
+    /// A token that came in a URL, where no key is taken.
+    Link(String),
+    /// What stands in for a delegated key under `dev`.
+    SandboxDelegate,
     /// The sandbox's own worker, which no surface can present.
     Sandbox,
 }
@@ -76,6 +88,8 @@ pub struct Principal {
     pub key: Option<Arc<Key>>,
     /// Whether the key came from the cache, and so may have been revoked since.
     pub is_cached: bool,
+    /// What a party or their agent holds instead of a key.
+    pub(super) held: Option<Held>,
 }
 
 /// A key's secret, unless it came from a server secret that this node lacks.
@@ -141,8 +155,18 @@ impl Node {
         let invalid = || Refusal::new(Code::KeyInvalid, "This is not a key of this ledger.");
         let id = match credential {
             Credential::Sandbox => {
-                return Ok(Principal { caller: Caller::Worker, key: None, is_cached: false });
+                return Ok(Principal {
+                    caller: Caller::Worker,
+                    key: None,
+                    is_cached: false,
+                    held: None,
+                });
             }
+            Credential::Link(token) => return self.authenticate_pass(token).await,
+            Credential::Token(token) if passes::is_pass(token) => {
+                return self.authenticate_pass(token).await;
+            }
+            Credential::SandboxDelegate => return self.sandbox_delegate(),
             Credential::Token(token) => key_id(token).ok_or_else(invalid)?,
             Credential::Absent => self.key_of_the_keyless.ok_or_else(|| {
                 Refusal::new(Code::KeyMissing, "Send a key, as Authorization: Bearer <key>.")
@@ -160,11 +184,11 @@ impl Node {
             genuine.then_some(()).ok_or_else(invalid)?;
         }
         self.require_valid(&key).await?;
-        Ok(Principal { caller: Caller::holding(&key), key: Some(key), is_cached })
+        Ok(Principal { caller: Caller::holding(&key), key: Some(key), is_cached, held: None })
     }
 
     /// Reads a key, and in the same round trip learns whether the catalog has moved on.
-    async fn read_key(&self, id: KeyId) -> Result<Option<Arc<Key>>> {
+    pub(super) async fn read_key(&self, id: KeyId) -> Result<Option<Arc<Key>>> {
         let mut session = self.log.db.session().await?;
         let found = session.pipeline(&[Head::query(), Key::select(vec![id])]).await?;
         self.log.catalog.at(&Head::decode(&found[0])?, &mut session).await?;

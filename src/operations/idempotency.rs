@@ -12,6 +12,7 @@ use super::{
     arguments::{bytes_held, excerpt},
     fingerprint::digest,
     input::Label,
+    passes::Held,
     reply::{Reply, success},
     views::refusal::render,
 };
@@ -92,6 +93,10 @@ impl Context {
         let mut keys = Vec::from_iter(header.map_err(refuse)?.map(|key| key.0));
         keys.extend(self.key_argument().map(String::from));
         keys.dedup();
+        // A link has no key id to give it a space of its own.
+        if let Some(holder) = self.held().map(Held::name) {
+            keys.iter_mut().for_each(|key| *key = format!("{holder}/{key}"));
+        }
         let scope = match self.origin().by {
             By::Buyer => KeyScope::Buyer,
             By::Operator | By::Owner => KeyScope::Seller,

@@ -12,6 +12,7 @@ mod field_names;
 mod fingerprint;
 mod idempotency;
 mod input;
+mod passes;
 mod reply;
 mod row;
 pub mod rows;

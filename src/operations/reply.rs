@@ -106,6 +106,11 @@ impl Context {
         Ok(Reply::json(self.row.status, json))
     }
 
+    /// For an object that holds content rather than quotes, and so must not be filled.
+    pub(super) fn reply_as_is<T: Serialize>(&self, object: &T) -> Reply<T> {
+        Reply::json(self.row.status, success(object))
+    }
+
     /// An empty list at this call's own path.
     pub(super) fn list<T>(&self, head_seq: Seq) -> List<T> {
         let url = self.row.path_with(&self.arguments);

@@ -220,6 +220,7 @@ impl Row {
             Code::KeyMissing | Code::KeyInvalid | Code::NotAllowed | Code::RateLimited => {
                 self.callers.is_some()
             }
+            Code::LinkExpired => self.callers.is_some_and(|it| it.contains(&Caller::Party)),
             Code::NotFound => self.path.contains('{'),
             Code::KeyReused => !self.is_read(),
             _ => false,

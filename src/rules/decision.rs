@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use jobledger_projections::{State, jobs::Job};
+use jobledger_projections::{Contradiction, State, jobs::Job};
 use jobledger_schema::{
-    Account, BuyerId, Cents, Entropy, EventId, Id, JobId, KeyId, MemberId, RequestId, Seq,
-    Timestamp, Transfer,
+    Account, BuyerId, Cents, Derivation, Entropy, EventId, Id, JobId, KeyId, MemberId, RequestId,
+    Seq, Timestamp, Transfer,
     brand::Service,
     event::{By, Command, Content, Event, Fact, Format, NamedFiles, Record},
 };
@@ -133,6 +133,14 @@ impl<'a> Decision<'a> {
 
     pub fn new_id<I: Id>(&mut self) -> I {
         I::new(self.now, &(self.entropy)())
+    }
+
+    /// What to log for a link, a code or a key that comes from the ledger's newest secret.
+    pub fn new_derivation(&mut self) -> Result<Derivation> {
+        let secret_id = self.state.catalog.identity()?.secret_ids.last().cloned();
+        let drawn = [(self.entropy)(), (self.entropy)()].concat();
+        let nonce = std::array::from_fn(|index| drawn[drawn.len() - 1 - index]);
+        Ok(Derivation { secret_id: Contradiction::require(secret_id, "secret")?, nonce })
     }
 
     /// A job that is known to exist.

@@ -1,74 +1,69 @@
 //! How a job moves from step to step, and how it closes. Whoever acted, every path ends here.
 
-use jobledger_projections::{Contradiction, jobs::Job};
+use jobledger_projections::Contradiction;
 use jobledger_schema::{
-    AcceptPolicy, EndedBecause, JobId, WaitingOn,
-    brand::{Action, Charged, Service, Step},
+    AcceptPolicy, Duty, EndedBecause, JobId, ReviewPolicy, Timestamp, WaitingOn,
+    brand::{Action, Charged},
     event::{By, facts::*},
 };
 
-use super::{Decision, Draft, Result, money};
+use super::{Decision, Draft, Result, asks, money, steps, tasks};
 
-/// The step that a job is at, unless its last one is done.
-pub fn current_step<'s>(service: &'s Service, job: &Job) -> Option<&'s Step> {
-    service.steps.iter().find(|step| Some(&step.id) == job.step.as_ref())
-}
-
-/// The steps from the current one to the last.
-pub fn steps_left<'s>(service: &'s Service, job: &Job) -> &'s [Step] {
-    let current = service.steps.iter().position(|step| Some(&step.id) == job.step.as_ref());
-    current.map_or(&[], |current| &service.steps[current..])
-}
-
-/// The step to go to once the current one is done. One whose signal came early is passed over.
-pub fn following_step(service: &Service, job: &Job) -> Option<String> {
-    let mut later = steps_left(service, job).iter().skip(1);
-    later.find(|step| !job.results.contains_key(&step.id)).map(|step| step.id.clone())
-}
-
-/// Whether workers may still spend on a job.
-pub fn has_budget(service: &Service, job: &Job) -> bool {
-    let spent = |cap| !job.cost.is_zero() && job.cost >= cap;
-    !service.ai_cap.is_some_and(|share| spent(share.of(job.payment.amount)))
-}
-
-/// Starts the step that a working job has just reached, or delivers it if there is none left.
+/// Starts the step that a working job has just reached, or finishes it if there is none left.
 pub fn start_step(decision: &mut Decision, id: JobId) -> Result {
     let service = decision.service_of(id)?;
     let job = decision.job(id)?;
-    let Some(step) = current_step(&service, job) else { return deliver(decision, id) };
+    let Some(step) = steps::current(&service, job) else {
+        return match job.policy.review {
+            ReviewPolicy::Person => tasks::open(decision, id, Duty::Review, None),
+            ReviewPolicy::None => deliver(decision, id),
+        };
+    };
     match &step.action {
-        Action::Work { .. } if has_budget(&service, job) => Ok(()),
-        Action::Work { .. } => end(decision, id, EndedBecause::Failed),
+        _ if job.people.is_withdrawn => end(decision, id, EndedBecause::Revoked),
+        Action::Work { .. } | Action::Submit { .. } if steps::has_budget(&service, job) => Ok(()),
+        Action::Work { .. } | Action::Submit { .. } => end(decision, id, EndedBecause::Failed),
         Action::Signal { expires, .. } => {
-            let waiting = JobWaiting {
-                waiting_on: WaitingOn::Signal,
-                step: step.id.clone(),
-                expires_at: Some(decision.now() + expires.duration()),
-            };
-            decision.emit(Draft::new(waiting).for_job(id)).map(drop)
+            wait(decision, id, WaitingOn::Signal, Some(decision.now() + expires.duration()))
         }
+        Action::Ask(request) => asks::open(decision, id, &step.id, request),
+        Action::Task { to, credential, .. } => tasks::open(decision, id, *to, credential.clone()),
     }
 }
 
-/// Goes on after a wait. Time spent waiting on the buyer's side is added to the deadline.
-pub fn resume(decision: &mut Decision, id: JobId) -> Result {
-    let service = decision.service_of(id)?;
+pub fn wait(
+    decision: &mut Decision,
+    id: JobId,
+    waiting_on: WaitingOn,
+    expires_at: Option<Timestamp>,
+) -> Result {
+    let waiting = JobWaiting { waiting_on, step: decision.job(id)?.step.clone(), expires_at };
+    decision.emit(Draft::new(waiting).for_job(id)).map(drop)
+}
+
+/// Ends a wait. Time spent waiting on the buyer's side is added to the deadline.
+pub fn stop_waiting(decision: &mut Decision, id: JobId, next_step: Option<String>) -> Result {
     let job = decision.job(id)?;
     let paused_since = job.wait.filter(|_| !job.is_on_the_seller()).map(|wait| wait.since);
     let paused = paused_since.map(|since| decision.now().since(since)).unwrap_or_default();
-    let resumed =
-        JobResumed { due_at: job.due_at + paused, next_step: following_step(&service, job) };
-    decision.emit(Draft::new(resumed).for_job(id))?;
+    let resumed = JobResumed { due_at: job.due_at + paused, next_step };
+    decision.emit(Draft::new(resumed).for_job(id)).map(drop)
+}
+
+/// Goes on from a step that the job waited at, and that is now done.
+pub fn resume(decision: &mut Decision, id: JobId) -> Result {
+    let next_step = steps::following(&*decision.service_of(id)?, decision.job(id)?);
+    stop_waiting(decision, id, next_step)?;
     start_step(decision, id)
 }
 
-fn deliver(decision: &mut Decision, id: JobId) -> Result {
+pub fn deliver(decision: &mut Decision, id: JobId) -> Result {
     let service = decision.service_of(id)?;
     let job = decision.job(id)?;
-    let output = job.results.get(&service.steps[service.last_work_step()].id);
+    // With only a receipt that a person recorded, there is no output.
+    let output = job.draft_seq.or(job.submissions.receipts.last().map(|receipt| receipt.seq));
     let delivered = JobDelivered {
-        output_seq: *Contradiction::require(output, "output")?,
+        output_seq: Contradiction::require(output, "output")?,
         final_at: decision.now() + service.final_after.duration(),
     };
     decision.emit(Draft::new(delivered).for_job(id))?;
@@ -92,12 +87,27 @@ pub fn accept(decision: &mut Decision, id: JobId) -> Result {
     money::charge_if_held(decision, id)
 }
 
-/// A buyer keeps a delivery for nothing only when the seller's side stops the job.
+pub fn cancel(decision: &mut Decision, id: JobId) -> Result {
+    release_people(decision, id)?;
+    decision.emit(Draft::new(JobCanceled {}).for_job(id))?;
+    money::give_back(decision, id)
+}
+
+/// A buyer keeps a delivery for nothing only when the seller's side stops the job. A receipt's charge
+/// stands even then.
 pub fn end(decision: &mut Decision, id: JobId, ended_because: EndedBecause) -> Result {
+    release_people(decision, id)?;
     decision.emit(Draft::new(JobEnded { ended_because }).for_job(id))?;
-    if !ended_because.is_sellers_side() && decision.job(id)?.was_delivered() {
-        money::charge_if_held(decision, id)
-    } else {
-        money::give_back(decision, id)
-    }
+    let (service, job) = (decision.service_of(id)?, decision.job(id)?);
+    let buyer_pays = match ended_because.is_sellers_side() {
+        true => job.submissions.receipts.iter().any(|receipt| service.charges_at(&receipt.step)),
+        false => job.was_delivered() || job.has_receipt(),
+    };
+    if buyer_pays { money::charge_if_held(decision, id) } else { money::give_back(decision, id) }
+}
+
+/// A job that closes leaves nobody a link or a task to act on.
+fn release_people(decision: &mut Decision, id: JobId) -> Result {
+    asks::close_open(decision, id)?;
+    tasks::close_open(decision, id)
 }

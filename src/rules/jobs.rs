@@ -1,13 +1,15 @@
 //! What a buyer or an operator can do to a job.
 
-use jobledger_projections::jobs::Job;
+use jobledger_projections::{Contradiction, jobs::Job};
 use jobledger_schema::{
     AcceptPolicy, EndedBecause, JobId, JobStatus, KeyId, Policy, ReviewPolicy, Seq,
-    brand::{Action, Service},
+    brand::{Action, Review, Service},
     event::{By, Content, facts::*},
 };
 
-use super::{Code, Decision, Draft, NextCall, Origin, Refusal, Result, flow, money, timers};
+use super::{Code, Decision, Draft, NextCall, Origin, Refusal, Result, asks, flow, steps, timers};
+
+const BEING_SUBMITTED: &str = "It is being submitted, and cannot stop until the outcome is known.";
 
 /// Whether a job exists, as far as `caller` may know.
 pub fn is_visible(job: &Job, caller: &Origin) -> bool {
@@ -15,8 +17,8 @@ pub fn is_visible(job: &Job, caller: &Origin) -> bool {
     match caller.by {
         By::Buyer => caller.buyer == Some(job.buyer),
         By::Worker => holds_lease(caller.key),
-        // A member reaches a job through its task.
-        By::Member => false,
+        // These reach a job through its task or its ask.
+        By::Member | By::Party | By::Agent => false,
         By::Operator | By::Owner | By::Policy | By::Timer | By::System => true,
     }
 }
@@ -35,7 +37,7 @@ pub(super) fn reach<'d>(decision: &'d mut Decision, id: JobId) -> Result<&'d Job
 /// The buyer's call that moves an open job on.
 pub fn next_call(service: &Service, job: &Job) -> Option<NextCall> {
     let call = |operation| NextCall::on_job(operation, job.id);
-    match (job.status, flow::current_step(service, job).map(|step| &step.action)) {
+    match (job.status, steps::current(service, job).map(|step| &step.action)) {
         (JobStatus::Waiting, Some(Action::Signal { name, .. })) => {
             Some(call("job.signal").with("name", name.as_str()))
         }
@@ -58,9 +60,15 @@ fn wrong_status<T>(decision: &Decision, id: JobId, rule: &str) -> Result<T> {
 }
 
 pub fn accept(decision: &mut Decision, id: JobId) -> Result {
-    match reach(decision, id)?.status {
+    let job = reach(decision, id)?;
+    match job.status {
         JobStatus::Accepted => Ok(()),
         JobStatus::Delivered => flow::accept(decision, id),
+        _ if job.people.ask.is_some() => {
+            let reason =
+                format!("{id} waits on a party. Only they can act, through their own link.");
+            Err(Refusal::new(Code::NeedsTheParty, reason).next(NextCall::on_job("job.get", id)))
+        }
         _ => wrong_status(decision, id, "Only a delivered job can be accepted."),
     }
 }
@@ -69,6 +77,9 @@ pub fn send_back(decision: &mut Decision, id: JobId, note: &str) -> Result {
     if reach(decision, id)?.status != JobStatus::Delivered {
         return wrong_status(decision, id, "Only a delivered job can be sent back.");
     }
+    if decision.job(id)?.has_receipt() {
+        return wrong_status(decision, id, "It has a receipt, and a submission cannot be redone.");
+    }
     let service = decision.service_of(id)?;
     let used = decision.job(id)?.times_sent_back;
     if let Some(allowed) = service.revisions.filter(|&allowed| used >= allowed) {
@@ -76,13 +87,14 @@ pub fn send_back(decision: &mut Decision, id: JobId, note: &str) -> Result {
         let refusal = Refusal::new(Code::RevisionsUsed, reason).param("id");
         return Err(refusal.next(NextCall::on_job("job.accept", id)));
     }
-    let redone = &service.steps[service.last_work_step()..];
+    let redo = Contradiction::require(steps::redo(&service, decision.job(id)?), "work")?;
     let sent_back = JobSentBack {
         due_at: decision.now() + service.within.duration(),
-        next_step: redone[0].id.clone(),
-        voids: redone.iter().map(|step| step.id.clone()).collect(),
+        next_step: redo.start,
+        voids: redo.voids.clone(),
     };
     decision.emit(Draft::new(sent_back).for_job(id).with(Content::of("note", &note)))?;
+    asks::void(decision, id, &redo.voids)?;
     flow::start_step(decision, id)
 }
 
@@ -90,23 +102,24 @@ pub fn cancel(decision: &mut Decision, id: JobId) -> Result {
     let job = reach(decision, id)?;
     match job.status {
         JobStatus::Canceled => Ok(()),
-        JobStatus::Working | JobStatus::Waiting if job.was_delivered() => {
-            let rule = "It was delivered once, so it can be ended at its price but not canceled.";
-            wrong_status(decision, id, rule)
+        _ if job.is_being_submitted() => wrong_status(decision, id, BEING_SUBMITTED),
+        JobStatus::Working | JobStatus::Waiting if job.was_delivered() || job.has_receipt() => {
+            let cause = if job.has_receipt() { "has a receipt" } else { "was delivered once" };
+            let rule = format!("It {cause}, so it can be ended at its price but not canceled.");
+            wrong_status(decision, id, &rule)
                 .map_err(|refusal| refusal.next(NextCall::on_job("job.end", id)))
         }
-        JobStatus::Working | JobStatus::Waiting => {
-            decision.emit(Draft::new(JobCanceled {}).for_job(id))?;
-            money::give_back(decision, id)
-        }
+        JobStatus::Working | JobStatus::Waiting => flow::cancel(decision, id),
         _ => wrong_status(decision, id, "A job can be canceled only before it is delivered."),
     }
 }
 
 pub fn end(decision: &mut Decision, id: JobId) -> Result {
     let by_buyer = decision.origin().by == By::Buyer;
-    match reach(decision, id)?.status {
+    let job = reach(decision, id)?;
+    match job.status {
         JobStatus::Ended => Ok(()),
+        _ if job.is_being_submitted() => wrong_status(decision, id, BEING_SUBMITTED),
         JobStatus::Accepted | JobStatus::Canceled => {
             wrong_status(decision, id, "Only an open job can be ended.")
         }
@@ -127,11 +140,12 @@ pub struct PolicyChange {
 
 impl PolicyChange {
     pub fn applied_to(self, policy: Policy, service: &Service) -> Result<Policy> {
-        if self.review.is_some_and(|review| review != policy.review) {
+        let review = self.review.unwrap_or(policy.review);
+        if review != policy.review && service.review != Review::Optional {
             let reason = format!("{} does not leave review to the buyer.", service.id);
             return Err(Refusal::new(Code::PolicyInvalid, reason).param("review"));
         }
-        Ok(Policy { accept: self.accept.unwrap_or(policy.accept), ..policy })
+        Ok(Policy { accept: self.accept.unwrap_or(policy.accept), review })
     }
 }
 
@@ -154,7 +168,7 @@ pub fn signal(decision: &mut Decision, id: JobId, name: &str, data: Content) -> 
     let service = decision.service_of(id)?;
     let signals = service.steps.iter().filter_map(|step| match &step.action {
         Action::Signal { name, .. } => Some((name.as_str(), step)),
-        Action::Work { .. } => None,
+        _ => None,
     });
     let Some((_, step)) = signals.clone().find(|(known, _)| *known == name) else {
         let known: Vec<_> = signals.map(|(known, _)| known).collect();
@@ -166,7 +180,7 @@ pub fn signal(decision: &mut Decision, id: JobId, name: &str, data: Content) -> 
     };
     let job = decision.job(id)?;
     let in_progress = matches!(job.status, JobStatus::Working | JobStatus::Waiting);
-    if !in_progress || !flow::steps_left(&service, job).contains(step) {
+    if !in_progress || !steps::left(&service, job).contains(step) {
         return wrong_status(decision, id, "It no longer waits on that signal.");
     }
     let awaited = job.step.as_ref() == Some(&step.id);

@@ -5,15 +5,22 @@
 //! and emits after: events emitted before a refusal, such as an overdue timer's, are kept.
 
 pub mod access;
+pub mod asks;
+pub mod caps;
+pub mod codes;
 mod decision;
 pub mod files;
 mod flow;
 pub mod jobs;
 pub mod money;
 pub mod orders;
+mod outputs;
 mod refusal;
 pub mod sessions;
 pub mod setup;
+pub mod steps;
+pub mod submissions;
+pub mod tasks;
 #[cfg(test)]
 mod tests;
 pub mod timers;
@@ -21,6 +28,6 @@ pub mod watches;
 pub mod work;
 
 pub use decision::{Decision, Draft, Origin};
-pub use refusal::{Code, NextCall, Refusal};
+pub use refusal::{Code, Handover, NextCall, Refusal};
 
 pub type Result<T = ()> = std::result::Result<T, Refusal>;

@@ -6,7 +6,9 @@
 use std::fmt;
 
 use jobledger_projections::{Contradiction, sql};
-use jobledger_schema::{Id, JobId, brand::Misfit, words};
+use jobledger_schema::{Id, JobId, Timestamp, brand::Misfit, words};
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::{Map, Value};
 
 macro_rules! codes {
@@ -68,7 +70,7 @@ codes! {
         "Hand the link in next to its owner.";
     CapReached = "cap_reached", 403,
         "The order would take the key's held and charged money past its cap.",
-        "Have the cap raised, then send the same order again.";
+        "Hand the link in next to the buyer, or have the seller raise the cap. Then send the same order again.";
     FundsShort = "funds_short", 403,
         "The order would have the buyer owe more than its credit limit.",
         "Pay the seller or ask for a higher limit, then send the same order again.";
@@ -123,11 +125,28 @@ pub struct NextCall {
     pub arguments: Map<String, Value>,
     /// Arguments that the caller must supply first.
     pub fill: Vec<String>,
+    /// Set when no call of the caller's will do.
+    pub handover: Option<Handover>,
+}
+
+// A link to pass on to the one person who can act.
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+pub struct Handover {
+    pub url: String,
+    pub party: Value,
+    pub to: &'static str,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub items: Vec<Value>,
+    pub expires_at: Timestamp,
 }
 
 impl NextCall {
     pub fn new(operation: &'static str) -> Self {
-        Self { operation, arguments: Map::new(), fill: Vec::new() }
+        Self { operation, arguments: Map::new(), fill: Vec::new(), handover: None }
+    }
+
+    pub fn hand_to_person(handover: Handover) -> Self {
+        Self { handover: Some(handover), ..Self::new("hand_to_person") }
     }
 
     pub fn on_job(operation: &'static str, job: JobId) -> Self {

@@ -7,13 +7,19 @@ use jobledger_projections::{
     jobs::{Job, Lease, Queue},
 };
 use jobledger_schema::{
-    Account, Cents, EndedBecause, JobId, Timestamp, WorkId,
+    Account, Cents, Duty, EndedBecause, JobId, Timestamp, WorkId,
     brand::{Action, Service},
     event::{Content, facts::*},
 };
 use serde_json::{Map, Value};
 
-use super::{Code, Decision, Draft, NextCall, Refusal, Result, files::Mentions, flow, timers};
+use super::{
+    Code, Decision, Draft, NextCall, Refusal, Result,
+    files::Mentions,
+    flow, outputs, steps,
+    submissions::{self, Receipt},
+    tasks, timers,
+};
 
 /// The wait after a first lost attempt. It doubles with each one after.
 const BACKOFF_FIRST: Duration = Duration::from_secs(1);
@@ -39,14 +45,16 @@ pub fn claim(
         }
         timers::fire_overdue(decision, id)?;
         let work = decision.new_id();
-        let job = decision.job(id)?;
+        let (service, job) = (decision.service_of(id)?, decision.job(id)?);
         if queue.offers(job, now) {
+            let step = Contradiction::require(steps::current(&service, job), "step")?;
             let claim = WorkClaimed {
                 work,
-                step: Contradiction::require(job.step.clone(), "step")?,
+                step: step.id.clone(),
                 attempt: job.attempts + 1,
                 lease_seconds,
                 lease_expires_at: now + Duration::from_secs(lease_seconds.into()),
+                submits: step.action.is_submit(),
             };
             decision.emit(Draft::new(claim).for_job(id))?;
             claimed.push(id);
@@ -60,21 +68,24 @@ pub fn budget(service: &Service, job: &Job) -> Option<Cents> {
     service.ai_cap.map(|share| (share.of(job.payment.amount) - job.cost).max(Cents::ZERO))
 }
 
-/// The job and lease of a claim that still holds once overdue timers have fired.
-fn held(decision: &mut Decision, work: WorkId) -> Result<(JobId, Lease)> {
+/// The job of one of this worker's claims, once its overdue timers have fired.
+fn reach(decision: &mut Decision, work: WorkId) -> Result<JobId> {
     let claim = decision.state().claims.find(&work)?;
     let claim = claim.filter(|claim| claim.worker == decision.origin().key);
     let id = claim.ok_or_else(|| Refusal::not_found(work))?.job;
     timers::fire_overdue(decision, id)?;
-    let job = decision.job(id)?;
-    if let Some(lease) = job.lease.filter(|lease| lease.work == work) {
-        return Ok((id, lease));
-    }
-    let reason = match job.status {
-        status if status.is_open() => format!("{work} has lapsed or was already settled."),
-        status => format!("{work} is over: its job is {status}."),
-    };
-    Err(Refusal::new(Code::LeaseLost, reason).param("id").next(NextCall::new("work.claim")))
+    Ok(id)
+}
+
+/// The lease of a claim that still holds.
+fn lease_of(job: &Job, work: WorkId) -> Result<Lease> {
+    job.lease.filter(|lease| lease.work == work).ok_or_else(|| {
+        let reason = match job.status {
+            status if status.is_open() => format!("{work} has lapsed or was already settled."),
+            status => format!("{work} is over: its job is {status}."),
+        };
+        Refusal::new(Code::LeaseLost, reason).param("id").next(NextCall::new("work.claim"))
+    })
 }
 
 /// Extends a lease by as long as it was first taken for.
@@ -84,7 +95,8 @@ pub fn heartbeat(
     progress: Option<f64>,
     message: Option<&str>,
 ) -> Result<JobId> {
-    let (id, lease) = held(decision, work)?;
+    let id = reach(decision, work)?;
+    let lease = lease_of(decision.job(id)?, work)?;
     let lease_expires_at = decision.now() + Duration::from_secs(lease.seconds.into());
     let content = Content::default().and_some("message", message.as_ref());
     let extended = WorkExtended { work, lease_expires_at, progress };
@@ -92,76 +104,125 @@ pub fn heartbeat(
     Ok(id)
 }
 
+/// A submit step's receipt is taken even after its lease is lost: what it records has happened.
 pub fn complete(
     decision: &mut Decision,
     work: WorkId,
-    output: &Map<String, Value>,
+    (output, receipt): (&Map<String, Value>, Option<&Receipt>),
     cost: Cents,
 ) -> Result<JobId> {
-    let (id, _) = held(decision, work)?;
-    let service = decision.service_of(id)?;
+    let id = reach(decision, work)?;
     let job = decision.job(id)?;
-    let step = Contradiction::require(job.step.clone(), "step")?;
-    let is_delivery = step == service.steps[service.last_work_step()].id;
-    if let Some(fields) = service.output.as_ref().filter(|_| is_delivery) {
-        fields.check(output, &[]).map_err(|misfit| {
-            let reason = format!("The output does not fit {}: {}", service.id, misfit.reason);
-            Refusal::invalid(format!("output.{}", misfit.param), reason)
-        })?;
+    let submitted = job.submissions.unsettled.get(&work);
+    if submitted.is_none() || receipt.is_none() {
+        lease_of(job, work)?;
+        require_receipt_only_if(submitted.is_some(), receipt)?;
     }
-    let files = Mentions::among(output).check(decision, Some(id), "output.")?;
-    let completed = WorkCompleted { work, step, next_step: flow::following_step(&service, job) };
-    decision.emit(
-        Draft::new(completed).for_job(id).with(Content::of("output", output)).naming(files),
-    )?;
+    let moves_on =
+        job.status.is_open() && !submitted.is_some_and(|it| job.results.contains_key(it));
+    if moves_on {
+        finish_step(decision, (id, work), output)?;
+    }
+    if let Some(receipt) = receipt {
+        submissions::record(decision, id, work, receipt)?;
+    }
     record_cost(decision, id, work, cost)?;
-    flow::start_step(decision, id)?;
+    if moves_on {
+        flow::start_step(decision, id)?;
+    }
     Ok(id)
 }
 
-pub fn fail(
+fn require_receipt_only_if(submits: bool, receipt: Option<&Receipt>) -> Result {
+    match (submits, receipt) {
+        (false, Some(_)) => Err(Refusal::invalid("receipt", "Only a submit step takes a receipt.")),
+        (true, None) => Err(Refusal {
+            missing: ["receipt".into()].into(),
+            ..Refusal::invalid("receipt", "A submit step needs receipt, with its reference.")
+        }),
+        _ => Ok(()),
+    }
+}
+
+fn finish_step(
     decision: &mut Decision,
-    work: WorkId,
-    reason: Option<&str>,
-    retry: bool,
-    cost: Cents,
-) -> Result<JobId> {
-    let (id, _) = held(decision, work)?;
+    (id, work): (JobId, WorkId),
+    output: &Map<String, Value>,
+) -> Result {
+    let (service, job) = (decision.service_of(id)?, decision.job(id)?);
+    let completed = WorkCompleted {
+        work,
+        step: Contradiction::require(job.step.clone(), "step")?,
+        next_step: steps::following(&service, job),
+        is_delivery: outputs::check(&service, job, output)?,
+    };
+    let files = Mentions::among(output).check(decision, Some(id), "output.")?;
+    // A late receipt answers the question that a person was asked.
+    if job.people.task.is_some() {
+        tasks::close_open(decision, id)?;
+        flow::stop_waiting(decision, id, Some(completed.step.clone()))?;
+    }
+    let draft = Draft::new(completed).for_job(id).with(Content::of("output", output));
+    decision.emit(draft.naming(files)).map(drop)
+}
+
+/// Why a worker gave up an attempt, and what should follow.
+#[derive(Debug, Clone, Copy)]
+pub struct Failure<'a> {
+    pub reason: Option<&'a str>,
+    pub retry: bool,
+    pub not_submitted: bool,
+}
+
+pub fn fail(decision: &mut Decision, work: WorkId, failure: Failure, cost: Cents) -> Result<JobId> {
+    let id = reach(decision, work)?;
+    lease_of(decision.job(id)?, work)?;
     record_cost(decision, id, work, cost)?;
-    let retry_at = next_attempt_at(decision, id)?.filter(|_| retry);
-    let failed = Draft::new(WorkFailed(AttemptLost { work, retry_at }));
-    decision
-        .emit(failed.for_job(id).with(Content::default().and_some("reason", reason.as_ref())))?;
-    end_unless_retried(decision, id, retry_at)?;
+    let submits = decision.job(id)?.is_being_submitted();
+    let not_submitted = submits && failure.not_submitted;
+    let may_retry = failure.retry && (!submits || not_submitted);
+    let retry_at = next_attempt_at(decision, id)?.filter(|_| may_retry);
+    let failed = Draft::new(WorkFailed(AttemptLost { work, retry_at, not_submitted }));
+    let content = Content::default().and_some("reason", failure.reason.as_ref());
+    decision.emit(failed.for_job(id).with(content))?;
+    after_a_lost_attempt(decision, id)?;
     Ok(id)
 }
 
 pub(super) fn lapse(decision: &mut Decision, id: JobId) -> Result {
-    let work = Contradiction::require(decision.job(id)?.lease, "lease")?.work;
-    let retry_at = next_attempt_at(decision, id)?;
-    decision.emit(Draft::new(WorkLapsed(AttemptLost { work, retry_at })).for_job(id))?;
-    end_unless_retried(decision, id, retry_at)
+    let job = decision.job(id)?;
+    let work = Contradiction::require(job.lease, "lease")?.work;
+    let retry_at = next_attempt_at(decision, id)?.filter(|_| !job.is_being_submitted());
+    let lapsed = WorkLapsed(AttemptLost { work, retry_at, not_submitted: false });
+    decision.emit(Draft::new(lapsed).for_job(id))?;
+    after_a_lost_attempt(decision, id)
 }
 
 /// When the current step may be claimed again, if it has an attempt and some budget left.
 fn next_attempt_at(decision: &Decision, id: JobId) -> Result<Option<Timestamp>> {
     let (service, job) = (decision.service_of(id)?, decision.job(id)?);
-    let action = flow::current_step(&service, job).map(|step| &step.action);
-    let has_attempt = matches!(action, Some(Action::Work { attempts }) if job.attempts < *attempts);
+    let action = steps::current(&service, job).map(|step| &step.action);
+    let has_attempt = matches!(action, Some(Action::Work { attempts } | Action::Submit { attempts }) if job.attempts < *attempts);
     let doublings = 2_u32.saturating_pow(job.attempts.saturating_sub(1));
     let backoff = BACKOFF_FIRST.saturating_mul(doublings).min(BACKOFF_MAX);
-    Ok((has_attempt && flow::has_budget(&service, job)).then(|| decision.now() + backoff))
+    Ok((has_attempt && steps::has_budget(&service, job)).then(|| decision.now() + backoff))
 }
 
-fn end_unless_retried(decision: &mut Decision, id: JobId, retry_at: Option<Timestamp>) -> Result {
-    if retry_at.is_some() { Ok(()) } else { flow::end(decision, id, EndedBecause::Failed) }
+fn after_a_lost_attempt(decision: &mut Decision, id: JobId) -> Result {
+    let job = decision.job(id)?;
+    match job.retry_at {
+        _ if job.is_being_submitted() => tasks::open(decision, id, Duty::Resolve, None),
+        _ if job.people.is_withdrawn => flow::end(decision, id, EndedBecause::Revoked),
+        None => flow::end(decision, id, EndedBecause::Failed),
+        Some(_) => Ok(()),
+    }
 }
 
 /// A cost past the budget is recorded all the same: the money is already spent.
 fn record_cost(decision: &mut Decision, id: JobId, work: WorkId, cost: Cents) -> Result {
     if !cost.is_zero() {
         let account = Account::Cost(decision.job(id)?.service.clone());
-        let recorded = Draft::new(CostRecorded { work }).for_job(id);
+        let recorded = Draft::new(CostRecorded { work, receipt: None }).for_job(id);
         decision.emit(recorded.moving(cost, Account::Suppliers, account))?;
     }
     Ok(())

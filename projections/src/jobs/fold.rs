@@ -1,11 +1,11 @@
 //! How each event changes its job.
 
 use jobledger_schema::{
-    Cents, JobStatus, Payment, PaymentStatus,
+    Cents, JobStatus, Payment, PaymentStatus, Seq,
     event::{Audience, Fact, Record, facts::*},
 };
 
-use super::{Job, Lease, Wait};
+use super::{Job, Lease, Wait, people, submissions};
 use crate::{Contradiction, Table};
 
 pub(crate) fn fold(jobs: &mut Table<Job>, record: &Record) -> Result<(), Contradiction> {
@@ -23,6 +23,9 @@ pub(crate) fn fold(jobs: &mut Table<Job>, record: &Record) -> Result<(), Contrad
     job.files.fold(record);
     fold_status(job, record);
     fold_work(job, record, moved);
+    people::fold_ask(job, record);
+    people::fold_task(job, record);
+    submissions::fold(job, record);
     fold_payment(&mut job.payment, &record.data, moved)
 }
 
@@ -50,12 +53,15 @@ fn ordered(record: &Record, order: &JobOrdered, amount: Cents) -> Result<Job, Co
         wait: None,
         results: Default::default(),
         cost: Cents::ZERO,
+        draft_seq: None,
         output_seq: None,
         final_at: None,
         times_sent_back: 0,
         note_seq: None,
         ended_because: None,
         files: Default::default(),
+        people: Default::default(),
+        submissions: Default::default(),
     })
 }
 
@@ -72,11 +78,14 @@ fn fold_status(job: &mut Job, record: &Record) {
         Fact::JobResumed(resumed) => {
             job.enter(JobStatus::Working);
             job.due_at = resumed.due_at;
-            job.move_to(resumed.next_step.clone());
+            // Another attempt at the same step carries on the count.
+            if job.step != resumed.next_step {
+                job.move_to(resumed.next_step.clone());
+            }
         }
         Fact::JobDelivered(delivered) => {
             job.enter(JobStatus::Delivered);
-            job.output_seq = Some(delivered.output_seq);
+            (job.output_seq, job.draft_seq) = (Some(delivered.output_seq), None);
             job.final_at = Some(delivered.final_at);
         }
         Fact::JobSentBack(sent_back) => {
@@ -84,8 +93,7 @@ fn fold_status(job: &mut Job, record: &Record) {
             job.due_at = sent_back.due_at;
             job.final_at = None;
             job.times_sent_back += 1;
-            job.note_seq = Some(record.seq);
-            job.results.retain(|step, _| !sent_back.voids.contains(step));
+            job.redo(&sent_back.voids, record.seq);
             job.move_to(Some(sent_back.next_step.clone()));
         }
         Fact::JobAccepted(_) => job.enter(JobStatus::Accepted),
@@ -119,13 +127,14 @@ fn fold_work(job: &mut Job, record: &Record, moved: Cents) {
         Fact::WorkCompleted(completed) => {
             job.lease = None;
             job.results.insert(completed.step.clone(), record.seq);
+            job.draft_seq = completed.is_delivery.then_some(record.seq).or(job.draft_seq);
             job.move_to(completed.next_step.clone());
         }
         Fact::WorkFailed(WorkFailed(lost)) | Fact::WorkLapsed(WorkLapsed(lost)) => {
             job.lease = None;
             job.retry_at = lost.retry_at;
         }
-        Fact::CostRecorded(_) => job.cost = job.cost + moved,
+        Fact::CostRecorded(CostRecorded { receipt: None, .. }) => job.cost = job.cost + moved,
         _ => {}
     }
 }
@@ -158,6 +167,11 @@ impl Job {
     /// No lease and no wait outlives the status that it began in.
     fn enter(&mut self, status: JobStatus) {
         (self.status, self.lease, self.wait) = (status, None, None);
+    }
+
+    pub(super) fn redo(&mut self, voids: &[String], note_seq: Seq) {
+        self.results.retain(|step, _| !voids.contains(step));
+        self.note_seq = Some(note_seq);
     }
 
     fn move_to(&mut self, step: Option<String>) {

@@ -5,6 +5,8 @@
 
 mod files;
 mod fold;
+mod people;
+mod submissions;
 mod table;
 
 use std::collections::BTreeMap;
@@ -15,11 +17,13 @@ use jobledger_schema::{
     Account, BuyerId, Cents, EndedBecause, JobId, JobStatus, KeyId, Payment, Policy, SandboxBranch,
     Seq, Timestamp, WaitingOn, WorkId, event::JobAfter,
 };
+pub use people::{OpenAsk, People};
 use serde::{Deserialize, Serialize};
+pub use submissions::{Receipt, Submissions};
 pub(crate) use table::TABLE;
 pub use table::{Filter, Queue, due, list};
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -62,6 +66,9 @@ pub struct Job {
     /// What workers have spent on it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cost: Cents,
+    /// The output that it would deliver if no more work were done.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub draft_seq: Option<Seq>,
     /// The latest delivery, which stands even while it is being redone.
     #[serde(default, skip_serializing_if = "is_default")]
     pub output_seq: Option<Seq>,
@@ -75,6 +82,10 @@ pub struct Job {
     pub ended_because: Option<EndedBecause>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub files: Files,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub people: People,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub submissions: Submissions,
 }
 
 /// A worker's hold on the current step.
@@ -107,14 +118,24 @@ impl Job {
         self.output_seq.is_some()
     }
 
+    pub fn has_receipt(&self) -> bool {
+        !self.submissions.receipts.is_empty()
+    }
+
+    /// Whether a submit step was claimed and its outcome is not yet known.
+    pub fn is_being_submitted(&self) -> bool {
+        self.submissions.pending.is_some()
+    }
+
     /// Whether the time that the seller has to deliver is running.
     pub fn is_on_the_seller(&self) -> bool {
         self.status == JobStatus::Working || self.wait.is_some_and(|it| it.on == WaitingOn::Member)
     }
 
     pub fn next_timer(&self) -> Option<(Timestamp, Timer)> {
+        let can_be_late = self.is_on_the_seller() && !self.is_being_submitted();
         let timers = [
-            (self.is_on_the_seller().then_some(self.due_at), Timer::Late),
+            (can_be_late.then_some(self.due_at), Timer::Late),
             (self.wait.and_then(|wait| wait.expires_at), Timer::WaitExpires),
             (self.lease.map(|lease| lease.expires_at), Timer::LeaseLapses),
             (self.final_at.filter(|_| self.status == JobStatus::Delivered), Timer::Final),

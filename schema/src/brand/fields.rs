@@ -45,6 +45,11 @@ pub(super) const FILE: Members = &[("url", Kind::Url), ("name", Kind::Text)];
 pub(super) const PERSON: Members = &[("name", Kind::Text), ("email", Kind::Email)];
 
 impl Fields {
+    /// One required field.
+    pub fn of_one(name: &str, kind: Kind) -> Self {
+        Self(vec![Field { name: name.into(), kind, required: true, description: None }])
+    }
+
     /// The fields, in order.
     pub fn iter(&self) -> impl Iterator<Item = &Field> {
         self.0.iter()

@@ -11,6 +11,7 @@ mod percent;
 mod read;
 mod service;
 mod span;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod wording;
@@ -23,8 +24,11 @@ pub use check::{Misfit, is_email};
 pub use fields::{Field, Fields, Kind};
 pub use mistakes::Mistakes;
 pub use percent::Percent;
-pub use service::{Action, Charged, Per, Service, Step};
+pub use service::{Charged, Per, Review, Service};
 pub use span::Span;
+pub use steps::{Action, Choices, Item, Party, Permission, Request, Shown, Step};
+
+use crate::{Act, Verify};
 
 /// An order's own fields. They sit beside the Service's input, so no input may share a name.
 pub const ORDER_FIELDS: &[&str] =
@@ -35,6 +39,25 @@ pub const ORDER_FIELDS: &[&str] =
 pub struct Brand {
     pub settings: Settings,
     pub services: BTreeMap<String, Service>,
+}
+
+impl Brand {
+    /// What is allowed but probably not meant, one line each.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for (id, service) in &self.services {
+            let unverified = service.requests().filter(|(_, it)| {
+                matches!(it.to, Act::Sign | Act::Consent | Act::Grant) && it.verify == Verify::Link
+            });
+            warnings.extend(unverified.map(|(step, Request { to, .. })| {
+                format!(
+                    "services/{id}.toml: At the step {step}, whoever holds the link can {to}, even \
+                     the agent that hands it on. Add verify = \"known_email\" or \"email\"."
+                )
+            }));
+        }
+        warnings
+    }
 }
 
 /// What `brand.toml` says.

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Fields, Misfit, Percent, Span, check::integer};
-use crate::{Cents, words};
+use super::{Fields, Misfit, Percent, Request, Span, Step, check::integer};
+use crate::{Cents, Policy, ReviewPolicy, words};
 
 /// A Service's whole definition. A job keeps the one that it was ordered under.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,6 +18,9 @@ pub struct Service {
     /// How long the seller has to deliver, and again after each send-back.
     pub within: Span,
     pub charged: Charged,
+    /// The submit step whose receipt charges; `None` is the first to have one.
+    pub charged_on: Option<String>,
+    pub review: Review,
     /// How long after delivery the job is accepted by itself.
     pub final_after: Span,
     /// The share of a job's amount that workers may spend.
@@ -29,7 +32,7 @@ pub struct Service {
     pub input: Fields,
     /// `None` takes any output.
     pub output: Option<Fields>,
-    /// Run in order. At least one is work.
+    /// Run in order. On every path, at least one is a worker's.
     pub steps: Vec<Step>,
 }
 
@@ -60,30 +63,17 @@ words! {
     pub enum Charged {
         OnDelivery = "on delivery",
         OnAcceptance = "on acceptance",
+        OnReceipt = "on receipt",
     }
 }
 
-/// One stage of a job.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Step {
-    pub id: String,
-    #[serde(flatten)]
-    pub action: Action,
-}
-
-/// What has to happen for a step to complete.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "do", rename_all = "snake_case")]
-pub enum Action {
-    /// A worker claims it and completes it, in at most `attempts` claims.
-    Work { attempts: u32 },
-    /// The buyer sends the signal `name` before the wait `expires`.
-    Signal { name: String, expires: Span },
-}
-
-impl Action {
-    pub(super) fn is_work(&self) -> bool {
-        matches!(self, Self::Work { .. })
+words! {
+    /// Whether someone at the seller approves a job before it is delivered.
+    pub enum Review {
+        None = "none",
+        Person = "person",
+        /// As the job's policy says.
+        Optional = "optional",
     }
 }
 
@@ -102,8 +92,33 @@ impl Service {
         })
     }
 
-    /// The index of the step whose output is delivered, and where a send-back starts again.
-    pub fn last_work_step(&self) -> usize {
-        self.steps.iter().rposition(|step| step.action.is_work()).unwrap_or(0)
+    pub fn step(&self, id: &str) -> Option<&Step> {
+        self.steps.iter().find(|step| step.id == id)
+    }
+
+    /// Each ask step's id, and what it wants.
+    pub fn requests(&self) -> impl Iterator<Item = (&str, &Request)> {
+        self.steps.iter().filter_map(|step| Some((step.id.as_str(), step.action.request()?)))
+    }
+
+    /// The fields of a step's result that a party or a member is shown later.
+    pub fn fields_shown_of(&self, step: &str) -> impl Iterator<Item = &str> {
+        let shown = self.steps.iter().flat_map(|step| step.action.shows());
+        shown.filter(move |it| it.source == step).filter_map(|it| it.field.as_deref())
+    }
+
+    /// Whether a receipt for this step charges the price, if it is still held.
+    pub fn charges_at(&self, step: &str) -> bool {
+        self.charged == Charged::OnReceipt
+            && self.charged_on.as_ref().is_none_or(|named| named == step)
+            && self.step(step).is_some_and(|step| step.action.is_submit())
+    }
+
+    /// The policy of an order that sets none.
+    pub fn default_policy(&self) -> Policy {
+        match self.review {
+            Review::Person => Policy { review: ReviewPolicy::Person, ..Policy::default() },
+            Review::None | Review::Optional => Policy::default(),
+        }
     }
 }

@@ -7,10 +7,11 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
+pub use super::people::*;
 use crate::{
     Attempt, Cents, Derivation, DisabledBecause, EndedBecause, FileId, Issuer, KeyId, LedgerId,
-    LoginId, MemberId, Mode, Policy, ReplayProgress, Role, SandboxBranch, Seq, Timestamp,
-    WaitingOn, WatchId, WatchOrdering, WorkId,
+    LoginId, MemberId, Mode, Policy, ReceiptId, ReplayProgress, Role, SandboxBranch, Seq,
+    Timestamp, WaitingOn, WatchId, WatchOrdering, WorkId,
     brand::{Service, Settings},
 };
 
@@ -26,10 +27,13 @@ pub fn is_shown(field: &str) -> bool {
             | "has_metadata"
             | "has_name"
             | "has_url"
+            | "is_delivery"
+            | "mailed"
             | "next_step"
             | "output_seq"
             | "sandbox"
             | "secret_id"
+            | "sources"
             | "voids"
     )
 }
@@ -56,6 +60,7 @@ macro_rules! facts {
         }
     )*};
 }
+pub(super) use facts;
 
 facts! {
     /// Content: `input`, `metadata`.
@@ -75,7 +80,8 @@ facts! {
     }
     JobWaiting {
         waiting_on: WaitingOn,
-        step: String,
+        /// A review is no step of the Service's.
+        step: Option<String>,
         expires_at: Option<Timestamp>,
     }
     JobResumed {
@@ -122,6 +128,9 @@ facts! {
     }
     CostRecorded {
         work: WorkId,
+        /// For a receipt's fee, which is outside `ai_cap`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        receipt: Option<ReceiptId>,
     }
 
     WorkClaimed {
@@ -130,6 +139,8 @@ facts! {
         attempt: u32,
         lease_seconds: u32,
         lease_expires_at: Timestamp,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        submits: bool,
     }
     /// Content: `message`.
     WorkExtended {
@@ -142,12 +153,17 @@ facts! {
         work: WorkId,
         step: String,
         next_step: Option<String>,
+        /// Whether the output is what the job delivers, unless a later step's takes its place.
+        is_delivery: bool,
     }
     /// An attempt that ended with no output. Content, when a worker gave up: `reason`.
     AttemptLost {
         work: WorkId,
         /// When the step may be claimed again, if it may.
         retry_at: Option<Timestamp>,
+        /// At a submit step: the worker knows that nothing reached the outside world.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        not_submitted: bool,
     }
 
     /// Content: `name`.
@@ -311,6 +327,7 @@ macro_rules! facts_shaped_like {
 facts_shaped_like! {
     OutsidePayment: PaymentReceived, PaymentReturned, PaymentCredited;
     AttemptLost: WorkFailed, WorkLapsed;
+    AskClosed: AskDeclined, AskExpired, AskVoided;
     BuyerDetails: BuyerCreated, BuyerUpdated;
     MemberDetails: MemberCreated, MemberUpdated;
 }

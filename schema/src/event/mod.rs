@@ -6,6 +6,7 @@
 
 mod content;
 pub mod facts;
+mod people;
 mod record;
 mod types;
 

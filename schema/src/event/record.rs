@@ -126,6 +126,10 @@ words! {
         Operator = "operator",
         Owner = "owner",
         Member = "member",
+        /// Someone who was asked, through their link.
+        Party = "party",
+        /// An agent with a party's delegated key.
+        Agent = "agent",
         /// The job's own policy, as when it accepts a delivery.
         Policy = "policy",
         Timer = "timer",

@@ -88,6 +88,23 @@ event_types! {
     JobSignaled = "job.signaled", Buyer, "The buyer sent a signal for one of the job's steps.";
     JobMessaged = "job.messaged", Buyer, "Someone wrote in the job's thread.";
 
+    AskOpened = "ask.opened", Buyer, "A party is asked to act, through a link.";
+    AskReissued = "ask.reissued", Buyer, "The buyer replaced an ask's link.";
+    AskCodeSent = "ask.code_sent", Buyer, "A one-time code was issued, to be mailed to the party.";
+    AskCodeRefused = "ask.code_refused", Buyer, "Someone sent a wrong code for an ask.";
+    AskDelegated = "ask.delegated", Buyer, "A party made a key for an agent to answer and upload with.";
+    AskCompleted = "ask.completed", Buyer, "A party did what was asked.";
+    AskDeclined = "ask.declined", Buyer, "A party said no.";
+    AskRevoked = "ask.revoked", Buyer, "A party took back a consent or a grant.";
+    AskExpired = "ask.expired", Buyer, "A party did not act in time.";
+    AskVoided = "ask.voided", Buyer, "An ask's job closed, or the work that it was about is being redone.";
+    ReceiptRecorded = "receipt.recorded", Buyer, "A submit step went through.";
+
+    TaskOpened = "task.opened", Operator, "A job needs someone at the seller.";
+    TaskCompleted = "task.completed", Operator, "A member or an owner did a task, and stamped it.";
+    TaskReturned = "task.returned", Operator, "A member or an owner sent the work back to a worker.";
+    TaskClosed = "task.closed", Operator, "A task needs nobody any more.";
+
     PaymentCharged = "payment.charged", Buyer, "A job's held price became revenue.";
     PaymentReleased = "payment.released", Buyer, "A job's held price went back to the buyer.";
     PaymentRefunded = "payment.refunded", Buyer, "Some or all of a charge went back to the buyer.";
@@ -108,6 +125,9 @@ event_types! {
     BuyerUpdated = "buyer.updated", Operator, "A buyer's details or credit limit changed.";
     KeyIssued = "key.issued", Operator, "A credential was issued.";
     KeyUpdated = "key.updated", Operator, "A key's caps changed.";
+    KeyCodeSent = "key.code_sent", Operator, "A one-time code for raising a cap was issued, to be mailed.";
+    KeyCodeRefused = "key.code_refused", Operator, "Someone sent a wrong code for raising a cap.";
+    KeyRaised = "key.raised", Operator, "A buyer raised a key's cap, through a link.";
     KeyRevoked = "key.revoked", Operator, "A credential was revoked.";
     MemberCreated = "member.created", Operator, "An owner added a member.";
     MemberUpdated = "member.updated", Operator, "A member's details or credentials changed.";

@@ -22,7 +22,7 @@ use crate::{
         arguments::{excerpt, suggestion},
         input::{ById, Label, Limit, Prose, Wait, Whole},
         reply::{List, Reply},
-        views::job::JobView,
+        views::{ask, job::JobView},
     },
     rules::{
         Code, Decision, Refusal, Result,
@@ -156,7 +156,12 @@ pub(super) async fn act(
 }
 
 async fn accept(call: Call, input: ById<JobId>) -> Result<Reply<JobView>> {
-    act(call, input.id, jobs::accept).await
+    let reply = act(call.clone(), input.id, jobs::accept).await?;
+    // The party's name is content, which no rule can read.
+    if reply.status == Code::NeedsTheParty.status() {
+        ask::refuse_if_awaited(&call, input.id).await?;
+    }
+    Ok(reply)
 }
 
 async fn cancel(call: Call, input: ById<JobId>) -> Result<Reply<JobView>> {

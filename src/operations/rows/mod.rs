@@ -1,7 +1,10 @@
 //! The rows, one file for each noun.
 
+mod asks;
 mod books;
 mod buyers;
+mod caps;
+mod codes;
 mod events;
 mod files;
 mod jobs;
@@ -13,6 +16,7 @@ mod orders;
 mod services;
 mod sessions;
 mod system;
+mod tasks;
 mod watches;
 mod work;
 
@@ -25,6 +29,7 @@ use super::{Context, Row, credentials::Caller};
 use crate::rules::{Refusal, Result};
 
 const BUYERS: &[Caller] = &[Caller::Buyer];
+const PARTIES: &[Caller] = &[Caller::Party];
 const WORKERS: &[Caller] = &[Caller::Worker];
 const OWNERS: &[Caller] = &[Caller::Owner];
 /// Those who sign in.
@@ -37,6 +42,9 @@ const BUYERS_AND_SELLERS: &[Caller] = &[Caller::Buyer, Caller::Operator, Caller:
 const BUYERS_AND_AUDITORS: &[Caller] =
     &[Caller::Buyer, Caller::Operator, Caller::Auditor, Caller::Owner];
 
+const PERSONS_OWN: &str =
+    "a person's own: it takes their session or their link, and an agent holds neither";
+
 /// Every row. Where two paths match a request, the earlier row takes it.
 pub fn all() -> &'static [Row] {
     static ROWS: LazyLock<Vec<Row>> = LazyLock::new(|| {
@@ -45,6 +53,9 @@ pub fn all() -> &'static [Row] {
             jobs::rows(),
             messages::rows(),
             files::rows(),
+            asks::rows(),
+            caps::rows(),
+            tasks::rows(),
             work::rows(),
             events::rows(),
             watches::rows(),

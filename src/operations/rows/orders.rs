@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    BUYERS,
+    BUYERS, caps,
     jobs::policy_change,
     services::{as_sold, find_service},
 };
@@ -131,7 +131,8 @@ async fn submit(call: Call, wanted: Wanted) -> Result<Reply<Ordered>> {
         if wanted.order.max_usd.is_none_or(|Dollars(most)| most < order.amount) {
             return Ok(Ordered::Offer(Box::new(Offer::new(call, current, &order)?)));
         }
-        let id = orders::place(decision, order)?;
+        let id =
+            orders::place(decision, order).map_err(|it| caps::with_link(it, decision, call))?;
         Ok(Ordered::Job(Box::new(JobView::decided(decision, call, id)?)))
     })
     .await
@@ -202,11 +203,11 @@ impl Wanted {
     }
 
     fn policy(&self, service: &Service) -> Result<Policy> {
-        let Some(settings) = &self.order.policy else { return Ok(Policy::default()) };
+        let Some(settings) = &self.order.policy else { return Ok(service.default_policy()) };
         let not_an_object = || Refusal::new(Code::PolicyInvalid, "policy must be an object.");
         let settings = settings.as_object().ok_or_else(|| not_an_object().param("policy"))?;
         let policy =
-            policy_change(settings).and_then(|it| it.applied_to(Policy::default(), service));
+            policy_change(settings).and_then(|it| it.applied_to(service.default_policy(), service));
         policy.map_err(|refusal| {
             let param = format!("policy.{}", refusal.param.as_deref().unwrap_or_default());
             refusal.param(param)

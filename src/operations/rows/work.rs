@@ -8,9 +8,9 @@ use jobledger_projections::{
     jobs::{Job, Queue},
 };
 use jobledger_schema::{
-    Cost, Dollars, JobId, JobStatus, Timestamp, WorkId,
-    brand::Action,
-    event::{EventType, Fact, Record, TypeSet, facts::*},
+    Cents, Cost, Dollars, JobId, JobStatus, Timestamp, WorkId,
+    brand::Step,
+    event::{EventType, Fact, Record, TypeSet},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -32,8 +32,14 @@ use crate::{
         input::{Label, Limit, Prose, Wait, Whole},
         reply::{List, Reply, success},
         schemas::{QuotedObject, QuotedText},
+        views::job::ReceiptView,
     },
-    rules::{Code, Decision, Refusal, Result, files::Mentions, work},
+    rules::{
+        Code, Decision, Refusal, Result,
+        files::Mentions,
+        submissions::Receipt,
+        work::{self, Failure},
+    },
 };
 
 const LEASE_SECONDS_DEFAULT: i64 = 60;
@@ -115,7 +121,8 @@ async fn claim(call: Call, input: ClaimInput) -> Result<Reply<Claimed>> {
         let reply = call.write(needs, move |decision, call| {
             let jobs = work::claim(decision, &queue, max as usize, lease_seconds)?;
             let catalog = &decision.state().catalog;
-            let items = jobs.iter().map(|&id| WorkItem::new(catalog, decision.job(id)?));
+            let items =
+                jobs.iter().map(|&id| WorkItem::new(catalog, decision.job(id)?, decision.now()));
             let list =
                 List { data: items.collect::<Result<_>>()?, ..call.list(decision.state().seq) };
             Ok(Claimed { is_final: is_last_try || !jobs.is_empty(), list })
@@ -159,7 +166,7 @@ impl Written for Claimed {
             };
             let holds = |job: &Job| job.lease.is_some_and(|lease| lease.work == claim.work);
             if let Some(job) = Job::find(db, id).await?.filter(holds) {
-                list.data.push(WorkItem::new(&catalog, &job)?);
+                list.data.push(WorkItem::new(&catalog, &job, Timestamp::now())?);
             }
         }
         Ok(Self { list, is_final: true })
@@ -181,13 +188,16 @@ struct WorkItem {
     service: String,
     version: Option<String>,
     step: Option<String>,
+    /// Whether the step acts on the outside world, and so completes with a receipt.
+    submits: bool,
     attempt: u32,
     #[schemars(with = "QuotedObject")]
     input: Quote,
-    /// The outputs and signals so far, by step.
+    /// The outputs, signals and answers so far, by step. A grant is here only while it holds.
     #[schemars(with = "Map<String, Value>")]
     results: BTreeMap<String, Quote>,
-    /// On a redo: what the buyer wants changed, and what was delivered.
+    receipts: Vec<ReceiptView>,
+    /// On a redo: what the buyer or a reviewer wants changed, and in which output.
     #[schemars(with = "QuotedText")]
     note: Option<Quote>,
     #[schemars(with = "QuotedObject")]
@@ -197,16 +207,15 @@ struct WorkItem {
 }
 
 impl WorkItem {
-    fn new(catalog: &Catalog, job: &Job) -> Result<Self> {
+    fn new(catalog: &Catalog, job: &Job, now: Timestamp) -> Result<Self> {
         let service = catalog.definition(job.definition_seq)?;
         let lease = Contradiction::require(job.lease, "lease")?;
-        let results = service.steps.iter().filter_map(|step| {
-            let field = match step.action {
-                Action::Work { .. } => "output",
-                Action::Signal { .. } => "data",
-            };
+        let holds = |step: &&Step| job.people.grants.get(&step.id).is_none_or(|until| now < *until);
+        let results = service.steps.iter().filter(holds).filter_map(|step| {
+            let field = step.action.result_field();
             Some((step.id.clone(), Quote { seq: *job.results.get(&step.id)?, field }))
         });
+        let previous_output = job.people.returned_seq.or(job.output_seq);
         Ok(Self {
             id: lease.work,
             object: "work",
@@ -214,11 +223,13 @@ impl WorkItem {
             service: job.service.clone(),
             version: catalog.version_of(job.definition_seq, job.seq).map(String::from),
             step: job.step.clone(),
+            submits: job.is_being_submitted(),
             attempt: job.attempts,
             input: Quote { seq: job.seq, field: "input" },
             results: results.collect(),
+            receipts: ReceiptView::all_of(job),
             note: job.note_seq.map(|seq| Quote { seq, field: "note" }),
-            previous_output: job.output_seq.map(|seq| Quote { seq, field: "output" }),
+            previous_output: previous_output.map(|seq| Quote { seq, field: "output" }),
             budget_usd: work::budget(service, job).map(Dollars),
             lease_expires_at: lease.expires_at,
         })
@@ -246,15 +257,9 @@ impl Standing {
 
 impl Written for Standing {
     async fn recall(call: &Context, event: Record) -> Result<Self> {
-        let work = match &event.data {
-            Fact::WorkExtended(WorkExtended { work, .. })
-            | Fact::WorkCompleted(WorkCompleted { work, .. })
-            | Fact::WorkFailed(WorkFailed(AttemptLost { work, .. }))
-            | Fact::CostRecorded(CostRecorded { work }) => Some(*work),
-            _ => None,
-        };
+        let work = WorkId::deserialize(Contradiction::require(call.arguments.get("id"), "claim")?)?;
         let job = Job::find(&call.log().db, Contradiction::require(event.job, "job")?).await?;
-        Ok(Self::new(Contradiction::require(work, "claim")?, &Contradiction::require(job, "job")?))
+        Ok(Self::new(work, &Contradiction::require(job, "job")?))
     }
 }
 
@@ -296,15 +301,33 @@ struct CompleteInput {
     id: WorkId,
     /// The step's result. The last work step's is delivered, and must fit the Service's output.
     output: Option<Map<String, Value>>,
+    /// For a submit step.
+    receipt: Option<ReceiptInput>,
     /// What this attempt cost. It is rounded up to a cent.
     cost_usd: Option<Cost>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ReceiptInput {
+    /// What the outside world calls the submission.
+    reference: Label,
+    /// What it charged the seller: 0 unless given.
+    fee_usd: Option<Dollars>,
+}
+
+impl From<ReceiptInput> for Receipt {
+    fn from(input: ReceiptInput) -> Self {
+        Self { reference: input.reference.0, fee: input.fee_usd.map_or(Cents::ZERO, |fee| fee.0) }
+    }
 }
 
 async fn complete(call: Call, input: CompleteInput) -> Result<Reply<Standing>> {
     let (id, output) = (input.id, input.output.unwrap_or_default());
     let Cost(cost) = input.cost_usd.unwrap_or_default();
+    let receipt = input.receipt.map(Receipt::from);
     act(call, id, Mentions::among(&output), move |decision| {
-        work::complete(decision, id, &output, cost)
+        work::complete(decision, id, (&output, receipt.as_ref()), cost)
     })
     .await
 }
@@ -316,15 +339,18 @@ struct FailInput {
     reason: Option<Prose>,
     /// False ends the job now, with no further attempt.
     retry: Option<bool>,
+    /// At a submit step: true if nothing reached the outside world. Otherwise a person must look.
+    not_submitted: Option<bool>,
     /// What this attempt cost. It is rounded up to a cent.
     cost_usd: Option<Cost>,
 }
 
 async fn fail(call: Call, input: FailInput) -> Result<Reply<Standing>> {
-    let FailInput { id, reason, retry, cost_usd } = input;
+    let FailInput { id, reason, retry, not_submitted, cost_usd } = input;
+    let not_submitted = not_submitted.unwrap_or(false);
     let (Cost(cost), retry) = (cost_usd.unwrap_or_default(), retry.unwrap_or(true));
     act(call, id, Mentions::default(), move |decision| {
-        work::fail(decision, id, reason.as_deref(), retry, cost)
+        work::fail(decision, id, Failure { reason: reason.as_deref(), retry, not_submitted }, cost)
     })
     .await
 }

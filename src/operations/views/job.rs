@@ -1,17 +1,25 @@
 //! A job.
 
-use jobledger_projections::{Contradiction, Row, catalog::Catalog, jobs::Job};
+use jobledger_projections::{
+    Contradiction, Row,
+    catalog::Catalog,
+    jobs::{Job, Receipt},
+};
 use jobledger_schema::{
-    BuyerId, Dollars, EndedBecause, JobId, JobStatus, Payment, PaymentStatus, Policy, Timestamp,
-    WaitingOn, event::Record,
+    BuyerId, Dollars, EndedBecause, JobId, JobStatus, Payment, PaymentStatus, Policy, ReceiptId,
+    Timestamp, WaitingOn, event::Record,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::next::Next;
+use super::{ask, next::Next};
 use crate::{
     log::contents::{LinkedQuote, Quote},
-    operations::{Context, idempotency::Written, schemas::QuotedObject},
+    operations::{
+        Context,
+        idempotency::Written,
+        schemas::{QuotedObject, QuotedText},
+    },
     rules::{Decision, Refusal, Result, jobs},
 };
 
@@ -29,8 +37,7 @@ pub struct JobView {
     input: Quote,
     #[schemars(with = "QuotedObject")]
     output: Option<LinkedQuote>,
-    #[schemars(with = "Vec<serde_json::Value>")]
-    receipts: [(); 0],
+    receipts: Vec<ReceiptView>,
     key: Option<String>,
     #[schemars(with = "QuotedObject")]
     metadata: Quote,
@@ -53,6 +60,29 @@ pub struct PaymentView {
     status: PaymentStatus,
 }
 
+#[derive(Serialize, JsonSchema)]
+pub struct ReceiptView {
+    id: ReceiptId,
+    step: String,
+    #[schemars(with = "QuotedText")]
+    reference: Quote,
+    fee_usd: Dollars,
+    created: Timestamp,
+}
+
+impl ReceiptView {
+    pub fn all_of(job: &Job) -> Vec<Self> {
+        let view = |receipt: &Receipt| Self {
+            id: receipt.id,
+            step: receipt.step.clone(),
+            reference: Quote { seq: receipt.seq, field: "reference" },
+            fee_usd: Dollars(receipt.fee),
+            created: receipt.created,
+        };
+        job.submissions.receipts.iter().map(view).collect()
+    }
+}
+
 impl From<Payment> for PaymentView {
     fn from(payment: Payment) -> Self {
         Self {
@@ -67,7 +97,10 @@ impl From<Payment> for PaymentView {
 
 impl JobView {
     pub fn new(call: &Context, catalog: &Catalog, job: &Job) -> Result<Self> {
-        let next = jobs::next_call(catalog.definition(job.definition_seq)?, job);
+        let next = match ask::hand_to_person(call, catalog, job)? {
+            None => jobs::next_call(catalog.definition(job.definition_seq)?, job),
+            handover => handover,
+        };
         Ok(Self {
             id: job.id,
             object: "job",
@@ -78,7 +111,7 @@ impl JobView {
             ended_because: job.ended_because,
             input: Quote { seq: job.seq, field: "input" },
             output: job.output_seq.map(|seq| call.delivered_output(job, seq)).transpose()?,
-            receipts: [],
+            receipts: ReceiptView::all_of(job),
             key: job.key.clone(),
             metadata: Quote { seq: job.seq, field: "metadata" },
             policy: job.policy,

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     operations::{Node, Row, row::encode, rows},
-    rules::NextCall,
+    rules::{Handover, NextCall},
 };
 
 /// Call `tool` with `arguments`, or send them as the JSON body of `http`. A GET has them in its URL.
@@ -14,6 +14,8 @@ use crate::{
 pub struct Next {
     #[serde(rename = "do")]
     pub action: &'static str,
+    #[serde(flatten)]
+    pub handover: Option<Handover>,
     pub tool: Option<String>,
     pub arguments: Map<String, Value>,
     pub http: String,
@@ -24,6 +26,11 @@ pub struct Next {
 
 impl Next {
     pub fn new(node: &Node, call: NextCall) -> Option<Self> {
+        if let Some(Handover { url, .. }) = &call.handover {
+            let http = format!("GET {url}");
+            let NextCall { operation: action, arguments, fill, handover } = call;
+            return Some(Self { action, handover, tool: None, arguments, http, fill });
+        }
         let row = rows::named(call.operation)?;
         let mut http =
             format!("{} {}{}", row.method, node.public_url, row.path_with(&call.arguments));
@@ -41,7 +48,14 @@ impl Next {
         }
         let service = call.arguments.get("service").and_then(Value::as_str);
         let tool = tool_name(node, row, service);
-        Some(Self { action: row.name, tool, arguments: call.arguments, http, fill: call.fill })
+        Some(Self {
+            action: row.name,
+            handover: None,
+            tool,
+            arguments: call.arguments,
+            http,
+            fill: call.fill,
+        })
     }
 
     /// Where the tool's name says which Service, `arguments` need not: the URL says it instead.

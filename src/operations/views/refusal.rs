@@ -70,5 +70,5 @@ pub fn render(node: &Node, id: RequestId, refusal: &Refusal, call: Option<&Conte
 fn same_call(call: &Context, refusal: &Refusal) -> NextCall {
     let mut arguments = call.arguments.clone();
     arguments.extend(refusal.missing.iter().map(|name| (name.clone(), Value::Null)));
-    NextCall { operation: call.row.name, arguments, fill: refusal.missing.to_vec() }
+    NextCall { arguments, fill: refusal.missing.to_vec(), ..NextCall::new(call.row.name) }
 }

@@ -14,7 +14,8 @@ use crate::rules::{
     jobs::{self, PolicyChange},
     money::{self, Payment, PaymentKind},
     orders::{self, Order},
-    timers, work,
+    timers,
+    work::{self, Failure},
 };
 
 const LEASE_SECONDS: u32 = 60;
@@ -112,11 +113,14 @@ impl Ledger {
         output: &Map<String, Value>,
         cost: i64,
     ) -> Outcome<JobId> {
-        self.when(self.worker, |decision| work::complete(decision, work, output, Cents(cost)))
+        self.when(self.worker, |decision| {
+            work::complete(decision, work, (output, None), Cents(cost))
+        })
     }
 
     pub fn fail(&mut self, work: WorkId, retry: bool, cost: i64) -> Outcome<JobId> {
-        self.when(self.worker, |decision| work::fail(decision, work, None, retry, Cents(cost)))
+        let failure = Failure { reason: None, retry, not_submitted: false };
+        self.when(self.worker, |decision| work::fail(decision, work, failure, Cents(cost)))
     }
 
     /// Claims a step and completes it at no cost. The outcome is the completion's.

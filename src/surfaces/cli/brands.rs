@@ -18,8 +18,10 @@ use crate::{
 };
 
 const LINGUA: &str = include_str!("../../../brands/lingua/brand.toml");
-const LINGUA_SERVICES: &[(&str, &str)] =
-    &[("translation", include_str!("../../../brands/lingua/services/translation.toml"))];
+const LINGUA_SERVICES: &[(&str, &str)] = &[
+    ("translation", include_str!("../../../brands/lingua/services/translation.toml")),
+    ("filed-translation", include_str!("../../../brands/lingua/services/filed-translation.toml")),
+];
 const STARTER_SERVICE: &str = include_str!("../../../brands/starter.toml");
 
 /// The brand in `folder`, else the current folder's, else the built-in one.

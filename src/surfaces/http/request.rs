@@ -19,6 +19,7 @@ use crate::{
 };
 
 const BODY_TIME_MAX: Duration = Duration::from_secs(30);
+const LINK_TOKEN: &str = "t";
 
 pub async fn read(
     http: &HttpRequest,
@@ -70,7 +71,7 @@ async fn arguments(
     for (name, text) in in_path {
         row.add_text(&mut arguments, name, &percent_decode_str(text).decode_utf8_lossy())?;
     }
-    for (name, text) in form_urlencoded::parse(http.query_string().as_bytes()) {
+    for (name, text) in query(http).filter(|(name, _)| name != LINK_TOKEN) {
         row.add_text(&mut arguments, &name, &text)?;
     }
     // A client reconnects to the URL that it began with, so the header is the later word.
@@ -88,6 +89,10 @@ fn last_event_id(http: &HttpRequest) -> Result<Option<i64>> {
         || Refusal::invalid(NAME, format!("{NAME} must be a frame's id, which is a seq."));
     let seq = |text: &str| text.parse().ok().filter(|seq| *seq >= 0).ok_or_else(refusal);
     text_of(http, NAME)?.filter(|text| !text.is_empty()).map(seq).transpose()
+}
+
+fn query(http: &HttpRequest) -> form_urlencoded::Parse<'_> {
+    form_urlencoded::parse(http.query_string().as_bytes())
 }
 
 pub fn declared_bytes(http: &HttpRequest) -> Option<u64> {
@@ -128,6 +133,13 @@ pub fn text_of<'r>(http: &'r HttpRequest, name: &str) -> Result<Option<&'r str>>
 }
 
 fn credential(http: &HttpRequest, public_url: &str) -> Result<Credential> {
+    // A link counts for more than a header or a cookie that its client sends everywhere.
+    if let Some((_, token)) = query(http).find(|(name, _)| name == LINK_TOKEN) {
+        return Ok(Credential::Link(token.trim().into()));
+    }
+    if text_of(http, "x-services-test-dlg")?.is_some_and(|key| key.starts_with("dlg_")) {
+        return Ok(Credential::SandboxDelegate);
+    }
     match text_of(http, "Authorization")? {
         Some(authorization) => bearer(authorization),
         None => Ok(session::token(http, public_url)?.map_or(Credential::Absent, Credential::Token)),

@@ -60,12 +60,12 @@ fn charging(tools: &Tools) -> String {
 fn charged(service: &Service) -> String {
     match service.per.word() {
         "month" => "monthly".into(),
-        _ => service.charged.to_string(),
+        _ => service.when_charged(),
     }
 }
 
-pub(super) fn waits_on_a_party(_service: &Service) -> bool {
-    false
+pub(super) fn waits_on_a_party(service: &Service) -> bool {
+    service.requests().next().is_some()
 }
 
 fn parties(tools: &Tools) -> Option<String> {

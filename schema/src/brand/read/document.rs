@@ -128,6 +128,21 @@ impl<'a> Node<'a> {
         Some(self.text()?.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase())
     }
 
+    /// Text of any length. A string of several lines would keep the file's own line ends.
+    pub fn prose(self) -> Option<String> {
+        Some(self.text()?.replace("\r\n", "\n"))
+    }
+
+    /// The one of `words` that was written.
+    pub fn one_of<T: Copy + Display>(self, words: &[T]) -> Option<T> {
+        let phrase = self.phrase()?;
+        words.iter().copied().find(|word| word.to_string() == phrase).or_else(|| {
+            let quoted: Vec<_> = words.iter().map(|word| format!("\"{word}\"")).collect();
+            let (last, others) = quoted.split_last()?;
+            self.refuse(format!("Write {} or {last}.", others.join(", ")))
+        })
+    }
+
     /// A string in `T`'s own notation. Any other value is refused as an empty string would be.
     pub fn parsed<T: FromStr<Err: Display>>(self) -> Option<T> {
         let parsed = self.value.as_str().unwrap_or_default().parse();

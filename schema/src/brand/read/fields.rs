@@ -52,9 +52,7 @@ fn field(node: Node<'_>, reserved: &[&str]) -> Option<Field> {
     }
     node.table(|table| {
         let required = table.get("required").and_then(Node::boolean).unwrap_or(true);
-        let description = table.get("description").and_then(Node::text);
-        // A string of several lines keeps the file's own line ends.
-        let description = description.map(|text| text.replace("\r\n", "\n"));
+        let description = table.get("description").and_then(Node::prose);
         Some(Field { name, kind: kind_in(table)?, required, description })
     })
 }
@@ -94,8 +92,14 @@ fn unknown_type_fix(typed: &str) -> String {
 }
 
 fn enum_of(node: Node<'_>) -> Option<Kind> {
+    let listed = node.items("List at least one value, such as [\"plain\", \"formal\"].")?;
+    Some(Kind::Enum { values: distinct(listed) })
+}
+
+/// Short texts to choose among.
+pub fn distinct(listed: Vec<Node<'_>>) -> Vec<String> {
     let mut values = Vec::new();
-    for item in node.items("List at least one value, such as [\"plain\", \"formal\"].")? {
+    for item in listed {
         match names::title(item) {
             Some(value) if values.contains(&value) => {
                 item.note(format!("The value \"{value}\" is listed twice. Remove one."));
@@ -103,7 +107,7 @@ fn enum_of(node: Node<'_>) -> Option<Kind> {
             value => values.extend(value),
         }
     }
-    Some(Kind::Enum { values })
+    values
 }
 
 /// `of` is a word, with an enum's `values` beside it in `table`, or a table of its own.

@@ -7,6 +7,8 @@ mod document;
 mod fields;
 mod folder;
 mod names;
+mod people;
+mod references;
 mod service;
 mod steps;
 

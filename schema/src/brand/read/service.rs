@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Cents, Dollars,
-    brand::{Charged, Fields, Kind, ORDER_FIELDS, Per, Percent, Service, Span},
+    brand::{Charged, Fields, Kind, ORDER_FIELDS, Per, Percent, Review, Service, Span, Step},
 };
 
 const WITHIN_DEFAULT: Span = Span::hours(48);
@@ -24,28 +24,32 @@ pub fn read(id: &str, table: &mut Table<'_>) -> Option<Service> {
     let input = input.and_then(|node| fields::read(node, ORDER_FIELDS));
     let per = per(table, input.as_ref());
     let within = table.get("within").and_then(Node::parsed);
-    let charged = table.get("charged").and_then(charged);
     let final_after = table.get("final_after").and_then(Node::parsed);
     let ai_cap = table.get("ai_cap").and_then(|node| ai_cap(node, price, per.as_ref()));
     let revisions = table.get("revisions").and_then(|node| node.count(0..=REVISIONS_MAX));
     let live = table.get("live").and_then(Node::boolean);
     let output = table.get("output").and_then(|node| fields::read(node, &[]));
-    let steps = table.get("steps").and_then(steps::read);
-    table.refuse_unsupported(&["charged_on", "review", "subject"]);
+    let steps = table.get("steps").map(|node| steps::read(node, input.as_ref(), output.as_ref()));
+    let steps = steps.unwrap_or_else(|| Some(steps::default()));
+    let review = table.get("review").and_then(|node| node.one_of(Review::ALL));
+    table.refuse_unsupported(&["subject"]);
+    let (charged, charged_on) = charged(table, steps.as_deref())?;
     Some(Service {
         id: id.into(),
         name: name?,
         price: price?,
         per: per?,
         within: within.unwrap_or(WITHIN_DEFAULT),
-        charged: charged.unwrap_or(Charged::OnDelivery),
+        charged,
+        charged_on,
+        review: review.unwrap_or(Review::None),
         final_after: final_after.unwrap_or(FINAL_AFTER_DEFAULT),
         ai_cap,
         revisions,
         live: live.unwrap_or(true),
         input: input?,
         output,
-        steps: steps.unwrap_or_else(steps::default),
+        steps: steps?,
     })
 }
 
@@ -94,13 +98,23 @@ fn per(table: &mut Table<'_>, input: Option<&Fields>) -> Option<Per> {
     }
 }
 
-fn charged(node: Node<'_>) -> Option<Charged> {
-    let phrase = node.phrase()?;
-    Charged::from_word(&phrase).or_else(|| {
-        let known: Vec<_> = Charged::ALL.iter().map(|known| format!("\"{known}\"")).collect();
-        let fix = format!("Write {}.", known.join(" or "));
-        node.refuse(if phrase == "on receipt" { format!("{UNSUPPORTED} {fix}") } else { fix })
-    })
+/// `steps` is `None` when they have mistakes of their own.
+fn charged(table: &mut Table<'_>, steps: Option<&[Step]>) -> Option<(Charged, Option<String>)> {
+    let (node, on) = (table.get("charged"), table.get("charged_on"));
+    let charged = node.map_or(Some(Charged::OnDelivery), |node| node.one_of(Charged::ALL))?;
+    let mut submits = steps?.iter().filter(|step| step.action.is_submit());
+    match (charged, on) {
+        (Charged::OnReceipt, Some(on)) => {
+            let id = on.text()?;
+            let step = submits.find(|step| step.id == id).map(|_| (charged, Some(id.into())));
+            step.or_else(|| on.refuse("Name a step with do = \"submit\"."))
+        }
+        (Charged::OnReceipt, None) if submits.next().is_none() => {
+            node?.refuse("No step gives a receipt. Add one with do = \"submit\".")
+        }
+        (_, Some(on)) => on.refuse("It needs charged = \"on receipt\". Set that, or remove it."),
+        (_, None) => Some((charged, None)),
+    }
 }
 
 fn ai_cap(node: Node<'_>, price: Option<Cents>, per: Option<&Per>) -> Option<Percent> {

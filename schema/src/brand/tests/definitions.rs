@@ -9,6 +9,7 @@ use crate::Cents;
 const STORED: &str = concat!(
     r#"{"id":"translation","name":"Certified translation","price_cents":1999,"#,
     r#""per":"unit","unit":"page","quantity":"pages","within":"3d","charged":"on acceptance","#,
+    r#""charged_on":null,"review":"none","#,
     r#""final_after":"36h","ai_cap":"12.5%","revisions":2,"live":false,"input":["#,
     r#"{"name":"pages","type":"integer","required":true},"#,
     r#"{"name":"document","type":"file","required":true},"#,
@@ -42,6 +43,7 @@ fn defaults_are_filled_in_before_anything_is_stored() {
     let stored = json!({
         "id": "translation", "name": "Translation", "price_cents": 4900, "per": "job",
         "within": "48h", "charged": "on delivery", "final_after": "7d", "ai_cap": null,
+        "charged_on": null, "review": "none",
         "revisions": null, "live": true, "input": [], "output": null,
         "steps": [{ "id": "work", "do": "work", "attempts": 3 }],
     });
@@ -101,13 +103,6 @@ fn an_amount_is_the_price_times_the_quantity() {
     for pages in ["0", "-1", "50025013", "9223372036854775807"] {
         assert_eq!(amount(pages).unwrap_err().param, "pages", "{pages}");
     }
-}
-
-#[test]
-fn the_last_work_step_need_not_be_the_last_step() {
-    assert_eq!(service(EVERYTHING).last_work_step(), 0);
-    let longer = format!("{EVERYTHING}\n[[steps]]\nid = 'polish'\ndo = 'work'");
-    assert_eq!(service(&longer).last_work_step(), 2);
 }
 
 #[test]

@@ -40,7 +40,7 @@ fn mistakes_in_a_services_settings() {
         ("within = 48", "a number and a unit"),
         ("within = '0h'", "longer than zero"),
         ("final_after = '3M'", "minutes or months"),
-        ("charged = 'later'", "Write \"on delivery\" or \"on acceptance\"."),
+        ("charged = 'later'", "Write \"on delivery\", \"on acceptance\" or \"on receipt\"."),
         ("ai_cap = '120%'", "at most 100%"),
         ("ai_cap = 0.2", "such as \"20%\""),
         ("ai_cap = '0.01%'", "less than a cent"),
@@ -51,8 +51,9 @@ fn mistakes_in_a_services_settings() {
         ("output = 'file'", "Write a table"),
         ("steps = []", "[[steps]]"),
         ("per = 'month'", "does not support"),
-        ("charged = 'on receipt'", "does not support"),
-        ("review = 'person'", "does not support"),
+        ("charged = 'on receipt'", "No step gives a receipt"),
+        ("charged_on = 'work'", "It needs charged"),
+        ("review = 'always'", "or \"optional\""),
     ] {
         assert_mistake(&file(setting, ""), 3, cause);
     }
@@ -119,8 +120,8 @@ fn mistakes_in_steps() {
         ("do = 'work'", 8, "`id` is missing"),
         ("id = 'b'", 8, "`do` is missing"),
         ("id = 'B b'\ndo = 'work'", 9, "snake_case"),
-        ("id = 'b'\ndo = 'wrok'\nattempts = 1", 10, "Write \"work\" or \"signal\""),
-        ("id = 'b'\ndo = 'ask'\nto = 'sign'", 10, "does not support"),
+        ("id = 'b'\ndo = 'wrok'\nattempts = 1", 10, "Write \"work\", \"submit\""),
+        ("id = 'b'\ndo = 'clock'\ndue = '1d'", 10, "does not support"),
         ("id = 'b'\ndo = 'work'\nattempts = 0", 11, "from 1 to 100"),
         ("id = 'b'\ndo = 'work'\nexpires = '1d'", 11, "`expires` is not a known key"),
         ("id = 'b'\ndo = 'signal'\nname = 'Go on'", 11, "lower-case"),

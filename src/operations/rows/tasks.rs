@@ -1,0 +1,283 @@
+//! What members do: tasks, and the review before a delivery.
+
+use std::sync::Arc;
+
+use jobledger_projections::{
+    Contradiction, Need, Row as _,
+    jobs::Job,
+    tasks::{self as stored, Task},
+};
+use jobledger_schema::{
+    Duty, JobId, Resolution, TaskId, TaskStatus, Timestamp,
+    brand::{Service, Shown},
+    event::{Record, facts::Stamp},
+    words,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{PERSONS_OWN, work::ReceiptInput};
+use crate::{
+    operations::{
+        Call, Context,
+        Method::{Get, Post},
+        Row,
+        credentials::Caller,
+        idempotency::Written,
+        input::{ById, Label, Limit, Prose},
+        reply::{List, Reply},
+        views::shown::sha256,
+    },
+    rules::{
+        Code, Decision, Refusal, Result,
+        tasks::{self, Completion},
+    },
+};
+
+const STAFF: &[Caller] = &[Caller::Owner, Caller::Member];
+
+pub fn rows() -> Vec<Row> {
+    let rows = [
+        Row::new("task.list", (Get, "/member/tasks"), list)
+            .reads("Lists the tasks that you may do, newest first."),
+        Row::new("task.get", (Get, "/member/tasks/{id}"), get)
+            .reads("Reads a task, and all that it shows."),
+        Row::new("task.complete", (Post, "/member/tasks/{id}/complete"), complete)
+            .acts("Completes a task, and stamps the record with who did.")
+            .refuses(&[Code::WrongStatus]),
+        Row::new("job.approve", (Post, "/{portal}/jobs/{id}/approve"), approve)
+            .acts("Approves a {noun} that waits for review, which delivers it.")
+            .refuses(&[Code::WrongStatus]),
+        Row::new("job.return", (Post, "/{portal}/jobs/{id}/return"), return_to_worker)
+            .acts("Returns a {noun} that waits on a member to the worker, with a note.")
+            .refuses(&[Code::WrongStatus]),
+    ];
+    rows.map(|row| row.by(STAFF).no_tool(PERSONS_OWN)).into()
+}
+
+#[derive(Serialize, JsonSchema)]
+struct TaskView {
+    id: TaskId,
+    #[schemars(extend("const" = "task"))]
+    object: &'static str,
+    job: JobId,
+    service: String,
+    /// Null for a review.
+    step: Option<String>,
+    to: Duty,
+    credential: Option<String>,
+    status: TaskStatus,
+    created: Timestamp,
+    closed_at: Option<Timestamp>,
+    stamp: Option<Stamp>,
+}
+
+impl TaskView {
+    fn of(task: &Task) -> Self {
+        Self {
+            id: task.id,
+            object: "task",
+            job: task.job,
+            service: task.service.clone(),
+            step: task.step.clone(),
+            to: task.to,
+            credential: task.credential.clone(),
+            status: task.status,
+            created: task.created,
+            closed_at: task.closed_at,
+            stamp: task.stamp.clone(),
+        }
+    }
+}
+
+impl Written for TaskView {
+    async fn recall(call: &Context, event: Record) -> Result<Self> {
+        let id = Contradiction::require(stored::named_by(&event.data), "task")?;
+        Ok(Self::of(&read(call, id).await?))
+    }
+}
+
+async fn read(call: &Context, id: TaskId) -> Result<Task> {
+    Task::find(&call.log().db, id).await?.ok_or_else(|| Refusal::not_found(id))
+}
+
+/// A member's credentials. An owner, who may read every task, has `None`.
+async fn credentials(call: &Context) -> Result<Option<Vec<String>>> {
+    Ok(call.node.member(call.origin().member).await?.map(|member| member.credentials))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ListInput {
+    /// `open` unless given.
+    status: Option<TaskStatus>,
+    /// How many to list: 20 unless given.
+    limit: Option<Limit>,
+    /// The last id of the page before.
+    starting_after: Option<TaskId>,
+}
+
+async fn list(call: Call, input: ListInput) -> Result<Reply<List<TaskView>>> {
+    let before = call.seq_before(input.starting_after, |task: &Task| Some(task.seq)).await?;
+    let filter = (input.status.unwrap_or(TaskStatus::Open), credentials(&call).await?);
+    let limit = Limit::or_default(input.limit);
+    let listing = stored::list(&call.log().db, filter, before, limit as i64 + 1).await?;
+    call.reply_page(listing, limit, |task| Ok(TaskView::of(task))).await
+}
+
+/// All that the member's page has.
+#[derive(Serialize, JsonSchema)]
+struct TaskPage {
+    #[serde(flatten)]
+    task: TaskView,
+    brand: String,
+    service_name: String,
+    /// What the step `shows`, by name. A review, or a task to resolve, has the input and each result.
+    shown: Map<String, Value>,
+    /// Of `shown`, as compact JSON.
+    shown_sha256: String,
+    /// Whether there is work that `job.return` could have redone.
+    can_return: bool,
+    /// When the job is late.
+    due_at: Timestamp,
+}
+
+async fn job_of(call: &Context, id: JobId) -> Result<(Job, Arc<Service>)> {
+    let job = Job::find(&call.log().db, id).await?.ok_or_else(|| Refusal::not_found(id))?;
+    let catalog = call.catalog_with(job.definition_seq).await?;
+    let service = catalog.definition(job.definition_seq)?.clone();
+    Ok((job, service))
+}
+
+async fn shown(call: &Context, service: &Service, task: &Task) -> Result<Map<String, Value>> {
+    let step = task.step.as_deref().filter(|_| task.to != Duty::Resolve);
+    let shows = match step.and_then(|id| service.step(id)) {
+        Some(step) => step.action.shows().to_vec(),
+        None => {
+            let sources = [Shown::INPUT].into_iter().chain(service.steps.iter().map(|it| &*it.id));
+            sources.map(|source| Shown { source: source.into(), field: None }).collect()
+        }
+    };
+    call.read_shown(service, &task.sources, &shows).await
+}
+
+async fn get(call: Call, ById { id }: ById<TaskId>) -> Result<Reply<TaskPage>> {
+    let task = read(&call, id).await?;
+    let held = credentials(&call).await?;
+    if task.credential.as_ref().zip(held).is_some_and(|(needed, held)| !held.contains(needed)) {
+        return Err(tasks::not_theirs(&task));
+    }
+    let (job, service) = job_of(&call, task.job).await?;
+    let shown = shown(&call, &service, &task).await?;
+    Ok(call.reply_as_is(&TaskPage {
+        brand: call.log().catalog.get().identity()?.brand.clone(),
+        service_name: service.name.clone(),
+        shown_sha256: sha256(&shown),
+        shown,
+        can_return: task.status == TaskStatus::Open && tasks::redo(&service, &job, &task).is_some(),
+        due_at: job.due_at,
+        task: TaskView::of(&task),
+    }))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct CompleteInput {
+    id: TaskId,
+    /// The step's result, for later steps.
+    output: Option<Map<String, Value>>,
+    /// For the seller's record.
+    note: Option<Prose>,
+    /// For a task to resolve: what became of the submission.
+    outcome: Option<Resolution>,
+    /// For a task to resolve, if the submission went through.
+    receipt: Option<ReceiptInput>,
+    /// The task's `shown_sha256` as you read it. The act is refused if it is another now.
+    shown_sha256: Option<Label>,
+}
+
+async fn complete(call: Call, input: CompleteInput) -> Result<Reply<TaskView>> {
+    let completion = Completion {
+        output: input.output,
+        note: input.note.map(|note| note.0),
+        outcome: input.outcome,
+        receipt: input.receipt.map(Into::into),
+        seen_sha256: input.shown_sha256.map(|hash| hash.0),
+        ..Completion::default()
+    };
+    let task = read(&call, input.id).await?;
+    stamp(call, task, completion).await
+}
+
+async fn stamp(call: Call, task: Task, completion: Completion) -> Result<Reply<TaskView>> {
+    let (_, service) = job_of(&call, task.job).await?;
+    let shown_sha256 = sha256(&shown(&call, &service, &task).await?);
+    let completion = Completion { shown_sha256, ..completion };
+    act(call, task.id, move |decision, id| tasks::complete(decision, id, completion)).await
+}
+
+async fn act(
+    call: Call,
+    id: TaskId,
+    rule: impl FnOnce(&mut Decision, TaskId) -> Result + Send + 'static,
+) -> Result<Reply<TaskView>> {
+    call.write(vec![Need::Task(id)], move |decision, _| {
+        rule(decision, id)?;
+        Ok(TaskView::of(decision.state().tasks.get(&id)?))
+    })
+    .await
+}
+
+words! {
+    /// Where a session belongs. Either takes both kinds: the session says who is calling.
+    enum Portal {
+        Owner = "owner",
+        Member = "member",
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ApproveInput {
+    #[serde(rename = "portal")]
+    _portal: Portal,
+    id: JobId,
+    /// For the seller's record.
+    note: Option<Prose>,
+    /// The review's `shown_sha256` as you read it. Approval is refused if it is another now.
+    shown_sha256: Option<Label>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ReturnInput {
+    #[serde(rename = "portal")]
+    _portal: Portal,
+    id: JobId,
+    /// What the worker should change.
+    note: Prose,
+}
+
+/// The task that a job waits on.
+async fn awaited(call: &Context, id: JobId) -> Result<Option<Task>> {
+    let Some(task) = job_of(call, id).await?.0.people.task else { return Ok(None) };
+    read(call, task).await.map(Some)
+}
+
+/// Refuses through the writer, where a repeat of a call that did find a task gets its answer.
+async fn waits_on_no(call: Call, id: JobId, what: &str) -> Result<Reply<TaskView>> {
+    let refusal = Refusal::new(Code::WrongStatus, format!("{id} waits on no {what}.")).param("id");
+    call.write(Vec::new(), |_, _| Err(refusal)).await
+}
+
+async fn approve(call: Call, input: ApproveInput) -> Result<Reply<TaskView>> {
+    let Some(task) = awaited(&call, input.id).await?.filter(|task| task.to == Duty::Review) else {
+        return waits_on_no(call, input.id, "review").await;
+    };
+    let (note, seen_sha256) = (input.note.map(|it| it.0), input.shown_sha256.map(|it| it.0));
+    stamp(call, task, Completion { note, seen_sha256, ..Completion::default() }).await
+}
+
+async fn return_to_worker(call: Call, input: ReturnInput) -> Result<Reply<TaskView>> {
+    let Some(task) = awaited(&call, input.id).await? else {
+        return waits_on_no(call, input.id, "member").await;
+    };
+    act(call, task.id, move |decision, id| tasks::return_to_worker(decision, id, &input.note)).await
+}

@@ -1,0 +1,178 @@
+//! Asks: a job waits until a party acts through their link.
+
+mod passes;
+mod reply;
+
+use jobledger_projections::{Contradiction, asks::Ask};
+use jobledger_schema::{
+    AskId, AskStatus, EndedBecause, JobId, JobStatus, Verify, WaitingOn,
+    brand::{Party, Request, Service, Shown},
+    event::{Content, facts::*},
+};
+pub use passes::{Pass, require_readable};
+use passes::{reach_open, verify};
+pub use reply::{Deed, Reply};
+
+use super::{
+    Code, Decision, Draft, NextCall, Refusal, Result,
+    codes::{self, Typed},
+    flow, jobs, steps,
+};
+
+/// What an ask's step wants.
+pub fn request<'s>(service: &'s Service, ask: &Ask) -> Result<&'s Request> {
+    let request = service.step(&ask.step).and_then(|step| step.action.request());
+    Ok(Contradiction::require(request, "ask step")?)
+}
+
+/// Where a party's name and address are: a source, the field of its content, and a member of that.
+pub fn place_of(party: &Party) -> Option<(&str, &'static str, &str)> {
+    match party {
+        Party::Buyer => None,
+        Party::Input(field) => Some((Shown::INPUT, "input", field)),
+        Party::Directed(step) => Some((step, "answers", "person")),
+    }
+}
+
+pub(super) fn open(decision: &mut Decision, id: JobId, step: &str, request: &Request) -> Result {
+    let expires_at = decision.now() + request.expires.duration();
+    let shown = request.shows.iter().map(|shown| shown.source.as_str());
+    let names = shown.chain(place_of(&request.party).map(|(source, ..)| source));
+    let opened = AskOpened {
+        sources: steps::sources(decision.job(id)?, names),
+        ask: decision.new_id(),
+        step: step.into(),
+        to: request.to,
+        expires_at,
+        derivation: decision.new_derivation()?,
+    };
+    decision.emit(Draft::new(opened).for_job(id))?;
+    flow::wait(decision, id, WaitingOn::Party, Some(expires_at))
+}
+
+/// Closes the ask that a job waits on, if there is one.
+pub(super) fn close_open(decision: &mut Decision, id: JobId) -> Result {
+    let Some(open) = &decision.job(id)?.people.ask else { return Ok(()) };
+    let ask = decision.state().asks.get(&open.id)?;
+    let closed = AskClosed { ask: ask.id, step: ask.step.clone() };
+    let draft = match ask.status_at(decision.now()) {
+        AskStatus::Expired => Draft::new(AskExpired(closed)),
+        _ => Draft::new(AskVoided(closed)),
+    };
+    decision.emit(draft.for_job(id)).map(drop)
+}
+
+/// What parties did at these steps was about work that is being redone.
+pub(super) fn void(decision: &mut Decision, id: JobId, steps: &[String]) -> Result {
+    for step in steps {
+        if let Some(&ask) = decision.job(id)?.people.acts.get(step) {
+            decision
+                .emit(Draft::new(AskVoided(AskClosed { ask, step: step.clone() })).for_job(id))?;
+        }
+    }
+    Ok(())
+}
+
+/// Does what a party was asked to, or declines it. `shown_sha256` is of all that the ask shows.
+pub fn complete(
+    decision: &mut Decision,
+    (id, pass): (AskId, &Pass),
+    reply: &Reply,
+    code: Typed,
+    shown_sha256: String,
+) -> Result {
+    let (ask, request) = reach_open(decision, id, pass)?;
+    let (answers, choice) = match reply.deed(&request)? {
+        Deed::Act { answers, choice } => (answers, choice),
+        Deed::Decline { reason } => return decline(decision, &ask, pass, reason),
+    };
+    require_unchanged(reply.shown_sha256.as_deref(), &shown_sha256)?;
+    let verified = verify(decision, (&ask, &request), pass, code)?;
+    let completed = AskCompleted {
+        ask: id,
+        step: ask.step,
+        to: request.to,
+        party: request.party.name().into(),
+        verified,
+        address_by: (verified != Verify::Link).then(|| request.address_supplier()),
+        shown_sha256,
+        choice,
+        granted_until: request.permission.map(|it| decision.now() + it.lasts.duration()),
+    };
+    let content = Content::of("answers", &answers).and_some("name", reply.name.as_ref());
+    decision.emit(Draft::new(completed).for_job(ask.job).with(content))?;
+    flow::resume(decision, ask.job)
+}
+
+/// Refuses an act on something other than what the person says that they saw.
+pub(super) fn require_unchanged(seen_sha256: Option<&str>, shown_sha256: &str) -> Result {
+    if seen_sha256.is_none_or(|seen| seen.eq_ignore_ascii_case(shown_sha256)) {
+        return Ok(());
+    }
+    let reason = "What is shown has changed since you opened it. Read it again before you act.";
+    Err(Refusal::new(Code::WrongStatus, reason).param("shown_sha256"))
+}
+
+/// Declining needs no code: it commits the party to nothing.
+fn decline(decision: &mut Decision, ask: &Ask, pass: &Pass, reason: Option<String>) -> Result {
+    if !matches!(pass, Pass::Link { .. }) {
+        let reason = "Only the party can decline, through their own link.";
+        return Err(Refusal::new(Code::NeedsTheParty, reason).param(ask.id.to_string()));
+    }
+    let declined = AskDeclined(AskClosed { ask: ask.id, step: ask.step.clone() });
+    let content = Content::default().and_some("reason", reason.as_ref());
+    decision.emit(Draft::new(declined).for_job(ask.job).with(content))?;
+    flow::end(decision, ask.job, EndedBecause::Declined)
+}
+
+/// Takes back a consent or a grant. A job that is being submitted ends once the outcome is known.
+pub fn revoke(decision: &mut Decision, id: AskId, pass: &Pass) -> Result {
+    let ask = passes::reach(decision, id, pass)?;
+    let has_run_out = |until| until <= decision.now();
+    let refuse = |rule: &str| Err(Refusal::new(Code::WrongStatus, rule).param("id"));
+    match (ask.status, ask.completion.and_then(|it| it.granted_until)) {
+        _ if !ask.to.is_revocable() => return refuse("Only a consent or a grant can be revoked."),
+        (AskStatus::Revoked, _) => return Ok(()),
+        (AskStatus::Completed, until) if !until.is_some_and(has_run_out) => {}
+        (AskStatus::Completed, _) => return refuse("This grant has already run out."),
+        _ => return refuse("It was never given, so there is nothing to revoke."),
+    }
+    let job = decision.job(ask.job)?;
+    let stops_job = matches!(job.status, JobStatus::Working | JobStatus::Waiting);
+    let can_end_now = stops_job && !job.is_being_submitted();
+    decision
+        .emit(Draft::new(AskRevoked { ask: id, step: ask.step, stops_job }).for_job(ask.job))?;
+    if can_end_now { flow::end(decision, ask.job, EndedBecause::Revoked) } else { Ok(()) }
+}
+
+/// The buyer replaces an open ask's link. Its deadline and its count of wrong codes stay.
+pub fn reissue(decision: &mut Decision, id: AskId) -> Result {
+    let job = decision.state().asks.find(&id)?.ok_or_else(|| Refusal::not_found(id))?.job;
+    if !jobs::is_visible(decision.job(job)?, decision.origin()) {
+        return Err(Refusal::not_found(id));
+    }
+    jobs::reach(decision, job)?;
+    let status = decision.state().asks.get(&id)?.status;
+    if status != AskStatus::Open {
+        let reason = format!("{id} is {status}. Only an open ask gets a new link.");
+        let next = NextCall::on_job("job.get", job);
+        return Err(Refusal::new(Code::WrongStatus, reason).param("id").next(next));
+    }
+    let reissued = AskReissued { ask: id, derivation: decision.new_derivation()? };
+    decision.emit(Draft::new(reissued).for_job(job)).map(drop)
+}
+
+/// Issues the code that is about to be mailed to `email`.
+pub fn send_code(decision: &mut Decision, id: AskId, pass: &Pass, email: &str) -> Result {
+    let (ask, _) = reach_open(decision, id, pass)?;
+    let sent = AskCodeSent { ask: id, mailed: codes::issue(decision, &ask.codes)? };
+    decision.emit(Draft::new(sent).for_job(ask.job).with(Content::of("email", &email))).map(drop)
+}
+
+/// Makes a key with which an agent answers and uploads for this party, on this job.
+pub fn delegate(decision: &mut Decision, id: AskId, pass: &Pass, code: Typed) -> Result {
+    let (ask, request) = reach_open(decision, id, pass)?;
+    let verified = verify(decision, (&ask, &request), pass, code)?;
+    let delegated = AskDelegated { ask: id, verified, derivation: decision.new_derivation()? };
+    decision.emit(Draft::new(delegated).for_job(ask.job)).map(drop)
+}

@@ -1,0 +1,95 @@
+//! A buyer raising their own key's cap, through the link that `cap_reached` carries.
+//!
+//! Nothing is logged when a link is made, since a refused order must cost no write. The link names its
+//! own deadline and how often the cap had been raised, so the next raise uses it up.
+
+use std::time::Duration;
+
+use jobledger_projections::keys::Key;
+use jobledger_schema::{
+    Cents, KeyId, Mode, Timestamp, Verify,
+    event::{Content, facts::*},
+};
+
+use super::{
+    Code, Decision, Draft, Refusal, Result,
+    codes::{self, Typed},
+};
+
+const LINK_LASTS: Duration = Duration::from_secs(24 * 60 * 60);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Link {
+    pub key: KeyId,
+    /// The key's count of raises when the link was made.
+    pub raises: u32,
+    pub expires_at: Timestamp,
+}
+
+impl Link {
+    pub fn new(key: &Key, now: Timestamp) -> Self {
+        Self { key: key.id, raises: key.raises, expires_at: now + LINK_LASTS }
+    }
+
+    pub fn require_usable(&self, key: &Key, now: Timestamp) -> Result {
+        let reason = if key.revoked_at.is_some() {
+            "This link is for a key that has been revoked. Ask the seller for a new key."
+        } else if key.raises != self.raises {
+            "This link was already used. To raise the cap again, send the order for a new link."
+        } else if now >= self.expires_at {
+            "This link expired. Send the order again for a new link."
+        } else {
+            return Ok(());
+        };
+        Err(Refusal::new(Code::LinkExpired, reason))
+    }
+}
+
+/// The agent that hit the cap holds the link too, so real money always takes a mailed code.
+pub fn verify_in(mode: Mode) -> Verify {
+    if mode == Mode::Live { Verify::KnownEmail } else { Verify::Link }
+}
+
+/// The cap and the most that it may become, unless only the seller can raise it.
+pub fn room(key: &Key) -> Result<(Cents, Cents)> {
+    let reason = "The seller has left this cap no room to rise, so only the seller can raise it.";
+    let room = key.cap.zip(key.max_cap).filter(|(cap, max)| cap < max);
+    room.ok_or_else(|| Refusal::new(Code::NotAllowed, reason))
+}
+
+/// Refuses a cap that the buyer cannot set.
+pub fn require_allowed(key: &Key, wanted: Cents) -> Result {
+    let (cap, max) = room(key)?;
+    if wanted <= cap || wanted > max {
+        let reason = format!("cap_usd must be above the cap of {cap}, and at most {max}.");
+        return Err(Refusal::invalid("cap_usd", reason));
+    }
+    Ok(())
+}
+
+fn reach(decision: &Decision, link: Link) -> Result<Key> {
+    let key = decision.state().keys.get(&link.key)?;
+    link.require_usable(key, decision.now())?;
+    Ok(key.clone())
+}
+
+/// Issues the code that is about to be mailed to `email`.
+pub fn send_code(decision: &mut Decision, link: Link, email: &str) -> Result {
+    let key = reach(decision, link)?;
+    room(&key)?;
+    let sent = KeyCodeSent { key: key.id, mailed: codes::issue(decision, &key.codes)? };
+    let content = Content::of("email", &email);
+    decision.emit(Draft::new(sent).for_buyer(key.buyer).with(content)).map(drop)
+}
+
+pub fn raise(decision: &mut Decision, link: Link, cap_cents: Cents, code: Typed) -> Result {
+    let key = reach(decision, link)?;
+    require_allowed(&key, cap_cents)?;
+    let verified = verify_in(decision.state().catalog.identity()?.mode);
+    if verified != Verify::Link {
+        let wrong = Draft::new(KeyCodeRefused { key: key.id }).for_buyer(key.buyer);
+        codes::check(decision, &key.codes, code, wrong)?;
+    }
+    let raised = KeyRaised { key: key.id, cap_cents, verified };
+    decision.emit(Draft::new(raised).for_buyer(key.buyer)).map(drop)
+}

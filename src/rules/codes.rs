@@ -1,0 +1,60 @@
+//! One-time codes, which show that a person reads the mail of an address.
+//!
+//! Wrong codes are counted for good rather than for a while: whoever holds the link gets
+//! [`WRONG_MAX`] guesses in a million, however patient they are.
+
+use std::time::Duration;
+
+use jobledger_projections::codes::Codes;
+use jobledger_schema::{Derivation, event::facts::MailedCode};
+
+use super::{Code, Decision, Draft, Refusal, Result};
+
+pub const DIGITS: usize = 6;
+pub const LASTS: Duration = Duration::from_secs(15 * 60);
+pub const WRONG_MAX: u32 = 5;
+pub const SENT_MAX: u32 = 10;
+
+/// Whether the code that a caller typed is the one that comes from a derivation. A rule has no secret
+/// to tell by. `None` if they typed none.
+pub type Typed<'a> = Option<&'a dyn Fn(&Derivation) -> bool>;
+
+fn require_unlocked(codes: &Codes) -> Result {
+    if codes.wrong < WRONG_MAX {
+        return Ok(());
+    }
+    let reason =
+        format!("A wrong code was sent {WRONG_MAX} times, so no code works now. Ask the seller.");
+    Err(Refusal::new(Code::NotAllowed, reason).param("code"))
+}
+
+/// A new code, which takes the place of any earlier one.
+pub(super) fn issue(decision: &mut Decision, codes: &Codes) -> Result<MailedCode> {
+    require_unlocked(codes)?;
+    if codes.sent >= SENT_MAX {
+        let reason = format!("{SENT_MAX} codes were mailed, and no more will be. Ask the seller.");
+        return Err(Refusal::new(Code::NotAllowed, reason).param("code"));
+    }
+    Ok(MailedCode { derivation: decision.new_derivation()?, expires_at: decision.now() + LASTS })
+}
+
+/// Passes the right code. A wrong one is refused, and `wrong` is appended all the same.
+pub(super) fn check(decision: &mut Decision, codes: &Codes, typed: Typed, wrong: Draft) -> Result {
+    require_unlocked(codes)?;
+    let reason = match (typed, codes.live(decision.now())) {
+        (Some(is_from), Some(code)) if is_from(&code.derivation) => return Ok(()),
+        (Some(_), Some(_)) => {
+            decision.emit(wrong)?;
+            format!(
+                "That is not the newest code mailed. Tries left: {}.",
+                WRONG_MAX - codes.wrong - 1
+            )
+        }
+        (Some(_), None) => "That code has expired or was used. Ask for a new one.".into(),
+        (None, _) => {
+            let refusal = Refusal::invalid("code", "This needs the one-time code sent by mail.");
+            return Err(Refusal { missing: ["code".into()].into(), ..refusal });
+        }
+    };
+    Err(Refusal::invalid("code", reason))
+}

@@ -1,0 +1,44 @@
+//! Whether a worker's output will do for its step.
+
+use jobledger_projections::{Contradiction, jobs::Job};
+use jobledger_schema::brand::{Action, Fields, Service, Step};
+use serde_json::{Map, Value};
+
+use super::{Refusal, Result, steps};
+
+/// Checks the output of a job's current step, and answers whether it is the one to deliver.
+///
+/// The last work is checked before any submit step after it, so that nothing unfit is filed. That
+/// step may then give an output of its own in its place.
+pub fn check(service: &Service, job: &Job, output: &Map<String, Value>) -> Result<bool> {
+    let (step, later) = Contradiction::require(steps::left(service, job).split_first(), "step")?;
+    let is_followed_by = |wanted| Step::surely_among(later, &job.people.choices, wanted);
+    let is_delivery = match step.action {
+        Action::Submit { .. } => {
+            !is_followed_by(Action::is_a_workers) && (!output.is_empty() || job.draft_seq.is_none())
+        }
+        _ => !is_followed_by(Action::is_work),
+    };
+    if let Some(fields) = service.output.as_ref().filter(|_| is_delivery) {
+        fields.check(output, &[]).map_err(|misfit| {
+            let reason = format!("The output does not fit {}: {}", service.id, misfit.reason);
+            Refusal::invalid(format!("output.{}", misfit.param), reason)
+        })?;
+    }
+    if step.action.is_work() {
+        require_what_is_shown(service, step, output)?;
+    }
+    Ok(is_delivery)
+}
+
+/// Otherwise a person would be asked to sign a blank.
+fn require_what_is_shown(service: &Service, step: &Step, output: &Map<String, Value>) -> Result {
+    let declared = || service.output.iter().flat_map(Fields::iter);
+    let is_optional = |name: &str| declared().any(|field| field.name == name && !field.required);
+    let is_lacking =
+        |name: &&str| output.get(*name).is_none_or(Value::is_null) && !is_optional(name);
+    service.fields_shown_of(&step.id).find(is_lacking).map_or(Ok(()), |name| {
+        let reason = format!("The output needs {name}, which a later step shows to a person.");
+        Err(Refusal::invalid(format!("output.{name}"), reason))
+    })
+}

@@ -1,0 +1,152 @@
+//! Tasks: a job waits until someone at the seller acts, in their own session.
+
+use jobledger_projections::{Contradiction, jobs::Job, tasks::Task};
+use jobledger_schema::{
+    Duty, JobId, Resolution, TaskId, TaskStatus, WaitingOn,
+    brand::{Service, Shown},
+    event::{Content, facts::*},
+};
+use serde_json::{Map, Value};
+
+use super::{
+    Code, Decision, Draft, Refusal, Result, asks, flow, steps,
+    submissions::{self, Receipt},
+    timers,
+};
+
+/// What a member sent to complete a task.
+#[derive(Debug, Clone, Default)]
+pub struct Completion {
+    pub output: Option<Map<String, Value>>,
+    pub note: Option<String>,
+    pub outcome: Option<Resolution>,
+    pub receipt: Option<Receipt>,
+    /// The hash of what they say that they were shown.
+    pub seen_sha256: Option<String>,
+    /// The hash of all that the task shows.
+    pub shown_sha256: String,
+}
+
+/// A step's task shows what the step names. A review or a doubt about a submission shows everything.
+pub(super) fn open(
+    decision: &mut Decision,
+    id: JobId,
+    to: Duty,
+    credential: Option<String>,
+) -> Result {
+    let (service, task) = (decision.service_of(id)?, decision.new_id());
+    let job = decision.job(id)?;
+    let sources = match steps::current(&service, job).filter(|_| to != Duty::Resolve) {
+        Some(step) => steps::sources(job, step.action.shows().iter().map(|it| it.source.as_str())),
+        None => steps::sources(job, job.results.keys().map(String::as_str).chain([Shown::INPUT])),
+    };
+    let opened = TaskOpened { task, step: job.step.clone(), to, credential, sources };
+    decision.emit(Draft::new(opened).for_job(id))?;
+    flow::wait(decision, id, WaitingOn::Member, None)
+}
+
+/// Closes the task that a job waits on, if there is one.
+pub(super) fn close_open(decision: &mut Decision, id: JobId) -> Result {
+    let Some(task) = decision.job(id)?.people.task else { return Ok(()) };
+    decision.emit(Draft::new(TaskClosed { task }).for_job(id)).map(drop)
+}
+
+/// The refusal for someone who lacks a task's credential.
+pub fn not_theirs(task: &Task) -> Refusal {
+    let credential = task.credential.as_deref().unwrap_or_default();
+    let reason = format!("Only a member with the credential {credential} can do {}.", task.id);
+    Refusal::new(Code::NotAllowed, reason)
+}
+
+/// An open task that the command's sender may do. An owner holds no credential.
+fn reach(decision: &mut Decision, id: TaskId) -> Result<Task> {
+    let state = decision.state();
+    let task = state.tasks.find(&id)?.ok_or_else(|| Refusal::not_found(id))?;
+    let member = decision.origin().member.map(|id| state.members.get(&id)).transpose()?;
+    if task.credential.as_ref().is_some_and(|needed| !member.is_some_and(|it| it.holds(needed))) {
+        return Err(not_theirs(task));
+    }
+    timers::fire_overdue(decision, task.job)?;
+    let task = decision.state().tasks.get(&id)?;
+    if task.status != TaskStatus::Open {
+        let reason = format!("{id} is {}, so there is nothing left to do.", task.status);
+        return Err(Refusal::new(Code::WrongStatus, reason).param("id"));
+    }
+    Ok(task.clone())
+}
+
+pub fn complete(decision: &mut Decision, id: TaskId, completion: Completion) -> Result {
+    let task = reach(decision, id)?;
+    let outcome = completion.outcome_for(task.to)?;
+    asks::require_unchanged(completion.seen_sha256.as_deref(), &completion.shown_sha256)?;
+    let Completion { output, note, receipt, shown_sha256, .. } = completion;
+    let session = Contradiction::require(decision.origin().key, "session")?;
+    let stamp = Stamp {
+        member: decision.origin().member,
+        credential: task.credential,
+        session_issued_by: decision.state().keys.get(&session)?.issued_by,
+        shown_sha256,
+    };
+    let doubted = decision.job(task.job)?.submissions.pending;
+    let completed = TaskCompleted { task: id, step: task.step, to: task.to, stamp, outcome };
+    let content =
+        Content::of("output", &output.unwrap_or_default()).and_some("note", note.as_ref());
+    decision.emit(Draft::new(completed).for_job(task.job).with(content))?;
+    match (task.to, outcome) {
+        (_, Some(outcome)) => {
+            let work = Contradiction::require(doubted, "claim")?;
+            submissions::resolve(decision, (task.job, work), outcome, receipt)
+        }
+        (Duty::Review, _) => {
+            flow::stop_waiting(decision, task.job, None)?;
+            flow::deliver(decision, task.job)
+        }
+        _ => flow::resume(decision, task.job),
+    }
+}
+
+impl Completion {
+    /// A receipt needs no outcome beside it, and any other outcome takes no receipt.
+    fn outcome_for(&self, to: Duty) -> Result<Option<Resolution>> {
+        let refuse = |param: &str, reason: &str| Err(Refusal::invalid(param, reason));
+        match (to, self.outcome, &self.receipt) {
+            (Duty::Resolve, None | Some(Resolution::Receipt), Some(_)) => {
+                Ok(Some(Resolution::Receipt))
+            }
+            (Duty::Resolve, Some(Resolution::Receipt), None) => {
+                refuse("receipt", "Send receipt, with its reference.")
+            }
+            (Duty::Resolve, Some(_), Some(_)) => {
+                refuse("receipt", "A receipt means that it went through.")
+            }
+            (Duty::Resolve, None, None) => {
+                refuse("outcome", "Send the receipt, or an outcome of retry or end.")
+            }
+            (Duty::Resolve, outcome, None) | (_, outcome @ None, None) => Ok(outcome),
+            _ => refuse("outcome", "Only a task to resolve takes an outcome or a receipt."),
+        }
+    }
+}
+
+/// What returning an open task would have redone, unless that would submit anything again.
+pub fn redo(service: &Service, job: &Job, task: &Task) -> Option<steps::Redo> {
+    let is_submitted = |step: &String| job.submissions.has_receipt_for(step);
+    steps::redo(service, job)
+        .filter(|redo| task.to != Duty::Resolve && !redo.voids.iter().any(is_submitted))
+}
+
+/// Sends the last work back to a worker instead. The deadline stands: this is the seller's own time.
+pub fn return_to_worker(decision: &mut Decision, id: TaskId, note: &str) -> Result {
+    let task = reach(decision, id)?;
+    let redo = redo(&*decision.service_of(task.job)?, decision.job(task.job)?, &task);
+    let Some(steps::Redo { voids, start }) = redo else {
+        let reason = format!("{} has no work to redo that was not already submitted.", task.job);
+        return Err(Refusal::new(Code::WrongStatus, reason).param("id"));
+    };
+    let returned =
+        TaskReturned { task: id, member: decision.origin().member, voids: voids.clone() };
+    decision.emit(Draft::new(returned).for_job(task.job).with(Content::of("note", &note)))?;
+    asks::void(decision, task.job, &voids)?;
+    flow::stop_waiting(decision, task.job, Some(start))?;
+    flow::start_step(decision, task.job)
+}
