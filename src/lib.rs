@@ -3,6 +3,7 @@
 //! This library is the `jobledger` binary's insides. What it exports is the command line, and the
 //! private PostgreSQL that tests and benchmarks start.
 
+mod audit;
 mod background;
 pub mod database;
 mod log;

@@ -49,6 +49,11 @@ impl Secret {
     }
 }
 
+/// What a checkpoint key signs to hand over to the next.
+pub fn rotation_statement(ledger: LedgerId, next_key: &str) -> String {
+    format!("jobledger rotation 1\n{ledger}\n{next_key}\n")
+}
+
 /// The current secret, then earlier ones that still verify what they issued.
 pub struct Secrets(Vec<Secret>);
 
@@ -122,10 +127,23 @@ impl Secrets {
     /// The handover from secret `previous` to the current one, if this server has both.
     pub fn rotation(&self, ledger: LedgerId, previous: &str) -> Option<SecretRotated> {
         let public_key = self.checkpoint_public_key(ledger);
-        let statement = format!("jobledger rotation 1\n{ledger}\n{public_key}\n");
-        let signature = self.find(previous)?.checkpoint_key(ledger).sign(statement.as_bytes());
-        let (secret_id, signature) = (self.current_id().into(), hex::encode(signature.to_bytes()));
-        Some(SecretRotated { secret_id, public_key, signature })
+        let (_, signature) =
+            self.sign(ledger, previous, &rotation_statement(ledger, &public_key))?;
+        Some(SecretRotated { secret_id: self.current_id().into(), public_key, signature })
+    }
+
+    /// A secret's public key and its signature in hex, if this server has that secret.
+    pub fn sign(
+        &self,
+        ledger: LedgerId,
+        secret_id: &str,
+        statement: &str,
+    ) -> Option<([u8; 32], String)> {
+        let key = self.find(secret_id)?.checkpoint_key(ledger);
+        Some((
+            key.verifying_key().to_bytes(),
+            hex::encode(key.sign(statement.as_bytes()).to_bytes()),
+        ))
     }
 
     /// Encrypts `text` so that it opens only for the same `place`.

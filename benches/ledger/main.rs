@@ -9,6 +9,7 @@ mod crowd;
 mod feed;
 mod http;
 mod load;
+mod million;
 mod orders;
 mod receiver;
 mod report;
@@ -20,7 +21,8 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use jobledger::database::{Connector, Embedded};
 
-const SCENARIOS: &[&str] = &["orders", "webhook-drain", "webhook-latency", "feed", "crowd"];
+const SCENARIOS: &[&str] =
+    &["orders", "webhook-drain", "webhook-latency", "feed", "crowd", "million"];
 
 /// How much work a run does.
 #[derive(Clone, Copy)]
@@ -33,6 +35,8 @@ struct Size {
     /// How many idle watches there are in a crowd, and how many idle streams.
     crowd: usize,
     crowd_rounds: usize,
+    /// A short log and a long one, in events.
+    log_lengths: [u64; 2],
 }
 
 const FULL: Size = Size {
@@ -43,6 +47,7 @@ const FULL: Size = Size {
     latency_samples: 300,
     crowd: 1000,
     crowd_rounds: 3,
+    log_lengths: [10_000, 1_000_000],
 };
 
 const TINY: Size = Size {
@@ -53,6 +58,7 @@ const TINY: Size = Size {
     latency_samples: 5,
     crowd: 10,
     crowd_rounds: 1,
+    log_lengths: [25, 250],
 };
 
 /// What the scenarios share.
@@ -105,6 +111,7 @@ impl Bench {
             "webhook-latency" => webhooks::latency(self).await,
             "feed" => feed::catch_up(self).await,
             "crowd" => crowd::run(self).await,
+            "million" => million::run(self).await,
             _ => unreachable!("every scenario has an arm"),
         }
     }

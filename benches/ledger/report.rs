@@ -27,7 +27,7 @@ pub fn below(label: &str, value: f64, limit: f64, unit: &str) {
 }
 
 pub fn memory(peak_bytes: Option<u64>, megabytes_max: f64) {
-    const LABEL: &str = "server's peak resident memory";
+    const LABEL: &str = "peak resident memory";
     match peak_bytes {
         Some(bytes) => below(LABEL, bytes as f64 / 1e6, megabytes_max, " MB"),
         None => figure(LABEL, "not measured: this system has no /proc"),

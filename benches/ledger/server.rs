@@ -29,6 +29,7 @@ pub struct Server<'a> {
     process: Child,
     _data: tempfile::TempDir,
     address: SocketAddr,
+    secret: String,
     /// What every request carries: the host and the buyer's key.
     headers: String,
     orders_taken: Cell<i64>,
@@ -40,18 +41,32 @@ struct Credentials {
     buyer: String,
 }
 
+fn command(bench: &Bench, secret: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_jobledger"));
+    command
+        .env("JOBLEDGER_DATABASE_URL", &bench.database_url)
+        .env("JOBLEDGER_SECRET", secret)
+        .env("JOBLEDGER_SCHEMA", SCHEMA)
+        .stdout(Stdio::null())
+        .kill_on_drop(true);
+    command
+}
+
+/// The most memory that a process has had resident, in bytes, where the system says.
+pub fn peak_memory_of(process: &Child) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{}/status", process.id()?)).ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(1024 * line.trim().strip_suffix(" kB")?.parse::<u64>().ok()?)
+}
+
 impl<'a> Server<'a> {
     pub async fn start(bench: &'a Bench) -> Result<Self> {
         bench.clear(SCHEMA).await?;
         let data = tempfile::tempdir()?;
-        let mut process = Command::new(env!("CARGO_BIN_EXE_jobledger"))
+        let secret = hex::encode(rand::random::<[u8; 32]>());
+        let mut process = command(bench, &secret)
             .args(["dev", "--port", "0", "--no-simulate", "--data"])
             .arg(data.path())
-            .env("JOBLEDGER_DATABASE_URL", &bench.database_url)
-            .env("JOBLEDGER_SECRET", hex::encode(rand::random::<[u8; 32]>()))
-            .env("JOBLEDGER_SCHEMA", SCHEMA)
-            .stdout(Stdio::null())
-            .kill_on_drop(true)
             .spawn()?;
         let Credentials { url, buyer } = load::patiently(async {
             loop {
@@ -69,7 +84,20 @@ impl<'a> Server<'a> {
         let port = url::Url::parse(&url)?.port().context("the server's URL has no port")?;
         let address = SocketAddr::from(([127, 0, 0, 1], port));
         let headers = format!("host: {address}\r\nauthorization: Bearer {buyer}\r\n");
-        Ok(Self { bench, process, _data: data, address, headers, orders_taken: Cell::new(0) })
+        Ok(Self {
+            bench,
+            process,
+            _data: data,
+            address,
+            secret,
+            headers,
+            orders_taken: Cell::new(0),
+        })
+    }
+
+    /// The binary, set to work on this server's ledger.
+    pub fn command(&self) -> Command {
+        command(self.bench, &self.secret)
     }
 
     pub async fn connect(&self) -> Result<Buyer<'_>> {
@@ -83,8 +111,11 @@ impl<'a> Server<'a> {
 
     /// Fills the log with a backlog of orders, at full load.
     pub async fn fill(&self) -> Result<Measurement> {
-        let size = self.bench.size;
-        load::place(&mut self.connect_many(size.connections).await?, size.backlog_events).await
+        self.place(self.bench.size.backlog_events).await
+    }
+
+    pub async fn place(&self, orders: u64) -> Result<Measurement> {
+        load::place(&mut self.connect_many(self.bench.size.connections).await?, orders).await
     }
 
     async fn connect_many(&self, count: usize) -> Result<Vec<Buyer<'_>>> {
@@ -103,11 +134,8 @@ impl<'a> Server<'a> {
         Ok(Sample { record: row.try_get(0)?, content: row.try_get(1)?, answer })
     }
 
-    /// The most memory that the server has had resident, in bytes, where the system says.
     pub fn peak_memory(&self) -> Option<u64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id()?)).ok()?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-        Some(1024 * line.trim().strip_suffix(" kB")?.parse::<u64>().ok()?)
+        peak_memory_of(&self.process)
     }
 
     /// Kills the server, then checks that the log has exactly the orders that it acknowledged.

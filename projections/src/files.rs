@@ -1,4 +1,4 @@
-//! Stored files: whose each is, and the hash of its bytes. A row never changes.
+//! Stored files: whose each is, and the hash of its bytes.
 
 use jobledger_schema::{
     BuyerId, FileId, JobId, Seq, Timestamp,
@@ -33,9 +33,25 @@ pub struct File {
     pub by: By,
     pub size: u64,
     pub sha256: String,
+    /// How often it is named by jobs that are not erased.
+    pub mentions: u32,
+}
+
+/// Each mention of a file that an event adds, or takes away.
+pub(crate) fn mentions_in(record: &Record) -> impl Iterator<Item = (FileId, i32)> {
+    let released = match &record.data {
+        Fact::ErasureRequested(erasure) => erasure.released.as_slice(),
+        _ => &[],
+    };
+    let named = record.files.values().flatten().map(|&id| (id, 1));
+    named.chain(released.iter().map(|&id| (id, -1)))
 }
 
 pub(crate) fn fold(files: &mut Table<File>, record: &Record) -> Result<(), Contradiction> {
+    for (id, change) in mentions_in(record) {
+        let file = files.get_mut(&id)?;
+        file.mentions = file.mentions.saturating_add_signed(change);
+    }
     let Fact::FileStored(stored) = &record.data else { return Ok(()) };
     files.add(File {
         id: stored.file,
@@ -46,13 +62,14 @@ pub(crate) fn fold(files: &mut Table<File>, record: &Record) -> Result<(), Contr
         by: record.by,
         size: stored.size,
         sha256: stored.sha256.clone(),
+        mentions: 0,
     })
 }
 
 impl Row for File {
     type Id = FileId;
 
-    const ON_CONFLICT: &str = "";
+    const ON_CONFLICT: &str = "on conflict (id) do update set state = excluded.state";
 
     fn id(&self) -> FileId {
         self.id

@@ -14,6 +14,7 @@ pub mod catalog;
 pub mod claims;
 pub mod codes;
 pub mod deliveries;
+pub mod erasures;
 pub mod files;
 pub mod jobs;
 pub mod keys;

@@ -16,6 +16,7 @@ use crate::{
     catalog::Catalog,
     claims::{self, Claim},
     deliveries::{self, Delivery},
+    erasures::{self, Erasure},
     files::{self, File},
     jobs::{self, Job, Queue},
     keys::{self, Key},
@@ -37,6 +38,7 @@ pub const TABLES: &[(&str, &str)] = &[
     ("buyers", buyers::TABLE),
     ("claims", claims::TABLE),
     ("deliveries", deliveries::TABLE),
+    ("erasures", erasures::TABLE),
     ("files", files::TABLE),
     ("jobs", jobs::TABLE),
     ("keys", keys::TABLE),
@@ -61,6 +63,7 @@ pub enum Need {
     /// A claim, with its job.
     Claim(WorkId),
     Delivery(WatchId, Seq),
+    Erasure(Seq),
     /// A file, with the job that it was put for.
     File(FileId),
     /// A job, with its key, its asks and every account that it can move money through.
@@ -69,6 +72,8 @@ pub enum Need {
     Key(KeyId),
     Login(LoginId),
     Member(MemberId),
+    /// Enough of a buyer's open jobs to tell whether it has any.
+    OpenJobsOf(BuyerId),
     Payment(Slot),
     /// The oldest jobs that a worker could claim.
     Ready(Queue, u32),
@@ -92,6 +97,7 @@ pub struct State {
     pub buyers: Table<Buyer>,
     pub claims: Table<Claim>,
     pub deliveries: Table<Delivery>,
+    pub erasures: Table<Erasure>,
     pub files: Table<File>,
     pub jobs: Table<Job>,
     pub keys: Table<Key>,
@@ -103,6 +109,7 @@ pub struct State {
     pub transfers: Vec<Entry>,
     pub watch_counts: Table<WatchCount>,
     pub watches: Table<Watch>,
+    wanted_open_jobs_of: Vec<BuyerId>,
     wanted_queues: Vec<(Queue, u32)>,
     wanted_watches_of: Vec<KeyId>,
 }
@@ -128,6 +135,7 @@ impl State {
             buyers: Table::new(whole),
             claims: Table::new(whole),
             deliveries: Table::new(whole),
+            erasures: Table::new(whole),
             files: Table::new(whole),
             jobs: Table::new(whole),
             keys: Table::new(whole),
@@ -138,12 +146,13 @@ impl State {
             transfers: Vec::new(),
             watch_counts: Table::new(whole),
             watches: Table::new(whole),
+            wanted_open_jobs_of: Vec::new(),
             wanted_queues: Vec::new(),
             wanted_watches_of: Vec::new(),
         }
     }
 
-    fn tables(&mut self) -> [&mut dyn AnyTable; 15] {
+    fn tables(&mut self) -> [&mut dyn AnyTable; 16] {
         [
             &mut self.asks,
             &mut self.balances,
@@ -151,6 +160,7 @@ impl State {
             &mut self.buyers,
             &mut self.claims,
             &mut self.deliveries,
+            &mut self.erasures,
             &mut self.files,
             &mut self.jobs,
             &mut self.keys,
@@ -178,6 +188,7 @@ impl State {
         keys::fold(&mut self.keys, &self.jobs, record)?;
         members::fold(&mut self.members, record)?;
         logins::fold(&mut self.logins, record)?;
+        erasures::fold(&mut self.erasures, record)?;
         files::fold(&mut self.files, record)?;
         asks::fold(&mut self.asks, record)?;
         tasks::fold(&mut self.tasks, record)?;
@@ -207,6 +218,8 @@ impl State {
             Need::Watch(id) => self.watches.want(id),
             Need::WatchCount(owner) => self.watch_counts.want(owner),
             Need::WatchesOf(key) => self.wanted_watches_of.push(key),
+            Need::Erasure(seq) => self.erasures.want(seq),
+            Need::OpenJobsOf(buyer) => self.wanted_open_jobs_of.push(buyer),
             Need::File(id) => self.files.want(id),
             Need::Job(id) => self.jobs.want(id),
             Need::Key(id) => self.keys.want(id),
@@ -238,6 +251,10 @@ impl State {
         asks::named_by(&record.data).into_iter().for_each(|id| self.asks.want(id));
         tasks::named_by(&record.data).into_iter().for_each(|id| self.tasks.want(id));
         members::changed_by(&record.data).into_iter().for_each(|id| self.members.want(id));
+        files::mentions_in(record).for_each(|(id, _)| self.files.want(id));
+        if let Fact::ErasureCompleted(completed) = &record.data {
+            self.erasures.want(completed.erasure.seq());
+        }
         record.data.watch().into_iter().for_each(|id| self.watches.want(id));
         for transfer in &record.transfers {
             self.balances.want(transfer.from.clone());
@@ -288,6 +305,7 @@ impl State {
         let keys = Some(std::mem::take(&mut self.wanted_watches_of)).filter(|it| !it.is_empty());
         let asked_watches = keys.map(|keys| queries.push(watches::of_keys(keys)));
         queries.extend(self.wanted_queues.drain(..).map(|(queue, count)| queue.oldest(count)));
+        queries.extend(self.wanted_open_jobs_of.drain(..).map(jobs::open_of));
         if queries.is_empty() {
             return Ok(None);
         }
@@ -300,8 +318,8 @@ impl State {
         if let Some(rows) = asked_watches.and_then(|()| loaded.next()) {
             self.watches.receive(&rows)?;
         }
-        for ready_jobs in loaded {
-            self.jobs.receive(&ready_jobs)?;
+        for jobs in loaded {
+            self.jobs.receive(&jobs)?;
         }
         Ok(Some(results))
     }

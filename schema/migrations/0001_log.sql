@@ -11,12 +11,15 @@ create table ledger.events (
     hash    bytea not null,
     -- JSON, held as text: jsonb would change the bytes that were hashed.
     record  text not null,
-    content text
+    content text,
+    -- One more copy, for erasure: the record's buyer, where it may not see the event.
+    hidden_from uuid
 );
 
 create index on ledger.events (job, seq) where job is not null;
 create index on ledger.events (buyer, seq) where buyer is not null;
 create index on ledger.events (type, seq, buyer);
+create index on ledger.events (hidden_from, seq) where hidden_from is not null and content is not null;
 
 create function ledger.refuse_change() returns trigger language plpgsql as $$
 begin
@@ -33,9 +36,26 @@ create trigger events_are_only_erased
     before update on ledger.events
     for each row
     when (new.content is not null
-        or (new.seq, new.job, new.buyer, new.type, new.hash, new.record)
-            is distinct from (old.seq, old.job, old.buyer, old.type, old.hash, old.record))
+        or (new.seq, new.job, new.buyer, new.hidden_from, new.type, new.hash, new.record)
+            is distinct from (old.seq, old.job, old.buyer, old.hidden_from, old.type, old.hash, old.record))
     execute function ledger.refuse_change();
+
+-- Whether the erasure of a job or buyer, logged at `requested`, covers an event's content. It covers
+-- the replies to webhooks of what it covers too, because a receiver may answer with what it was sent.
+create function ledger.erases(requested bigint, owner uuid, file_seqs bigint[], event bigint)
+returns boolean language plpgsql stable cost 1 set enable_seqscan = off as $$
+begin
+    return event < requested and exists (
+        select from ledger.events
+        where (owner in (job, buyer, hidden_from) or seq = any(file_seqs))
+          and seq = any(event || array(
+              select (attempt ->> 'seq')::bigint
+              from ledger.events, json_array_elements(
+                  case when type = 'delivery.attempted' then record::json -> 'data' -> 'attempts' end
+              ) attempt
+              where seq = event and attempt ->> 'reply' is not null)));
+end
+$$;
 
 -- One row. Whoever holds its lock may append, which makes seq gapless on any number of nodes.
 create table ledger.head (

@@ -1,6 +1,7 @@
 //! What a node does unasked. Every node runs all of it: each task acts through the writer, so two
 //! nodes doing the same thing at once do it once.
 
+mod erasures;
 mod sandbox;
 mod timers;
 mod webhooks;
@@ -22,7 +23,7 @@ const ANSWERS_PER_DELETE: i64 = 5000;
 
 #[derive(Debug, Clone)]
 pub struct Settings {
-    /// How often overdue timers are looked for.
+    /// How often overdue timers and pending erasures are looked for.
     pub sweep_every: Duration,
     /// Whether the sandbox's worker runs.
     pub simulate: bool,
@@ -33,6 +34,7 @@ pub struct Settings {
 pub fn start(node: &Arc<Node>, settings: Settings, tracker: &TaskTracker) -> anyhow::Result<()> {
     tracker.spawn(repeat("fire timers", node.clone(), settings.sweep_every, timers::sweep));
     tracker.spawn(repeat("expire answers", node.clone(), EXPIRE_ANSWERS_EVERY, expire_answers));
+    tracker.spawn(repeat("erase", node.clone(), settings.sweep_every, erasures::carry_out));
     tracker.spawn(webhooks::deliver(node, settings.webhook_retries)?);
     tracker.spawn(repeat("clear uploads", node.clone(), CLEAR_UPLOADS_EVERY, clear_uploads));
     if settings.simulate {

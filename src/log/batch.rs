@@ -14,12 +14,12 @@ use jobledger_projections::{
 };
 use jobledger_schema::{
     Seq,
-    event::{self, Content, ContentOwner, Event, Hash, Record},
+    event::{self, Content, ContentOwner, Event},
 };
 use sha2::{Digest, Sha256};
 
 use super::{
-    Answer, Command, Earlier, Head, Idempotency, Outcome, SharedCatalog,
+    Answer, Command, Earlier, Head, Idempotency, Outcome, Sealed, SharedCatalog,
     answers::{self, Kept},
     tail::Notice,
 };
@@ -27,14 +27,6 @@ use crate::{
     rules::{self, Decision, Origin, Refusal, access},
     secrets::Secrets,
 };
-
-/// An event as the `events` table holds it.
-struct Sealed {
-    record: Record,
-    text: String,
-    content: Option<Arc<str>>,
-    hash: Hash,
-}
 
 /// What some commands need, none of it loaded yet.
 pub struct Wanted {
@@ -199,7 +191,11 @@ impl<'a> Batch<'a> {
             let sql = "update ledger.head set (seq, hash, created, catalog_seq) = ($1, $2, $3, $4)
                        where singleton";
             let head = Query::new(sql).bind(last.record.seq).bind(last.hash.as_slice());
-            queries.extend([insert(&events), head.bind(self.head.now).bind(catalog.seq), wake]);
+            queries.extend([
+                Sealed::insert(&events),
+                head.bind(self.head.now).bind(catalog.seq),
+                wake,
+            ]);
         }
         if !answers.is_empty() {
             queries.push(Kept::insert(&answers, self.head.now));
@@ -215,18 +211,4 @@ impl<'a> Batch<'a> {
 pub struct Committed {
     pub catalog: Arc<Catalog>,
     pub notices: Vec<Notice>,
-}
-
-fn insert<'a>(events: &[&'a Sealed]) -> Query<'a> {
-    let sql = "insert into ledger.events (seq, job, buyer, type, hash, record, content)
-               select * from unnest(
-                   $1::bigint[], $2::uuid[], $3::uuid[], $4::text[], $5::bytea[], $6::text[], $7::text[])";
-    Query::new(sql)
-        .column(events, |event| event.record.seq)
-        .column(events, |event| event.record.job)
-        .column(events, |event| event.record.shown_to())
-        .column(events, |event| event.record.kind.as_str())
-        .column(events, |event| event.hash.as_slice())
-        .column(events, |event| event.text.as_str())
-        .column(events, |event| event.content.as_deref())
 }

@@ -15,6 +15,8 @@ use memchr::memmem;
 use serde::{Serialize, Serializer, de::DeserializeOwned, ser::SerializeMap};
 use serde_json::value::RawValue;
 
+use super::erasure::SHOWN_CONTENT;
+
 /// A page stops early rather than hold more content than this, but always has its first item.
 pub const PAGE_BYTES_MAX: i64 = 4 << 20;
 
@@ -115,12 +117,14 @@ impl Contents {
         }
         if !missing.is_empty() {
             // A long text's length is in its pointer, so only those within the budget are read.
-            let sql = "select seq, content from (
-                           select seq, content, place, sum(octet_length(content)) over (order by place)
-                           from unnest($1::bigint[]) with ordinality wanted (seq, place)
-                           cross join lateral (select content from ledger.events where seq = wanted.seq) found
-                       ) sized (seq, content, place, bytes)
-                       where place <= $2 or coalesce(bytes, 0) <= $3";
+            let sql = format!(
+                "select seq, {SHOWN_CONTENT} from (
+                     select seq, content, place, sum(octet_length(content)) over (order by place)
+                     from unnest($1::bigint[]) with ordinality wanted (seq, place)
+                     cross join lateral (select content from ledger.events where seq = wanted.seq) found
+                 ) sized (seq, content, place, bytes)
+                 where place <= $2 or coalesce(bytes, 0) <= $3"
+            );
             let query = Query::new(sql).bind(missing).bind(first_item_count).bind(PAGE_BYTES_MAX);
             let [rows] = db.by_index([query]).await?;
             for row in rows {

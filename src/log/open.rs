@@ -33,18 +33,9 @@ impl Log {
         secrets: Secrets,
     ) -> anyhow::Result<Self> {
         let db = Database::new(connector.pool(READ_CONNECTIONS_MAX), schema);
-        let mut session = db.session().await.context("cannot connect to PostgreSQL")?;
-        require_suitable_server(&mut session).await?;
-        migrate(&mut session, schema).await.context("cannot bring the schema up to date")?;
-
-        let head = Head::read(&db).await?;
-        ensure!(head.layout <= LAYOUT, "this ledger was upgraded by a newer jobledger");
-        if head.layout < LAYOUT {
-            tracing::info!("rebuilding the projections in this release's layout");
-            rebuild::rebuild(&db, |_, _| {}).await?;
-        }
+        let head = prepare(&db).await?;
         let catalog = SharedCatalog::default();
-        catalog.at(&head, &mut session).await?;
+        catalog.at(&head, &mut db.session().await?).await?;
 
         let (secrets, metrics) = (Arc::new(secrets), Arc::<Metrics>::default());
         let tail = Tail::new(schema);
@@ -54,6 +45,29 @@ impl Log {
             Writer::start(own, secrets.clone(), catalog.clone(), tail.clone(), metrics.clone());
         Ok(Self { db, writer, tail, catalog, secrets, metrics })
     }
+}
+
+/// Creates the schema, or brings it and its projections up to this release. Returns the head.
+pub async fn prepare(db: &Database) -> anyhow::Result<Head> {
+    let mut session = db.session().await.context("cannot connect to PostgreSQL")?;
+    require_suitable_server(&mut session).await?;
+    migrate(&mut session, db.schema()).await.context("cannot bring the schema up to date")?;
+
+    let head = Head::read(db).await?;
+    ensure!(head.layout <= LAYOUT, "this ledger was upgraded by a newer jobledger");
+    if head.layout < LAYOUT {
+        tracing::info!("rebuilding the projections in this release's layout");
+        rebuild::rebuild(db, &|_, _| {}).await?;
+    }
+    Ok(head)
+}
+
+/// For a command that must leave the schema as it finds it.
+pub async fn require_tables(db: &Database) -> anyhow::Result<()> {
+    let sql = "select from pg_tables where schemaname = $1 and tablename = 'events'";
+    let found = db.query(Query::new(sql).bind(db.schema())).await?;
+    ensure!(!found.is_empty(), "the schema {} holds no ledger", db.schema());
+    Ok(())
 }
 
 async fn require_suitable_server(session: &mut Session) -> anyhow::Result<()> {

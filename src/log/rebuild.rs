@@ -5,25 +5,21 @@
 //! tables throughout, so they know nothing of generations, and a rebuild that is killed has changed
 //! nothing that they use.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use jobledger_projections::{
-    LAYOUT, State, TABLES,
-    catalog::Catalog,
-    sql::{self, Database, Query, Session},
+    LAYOUT, TABLES,
+    sql::{self, Database, Query},
 };
-use jobledger_schema::{
-    Seq,
-    event::{self, Hash, Record},
-};
+use jobledger_schema::Seq;
 use tokio_postgres::error::SqlState;
 
-use super::Head;
+use super::{
+    Head,
+    fold::{self, Fold, Progress},
+};
 
-const EVENTS_PER_TRANSACTION: i64 = 2000;
-/// One `delivery.attempted` folds into hundreds of rows, so a count alone would not bound memory.
-const RECORD_BYTES_PER_TRANSACTION: i64 = 2 << 20;
 const SWAP_ATTEMPTS_MAX: u32 = 60;
 const SWAP_PAUSE: Duration = Duration::from_millis(500);
 
@@ -32,27 +28,29 @@ pub fn create_tables() -> String {
     TABLES.iter().map(|(_, create)| *create).collect()
 }
 
-/// Rebuilds every projection, and returns the seq that it reached. `progress` is told the events
-/// folded so far and the length of the log.
-pub async fn rebuild(live: &Database, progress: impl Fn(Seq, Seq)) -> anyhow::Result<Seq> {
+/// Rebuilds every projection, and returns the seq that it reached.
+pub async fn rebuild(live: &Database, progress: Progress<'_>) -> anyhow::Result<Seq> {
     let generation = start_generation(live).await?;
-    let next = live.with_table_prefix(&prefix(generation));
+    let rebuilt =
+        fill_and_swap(&live.with_table_prefix(&prefix(generation)), generation, progress).await;
+    if rebuilt.is_err() {
+        // A later rebuild drops this one's tables, and that is the cause to report.
+        require_latest(&Head::read(live).await?, generation)?;
+    }
+    rebuilt
+}
+
+async fn fill_and_swap(
+    next: &Database,
+    generation: i32,
+    progress: Progress<'_>,
+) -> anyhow::Result<Seq> {
     let mut fold = Fold::default();
+    fold.approach(next, progress).await?;
+    fold::add_indexes(next).await?;
     for _ in 0..SWAP_ATTEMPTS_MAX {
-        loop {
-            let head = Head::read(live).await?;
-            require_latest(&head, generation)?;
-            progress(fold.seq, head.seq);
-            if head.seq - fold.seq <= EVENTS_PER_TRANSACTION {
-                break;
-            }
-            let mut session = next.session().await?;
-            session.query(Query::new("begin")).await?;
-            session.script("set local enable_seqscan = off; set local jit = off").await?;
-            fold = fold.advance(&mut session).await?;
-            session.query(Query::new("commit")).await?;
-        }
-        match swap(&next, generation, fold.clone()).await {
+        fold.approach(next, progress).await?;
+        match swap(next, generation, fold.clone()).await {
             Err(error) if is_lock_timeout(&error) => tokio::time::sleep(SWAP_PAUSE).await,
             swapped => return swapped,
         }
@@ -86,7 +84,7 @@ async fn start_generation(live: &Database) -> anyhow::Result<i32> {
     for table in session.query(Query::new(sql).bind(live.schema()).bind(generation)).await? {
         session.script(&format!("drop table if exists ledger.{}", table.get::<_, &str>(0))).await?;
     }
-    session.script(&create_tables()).await?;
+    session.script(&fold::bare_tables()).await?;
     session.query(Query::new("commit")).await?;
     Ok(generation)
 }
@@ -96,10 +94,7 @@ async fn swap(next: &Database, generation: i32, mut fold: Fold) -> anyhow::Resul
     let locked = session.pipeline(&Head::locking_queries()).await?;
     let head = Head::decode(&locked[locked.len() - 1])?;
     require_latest(&head, generation)?;
-    while fold.seq < head.seq {
-        fold = fold.advance(&mut session).await?;
-    }
-    ensure!(fold.hash == head.hash, "the head's hash is not that of seq {}", fold.seq);
+    fold.reach(&mut session, (head.seq, head.hash)).await?;
 
     // Shorter than PostgreSQL's deadlock check, so that the swap gives way and never a reader.
     let mut script = "set local lock_timeout = '300ms';".to_owned();
@@ -112,42 +107,4 @@ async fn swap(next: &Database, generation: i32, mut fold: Fold) -> anyhow::Resul
     let mark = Query::new(sql).bind(LAYOUT).bind(fold.catalog.seq);
     session.pipeline(&[mark, Query::new("commit")]).await?;
     Ok(fold.seq)
-}
-
-/// How far a rebuild has come. All else that it knows is in the new tables, so its memory is bounded.
-#[derive(Clone, Default)]
-struct Fold {
-    seq: Seq,
-    hash: Hash,
-    catalog: Arc<Catalog>,
-}
-
-impl Fold {
-    /// Folds the next run of events, checking the chain on the way.
-    async fn advance(self, session: &mut Session) -> anyhow::Result<Self> {
-        let sql = "select record, hash from (
-                       select seq, record, hash,
-                              sum(octet_length(record)) over (order by seq) - octet_length(record)
-                       from ledger.events where seq > $1 order by seq limit $2
-                   ) sized (seq, record, hash, bytes_before) where bytes_before < $3 order by seq";
-        let run = Query::new(sql).bind(self.seq).bind(EVENTS_PER_TRANSACTION);
-        let rows = session.query(run.bind(RECORD_BYTES_PER_TRANSACTION)).await?;
-        ensure!(!rows.is_empty(), "the log ends at seq {}, before its head", self.seq);
-
-        let mut state = State::unloaded();
-        let (mut records, mut hash) = (Vec::with_capacity(rows.len()), self.hash);
-        for (seq, row) in (self.seq + 1..).zip(&rows) {
-            let text = row.try_get(0)?;
-            hash = event::chain(&hash, text);
-            ensure!(hash == row.try_get::<_, &[u8]>(1)?, "the hash chain breaks at seq {seq}");
-            let record = Record::parse(text).map_err(|why| anyhow::anyhow!("seq {seq}: {why}"))?;
-            state.want_for(&record);
-            records.push(record);
-        }
-        state.load(session, Vec::new()).await?;
-        (state.seq, state.catalog) = (self.seq, self.catalog);
-        records.iter().try_for_each(|record| state.evolve(record))?;
-        session.pipeline(&state.changes()).await?;
-        Ok(Self { seq: state.seq, hash, catalog: state.catalog })
-    }
 }

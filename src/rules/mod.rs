@@ -9,6 +9,7 @@ pub mod asks;
 pub mod caps;
 pub mod codes;
 mod decision;
+pub mod erasure;
 pub mod files;
 mod flow;
 pub mod jobs;

@@ -2,6 +2,7 @@
 //! linking is the slow part.
 
 mod api;
+mod audit;
 mod database;
 mod events;
 mod faults;

@@ -50,6 +50,7 @@ impl Files {
                 let files: Vec<_> = self.named_at(delivered.output_seq, None).collect();
                 self.revealed.extend(files);
             }
+            Fact::ErasureRequested(_) => self.named.clear(),
             _ => {}
         }
     }

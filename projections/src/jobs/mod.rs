@@ -20,8 +20,8 @@ use jobledger_schema::{
 pub use people::{OpenAsk, People};
 use serde::{Deserialize, Serialize};
 pub use submissions::{Receipt, Submissions};
-pub(crate) use table::TABLE;
 pub use table::{Filter, Queue, due, list};
+pub(crate) use table::{TABLE, open_of};
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

@@ -108,6 +108,14 @@ pub async fn list(
     db.list(query.bind(before).bind(limit).bind(filter.buyer)).await
 }
 
+/// Some of a buyer's open jobs: more than the commands of one batch can close.
+pub(crate) fn open_of<'a>(buyer: BuyerId) -> Query<'a> {
+    let open = JobStatus::ALL.iter().filter(|status| status.is_open()).map(|it| it.as_str());
+    Query::new("select state from projection.jobs where buyer = $1 and status = any($2) limit 1000")
+        .bind(buyer)
+        .bind(Vec::from_iter(open))
+}
+
 /// Jobs with a timer that is due by the database's clock, the longest overdue first.
 pub async fn due(db: &Database, limit: i64) -> sql::Result<Vec<JobId>> {
     let sql = "select id from projection.jobs where timer_at <= now() order by timer_at limit $1";

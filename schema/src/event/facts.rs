@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 pub use super::people::*;
 use crate::{
-    Attempt, Cents, Derivation, DisabledBecause, EndedBecause, FileId, Issuer, KeyId, LedgerId,
-    LoginId, MemberId, Mode, Policy, ReceiptId, ReplayProgress, Role, SandboxBranch, Seq,
+    Attempt, Cents, Derivation, DisabledBecause, EndedBecause, EventId, FileId, Issuer, KeyId,
+    LedgerId, LoginId, MemberId, Mode, Policy, ReceiptId, ReplayProgress, Role, SandboxBranch, Seq,
     Timestamp, WaitingOn, WatchId, WatchOrdering, WorkId,
     brand::{Service, Settings},
 };
@@ -23,6 +23,7 @@ pub fn is_shown(field: &str) -> bool {
             | "definition_seq"
             | "derivation"
             | "email_digest"
+            | "file_seqs"
             | "has_email"
             | "has_metadata"
             | "has_name"
@@ -31,6 +32,7 @@ pub fn is_shown(field: &str) -> bool {
             | "mailed"
             | "next_step"
             | "output_seq"
+            | "released"
             | "sandbox"
             | "secret_id"
             | "sources"
@@ -286,6 +288,17 @@ facts! {
         queued_replays: Vec<Seq>,
         since: Timestamp,
         attempts: Vec<Attempt>,
+    }
+
+    /// It covers the content of every earlier event of the record's job or, with none, of its buyer.
+    ErasureRequested {
+        /// It also covers these `file.stored` events, of files that only this job names.
+        file_seqs: Vec<Seq>,
+        /// Each mention of a file that the job gives up.
+        released: Vec<FileId>,
+    }
+    ErasureCompleted {
+        erasure: EventId,
     }
 
     LedgerOpened {

@@ -145,6 +145,9 @@ event_types! {
     WatchDeleted = "watch.deleted", Buyer, "A watch was deleted.";
     DeliveryAttempted = "delivery.attempted", Operator, "The outcomes of some webhook requests. No watch is sent this.";
 
+    ErasureRequested = "erasure.requested", Operator, "A job's or a buyer's content is hidden, and will be removed.";
+    ErasureCompleted = "erasure.completed", Operator, "All that an erasure covers has been removed.";
+
     LedgerOpened = "ledger.opened", Operator, "The ledger began. This is always seq 1.";
     SecretRotated = "secret.rotated", Operator, "The server's secret was replaced.";
     ServicePublished = "service.published", Operator, "A new or changed Service was published.";

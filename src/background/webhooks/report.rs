@@ -1,9 +1,11 @@
 //! A sender's report, as one `delivery.attempted` event.
 
+use std::collections::HashSet;
+
 use indexmap::IndexSet;
 use jobledger_projections::Need;
 use jobledger_schema::{
-    Attempt, AttemptError, DisabledBecause, ReplayProgress, Timestamp, WatchId,
+    Attempt, AttemptError, DisabledBecause, ReplayProgress, Seq, Timestamp, WatchId,
     event::facts::DeliveryAttempted,
 };
 use jobledger_webhooks::dispatcher::{
@@ -11,12 +13,15 @@ use jobledger_webhooks::dispatcher::{
 };
 
 use crate::{
-    log::Log,
+    log::{Log, erasure},
     rules::{Code, Decision, Origin, Result, watches},
 };
 
 pub async fn record(log: &Log, lease: Lease<WatchId>, report: &Report) -> Result<Recorded> {
-    let (fact, replies) = fact(lease, report);
+    // A reply may quote an event that was erased while its webhook was on the way.
+    let answered = report.attempts.iter().filter(|it| !it.exchange.reply.is_empty());
+    let erased = erasure::erased_among(&log.db, answered.map(|it| it.seq).collect()).await?;
+    let (fact, replies) = fact(lease, report, &erased);
     let deliveries = fact.seqs().map(|seq| Need::Delivery(lease.watch, seq));
     let needs = deliveries.chain([Need::Watch(lease.watch)]).collect();
     let disabled_because = report.disable.map(|why| match why {
@@ -37,11 +42,19 @@ pub async fn record(log: &Log, lease: Lease<WatchId>, report: &Report) -> Result
 }
 
 /// The fact, and each distinct reply that its attempts point to.
-fn fact(lease: Lease<WatchId>, report: &Report) -> (DeliveryAttempted, Vec<String>) {
+fn fact(
+    lease: Lease<WatchId>,
+    report: &Report,
+    erased: &HashSet<Seq>,
+) -> (DeliveryAttempted, Vec<String>) {
     let first_start = report.attempts.iter().map(|attempt| attempt.exchange.started).min();
     let since = first_start.map_or_else(Timestamp::now, Timestamp::from);
     let mut replies = IndexSet::new();
-    let attempts = report.attempts.iter().map(|it| attempt(it, since, &mut replies)).collect();
+    let attempts = report
+        .attempts
+        .iter()
+        .map(|it| attempt(it, since, Some(&mut replies).filter(|_| !erased.contains(&it.seq))))
+        .collect();
     let queued = |replay| report.queued.iter().filter(|it| it.1 == replay).map(|it| it.0).collect();
     let fact = DeliveryAttempted {
         watch: lease.watch,
@@ -61,7 +74,7 @@ fn fact(lease: Lease<WatchId>, report: &Report) -> (DeliveryAttempted, Vec<Strin
 fn attempt(
     made: &dispatcher::Attempt,
     since: Timestamp,
-    replies: &mut IndexSet<String>,
+    replies: Option<&mut IndexSet<String>>,
 ) -> Attempt {
     let exchange = &made.exchange;
     let (status, error) = match exchange.answer {
@@ -74,7 +87,9 @@ fn attempt(
         took_ms: exchange.duration.as_millis() as u64,
         status,
         error,
-        reply: (!exchange.reply.is_empty()).then(|| replies.insert_full(exchange.reply.clone()).0),
+        reply: replies
+            .filter(|_| !exchange.reply.is_empty())
+            .map(|it| it.insert_full(exchange.reply.clone()).0),
         replay: made.replay,
         retry_at: match made.outcome {
             Outcome::RetryAt(at) => Some(at.into()),

@@ -18,13 +18,16 @@ use jobledger_schema::{
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio_postgres::Row;
 
-use super::contents::PAGE_BYTES_MAX;
+use super::{contents::PAGE_BYTES_MAX, erasure::SHOWN_CONTENT};
 
 /// Longer content is left for `Contents::read_for`, which keeps a page within its budget.
 const INLINE_CONTENT_BYTES_MAX: i64 = 16 << 10;
 /// The columns of [`Events`]. No content is empty, so that stands for one that is too long.
-const STORED: &str =
-    "seq, record, case when octet_length(content) > $2::bigint then '' else content end";
+fn stored() -> String {
+    format!(
+        "seq, record, case when octet_length(content) > $2::bigint then '' else {SHOWN_CONTENT} end"
+    )
+}
 
 fn inline_content_bytes(events: usize) -> i64 {
     INLINE_CONTENT_BYTES_MAX.min(PAGE_BYTES_MAX / events.max(1) as i64)
@@ -152,7 +155,7 @@ const HEAD: &str = "select seq, coalesce((
 
 /// Up to `limit` events after seq `after` that match, oldest first.
 pub async fn page(db: &Database, filter: Filter, after: Seq, limit: usize) -> sql::Result<Page> {
-    let events = filter.query(STORED, after, limit + 1);
+    let events = filter.query(&stored(), after, limit + 1);
     let [head, mut rows] = db.by_index([Query::new(HEAD), events]).await?;
     let (head_seq, last_revocation): (Seq, Seq) = (head[0].try_get(0)?, head[0].try_get(1)?);
     let has_more = rows.len() > limit;
@@ -190,7 +193,7 @@ pub async fn headings(db: &Database, seqs: Vec<Seq>) -> sql::Result<HashMap<Seq,
 
 /// The events at `seqs`, oldest first, whoever may see them.
 pub async fn at(db: &Database, seqs: Vec<Seq>) -> sql::Result<Events> {
-    let sql = format!("select {STORED} from ledger.events where seq = any($1) order by seq");
+    let sql = format!("select {} from ledger.events where seq = any($1) order by seq", stored());
     let inline_bytes = inline_content_bytes(seqs.len());
     let [rows] = db.by_index([Query::new(sql).bind(seqs).bind(inline_bytes)]).await?;
     Ok(Events { rows })

@@ -32,7 +32,7 @@ async fn assert_each_is_cheap(db: &Database, when: &str) {
         for job in [None, Some(job)] {
             for types in [TypeSet::ALL, TypeSet::WATCHABLE, common, absent] {
                 let filter = Filter { buyer, job, types };
-                queries.push((format!("{filter:?}"), filter.query(STORED, 100, LIMIT)));
+                queries.push((format!("{filter:?}"), filter.query(&stored(), 100, LIMIT)));
             }
         }
     }
@@ -50,8 +50,10 @@ async fn no_filter_reads_the_events_that_it_passes_over() {
     let postgres = Embedded::start_throwaway(&folder.path().join("data")).await.unwrap();
     // One connection, so that its plans are kept.
     let db = Database::new(Connector::new(postgres.url()).unwrap().pool(1), "public");
+    let tables = crate::log::rebuild::create_tables();
     let run = async |sql| db.session().await.unwrap().script(sql).await.unwrap();
     run(MIGRATIONS[0]).await;
+    run(&tables).await;
     run("alter table ledger.events set (autovacuum_enabled = off)").await;
     run("vacuum analyze ledger.events").await;
 

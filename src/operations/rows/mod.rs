@@ -1,10 +1,12 @@
 //! The rows, one file for each noun.
 
 mod asks;
+mod audit;
 mod books;
 mod buyers;
 mod caps;
 mod codes;
+mod erasures;
 mod events;
 mod files;
 mod jobs;
@@ -60,6 +62,8 @@ pub fn all() -> &'static [Row] {
             events::rows(),
             watches::rows(),
             books::rows(),
+            audit::rows(),
+            erasures::rows(),
             buyers::rows(),
             keys::rows(),
             members::rows(),

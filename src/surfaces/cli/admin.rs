@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use indicatif::{ProgressBar, ProgressStyle};
 use jobledger_projections::Need;
 use jobledger_schema::{
     BuyerId, Id, IssuedVia, KeyId, MemberId, Mode, Role, brand::Brand, event::facts::KeyIssued,
@@ -13,6 +12,7 @@ use jobledger_schema::{
 use super::{
     brands,
     environment::{self, Access},
+    progress::with_bar,
 };
 use crate::{
     log::{Log, rebuild::rebuild},
@@ -82,7 +82,7 @@ pub fn ensure_key(
     Ok(credentials::token(secrets, ledger, key).filter(|_| key.revoked_at.is_none()))
 }
 
-fn require_opened(log: &Log) -> anyhow::Result<()> {
+pub fn require_opened(log: &Log) -> anyhow::Result<()> {
     let schema = log.db.schema();
     ensure!(log.catalog.get().identity.is_some(), "the schema {schema} holds no ledger");
     Ok(())
@@ -129,21 +129,11 @@ pub struct Rebuild {
 
 impl Rebuild {
     pub async fn run(self) -> anyhow::Result<()> {
-        // It draws nothing unless standard error is a terminal.
-        let style =
-            ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} events, {eta}")?;
-        let bar = ProgressBar::no_length().with_style(style);
-        let progress = |folded: i64, total: i64| {
-            bar.set_length(total.unsigned_abs());
-            bar.set_position(folded.unsigned_abs());
-        };
         let fold = async |log: &Log| {
             require_opened(log)?;
-            rebuild(&log.db, progress).await
+            with_bar(async |bar| rebuild(&log.db, bar).await).await
         };
-        let events = self.access.with_log(fold).await;
-        bar.finish_and_clear();
-        println!("Rebuilt every projection from {} events.", events?);
+        println!("Rebuilt every projection from {} events.", self.access.with_log(fold).await?);
         Ok(())
     }
 }

@@ -14,6 +14,7 @@ use std::{
 use anyhow::{Context, anyhow, ensure};
 use clap::Args;
 use ipnet::IpNet;
+use jobledger_projections::sql::Database;
 use jobledger_webhooks::dispatcher::Guard;
 use url::Url;
 
@@ -29,6 +30,8 @@ use crate::{
 pub const DATABASE_URL: &str = "JOBLEDGER_DATABASE_URL";
 pub const SECRET: &str = "JOBLEDGER_SECRET";
 const WEBHOOK_RETRIES: &str = "JOBLEDGER_WEBHOOK_RETRIES";
+/// A fold reads ahead on one connection while it writes on another.
+const COMMAND_CONNECTIONS_MAX: usize = 4;
 const SWEEP_EVERY_DEFAULT: Duration = Duration::from_millis(200);
 
 /// A variable that is empty counts as unset, as it does in a compose file.
@@ -80,14 +83,19 @@ pub fn webhook_guard(https_only: bool, also: &[&str]) -> anyhow::Result<Guard> {
     Ok(Guard::new(https_only, texts.map(range).collect::<Result<Vec<_>, _>>()?))
 }
 
-/// Opens the log in `JOBLEDGER_SCHEMA` of the database at `url`.
-pub async fn open_log(url: &str, secret: &str) -> anyhow::Result<(Log, Connector)> {
+fn schema() -> anyhow::Result<String> {
     let schema = variable("JOBLEDGER_SCHEMA").unwrap_or_else(|| "jobledger".into());
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
     ensure!(
         schema.len() <= 63 && schema.bytes().all(is_plain),
         "JOBLEDGER_SCHEMA must be at most 63 letters, digits, underscores and hyphens"
     );
+    Ok(schema)
+}
+
+/// Opens the log in `JOBLEDGER_SCHEMA` of the database at `url`.
+pub async fn open_log(url: &str, secret: &str) -> anyhow::Result<(Log, Connector)> {
+    let schema = schema()?;
     let old_secrets = variable("JOBLEDGER_OLD_SECRETS").unwrap_or_default();
     let secrets = Secrets::new(secret, old_secrets.split(','))?;
     let connector = Connector::new(url).context(DATABASE_URL)?;
@@ -142,6 +150,33 @@ impl Access {
         &self,
         action: impl AsyncFnOnce(&Log) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
+        self.with_url(async |url, is_dev| {
+            let in_folder = || fs::read_to_string(secret_file(&self.data_dir().ok()?)).ok();
+            let secret = is_dev.then(in_folder).flatten();
+            let secret = secret.or_else(|| variable(SECRET)).or_else(in_folder);
+            let secret = secret.map_or_else(|| required(SECRET), Ok)?;
+            action(&open_log(url, &secret).await?.0).await
+        })
+        .await
+    }
+
+    /// The schema as it is, for a command that needs no secret.
+    pub async fn with_database<T>(
+        &self,
+        action: impl AsyncFnOnce(&Database) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        self.with_url(async |url, _| {
+            let pool = Connector::new(url).context(DATABASE_URL)?.pool(COMMAND_CONNECTIONS_MAX);
+            action(&Database::new(pool, &schema()?)).await
+        })
+        .await
+    }
+
+    /// `action` is told the database's URL, and whether that is a `dev` folder's.
+    async fn with_url<T>(
+        &self,
+        action: impl AsyncFnOnce(&str, bool) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
         // A database that is named on the command line wins over one left in the environment.
         let is_named = self.data.as_deref().is_some_and(Embedded::exists_in);
         let (url, embedded) = match variable(DATABASE_URL).filter(|_| !is_named) {
@@ -152,14 +187,7 @@ impl Access {
                 (embedded.url().into(), Some(embedded))
             }
         };
-        let done = async {
-            let in_folder = || fs::read_to_string(secret_file(&self.data_dir().ok()?)).ok();
-            let secret = embedded.as_ref().and_then(|_| in_folder());
-            let secret = secret.or_else(|| variable(SECRET)).or_else(in_folder);
-            let secret = secret.map_or_else(|| required(SECRET), Ok)?;
-            action(&open_log(&url, &secret).await?.0).await
-        };
-        let done = done.await;
+        let done = action(&url, embedded.is_some()).await;
         if let Some(embedded) = embedded {
             embedded.stop().await;
         }

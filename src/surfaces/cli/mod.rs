@@ -1,6 +1,7 @@
 //! The command line.
 
 mod admin;
+mod audit;
 mod brands;
 mod dev;
 mod environment;
@@ -8,6 +9,7 @@ mod events;
 mod follow;
 mod mcp;
 mod operations;
+mod progress;
 mod remote;
 mod serve;
 
@@ -50,6 +52,12 @@ enum Command {
     Login(admin::Login),
     /// Rebuild every projection from the log
     Rebuild(admin::Rebuild),
+    /// Check the log, its files, the holds and every projection row
+    Verify(audit::Verify),
+    /// Write the whole ledger to a file that anyone can verify
+    Export(audit::Export),
+    /// Restore an export into an empty schema
+    Import(audit::Import),
     /// Read a running server's feed
     #[command(subcommand)]
     Events(events::Events),
@@ -92,6 +100,9 @@ impl Command {
             Self::Bootstrap(command) => command.run().await,
             Self::Login(command) => command.run().await,
             Self::Rebuild(command) => command.run().await,
+            Self::Verify(command) => command.run().await,
+            Self::Export(command) => command.run().await,
+            Self::Import(command) => command.run().await,
             Self::Events(command) => command.run().await,
             Self::Listen(command) => command.run().await,
             Self::Operations(command) => command.run(),

@@ -42,6 +42,10 @@ pub fn web_address(text: &str) -> Result<Url, &'static str> {
 }
 
 impl Target {
+    pub fn named(server: Url, api_key: Option<String>) -> Self {
+        Self { server: Some(server), api_key }
+    }
+
     /// `role` picks among the local `dev`'s keys, when neither a server nor a key is named.
     pub fn find(&self, role: Role) -> anyhow::Result<Remote> {
         let key = self.api_key.clone().or_else(|| environment::variable("JOBLEDGER_KEY"));

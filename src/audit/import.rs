@@ -1,0 +1,77 @@
+//! Restoring an export into an empty schema.
+//!
+//! It is one transaction under the head's lock, which commits only once the whole file has verified
+//! and folded. Nothing else uses an empty schema, so its length costs no one.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use futures_util::TryStreamExt;
+use jobledger_projections::{
+    erasures,
+    sql::{Database, Query, Session},
+};
+use jobledger_schema::Seq;
+
+use super::{Anchors, Checker, Part, file, part::Format};
+use crate::log::{
+    Head, Sealed, erasure,
+    fold::{self, Fold, Progress},
+};
+
+/// Returns the last seq.
+pub async fn import(db: &Database, path: &Path, progress: Progress<'_>) -> Result<Seq> {
+    let mut parts = file::read(path).await?;
+    let mut session = db.session().await?;
+    session.query(Query::new("begin isolation level read committed")).await?;
+    session.script(&format!("{}; select from ledger.head for update", fold::SETTINGS)).await?;
+    let (schema, head) = (db.schema(), Head::decode(&session.query(Head::query()).await?)?);
+    ensure!(head.seq == 0, "the schema {schema} is not empty: set JOBLEDGER_SCHEMA to a new one");
+
+    let (mut checker, mut fold) = (Checker::of_file(Anchors::default()), Fold::strict());
+    while let Some(some) = parts.try_next().await? {
+        some.iter().try_for_each(|part| checker.take(part))?;
+        let is_bundle = checker.header.as_ref().is_some_and(|it| it.format == Format::Bundle);
+        ensure!(!is_bundle, "this is one job's bundle, and only a whole export can be imported");
+        store(&mut session, some).await?;
+        fold.reach(&mut session, (checker.seq, checker.hash)).await?;
+        let (done, total) = checker.progress();
+        progress(done, total);
+    }
+    checker.finish()?;
+
+    // An erasure that came during the export found its first lines already written.
+    let (seq, began_at) = checker.progress();
+    for late in erasures::after(&mut session, began_at).await? {
+        erasure::remove(&mut session, &late).await?;
+    }
+    let sql = "update ledger.head set (seq, hash, created, catalog_seq) = ($1, $2, $3, $4)";
+    let head = Query::new(sql).bind(seq).bind(checker.hash.as_slice()).bind(checker.created);
+    session.pipeline(&[head.bind(fold.catalog.seq), Query::new("commit")]).await?;
+    Ok(seq)
+}
+
+/// Stores parts that have been checked.
+async fn store(session: &mut Session, parts: Vec<Part>) -> Result<()> {
+    let (mut events, mut chunks) = (Vec::new(), Vec::new());
+    for part in parts {
+        match part {
+            Part::Event(event) => events.push(Sealed {
+                record: event.record?,
+                text: event.entry.record,
+                content: event.entry.content.map(Into::into),
+                hash: event.entry.hash.as_slice().try_into()?,
+            }),
+            Part::Chunk(chunk) if !chunk.bytes.is_empty() => chunks.push(chunk),
+            _ => {}
+        }
+    }
+    let (events, chunks) = (Vec::from_iter(&events), Vec::from_iter(&chunks));
+    let sql =
+        "insert into ledger.chunks select * from unnest($1::uuid[], $2::bigint[], $3::bytea[])";
+    let chunks = Query::new(sql)
+        .column(&chunks, |chunk| chunk.file)
+        .column(&chunks, |chunk| chunk.start as i64)
+        .column(&chunks, |chunk| &chunk.bytes[..]);
+    Ok(session.pipeline(&[Sealed::insert(&events), chunks]).await.map(drop)?)
+}

@@ -1,0 +1,48 @@
+//! The three things that can be verified. An `Err` means that the check could not be made.
+
+use std::path::Path;
+
+use anyhow::Result;
+use futures_util::TryStreamExt;
+use jobledger_projections::sql::Database;
+
+use super::{
+    Anchors, Checker, Finding, Parts, Report, file, rows,
+    source::{self, Source},
+};
+use crate::log::fold::Progress;
+
+pub async fn of_file(path: &Path, anchors: Anchors, progress: Progress<'_>) -> Result<Report> {
+    judge(Checker::of_file(anchors), file::read(path).await?, progress).await
+}
+
+/// The log and its files.
+pub async fn of_log(log: impl Source, anchors: Anchors, progress: Progress<'_>) -> Result<Report> {
+    judge(Checker::of_ledger(anchors), source::parts(log), progress).await
+}
+
+/// The log and its files, and then every projection row.
+pub async fn of_database(
+    db: &Database,
+    anchors: Anchors,
+    progress: Progress<'_>,
+) -> Result<Report> {
+    let report = of_log(db.clone(), anchors, progress).await?;
+    if !report.ok {
+        return Ok(report);
+    }
+    let (rows, findings) = rows::compare(db, report.seq, progress).await?;
+    Ok(Report { ok: findings.is_empty(), rows: Some(rows), findings, ..report })
+}
+
+async fn judge(mut checker: Checker, mut parts: Parts, progress: Progress<'_>) -> Result<Report> {
+    let finding: Option<Finding> = loop {
+        let Some(some) = parts.try_next().await? else { break checker.finish().err() };
+        if let Err(finding) = some.iter().try_for_each(|part| checker.take(part)) {
+            break Some(finding);
+        }
+        let (done, total) = checker.progress();
+        progress(done, total);
+    };
+    Ok(checker.report(finding.into_iter().collect()))
+}

@@ -1,0 +1,27 @@
+//! Carrying out erasures, oldest first. One that a crash cut short is still pending, and so is next.
+
+use std::sync::Arc;
+
+use jobledger_projections::{Need, erasures};
+
+use super::HasMore;
+use crate::{
+    log,
+    operations::Node,
+    rules::{Decision, Origin, Result, erasure},
+};
+
+pub async fn carry_out(node: Arc<Node>) -> Result<HasMore> {
+    let Some(pending) = erasures::oldest_pending(&node.log.db).await? else { return Ok(false) };
+    let mut session = node.log.db.session().await?;
+    let removal = log::erasure::remove(&mut session, &pending);
+    if node.draining.run_until_cancelled(removal).await.transpose()?.is_none() {
+        return Ok(false);
+    }
+    drop(session);
+    let seq = pending.seq;
+    let needs = pending.job.map(Need::Job).into_iter().chain([Need::Erasure(seq)]).collect();
+    let complete = move |decision: &mut Decision| erasure::complete(decision, seq);
+    node.log.writer.decide(Origin::system("erasure.complete"), needs, complete).await?;
+    Ok(true)
+}

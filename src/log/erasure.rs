@@ -1,0 +1,107 @@
+//! Hiding what an erasure covers at once, and then removing it.
+//!
+//! One SQL function, `erases`, says what is covered, so the two cannot disagree. Removal keeps no
+//! cursor: after a crash it starts again, and passes quickly over what is already gone.
+
+use std::collections::HashSet;
+
+use jobledger_projections::{
+    erasures::Erasure,
+    sql::{self, Database, Query, Session},
+};
+use jobledger_schema::{
+    FileId, Seq,
+    event::{EventType, Fact, Record},
+};
+
+/// Stands for `content` in any query that shows it. The first test is made once for the whole query,
+/// and spares each row the second.
+pub const SHOWN_CONTENT: &str = "case
+    when not exists (select from projection.erasures where is_pending) then content
+    when not exists (
+        select from projection.erasures
+        where is_pending and ledger.erases(requested, owner, file_seqs, seq)
+    ) then content end";
+
+const EVENTS_PER_BATCH: i64 = 200;
+const CHUNKS_PER_BATCH: i64 = 64;
+
+/// The indexes that between them lead to every event that an erasure may cover: each one's first
+/// column, and the range of it. They are asked for as in [`super::reader`], so that none is passed over.
+const PLACES: [(&str, &str); 5] = [
+    ("job", "between $2 and $2"),
+    ("buyer", "between $2 and $2"),
+    ("hidden_from", "between $2 and $2 and content is not null"),
+    ("seq", "= any($3)"),
+    // A reply can only quote what was sent before it.
+    (
+        "type",
+        "between 'delivery.attempted' and 'delivery.attempted' and seq > least(
+             (select seq from projection.jobs where id = $2),
+             (select seq from projection.buyers where id = $2),
+             (select min(seq) from unnest($3::bigint[]) seq))",
+    ),
+];
+
+/// Those of `seqs` whose job or buyer has been erased since.
+pub async fn erased_among(db: &Database, seqs: Vec<Seq>) -> sql::Result<HashSet<Seq>> {
+    if seqs.is_empty() {
+        return Ok(HashSet::new());
+    }
+    let sql = "select seq from ledger.events where seq = any($1) and exists (
+                   select from projection.erasures
+                   where owner = any(array[job, buyer, hidden_from]) and requested > seq offset 0)";
+    let [rows] = db.by_index([Query::new(sql).bind(seqs)]).await?;
+    rows.iter().map(|row| Ok(row.try_get(0)?)).collect()
+}
+
+/// Removes all that an erasure covers. Each statement is short, and any number of nodes may be at it.
+pub async fn remove(session: &mut Session, erasure: &Erasure) -> sql::Result<()> {
+    for (column, range) in PLACES {
+        let sql = format!(
+            "select seq, content is not null and ledger.erases($1, $2, $3, seq),
+                    case when type = $6 then record end
+             from (
+                 select * from ledger.events where {column} {range} and seq > $4 and seq < $1::bigint
+                 order by {column}, seq limit $5
+             ) batch order by seq"
+        );
+        let mut after: Seq = 0;
+        loop {
+            let query = Query::new(sql.clone()).bind(erasure.seq).bind(erasure.owner());
+            let query = query.bind(&erasure.file_seqs).bind(after).bind(EVENTS_PER_BATCH);
+            let batch = session.query(query.bind(EventType::FileStored.as_str())).await?;
+            let Some(last) = batch.last() else { break };
+            after = last.try_get(0)?;
+            remove_batch(session, &batch).await?;
+        }
+    }
+    Ok(())
+}
+
+/// A file's bytes go before its event's content, which is what leads back to them after a crash.
+async fn remove_batch(session: &mut Session, batch: &[tokio_postgres::Row]) -> sql::Result<()> {
+    let mut seqs: Vec<Seq> = Vec::new();
+    for row in batch.iter().filter(|row| row.get(1)) {
+        seqs.push(row.try_get(0)?);
+        let record = row.try_get::<_, Option<&str>>(2)?.map(Record::parse).transpose()?;
+        if let Some(Fact::FileStored(stored)) = record.map(|record| record.data) {
+            remove_bytes(session, stored.file).await?;
+        }
+    }
+    if !seqs.is_empty() {
+        let sql = "with forgotten as (delete from ledger.answers where seq = any($1) and slot is null)
+                   update ledger.events set content = null where seq = any($1) and content is not null";
+        session.query(Query::new(sql).bind(seqs)).await?;
+    }
+    Ok(())
+}
+
+async fn remove_bytes(session: &mut Session, file: FileId) -> sql::Result<()> {
+    let sql =
+        "with batch as (select start from ledger.chunks where file = $1 order by start limit $2),
+               deleted as (delete from ledger.chunks where file = $1 and start in (table batch))
+               select from batch";
+    while !session.query(Query::new(sql).bind(file).bind(CHUNKS_PER_BATCH)).await?.is_empty() {}
+    Ok(())
+}

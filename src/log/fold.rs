@@ -1,0 +1,186 @@
+//! Folding the log into a set of projection tables, one run of events at a time.
+//!
+//! All that a fold knows, beyond its place and the catalog, is in those tables. So its memory is
+//! bounded, and the price is a look-up for each older row that a run changes.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures_util::future::try_join_all;
+use jobledger_projections::{
+    Contradiction, State, TABLES,
+    catalog::Catalog,
+    sql::{Database, Query, Session},
+};
+use jobledger_schema::{
+    Seq,
+    event::{self, Hash, Record},
+};
+use tokio::sync::Semaphore;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Head;
+
+const EVENTS_PER_RUN: i64 = 2000;
+/// One `delivery.attempted` folds into hundreds of rows, so a count alone would not bound memory.
+const RECORD_BYTES_PER_RUN: i64 = 2 << 20;
+const TABLES_INDEXED_AT_ONCE: usize = 2;
+
+/// For a transaction that folds. A plan made while a table was empty would scan it ever after.
+pub const SETTINGS: &str = "set local enable_seqscan = off; set local jit = off";
+
+/// Is told how many events are done, and of how many.
+pub type Progress<'a> = &'a (dyn Fn(Seq, Seq) + Sync);
+
+/// An event that cannot be folded.
+#[derive(Debug, thiserror::Error)]
+#[error("seq {seq}: {cause}")]
+pub struct BadEvent {
+    pub seq: Seq,
+    pub cause: String,
+}
+
+fn bad(seq: Seq, cause: impl ToString) -> anyhow::Error {
+    BadEvent { seq, cause: cause.to_string() }.into()
+}
+
+/// A table's SQL in two: what a fold needs, and the indexes that only readers do.
+fn split(create: &str) -> (String, String) {
+    create.split_inclusive(';').partition(|it| !it.trim_start().starts_with("create index"))
+}
+
+/// The SQL that creates every projection table, with its key and no other index.
+pub fn bare_tables() -> String {
+    TABLES.iter().map(|(_, create)| split(create).0).collect()
+}
+
+/// Adds what [`bare_tables`] left out. Sorting a full table once beats inserting row by row.
+pub async fn add_indexes(tables: &Database) -> Result<()> {
+    let turns = Semaphore::new(TABLES_INDEXED_AT_ONCE);
+    let index = async |create: &str| {
+        let _turn = turns.acquire().await?;
+        let mut session = tables.session().await?;
+        session.query(Query::new("begin")).await?;
+        session.script(&split(create).1).await?;
+        session.query(Query::new("commit")).await?;
+        anyhow::Ok(())
+    };
+    try_join_all(TABLES.iter().map(|(_, create)| index(create))).await.map(drop)
+}
+
+/// Adjacent events whose chain holds.
+struct Run {
+    records: Vec<Record>,
+    /// The seq and hash of the last.
+    end: (Seq, Hash),
+}
+
+impl Run {
+    async fn read(session: &mut Session, after: (Seq, Hash), through: Seq) -> Result<Self> {
+        let (mut seq, mut hash) = after;
+        let sql = "select record, hash from (
+                       select seq, record, hash,
+                              sum(octet_length(record)) over (order by seq rows unbounded preceding)
+                       from ledger.events where seq > $1 and seq <= $2
+                   ) sized (seq, record, hash, bytes)
+                   where bytes - octet_length(record) < $3 order by seq";
+        let query = Query::new(sql).bind(seq).bind(through.min(seq + EVENTS_PER_RUN));
+        let rows = session.query(query.bind(RECORD_BYTES_PER_RUN)).await?;
+        if rows.is_empty() {
+            return Err(bad(seq + 1, format!("it is missing, and the head is at seq {through}")));
+        }
+        let mut records = Vec::with_capacity(rows.len());
+        for row in &rows {
+            let text = row.try_get(0)?;
+            (seq, hash) = (seq + 1, event::chain(&hash, text));
+            if hash != row.try_get::<_, &[u8]>(1)? {
+                return Err(bad(seq, "the hash chain breaks here"));
+            }
+            records.push(Record::parse(text).map_err(|why| bad(seq, why))?);
+        }
+        Ok(Self { records, end: (seq, hash) })
+    }
+
+    /// Reads on another connection and another thread.
+    fn read_ahead(db: &Database, after: (Seq, Hash), through: Seq) -> Ahead {
+        let db = db.clone();
+        let read = async move { Self::read(&mut db.session().await?, after, through).await };
+        AbortOnDropHandle::new(tokio::spawn(read))
+    }
+}
+
+type Ahead = AbortOnDropHandle<Result<Run>>;
+
+/// How far a fold has come.
+#[derive(Clone, Default)]
+pub struct Fold {
+    pub seq: Seq,
+    hash: Hash,
+    pub catalog: Arc<Catalog>,
+    /// Whether each record's `after` must be the job as this fold leaves it.
+    checks_after: bool,
+}
+
+impl Fold {
+    pub fn strict() -> Self {
+        Self { checks_after: true, ..Self::default() }
+    }
+
+    /// Folds, in a short transaction for each run, until the head is at most one run away.
+    pub async fn approach(&mut self, tables: &Database, progress: Progress<'_>) -> Result<()> {
+        loop {
+            let through = Head::read(tables).await?.seq;
+            if through - self.seq <= EVENTS_PER_RUN {
+                return Ok(());
+            }
+            let mut ahead = Some(Run::read_ahead(tables, (self.seq, self.hash), through));
+            while let Some(reading) = ahead {
+                let run = reading.await??;
+                ahead = (run.end.0 < through).then(|| Run::read_ahead(tables, run.end, through));
+                let mut session = tables.session().await?;
+                session.query(Query::new("begin isolation level read committed")).await?;
+                session.script(SETTINGS).await?;
+                self.apply(&mut session, run).await?;
+                session.query(Query::new("commit")).await?;
+                progress(self.seq, through);
+            }
+        }
+    }
+
+    /// Folds up to the event with this seq and hash, inside the caller's transaction.
+    pub async fn reach(&mut self, session: &mut Session, (seq, hash): (Seq, Hash)) -> Result<()> {
+        while self.seq < seq {
+            let run = Run::read(session, (self.seq, self.hash), seq).await?;
+            self.apply(session, run).await?;
+        }
+        match (self.seq, self.hash) == (seq, hash) {
+            true => Ok(()),
+            false => Err(bad(self.seq, "the head row has another seq or hash than this event")),
+        }
+    }
+
+    async fn apply(&mut self, session: &mut Session, run: Run) -> Result<()> {
+        let mut state = State::unloaded();
+        run.records.iter().for_each(|record| state.want_for(record));
+        state.load(session, Vec::new()).await?;
+        (state.seq, state.catalog) = (self.seq, self.catalog.clone());
+        for record in &run.records {
+            state.evolve(record)?;
+            if self.checks_after {
+                check_after(&state, record).map_err(|why| bad(record.seq, why))?;
+            }
+        }
+        session.pipeline(&state.changes()).await?;
+        ((self.seq, self.hash), self.catalog) = (run.end, state.catalog);
+        Ok(())
+    }
+}
+
+fn check_after(state: &State, record: &Record) -> Result<(), Contradiction> {
+    let folded = record.job.map(|id| state.jobs.get(&id)).transpose()?.map(|job| job.summary());
+    if folded == record.after {
+        return Ok(());
+    }
+    let [said, folded] = [record.after, folded].map(|it| jobledger_projections::sql::to_state(&it));
+    Err(Contradiction(format!("its `after` is {said}, but its job folds to {folded}")))
+}

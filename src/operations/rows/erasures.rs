@@ -1,0 +1,78 @@
+//! Erasing a job's or a buyer's content.
+
+use jobledger_projections::{Contradiction, Need, Row as _, erasures::Erasure, watches};
+use jobledger_schema::{BuyerId, EventId, JobId, Seq, Timestamp, event::Record};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::SELLERS;
+use crate::{
+    operations::{
+        Call, Context, Method::Post, Row, idempotency::Written, input::ById, reply::Reply,
+    },
+    rules::{Code, Decision, Result, erasure},
+};
+
+pub fn rows() -> Vec<Row> {
+    vec![
+        Row::new("job.erase", (Post, "/owner/jobs/{id}/erase"), of_job)
+            .acts("Erases a closed {noun}'s content and files for good. Its money stays.")
+            .by(SELLERS)
+            .refuses(&[Code::WrongStatus]),
+        Row::new("buyer.erase", (Post, "/owner/buyers/{id}/erase"), of_buyer)
+            .acts("Erases all the content and files of a buyer with nothing open. Its money stays.")
+            .by(SELLERS)
+            .refuses(&[Code::WrongStatus]),
+    ]
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ErasureView {
+    /// An erasure is its `erasure.requested` event.
+    id: EventId,
+    #[schemars(extend("const" = "erasure"))]
+    object: &'static str,
+    seq: Seq,
+    buyer: BuyerId,
+    job: Option<JobId>,
+    created: Timestamp,
+    /// Null until `erasure.completed`. The content is hidden from the start.
+    completed_at: Option<Timestamp>,
+}
+
+impl ErasureView {
+    fn of(&Erasure { id, seq, buyer, job, created, completed_at, .. }: &Erasure) -> Self {
+        Self { id, object: "erasure", seq, buyer, job, created, completed_at }
+    }
+
+    fn decided(decision: &Decision, seq: Seq) -> Result<Self> {
+        Ok(Self::of(decision.state().erasures.get(&seq)?))
+    }
+}
+
+impl Written for ErasureView {
+    async fn recall(call: &Context, event: Record) -> Result<Self> {
+        let erasure = Erasure::find(&call.log().db, event.seq).await?;
+        Ok(Self::of(&Contradiction::require(erasure, "erasure")?))
+    }
+}
+
+async fn of_job(call: Call, ById { id }: ById<JobId>) -> Result<Reply<ErasureView>> {
+    let needs = call.job(id).await?.files.named().map(Need::File).chain([Need::Job(id)]).collect();
+    call.write(needs, move |decision, _| {
+        let seq = erasure::of_job(decision, id)?;
+        ErasureView::decided(decision, seq)
+    })
+    .await
+}
+
+async fn of_buyer(call: Call, ById { id }: ById<BuyerId>) -> Result<Reply<ErasureView>> {
+    let watches = watches::list(&call.log().db, Some(id), Seq::MAX, i64::MAX).await?.rows;
+    let mut needs = vec![Need::Buyer(id), Need::OpenJobsOf(id)];
+    needs.extend(watches.iter().map(|watch| Need::Watch(watch.id)));
+    call.write(needs, move |decision, _| {
+        let seq = erasure::of_buyer(decision, id)?;
+        ErasureView::decided(decision, seq)
+    })
+    .await
+}

@@ -1,0 +1,198 @@
+//! `verify`, `export` and `import`.
+
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use futures_util::{StreamExt, stream};
+use jobledger_projections::sql::Database;
+use jobledger_schema::{FileId, Role, Seq};
+use reqwest::{Response, StatusCode};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{
+    environment::Access,
+    progress::with_bar,
+    remote::{Refused, Remote, Target},
+};
+use crate::{
+    audit::{
+        Anchors, Checkpoint, Entry, PublicKey, file,
+        import::import,
+        source::{self, FileBytes, Source},
+        verify,
+    },
+    log::{self, Log},
+    operations::rows,
+};
+
+const CHECKPOINT_BYTES_MAX: u64 = 64 << 10;
+
+#[derive(Args)]
+pub struct Verify {
+    /// Check this export or bundle, with no database and no secret
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["server", "data"])]
+    file: Option<PathBuf>,
+    /// A checkpoint that you kept: the log must still have the history that it signed
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
+    /// A public key that you know to be the ledger's, in hex
+    #[arg(long, value_name = "KEY")]
+    public_key: Option<PublicKey>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    ledger: Ledger,
+}
+
+/// The database, unless a server is named.
+#[derive(Args)]
+struct Ledger {
+    #[command(flatten)]
+    access: Access,
+    /// Read the log from this server, with an operator's key, instead of from the database
+    #[arg(long, value_name = "URL", value_parser = super::remote::web_address, conflicts_with = "data")]
+    server: Option<url::Url>,
+    /// The key for --server, which may be read-only [default: JOBLEDGER_KEY]
+    #[arg(long, value_name = "KEY", requires = "server")]
+    api_key: Option<String>,
+}
+
+impl Ledger {
+    fn remote(&self) -> Result<Option<Remote>> {
+        let find = |url| Target::named(url, self.api_key.clone()).find(Role::Operator);
+        self.server.clone().map(find).transpose()
+    }
+}
+
+impl Verify {
+    pub async fn run(self) -> Result<()> {
+        let checkpoint = self.checkpoint.as_deref().map(read_checkpoint).transpose()?;
+        let anchors = Anchors { checkpoint, public_key: self.public_key };
+        let report = with_bar(async |bar| match (&self.file, self.ledger.remote()?) {
+            (Some(path), _) => verify::of_file(path, anchors, bar).await,
+            (None, Some(remote)) => verify::of_log(remote, anchors, bar).await,
+            (None, None) => {
+                let check = async |db: &Database| {
+                    log::require_tables(db).await?;
+                    verify::of_database(db, anchors, bar).await
+                };
+                self.ledger.access.with_database(check).await
+            }
+        });
+        let report = report.await?;
+        match self.json {
+            true => println!("{}", serde_json::to_string_pretty(&report)?),
+            false => print!("{report}"),
+        }
+        ensure!(report.ok, "it does not verify");
+        Ok(())
+    }
+}
+
+fn read_checkpoint(path: &Path) -> Result<Checkpoint> {
+    let mut text = String::new();
+    let read =
+        File::open(path).and_then(|it| it.take(CHECKPOINT_BYTES_MAX).read_to_string(&mut text));
+    read.with_context(|| format!("cannot read {}", path.display()))?;
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).with_context(|| {
+        format!("{} is not an answer of GET /checkpoint, or an export's last line", path.display())
+    })
+}
+
+#[derive(Args)]
+pub struct Export {
+    /// The file to write
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    #[command(flatten)]
+    ledger: Ledger,
+}
+
+impl Export {
+    pub async fn run(self) -> Result<()> {
+        let write =
+            async |parts| with_bar(async |bar| file::write(&self.out, parts, bar).await).await;
+        let events = match self.ledger.remote()? {
+            Some(remote) => write(source::parts(remote)).await?,
+            None => {
+                let export = async |log: &Log| {
+                    super::admin::require_opened(log)?;
+                    write(source::parts(log.clone())).await
+                };
+                self.ledger.access.with_log(export).await?
+            }
+        };
+        eprintln!("Exported {events} events to {}.", self.out.display());
+        Ok(())
+    }
+}
+
+#[derive(Args)]
+pub struct Import {
+    /// A file that `jobledger export` wrote
+    file: PathBuf,
+    #[command(flatten)]
+    access: Access,
+}
+
+impl Import {
+    pub async fn run(self) -> Result<()> {
+        let restore = async |db: &Database| {
+            log::prepare(db).await?;
+            with_bar(async |bar| import(db, &self.file, bar).await).await
+        };
+        let events = self.access.with_database(restore).await.context("nothing was imported")?;
+        println!("Imported {events} events.");
+        Ok(())
+    }
+}
+
+impl Remote {
+    async fn get(&self, operation: &str, arguments: Value) -> Result<Response> {
+        let row = rows::named(operation).context("no such operation")?;
+        self.send(self.request(row, &serde_json::from_value(arguments)?)).await
+    }
+
+    async fn read<T: DeserializeOwned>(&self, operation: &str, arguments: Value) -> Result<T> {
+        let body = self.get(operation, arguments).await?.bytes().await?;
+        serde_json::from_slice(&body).with_context(|| format!("{} is not a jobledger", self.url))
+    }
+}
+
+impl Source for Remote {
+    async fn end(&self) -> Result<(Seq, Option<Checkpoint>)> {
+        let checkpoint: Checkpoint = self.read("checkpoint.get", json!({})).await?;
+        Ok((checkpoint.seq, Some(checkpoint)))
+    }
+
+    async fn events(&self, after: Seq) -> Result<Vec<Entry>> {
+        #[derive(serde::Deserialize)]
+        struct Page {
+            data: Vec<Entry>,
+        }
+        let arguments = json!({"after": after.max(0), "limit": 100});
+        Ok(self.read::<Page>("log.list", arguments).await?.data)
+    }
+
+    async fn file(&self, id: FileId) -> Result<FileBytes> {
+        let is_gone = |it: &Refused| matches!(it.status, StatusCode::NOT_FOUND | StatusCode::GONE);
+        let response = match self.get("file.get", json!({"id": id})).await {
+            Err(error) if error.downcast_ref().is_some_and(is_gone) => {
+                return Ok(stream::empty().boxed());
+            }
+            response => response?,
+        };
+        let chunks = stream::try_unfold(response, move |mut response| async move {
+            let chunk = response.chunk().await.with_context(|| format!("{id} stopped arriving"))?;
+            Ok(chunk.map(|chunk| (chunk, response)))
+        });
+        Ok(chunks.boxed())
+    }
+}

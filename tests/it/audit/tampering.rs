@@ -1,0 +1,166 @@
+//! What a superuser can do to the database, and how `verify` names it.
+
+use jobledger_projections::TABLES;
+
+use super::*;
+
+/// A ledger whose node has stopped, and that can be put back as it was.
+struct Scene {
+    setup: Setup,
+    checkpoint: String,
+    head: i64,
+}
+
+impl Scene {
+    async fn new() -> Self {
+        let Story { mut node, .. } = story().await;
+        let (checkpoint, kept) = node.keep_checkpoint().await;
+        node.kill();
+        let copy = |table| format!("CREATE TABLE honest_{table} AS TABLE {table};");
+        node.setup.tamper(&["events", "head", "chunks"].map(copy).concat()).await;
+        Self { setup: node.setup.clone(), checkpoint, head: kept["seq"].as_i64().unwrap() }
+    }
+
+    async fn restore(&self) {
+        let restore = |it| format!("DELETE FROM {it}; INSERT INTO {it} TABLE honest_{it};");
+        self.setup.tamper(&["events", "head", "chunks"].map(restore).concat()).await;
+    }
+}
+
+#[tokio::test]
+async fn a_change_to_the_log_or_a_file_is_named_by_its_seq() {
+    let scene = Scene::new().await;
+    let setup = &scene.setup;
+    let (n, file) = (setup.seq_of("job.ordered").await, setup.seq_of("file.stored").await);
+    let at = |change: &str| format!("UPDATE events SET {change} WHERE seq = {n}");
+    let swap = format!(
+        "UPDATE events SET seq = -seq WHERE seq IN ({n}, {n} + 1);
+         UPDATE events SET seq = 2 * {n} + 1 + seq WHERE seq < 0"
+    );
+    for (change, seq, words) in [
+        (at("record = replace(record, '4900', '4800')"), n, "hash chain"),
+        (at("hash = sha256('')"), n, "hash chain"),
+        (format!("DELETE FROM events WHERE seq = {n}"), n, "missing"),
+        ("DELETE FROM events WHERE seq = 1".into(), 1, "missing"),
+        (swap, n, "hash chain"),
+        (at("content = replace(content, 'fr-CA', 'de-DE')"), n, "content is not"),
+        ("UPDATE events SET content = '{}' WHERE seq = 1".into(), 1, "content is not"),
+        (at("content = NULL"), n, "no erasure"),
+        (at("buyer = NULL"), n, "columns"),
+        (at("hidden_from = buyer"), n, "columns"),
+        (at("job = gen_random_uuid()"), n, "columns"),
+        (at("type = 'job.ended'"), n, "columns"),
+        ("UPDATE chunks SET bytes = set_byte(bytes, 5, 0)".into(), file, "not those"),
+        ("DELETE FROM chunks WHERE start > 0".into(), file, "no erasure"),
+        ("UPDATE head SET hash = sha256('')".into(), scene.head, "head row"),
+        ("UPDATE head SET seq = seq - 1".into(), scene.head, "head row"),
+        ("UPDATE head SET seq = seq + 1".into(), scene.head + 1, "missing"),
+    ] {
+        setup.tamper(&change).await;
+        setup.assert_finds(&[], seq, words).await;
+        scene.restore().await;
+    }
+    setup.assert_verifies(&["--checkpoint", &scene.checkpoint]).await;
+}
+
+#[tokio::test]
+async fn only_a_kept_checkpoint_shows_a_cut_tail_or_a_recomputed_chain() {
+    let scene = Scene::new().await;
+    let (setup, kept) = (&scene.setup, ["--checkpoint", &scene.checkpoint]);
+    let cut = setup.seq_of("payment.refunded").await;
+    let shorten = format!(
+        "DELETE FROM events WHERE seq >= {cut};
+         UPDATE head SET (seq, hash) = (SELECT seq, hash FROM events WHERE seq = {cut} - 1)"
+    );
+    setup.tamper(&shorten).await;
+    setup.run(&["rebuild"]).await.succeeded();
+    assert!(setup.run(&["verify"]).await.succeeded().contains("unanchored"));
+    setup.assert_finds(&kept, cut, "cut short").await;
+
+    scene.restore().await;
+    rewrite(setup, cut, "\"by\":\"operator\"", "\"by\":\"buyer\"").await;
+    setup.run(&["rebuild"]).await.succeeded();
+    assert_eq!(setup.assert_verifies(&[]).await["anchored"], false);
+    setup.assert_finds(&kept, scene.head, "rewritten").await;
+}
+
+#[tokio::test]
+async fn a_recomputed_chain_cannot_hide_a_broken_hold_or_a_false_after() {
+    let scene = Scene::new().await;
+    let setup = &scene.setup;
+    for (kind, from, to, words) in [
+        ("payment.charged", "\"cents\":4900", "\"cents\":4800", "ends a hold of $49"),
+        ("payment.refunded", "\"cents\":115", "\"cents\":4901", "it refunds"),
+        ("payment.refunded", "\"refunded_cents\":115", "\"refunded_cents\":1", "`after`"),
+        ("payment.charged", "\"hold\":", "\"held\":", "open holds"),
+        ("job.accepted", "\"status\":\"accepted\"", "\"status\":\"ended\"", "`after`"),
+    ] {
+        let seq = setup.seq_of(kind).await;
+        rewrite(setup, seq, from, to).await;
+        setup.assert_finds(&[], seq, words).await;
+        scene.restore().await;
+    }
+}
+
+#[tokio::test]
+async fn a_changed_missing_or_added_row_is_named_in_each_projection() {
+    let Story { mut node, job, .. } = story().await;
+    node.new_member(json!({})).await;
+    let (buyer, _) = node.new_buyer(json!({})).await;
+    let payment = json!({"amount_usd": 5, "reference": "r"});
+    node.operator.post(&format!("/owner/buyers/{buyer}/payments"), payment).await.expect(200);
+    node.erase(&format!("jobs/{job}")).await;
+    node.kill();
+    let (setup, db) = (&node.setup, node.setup.sql().await);
+
+    let mut filled = Vec::new();
+    for (table, _) in TABLES {
+        let last = "SELECT attname::text, format_type(atttypid, NULL) FROM pg_attribute
+                    WHERE attrelid = $1::text::regclass AND attnum > 1
+                      AND atttypid IN ('text'::regtype, 'bigint'::regtype, 'uuid'::regtype)
+                    ORDER BY attnum DESC LIMIT 1";
+        let last = db.query_one(last, &[table]).await.unwrap();
+        let column: &str = last.get(0);
+        let value = match last.get(1) {
+            "text" => format!("{column} || ' '"),
+            "bigint" => format!("{column} + 1"),
+            _ => "gen_random_uuid()".into(),
+        };
+        let one = format!("ctid = (SELECT min(ctid) FROM {table})");
+        let change = format!("UPDATE {table} SET {column} = {value} WHERE {one}");
+        filled.extend((db.execute(&change, &[]).await.unwrap() == 1).then_some(*table));
+    }
+    assert!(filled.len() >= 15, "only {filled:?} have rows");
+    let report = setup.verify(&[]).await;
+    let findings = report["findings"].as_array().unwrap();
+    assert_eq!(Vec::from_iter(findings.iter().map(|it| text(&it["table"]))), filled);
+    for finding in findings {
+        let (stored, folded) = (&finding["stored"], &finding["folded"]);
+        assert!(stored.is_object() && folded.is_object() && stored != folded, "{finding}");
+    }
+
+    setup.run(&["rebuild"]).await.succeeded();
+    setup.assert_verifies(&[]).await;
+    setup.tamper("UPDATE balances SET account = 'credits' WHERE account = 'cash'").await;
+    let printed = setup.run(&["verify"]).await.stdout;
+    for words in ["balances cash", "balances credits", "stored: null", "folded: null", "-500"] {
+        assert!(printed.contains(words), "{printed}");
+    }
+}
+
+#[tokio::test]
+async fn an_erasure_excuses_only_what_it_covers() {
+    let Story { node, job, .. } = story().await;
+    node.erase(&format!("jobs/{job}")).await;
+    node.setup.assert_verifies(&[]).await;
+    node.buyer.act(&job, "messages", json!({"text": "Said afterwards"})).await;
+    let later = node.setup.seq_of("job.messaged").await;
+    node.setup.tamper(&format!("UPDATE events SET content = NULL WHERE seq = {later}")).await;
+    node.setup.assert_finds(&[], later, "no erasure").await;
+
+    let other =
+        "UPDATE events SET content = NULL WHERE type = 'job.ordered' AND content IS NOT NULL
+                 RETURNING seq";
+    let other = node.setup.sql().await.query_one(other, &[]).await.unwrap().get(0);
+    node.setup.assert_finds(&[], other, "no erasure").await;
+}
