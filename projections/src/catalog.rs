@@ -3,11 +3,14 @@
 //! It is small and rarely changes, so it has no table: each node folds it from the log and keeps it
 //! in memory. The head row says when there is more to fold.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use jobledger_schema::{
     LedgerId, Mode, Seq,
-    brand::{Service, Settings},
+    brand::{Brand, Service, Settings},
     event::{EventType, Fact, Record, TypeSet},
 };
 
@@ -66,9 +69,36 @@ impl Catalog {
         self.editions.last().ok_or_else(|| Contradiction("no brand was ever published".into()))
     }
 
-    /// The last edition published under a version.
+    /// The last edition published under a version, unless that version is retired.
     pub fn version(&self, version: &str) -> Option<&Edition> {
-        self.editions.iter().rfind(|edition| edition.settings.version == version)
+        let is_retired = self.editions.last()?.settings.retired.iter().any(|it| it == version);
+        self.editions.iter().rfind(|edition| edition.settings.version == version && !is_retired)
+    }
+
+    /// The versions that a caller may pin, oldest first.
+    pub fn versions(&self) -> Vec<&str> {
+        let published: BTreeSet<_> = self.editions.iter().map(|it| &*it.settings.version).collect();
+        published.into_iter().filter(|version| self.version(version).is_some()).collect()
+    }
+
+    /// A Service as it was last published, which sets its price under every version that has it.
+    pub fn latest<'a>(&'a self, service: &'a Service) -> &'a Service {
+        let last = self.editions.iter().rev().find_map(|edition| edition.services.get(&service.id));
+        last.map_or(service, |definition| &definition.service)
+    }
+
+    /// A Service as an order would meet it: its own fields and terms, at today's price.
+    pub fn as_sold(&self, service: &Service) -> Service {
+        let Service { price, per, live, .. } = self.latest(service);
+        Service { price: *price, per: per.clone(), live: *live, ..service.clone() }
+    }
+
+    /// An edition's Services as they are sold, under today's settings.
+    pub fn brand_as_sold(&self, edition: &Edition) -> Brand {
+        let today = self.editions.last().unwrap_or(edition).settings.clone();
+        let sold = edition.services.iter().map(|(id, it)| (id.clone(), self.as_sold(&it.service)));
+        let settings = Settings { version: edition.settings.version.clone(), ..today };
+        Brand { settings, services: sold.collect() }
     }
 
     pub fn definition(&self, seq: Seq) -> Result<&Arc<Service>, Contradiction> {

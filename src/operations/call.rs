@@ -177,7 +177,11 @@ async fn admit(
         }
         principal = Some(found);
     }
-    let pin_of_key = || principal.as_ref()?.key.as_ref()?.version.clone();
+    let reader = match row.describes_the_brand {
+        true => node.authenticate(&request.credential, true).await.ok(),
+        false => None,
+    };
+    let pin_of_key = || principal.as_ref().or(reader.as_ref())?.key.as_ref()?.version.clone();
     let pinned_version = request.version.or_else(pin_of_key);
     if let Some(version) = &pinned_version
         && node.log.catalog.get().version(version).is_none()
@@ -211,11 +215,10 @@ async fn handle(call: &Call) -> Result<Reply<()>> {
 pub(super) fn edition<'c>(catalog: &'c Catalog, version: Option<&str>) -> Result<&'c Edition> {
     let Some(version) = version else { return Ok(catalog.current()?) };
     catalog.version(version).ok_or_else(|| {
-        let mut served: Vec<_> = catalog.editions.iter().map(|it| &*it.settings.version).collect();
-        served.sort_unstable();
-        served.dedup();
-        let (version, served) = (excerpt(version), served.join(", "));
-        let reason = format!("This brand has no version {version}. It serves {served}.");
+        let was_served = catalog.editions.iter().any(|it| it.settings.version == version);
+        let lacks = if was_served { "has retired" } else { "has no" };
+        let (version, served) = (excerpt(version), catalog.versions().join(", "));
+        let reason = format!("This brand {lacks} version {version}. It serves {served}.");
         Refusal::new(Code::VersionUnknown, reason).param("Services-Version")
     })
 }

@@ -24,6 +24,8 @@ use crate::{
     secrets::Secrets,
 };
 
+/// The query parameter that holds a link's token.
+pub const LINK_TOKEN: &str = "t";
 const CACHED_KEYS_MAX: usize = 10_000;
 pub(super) const MAC_BYTES: usize = 16;
 

@@ -86,6 +86,8 @@ pub struct Row {
     pub is_stream: bool,
     /// Whether agents can read it as the resource `<noun>://<id>`.
     pub is_resource: bool,
+    /// Whether it needs no key, yet answers in the version that a key sent with it is pinned to.
+    pub(super) describes_the_brand: bool,
     pub input: Schema,
     /// Made on demand, since no call needs it.
     output: fn() -> Vec<Schema>,
@@ -124,6 +126,7 @@ impl Row {
             takes_bytes: false,
             is_stream: false,
             is_resource: false,
+            describes_the_brand: false,
             input: schemas::of_input::<Input>(),
             output: schemas::of_successes::<Output>,
             own_codes: &[],
@@ -164,6 +167,10 @@ impl Row {
 
     pub(super) fn public(self) -> Self {
         Self { callers: None, ..self }
+    }
+
+    pub(super) fn public_by_version(self) -> Self {
+        Self { describes_the_brand: true, ..self }.public()
     }
 
     pub(super) fn answers(self, status: u16) -> Self {
@@ -237,8 +244,28 @@ impl Row {
         self.method == Method::Get
     }
 
+    /// Whether the arguments that are not in its path go in a query, rather than in a body.
+    pub fn has_query(&self) -> bool {
+        self.is_read() || self.takes_bytes
+    }
+
+    /// Whether a party's link can stand in for a key.
+    pub fn takes_link(&self) -> bool {
+        self.callers.is_some_and(|callers| callers.contains(&Caller::Party))
+    }
+
+    /// Whether an idempotency key makes a repeat safe. A stranger has no keys of their own.
+    pub fn keeps_answers(&self) -> bool {
+        !self.is_read() && self.callers.is_some()
+    }
+
+    /// The arguments in its path, in order.
+    pub fn in_path(&self) -> impl Iterator<Item = &'static str> {
+        self.path.split(['{', '}']).skip(1).step_by(2)
+    }
+
     pub fn has_in_path(&self, argument: &str) -> bool {
-        self.path.split(['{', '}']).skip(1).step_by(2).any(|name| name == argument)
+        self.in_path().any(|name| name == argument)
     }
 
     /// The path with these arguments in their places.
@@ -305,7 +332,8 @@ mod tests {
         let failing = those_failing(|row| {
             row.successes().iter().all(|schema| {
                 schema.pointer("/required").and_then(Value::as_array).is_some_and(|required| {
-                    required.contains(&"type".into()) && schema.get("$defs").is_none()
+                    required.contains(&"type".into())
+                        && !schema.as_value().to_string().contains("\"$ref\"")
                 })
             })
         });

@@ -4,7 +4,11 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use jobledger_projections::catalog::Edition;
-use jobledger_schema::{Mode, brand::Brand, event::facts::*};
+use jobledger_schema::{
+    Mode,
+    brand::{Brand, diff},
+    event::facts::*,
+};
 
 use super::{Code, Decision, Draft, Refusal, Result};
 use crate::secrets::Secrets;
@@ -71,8 +75,13 @@ pub fn publish(decision: &mut Decision, brand: &Brand, rollback: bool) -> Result
         return Ok(Publication::Unchanged);
     }
     let is_older = current.is_some_and(|it| brand.settings.version < it.settings.version);
-    if !rollback && (is_older || catalog.editions.iter().any(|it| describes(it, brand))) {
+    let was_published = catalog.editions.iter().any(|it| describes(it, brand));
+    if !rollback && (is_older || was_published) {
         return Ok(Publication::Superseded);
+    }
+    let same_version = |it: &&Edition| it.settings.version == brand.settings.version;
+    if let Some(promised) = catalog.editions.iter().rfind(same_version).filter(|_| !was_published) {
+        require_compatible(promised, brand)?;
     }
 
     let mut services = BTreeMap::new();
@@ -88,6 +97,20 @@ pub fn publish(decision: &mut Decision, brand: &Brand, rollback: bool) -> Result
     }
     decision.emit(Draft::new(BrandPublished { settings: brand.settings.clone(), services }))?;
     Ok(Publication::Published)
+}
+
+fn require_compatible(promised: &Edition, brand: &Brand) -> Result {
+    let changes = diff(promised.services.values().map(|it| &*it.service), brand.services.values());
+    let breaking: String =
+        changes.iter().filter(|it| it.breaking).map(|it| format!("\n  {it}")).collect();
+    if breaking.is_empty() {
+        return Ok(());
+    }
+    Err(refuse(format!(
+        "breaking_change: this would break callers of version {}, so nothing was published. \
+         Set a later version in brand.toml.{breaking}",
+        brand.settings.version
+    )))
 }
 
 fn describes(edition: &Edition, brand: &Brand) -> bool {

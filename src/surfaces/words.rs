@@ -18,7 +18,12 @@ pub struct Wording<'a> {
     pub noun: &'a str,
     /// Whether a job's line ends with its Service.
     pub names_service: bool,
+    /// For a terminal, which shows a command in place of a tool.
+    pub command: Option<CommandFor>,
 }
+
+/// Takes the `do`, `http` and `arguments` of a `next`.
+type CommandFor = fn(&str, &str, &str) -> Option<String>;
 
 #[derive(Deserialize)]
 struct Answer<'a> {
@@ -81,7 +86,7 @@ impl Wording<'_> {
                 [self.line(&answer)].into_iter().chain(output).collect()
             }
         };
-        lines.extend(answer.next.iter().map(next_line));
+        lines.extend(answer.next.iter().map(|next| self.next_line(next)));
         lines.extend(self.while_a_person_acts(&answer));
         lines.extend(answer.docs.iter().map(|docs| detail("docs", docs)));
         lines.join("\n")
@@ -124,7 +129,26 @@ impl Wording<'_> {
         };
         let can_cancel = job.output.is_none() && job.receipts.as_ref().is_none_or(Vec::is_empty);
         let verbs = ["get", if can_cancel { "cancel" } else { "end" }];
-        verbs.map(|verb| detail("next", format!(r#"{verb}_{} {{"id":"{id}"}}"#, self.noun))).into()
+        let arguments = format!(r#"{{"id":"{id}"}}"#);
+        let call = |verb| {
+            let command = self.command.and_then(|it| it(&format!("job.{verb}"), "", &arguments));
+            command.unwrap_or_else(|| format!("{verb}_{} {arguments}", self.noun))
+        };
+        verbs.map(|verb| detail("next", call(verb))).into()
+    }
+
+    fn next_line(&self, next: &Next) -> String {
+        let command = self
+            .command
+            .zip(next.arguments)
+            .and_then(|(of, it)| of(next.action, &next.http, it.get()));
+        let call = match (&next.url, command, next.tool.zip(next.arguments)) {
+            (Some(url), ..) => format!("hand {url} to the person it asks"),
+            (_, Some(command), _) => command,
+            (_, _, Some((tool, arguments))) => format!("{tool} {}", quoted(arguments)),
+            _ => next.http.to_string(),
+        };
+        detail("next", call)
     }
 }
 
@@ -137,15 +161,6 @@ fn refusal(refusal: &Answer) -> Vec<String> {
 fn offer(offer: &Answer) -> Vec<String> {
     let price = offer.price.iter().map(|price| format!("OFFER · {}", price.sentence));
     price.chain(offer.terms.iter().map(|terms| detail("terms", terms))).collect()
-}
-
-fn next_line(next: &Next) -> String {
-    let call = match (&next.url, next.tool, next.arguments) {
-        (Some(url), ..) => format!("hand {url} to the person it asks"),
-        (None, Some(tool), Some(arguments)) => format!("{tool} {}", quoted(arguments)),
-        _ => next.http.to_string(),
-    };
-    detail("next", call)
 }
 
 fn detail(label: &str, text: impl AsRef<str>) -> String {
@@ -178,7 +193,7 @@ mod tests {
     use super::*;
 
     fn words(answer: Value) -> String {
-        Wording { noun: "deal", names_service: false }.of(&answer.to_string())
+        Wording { noun: "deal", names_service: false, command: None }.of(&answer.to_string())
     }
 
     #[test]

@@ -5,6 +5,7 @@
 //! for good, so a later change of a default cannot change a job that was already ordered.
 
 mod check;
+mod diff;
 mod fields;
 mod mistakes;
 mod percent;
@@ -21,6 +22,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 pub use check::{Misfit, is_email};
+pub use diff::{Change, diff};
 pub use fields::{Field, Fields, Kind};
 pub use mistakes::Mistakes;
 pub use percent::Percent;
@@ -68,6 +70,12 @@ pub struct Settings {
     pub version: String,
     /// What the brand calls a job.
     pub noun: String,
+    /// Earlier versions that are no longer served.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retired: Vec<String>,
+    /// The server that `check --against live` compares with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub live_url: Option<String>,
     /// Whether agents get one order tool even though a tool for each Service would fit.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub one_order_tool: bool,

@@ -6,6 +6,7 @@ mod books;
 mod buyers;
 mod caps;
 mod codes;
+mod docs;
 mod erasures;
 mod events;
 mod files;
@@ -70,6 +71,7 @@ pub fn all() -> &'static [Row] {
             logins::rows(),
             sessions::rows(),
             system::rows(),
+            docs::rows(),
             services::rows(),
         ];
         nouns.into_iter().flatten().collect()

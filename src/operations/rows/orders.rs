@@ -147,8 +147,8 @@ impl Wanted {
     fn check(&self, call: &Context, catalog: &Catalog) -> Result<Order> {
         let mode = catalog.identity()?.mode;
         // A pinned caller keeps its version's fields, and pays today's price.
-        let on_sale = &find_service(catalog.current()?, &self.order.service)?.service;
         let definition = find_service(call.edition(catalog)?, &self.order.service)?;
+        let on_sale = catalog.latest(&definition.service);
         if mode == Mode::Live && !on_sale.live {
             let reason = format!("{} can be ordered in test mode only.", on_sale.id);
             return Err(Refusal::new(Code::NotLive, reason).param("service"));
@@ -181,12 +181,14 @@ impl Wanted {
     }
 
     fn amount(&self, definition: &Definition, on_sale: &Service) -> Result<Cents> {
-        if definition.service.per != on_sale.per {
-            let reason =
-                format!("{} is priced differently now: use the newest version.", on_sale.id);
-            return Err(Refusal::new(Code::VersionUnknown, reason).param("Services-Version"));
-        }
-        Ok(on_sale.amount(&self.fields)?)
+        on_sale.amount(&self.fields).map_err(|misfit| {
+            if definition.service.input.iter().any(|field| field.name == misfit.param) {
+                return misfit.into();
+            }
+            let (id, unit) = (&on_sale.id, on_sale.per.word());
+            let reason = format!("{id} is now priced per {unit}: use the newest version.");
+            Refusal::new(Code::VersionUnknown, reason).param("Services-Version")
+        })
     }
 
     fn metadata(&self) -> Result<Option<&Map<String, Value>>> {

@@ -3,7 +3,7 @@
 use jobledger_projections::catalog::{Catalog, Definition, Edition};
 use jobledger_schema::{
     Cents, Mode,
-    brand::{Charged, Percent, Service, Span},
+    brand::{Brand, Charged, Percent, Service, Span},
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -30,11 +30,15 @@ pub fn rows() -> Vec<Row> {
     vec![
         Row::new("service.list", (Get, "/"), list)
             .reads("Lists the Services on sale.")
-            .public()
+            .public_by_version()
             .no_tool(IN_THE_TOOLS),
         Row::new("service.get", (Get, "/{id}.json"), get)
             .reads("Reads a Service's manifest: its price, terms, input and output.")
-            .public()
+            .public_by_version()
+            .no_tool(IN_THE_TOOLS),
+        Row::new("service.definitions", (Get, "/definitions"), definitions)
+            .reads("Reads every Service's whole definition, and the versions that are served.")
+            .public_by_version()
             .no_tool(IN_THE_TOOLS),
     ]
 }
@@ -49,8 +53,7 @@ pub(super) fn find_service<'e>(edition: &'e Edition, id: &str) -> Result<&'e Def
 
 /// A Service as an order would meet it: the pinned version's definition, at today's price.
 pub(super) fn as_sold(call: &Context, catalog: &Catalog, id: &str) -> Result<Service> {
-    let price = find_service(catalog.current()?, id)?.service.price;
-    Ok(Service { price, ..(*find_service(call.edition(catalog)?, id)?.service).clone() })
+    Ok(catalog.as_sold(&find_service(call.edition(catalog)?, id)?.service))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -130,14 +133,36 @@ struct Storefront {
 async fn list(call: Call, _: Nothing) -> Result<Reply<Storefront>> {
     let head_seq = Head::read(&call.log().db).await?.seq;
     let catalog = call.node.fresh_catalog().await?;
-    let edition = call.edition(&catalog)?;
-    let on_sale = edition.services.keys().filter_map(|id| as_sold(&call, &catalog, id).ok());
-    let data = on_sale.map(|service| Manifest::new(&call, service)).collect();
+    let Brand { settings, services } = catalog.brand_as_sold(call.edition(&catalog)?);
+    let data = services.into_values().map(|service| Manifest::new(&call, service)).collect();
     call.reply(Storefront {
-        brand: edition.settings.name.clone(),
-        version: edition.settings.version.clone(),
+        brand: settings.name,
+        version: settings.version,
         mode: catalog.identity()?.mode,
         services: List { data, ..call.list(head_seq) },
+    })
+    .await
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Definitions {
+    brand: String,
+    version: String,
+    /// The versions that a request, a key or a watch may pin.
+    versions: Vec<String>,
+    /// As `service.published` records them.
+    #[schemars(with = "Vec<Map<String, Value>>")]
+    services: Vec<Service>,
+}
+
+async fn definitions(call: Call, _: Nothing) -> Result<Reply<Definitions>> {
+    let catalog = call.node.fresh_catalog().await?;
+    let Brand { settings, services } = catalog.brand_as_sold(call.edition(&catalog)?);
+    call.reply(Definitions {
+        brand: settings.name,
+        version: settings.version,
+        versions: catalog.versions().into_iter().map(String::from).collect(),
+        services: services.into_values().collect(),
     })
     .await
 }

@@ -8,7 +8,6 @@ mod definition;
 use std::sync::{Arc, RwLock};
 
 use indexmap::IndexMap;
-use jobledger_projections::catalog::{Catalog, Edition};
 use jobledger_schema::{Mode, Seq, brand::Brand};
 use serde_json::Value;
 
@@ -145,7 +144,7 @@ impl Node {
         {
             return Ok(tools.clone());
         }
-        let tools = Arc::new(Tools::new(as_sold(&catalog, current)?, catalog.identity()?.mode)?);
+        let tools = Arc::new(Tools::new(catalog.brand_as_sold(current), catalog.identity()?.mode)?);
         if let Ok(mut cached) = self.tools.0.write() {
             *cached = Some((current.seq, tools.clone()));
         }
@@ -158,22 +157,9 @@ impl Node {
         if version.is_none() {
             return Ok(today);
         }
-        let brand = as_sold(&catalog, edition(&catalog, version)?)?;
+        let brand = catalog.brand_as_sold(edition(&catalog, version)?);
         Ok(Arc::new(Tools::arranged(brand, today.mode, today.has_one_order_tool)))
     }
-}
-
-/// An edition's Services that are still on sale, under today's settings and prices.
-fn as_sold(catalog: &Catalog, edition: &Edition) -> Result<Brand> {
-    let current = catalog.current()?;
-    let services = edition.services.iter().filter_map(|(id, definition)| {
-        let mut service = (*definition.service).clone();
-        service.price = current.services.get(id)?.service.price;
-        Some((id.clone(), service))
-    });
-    let mut settings = current.settings.clone();
-    settings.version.clone_from(&edition.settings.version);
-    Ok(Brand { settings, services: services.collect() })
 }
 
 #[cfg(test)]

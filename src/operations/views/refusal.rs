@@ -28,10 +28,15 @@ struct Blocked<'a> {
     request_id: RequestId,
 }
 
+/// The schema of any refusal.
+pub fn schema() -> Schema {
+    of_output::<Blocked>()
+}
+
 impl Row {
     /// The schema of its refusals, with `code` narrowed to its own.
     pub fn refusals(&self) -> Schema {
-        let mut schema = of_output::<Blocked>();
+        let mut schema = schema();
         if let Some(codes) = schema.pointer_mut("/properties/code/enum") {
             *codes = self.codes().into_iter().map(Code::as_str).collect();
         }

@@ -87,7 +87,7 @@ impl<T: JsonSchema> JsonSchema for Raw<'_, T> {
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        generator.subschema_for::<T>()
+        T::json_schema(generator)
     }
 }
 

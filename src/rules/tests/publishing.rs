@@ -35,7 +35,23 @@ fn a_job_keeps_the_definition_that_it_was_ordered_under() {
     let (mut ledger, _) = given_ordered(PLAIN);
     publish(&mut ledger, &[("translation", ON_ACCEPTANCE)], false).done();
     ledger.order().done();
-    publish(&mut ledger, &[("summary", PLAIN)], false).done();
+    let mut replaced = brand(&[("summary", PLAIN)]);
+    replaced.settings.version = "2026-11-01".into();
+    ledger.when(Origin::system("test"), |it| setup::publish(it, &replaced, false)).done();
     ledger.work().then(&["work.completed", "job.delivered", "payment.charged"]);
     ledger.work().then(&["work.completed", "job.delivered"]);
+}
+
+#[test]
+fn a_breaking_change_is_refused_under_the_old_version_unless_it_undoes_a_publication() {
+    let (mut ledger, first) = (Ledger::selling(PLAIN), [("translation", PLAIN)]);
+    publish(&mut ledger, &[("translation", PLAIN), ("summary", PLAIN)], false).done();
+    for rollback in [false, true] {
+        let outcome = publish(&mut ledger, &[("summary", PLAIN)], rollback);
+        assert!(outcome.events.is_empty());
+        assert!(
+            outcome.result.unwrap_err().reason.contains("translation: the Service was removed")
+        );
+    }
+    assert_eq!(publish(&mut ledger, &first, true).done(), Publication::Published);
 }

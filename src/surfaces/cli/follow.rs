@@ -93,9 +93,7 @@ impl Follower {
             sleep(pause).await;
             match Connection::open(&self.remote, &self.arguments).await {
                 Ok(connection) => break connection,
-                Err(error) if error.downcast_ref().is_some_and(|it| !Refused::is_passing(it)) => {
-                    return Err(error);
-                }
+                Err(error) if Refused::is_final(&error) => return Err(error),
                 Err(error) => tracing::debug!("{error:#}"),
             }
             pause = RECONNECT_AFTER_MAX.min(pause * 2);

@@ -3,7 +3,9 @@
 mod admin;
 mod audit;
 mod brands;
+mod check;
 mod dev;
+mod diff;
 mod environment;
 mod events;
 mod follow;
@@ -11,11 +13,19 @@ mod mcp;
 mod operations;
 mod progress;
 mod remote;
+mod rows;
+mod sdk;
 mod serve;
+mod work;
 
-use std::process::ExitCode;
+use std::{
+    ffi::OsString,
+    fmt::Display,
+    io::{ErrorKind, Write},
+    process::ExitCode,
+};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
@@ -46,6 +56,12 @@ enum Command {
     Mcp(mcp::Mcp),
     /// Write a brand folder to start from
     Init(brands::Init),
+    /// Check a brand before it is deployed
+    Check(check::Check),
+    /// List each change to a brand's Services, as breaking or not
+    Diff(diff::Diff),
+    /// Write a brand's TypeScript SDK
+    Sdk(sdk::Sdk),
     /// Print a new operator key
     Bootstrap(admin::Bootstrap),
     /// Print a single-use sign-in link, for an owner or a member
@@ -63,31 +79,82 @@ enum Command {
     Events(events::Events),
     /// Post a running server's events to your own, signed as webhooks are
     Listen(events::Listen),
+    /// Run a program as a worker, or make a worker's calls one by one
+    Work(work::Work),
+    /// Print a shell's completions, with the flags of this folder's brand
+    Completions { shell: clap_complete::Shell },
     /// Print every operation: its route, callers, effect and tool
     Operations(operations::Operations),
 }
 
 /// Runs the `jobledger` command. It exits with 1 on a failure and 2 on misuse.
 pub fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let runtime = tokio::runtime::Runtime::new().map_err(anyhow::Error::from);
+    runtime.and_then(|runtime| runtime.block_on(run())).unwrap_or_else(|error| {
+        match error.downcast_ref::<crate::rules::Refusal>() {
+            Some(refusal) => eprintln!("error: {}", refusal.reason),
+            None => eprintln!("error: {error:#}"),
+        }
+        ExitCode::FAILURE
+    })
+}
+
+async fn run() -> anyhow::Result<ExitCode> {
+    let line = with_shared_flags_last(std::env::args_os().collect());
+    let service_fields = rows::service_fields(Arguments::command(), &line).await?;
+    let matches = commands(&service_fields).get_matches_from(line);
+
+    let level = matches.get_one("log").copied().unwrap_or(LevelFilter::INFO);
     // Below a warning, libraries log statements and their parameters.
-    let levels = Targets::new()
-        .with_default(arguments.log.min(LevelFilter::WARN))
-        .with_target("jobledger", arguments.log);
+    let levels =
+        Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("jobledger", level);
     let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
     tracing_subscriber::registry().with(lines).with(levels).init();
 
-    let runtime = tokio::runtime::Runtime::new().map_err(anyhow::Error::from);
-    match runtime.and_then(|runtime| runtime.block_on(arguments.command.run())) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            match error.downcast_ref::<crate::rules::Refusal>() {
-                Some(refusal) => eprintln!("error: {}", refusal.reason),
-                None => eprintln!("error: {error:#}"),
-            }
-            ExitCode::FAILURE
+    match rows::Typed::find(&matches) {
+        Some(typed) => typed.run(&service_fields).await,
+        None => {
+            Arguments::from_arg_matches(&matches)?.command.run().await.and(Ok(ExitCode::SUCCESS))
         }
     }
+}
+
+/// The commands above, and then each row's.
+fn commands(service_fields: &[rows::Field]) -> clap::Command {
+    rows::add_commands(Arguments::command(), service_fields)
+}
+
+/// Lets `--server`, `--api-key` and `--json` come before the command, as in an alias. As global flags
+/// they would be taken, and ignored, by commands that call no server.
+fn with_shared_flags_last(mut line: Vec<OsString>) -> Vec<OsString> {
+    let mut count = 0;
+    while let Some(word) = line.get(1 + count).and_then(|word| word.to_str()) {
+        count += match (word, word.split_once('=')) {
+            ("--server" | "--api-key", _) => 2,
+            ("--json", _) | (_, Some(("--server" | "--api-key", _))) => 1,
+            _ => break,
+        };
+    }
+    let end = line.iter().position(|word| word == "--").unwrap_or(line.len());
+    if count < end {
+        line[1..end].rotate_left(count);
+    }
+    line
+}
+
+/// Prints a line. A reader that has had enough, as `head` has, is no failure.
+fn print(line: impl Display) -> anyhow::Result<()> {
+    match writeln!(std::io::stdout(), "{line}") {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
+    }
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    let fields = rows::fields_of(brands::here_or_built_in(None)?.services.values());
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut commands(&fields), "jobledger", &mut script);
+    print(String::from_utf8(script)?)
 }
 
 impl Command {
@@ -97,6 +164,11 @@ impl Command {
             Self::Serve(command) => command.run().await,
             Self::Mcp(command) => command.run().await,
             Self::Init(command) => command.run(),
+            Self::Check(command) => command.run().await,
+            Self::Diff(command) => command.run().await,
+            Self::Sdk(command) => command.run(),
+            Self::Work(command) => command.run().await,
+            Self::Completions { shell } => completions(shell),
             Self::Bootstrap(command) => command.run().await,
             Self::Login(command) => command.run().await,
             Self::Rebuild(command) => command.run().await,

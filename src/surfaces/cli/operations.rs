@@ -1,9 +1,6 @@
 //! Printing the registry.
 
-use std::{
-    io::{ErrorKind, Write},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
 use clap::Args;
 use jobledger_schema::Mode;
@@ -37,16 +34,8 @@ impl Operations {
             }
             false => table(&tools) + &cost(&tools)?,
         };
-        match std::io::stdout().write_all(text.as_bytes()) {
-            // The reader, such as `head`, has all that it wants.
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-            written => Ok(written?),
-        }
+        super::print(text.trim_end())
     }
-}
-
-fn callers(row: &Row) -> Vec<&'static str> {
-    row.callers.map_or(vec!["anyone"], |callers| callers.iter().map(|it| it.as_str()).collect())
 }
 
 fn tool(row: &Row, tools: &Tools) -> Option<(String, Toolset)> {
@@ -76,9 +65,11 @@ fn whole(row: &Row, tools: &Tools) -> Value {
         "summary": tools.with_noun(row.summary),
         "method": row.method,
         "path": row.path,
-        "callers": callers(row),
+        "callers": row.caller_names(),
         "effect": row.effect,
         "idempotent": row.is_idempotent,
+        "command": row.command(),
+        "sdk": row.sdk_call(),
         "tool": tool,
         "toolset": toolset,
         "no_tool": no_tool,
@@ -99,7 +90,14 @@ fn table(tools: &Tools) -> String {
         };
         let idempotent = if row.is_idempotent { "yes" } else { "no" }.into();
         let route = format!("{} {}", row.method, row.path);
-        [row.name.into(), route, row.effect.to_string(), idempotent, callers(row).join(", "), tool]
+        [
+            row.name.into(),
+            route,
+            row.effect.to_string(),
+            idempotent,
+            row.caller_names().join(", "),
+            tool,
+        ]
     };
     let heading = ["OPERATION", "ROUTE", "EFFECT", "IDEMPOTENT", "CALLERS", "TOOL"];
     let mut lines = vec![heading.map(String::from)];

@@ -7,17 +7,24 @@ use std::{fmt, fs, io::ErrorKind, time::Duration};
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use jobledger_schema::Role;
+use jobledger_schema::{
+    Role,
+    brand::{Brand, Service},
+};
 use reqwest::{
     Client, RequestBuilder, Response, StatusCode,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue},
     redirect,
 };
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use url::{Host, Url};
 
 use super::{brands, environment};
-use crate::{database::default_data_dir, operations::Row};
+use crate::{
+    database::default_data_dir,
+    operations::{Row, credentials::LINK_TOKEN, rows},
+};
 
 /// Where `dev` listens unless it is told otherwise.
 const DEV_URL: &str = "http://localhost:8787";
@@ -83,6 +90,11 @@ pub struct Remote {
     pub http: Client,
     /// With no final slash.
     pub url: String,
+    pub key: Option<String>,
+    /// The brand's version that each call pins.
+    pub version: Option<String>,
+    /// The token of a party's link, for the rows that take one.
+    pub link: Option<String>,
 }
 
 impl Remote {
@@ -91,7 +103,7 @@ impl Remote {
             url.query().is_none() && url.fragment().is_none() && url.username().is_empty();
         ensure!(is_bare, "the server's address must be like https://api.example.com");
         let mut headers = HeaderMap::new();
-        if let Some(key) = key {
+        if let Some(key) = &key {
             let bearer = HeaderValue::try_from(format!("Bearer {}", key.trim()));
             headers.insert(AUTHORIZATION, bearer.context("the key has a control character in it")?);
         }
@@ -110,24 +122,30 @@ impl Remote {
         if is_loopback(&url) {
             client = client.no_proxy();
         }
-        Ok(Self { http: client.build()?, url: url.as_str().trim_end_matches('/').into() })
+        let url = url.as_str().trim_end_matches('/').into();
+        Ok(Self { http: client.build()?, url, key, version: None, link: None })
     }
 
     /// A call to `row`, with each argument in its path, query or body. Null ones are left out of a query.
     pub fn request(&self, row: &Row, arguments: &Map<String, Value>) -> RequestBuilder {
         let method = row.method.as_str().parse().expect("a row's method is HTTP's");
-        let url = format!("{}{}", self.url, row.path_with(arguments));
         let rest = arguments.iter().filter(|(name, _)| !row.has_in_path(name));
-        if !row.is_read() {
-            let body: Value = rest.map(|(name, value)| (name.clone(), value.clone())).collect();
-            let request = self.http.request(method, url).header(CONTENT_TYPE, "application/json");
-            return request.body(body.to_string());
-        }
         let mut query = url::form_urlencoded::Serializer::new(String::new());
-        for (name, value) in rest.filter(|(_, value)| !value.is_null()) {
+        query
+            .extend_pairs(self.link.iter().filter(|_| row.takes_link()).map(|it| (LINK_TOKEN, it)));
+        for (name, value) in rest.clone().filter(|(_, value)| row.has_query() && !value.is_null()) {
             query.append_pair(name, &value.as_str().map_or_else(|| value.to_string(), Into::into));
         }
-        self.http.request(method, format!("{url}?{}", query.finish()))
+        let url = format!("{}{}?{}", self.url, row.path_with(arguments), query.finish());
+        let mut request = self.http.request(method, url.trim_end_matches('?'));
+        if let Some(version) = &self.version {
+            request = request.header("Services-Version", version);
+        }
+        if row.has_query() {
+            return request;
+        }
+        let body: Value = rest.map(|(name, value)| (name.clone(), value.clone())).collect();
+        request.header(CONTENT_TYPE, "application/json").body(body.to_string())
     }
 
     /// Sends a request. Anything but a 2xx is a [`Refused`].
@@ -145,8 +163,41 @@ impl Remote {
 
     /// Calls a row that answers JSON.
     pub async fn call(&self, row: &Row, arguments: &Map<String, Value>) -> anyhow::Result<Value> {
-        let body = self.send(self.request(row, arguments)).await?.bytes().await?;
-        serde_json::from_slice(&body).with_context(|| format!("{} is not a jobledger", self.url))
+        self.json(self.request(row, arguments)).await
+    }
+
+    pub async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
+        let body = self.send(request).await?.bytes().await?;
+        let unknown = || format!("{} is not a jobledger, or is a newer one", self.url);
+        serde_json::from_slice(&body).with_context(unknown)
+    }
+
+    pub async fn definitions(&self) -> anyhow::Result<Definitions> {
+        let row = rows::named("service.definitions").context("no row reads definitions")?;
+        self.json(self.request(row, &Map::new())).await
+    }
+}
+
+/// Quoted, so that any text can be a key.
+pub fn with_key(request: RequestBuilder, idempotency_key: Option<&str>) -> RequestBuilder {
+    match idempotency_key {
+        Some(key) => request.header("Idempotency-Key", Value::from(key).to_string()),
+        None => request,
+    }
+}
+
+/// What a server or a folder has on sale.
+#[derive(Deserialize)]
+pub struct Definitions {
+    pub brand: String,
+    pub version: String,
+    pub services: Vec<Service>,
+}
+
+impl From<Brand> for Definitions {
+    fn from(Brand { settings, services }: Brand) -> Self {
+        let services = services.into_values().collect();
+        Self { brand: settings.name, version: settings.version, services }
     }
 }
 
@@ -166,9 +217,15 @@ pub struct Refused {
 }
 
 impl Refused {
-    /// Whether the same call may work later.
-    pub fn is_passing(&self) -> bool {
-        self.status.is_server_error() || self.status == StatusCode::TOO_MANY_REQUESTS
+    /// Whether `error` is a refusal that sending the same call again would not change.
+    pub fn is_final(error: &anyhow::Error) -> bool {
+        let is_passing =
+            |it: StatusCode| it.is_server_error() || it == StatusCode::TOO_MANY_REQUESTS;
+        error.downcast_ref::<Self>().is_some_and(|refused| !is_passing(refused.status))
+    }
+
+    pub fn is_the_ledgers(&self) -> bool {
+        self.body.parse::<Value>().is_ok_and(|body| body["type"] == "BLOCKED")
     }
 }
 

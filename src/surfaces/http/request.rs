@@ -14,12 +14,13 @@ use url::{Host, Url, form_urlencoded};
 
 use super::session;
 use crate::{
-    operations::{BODY_BYTES_MAX, Credential, Method, Request, Row, parse_body, rows},
+    operations::{
+        BODY_BYTES_MAX, Credential, Method, Request, Row, credentials::LINK_TOKEN, parse_body, rows,
+    },
     rules::{Code, Refusal, Result},
 };
 
 const BODY_TIME_MAX: Duration = Duration::from_secs(30);
-const LINK_TOKEN: &str = "t";
 
 pub async fn read(
     http: &HttpRequest,
@@ -63,11 +64,8 @@ async fn arguments(
     http: &HttpRequest,
     body: &mut web::Payload,
 ) -> Result<Map<String, Value>> {
-    let mut arguments = if row.is_read() || row.takes_bytes {
-        Map::new()
-    } else {
-        parse_body(&bytes_of(http, body).await?)?
-    };
+    let mut arguments =
+        if row.has_query() { Map::new() } else { parse_body(&bytes_of(http, body).await?)? };
     for (name, text) in in_path {
         row.add_text(&mut arguments, name, &percent_decode_str(text).decode_utf8_lossy())?;
     }

@@ -72,8 +72,11 @@ impl Client {
         if tools.is_named_for_a_service(call.row) && json.starts_with(r#"{"type":"OFFER""#) {
             json = for_the_same_tool(&json).unwrap_or(json);
         }
-        let wording =
-            Wording { noun: &tools.brand.settings.noun, names_service: tools.has_one_order_tool };
+        let wording = Wording {
+            noun: &tools.brand.settings.noun,
+            names_service: tools.has_one_order_tool,
+            command: None,
+        };
         (result(&wording.of(&json), &json, response.status >= 400, call.era), response)
     }
 }

@@ -22,6 +22,7 @@ async fn a_change_reaches_every_node_and_a_job_keeps_the_definition_it_was_order
     let old = setup.start().await;
     let job = old.buyer.order(json!({"service": "note", "max_usd": 10})).await;
 
+    setup.write_brand_file("brand.toml", "name = 'acme'\nversion = 2026-11-01");
     let new = setup.service("note", &note(12, "new")).start().await;
     assert_eq!(times_published(&new).await, 2);
     assert_eq!(
@@ -87,12 +88,18 @@ async fn a_retry_replays_its_order_whatever_has_become_of_the_service() {
     };
     let first = order(setup.start().await).await;
     first.expect(202);
-    for changed in [&note(12, "text"), "name = 'Note'\nprice = 10\n[input]\ntopic = 'text'\n"] {
+    let on_day = |day| {
+        setup.write_brand_file("brand.toml", format!("name = 'acme'\nversion = 2026-11-{day}"))
+    };
+    let topical = "name = 'Note'\nprice = 10\n[input]\ntopic = 'text'\n";
+    for (day, changed) in [(11, &*note(12, "text")), (12, topical)] {
+        on_day(day);
         assert_eq!(
             order(setup.clone().service("note", changed).start().await).await.text(),
             first.text()
         );
     }
+    on_day(13);
     std::fs::remove_file(setup.brand_dir().join("services/note.toml")).unwrap();
     assert_eq!(
         order(setup.service("memo", &note(1, "text")).start().await).await.text(),

@@ -86,8 +86,17 @@ fn read_settings(table: &mut Table<'_>) -> Option<Settings> {
     let noun = table.get("noun").and_then(names::noun).unwrap_or_else(|| NOUN_DEFAULT.into());
     let one_order_tool = table.get("one_order_tool").and_then(Node::boolean).unwrap_or(false);
     let tools = table.get("tools").and_then(tool_groups).unwrap_or_default();
-    table.refuse_unsupported(&["live_url", "retired"]);
-    Some(Settings { name: name?, version: version?, noun, one_order_tool, tools })
+    let retired = table.get("retired").and_then(|node| retired(node, version.as_deref()));
+    let (retired, live_url) = (retired.unwrap_or_default(), table.get("live_url").and_then(server));
+    Some(Settings {
+        name: name?,
+        version: version?,
+        noun,
+        retired,
+        live_url,
+        one_order_tool,
+        tools,
+    })
 }
 
 fn tool_groups(node: Node<'_>) -> Option<BTreeSet<ToolGroup>> {
@@ -97,6 +106,32 @@ fn tool_groups(node: Node<'_>) -> Option<BTreeSet<ToolGroup>> {
     }
     let group = |item: Node<'_>| ToolGroup::from_word(&item.phrase()?).or_else(|| item.refuse(FIX));
     Some(node.items(FIX)?.into_iter().filter_map(group).collect())
+}
+
+fn retired(node: Node<'_>, current: Option<&str>) -> Option<Vec<String>> {
+    if node.value.as_array().is_some_and(|items| items.is_empty()) {
+        return Some(Vec::new());
+    }
+    let items = node.items("Write a list of versions, such as [\"2026-10-25\"].")?;
+    let earlier = |item| match version(item)? {
+        own if Some(own.as_str()) == current => item.refuse("That is the version on sale."),
+        other => Some(other),
+    };
+    Some(items.into_iter().filter_map(earlier).collect())
+}
+
+/// It goes into the log, so it may hold no password.
+fn server(node: Node<'_>) -> Option<String> {
+    let text = node.text()?;
+    let is_bare = |url: url::Url| {
+        matches!(url.scheme(), "http" | "https")
+            && !url.authority().contains('@')
+            && url.query().or(url.fragment()).is_none()
+    };
+    if text.parse().is_ok_and(is_bare) {
+        return Some(text.into());
+    }
+    node.refuse("Write your server's address, such as \"https://api.example.com\".")
 }
 
 fn version(node: Node<'_>) -> Option<String> {

@@ -144,7 +144,11 @@ fn mistakes_in_the_brands_settings() {
         ("version = 2026-10-25T10:00:00Z", 2, "year-month-day"),
         ("version = 2026-10-25\nnoun = 'work order'", 3, "one word"),
         ("version = 2026-10-25\nnuon = 'deal'", 3, "The nearest is `noun`"),
-        ("version = 2026-10-25\nretired = []", 3, "does not support"),
+        ("version = 2026-10-25\nretired = '2026-01-01'", 3, "a list of versions"),
+        ("version = 2026-10-25\nretired = ['v1']", 3, "year-month-day"),
+        ("version = 2026-10-25\nretired = [2026-10-25]", 3, "the version on sale"),
+        ("version = 2026-10-25\nlive_url = 'example.com'", 3, "your server's address"),
+        ("version = 2026-10-25\nlive_url = 'https://a:b@example.com'", 3, "your server's address"),
     ] {
         let brand = Brand::parse(&format!("name = 'a'\n{settings}"), &[("a", &file("", ""))]);
         assert_one(brand, &format!("brand.toml:{line}"), cause);

@@ -1,0 +1,193 @@
+//! `jobledger check`: what to run before a brand is deployed. It reports all that it finds.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::ensure;
+use clap::Args;
+use jobledger_schema::{
+    Mode,
+    brand::{Brand, Mistakes},
+    words,
+};
+
+use super::{brands, diff::Comparison, print, rows::has_command};
+use crate::{
+    operations::{
+        Row, Tool, Toolset,
+        credentials::Caller,
+        rows,
+        tools::{TOKENS_MAX, Tools},
+    },
+    surfaces::{mcp::instructions, sdk},
+};
+
+words! {
+    enum Problem {
+        BrandInvalid = "brand_invalid",
+        SurfaceDrift = "surface_drift",
+        InstructionsTooLong = "instructions_too_long",
+        ToolsetTooLarge = "toolset_too_large",
+        BreakingChange = "breaking_change",
+    }
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// The brand's folder [default: the current one, else the built-in brand]
+    #[arg(long, value_name = "DIR")]
+    brand: Option<PathBuf>,
+    /// A folder that `jobledger sdk` wrote, which must be up to date
+    #[arg(long, value_name = "DIR")]
+    sdk: Option<PathBuf>,
+    /// What it must not break: live (the brand's live_url), a server's address, or a brand's folder
+    #[arg(long, value_name = "live|URL|DIR")]
+    against: Option<String>,
+}
+
+type Findings = Vec<(Problem, String)>;
+
+impl Check {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let mut found = Findings::new();
+        let measured = match brands::here_or_built_in(self.brand.as_deref()) {
+            Ok(brand) => self.examine(brand, &mut found).await,
+            Err(error) => {
+                found.push((Problem::BrandInvalid, error.downcast::<Mistakes>()?.to_string()));
+                Ok(String::new())
+            }
+        };
+        found.iter().try_for_each(|(code, cause)| print(format!("{code}: {cause}")))?;
+        let measured = measured?;
+        let codes: BTreeSet<_> = found.iter().map(|(code, _)| code.as_str()).collect();
+        ensure!(codes.is_empty(), "the check failed: {}", Vec::from_iter(codes).join(", "));
+        print(measured)
+    }
+
+    /// Gives what to say if nothing is found.
+    async fn examine(&self, brand: Brand, found: &mut Findings) -> anyhow::Result<String> {
+        brand.warnings().iter().try_for_each(|warning| print(format!("warning: {warning}")))?;
+        // Test mode has the longer instructions, and every tool that live mode has.
+        let tools = Tools::new(brand, Mode::Test)?;
+        let brand = &tools.brand;
+
+        let mut drift = route_drift(rows::all(), brand);
+        drift.extend(command_drift(&super::commands(&[])));
+        drift.extend(tool_drift(&tools));
+        drift.extend(self.sdk.iter().flat_map(|folder| sdk_drift(folder, brand)));
+        found.extend(drift.into_iter().map(|cause| (Problem::SurfaceDrift, cause)));
+
+        let (words, words_max) = (instructions::word_count(&tools), instructions::WORDS_MAX);
+        if words > words_max {
+            let fix = "They name each order tool, and each Service that charges differently or \
+                       waits on a party. Set one_order_tool = true, or have fewer of those.";
+            let cause = format!("the MCP instructions have {words} words, over {words_max}. {fix}");
+            found.push((Problem::InstructionsTooLong, cause));
+        }
+        let tokens = tools.token_count()?;
+        if tokens > TOKENS_MAX {
+            let fix = "Shorten the inputs' descriptions, list fewer in tools, or split the brand.";
+            let cause = format!("the buyer's tools take {tokens} tokens, over {TOKENS_MAX}. {fix}");
+            found.push((Problem::ToolsetTooLarge, cause));
+        }
+        if let Some(against) = &self.against {
+            let comparison = Comparison::new(brand, against).await?;
+            let fix = format!("Set a version later than {} in brand.toml.", comparison.from);
+            let causes = comparison.forbidden().map(|change| format!("{change}. {fix}"));
+            found.extend(causes.map(|cause| (Problem::BreakingChange, cause)));
+        }
+        Ok(format!(
+            "{} {} passes: {words} of {words_max} words, {tokens} of {TOKENS_MAX} tokens.",
+            brand.settings.name, brand.settings.version
+        ))
+    }
+}
+
+/// The first row that matches a request takes it, so one can hide another.
+fn route_drift(rows: &[Row], brand: &Brand) -> Vec<String> {
+    let hidden = |row: &Row, path: String| {
+        let taker =
+            rows.iter().find(|it| it.method == row.method && it.match_path(&path).is_some());
+        let taker = taker.filter(|taker| taker.name != row.name)?;
+        Some(format!("{} {path} reaches {}, not {}.", row.method, taker.name, row.name))
+    };
+    let manifests = rows
+        .iter()
+        .filter(|row| row.name == "service.get")
+        .flat_map(|row| brand.services.keys().map(move |id| (row, row.path.replace("{id}", id))));
+    let routes = rows.iter().map(|row| (row, row.path.into())).chain(manifests);
+    routes.filter_map(|(row, path)| hidden(row, path)).collect()
+}
+
+fn command_drift(root: &clap::Command) -> impl Iterator<Item = String> {
+    let lacking = rows::all().iter().filter(|row| !has_command(root, row));
+    lacking.map(|row| format!("`jobledger {}` does not call {}.", row.command(), row.name))
+}
+
+/// A brand's noun can give two rows the same tool name, which leaves one of them without.
+fn tool_drift(tools: &Tools) -> Vec<String> {
+    let listed: Vec<_> = tools.listed(Toolset::Sandbox).collect();
+    let is_a_buyers = |row: &Row| row.callers.is_some_and(|all| all.contains(&Caller::Buyer));
+    let mut drift = Vec::new();
+    for (name, entry) in listed.iter().filter(|(_, entry)| !is_a_buyers(entry.row)) {
+        drift.push(format!("the tool {name} is for {}, which no agent may call.", entry.row.name));
+    }
+    for row in rows::all() {
+        let Tool::Named(name, _) = row.for_agents() else { continue };
+        if listed.iter().all(|(_, entry)| entry.row.name != row.name) {
+            let (row, name) = (row.name, tools.with_noun(name));
+            drift.push(format!("{row} has no tool, since {name} is another's. Change the noun."));
+        }
+    }
+    drift
+}
+
+fn sdk_drift(folder: &Path, brand: &Brand) -> Vec<String> {
+    let (file, fresh) = (folder.join(sdk::SOURCE_FILE), sdk::source(brand));
+    let mut causes = Vec::new();
+    match fs::read_to_string(&file) {
+        Err(error) => causes.push(format!("cannot be read: {error}")),
+        Ok(source) => {
+            let calls: BTreeSet<_> = sdk::operations_in(&source).collect();
+            let rows: BTreeSet<_> = rows::all().iter().map(|row| row.name).collect();
+            causes.extend(rows.difference(&calls).map(|row| format!("has no call for {row}")));
+            causes.extend(
+                calls.difference(&rows).map(|call| format!("calls {call}, which is no row")),
+            );
+            if causes.is_empty() && source.trim_start_matches('\u{feff}').lines().ne(fresh.lines())
+            {
+                causes.push("is from another brand or release, or was edited".into());
+            }
+        }
+    }
+    let (file, folder) = (file.display(), folder.display());
+    causes
+        .iter()
+        .map(|cause| format!("{file} {cause}. Run: jobledger sdk --out {folder}"))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_manifest_that_another_route_hides_is_drift() {
+        let mut brand = brands::here_or_built_in(None).unwrap();
+        assert!(route_drift(rows::all(), &brand).is_empty());
+        brand.services.insert("openapi".into(), brand.services["translation"].clone());
+        let expected = "GET /openapi.json reaches docs.openapi, not service.get.";
+        assert_eq!(route_drift(rows::all(), &brand), [expected]);
+    }
+
+    #[test]
+    fn a_command_that_hides_a_rows_is_drift() {
+        let jobs = clap::Command::new("jobs").subcommand(clap::Command::new("accept"));
+        let root = super::super::rows::add_commands(clap::Command::default().subcommand(jobs), &[]);
+        let expected = "`jobledger jobs accept` does not call job.accept.";
+        assert_eq!(command_drift(&root).collect::<Vec<_>>(), [expected]);
+    }
+}

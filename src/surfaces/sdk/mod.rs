@@ -1,0 +1,168 @@
+//! The TypeScript SDK, written from the registry.
+//!
+//! All of its code is one file with no imports. That makes it long, and lets any bundler, runtime or
+//! `tsconfig` take it as it is.
+
+mod types;
+
+use indexmap::IndexMap;
+use jobledger_schema::brand::{Brand, Service};
+use serde_json::{Value, json};
+
+use self::types::{block, comment, key, type_of};
+use crate::operations::{
+    Row,
+    description::{Description, Operation, camel_case, properties, referent},
+};
+
+pub const SOURCE_FILE: &str = "index.ts";
+/// How the source starts, which marks its folder as one that may be written over.
+pub const BANNER: &str =
+    "// Written by `jobledger sdk`. Run that again instead of editing this file.";
+
+/// Each file of the package, by name.
+pub fn package(brand: &Brand) -> [(&'static str, String); 3] {
+    let name = brand.settings.name.to_lowercase();
+    let words = name.split(|it: char| !it.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
+    let date = brand.settings.version.split('-').map(|it| it.parse::<u32>().unwrap_or_default());
+    let manifest = json!({
+        "name": words.chain(["sdk"]).collect::<Vec<_>>().join("-"),
+        "version": date.map(|it| it.to_string()).collect::<Vec<_>>().join("."),
+        "description": format!("The client for {}", brand.settings.name),
+        "type": "module",
+        "exports": { ".": { "types": "./dist/index.d.ts", "default": "./dist/index.js" } },
+        "files": ["dist", SOURCE_FILE],
+        "scripts": { "build": "tsc" },
+        "engines": { "node": ">=20.3" },
+    });
+    let settings = json!({
+        "compilerOptions": {
+            "strict": true,
+            "target": "es2022",
+            "module": "nodenext",
+            "lib": ["es2022", "dom", "dom.iterable"],
+            "types": [],
+            "declaration": true,
+            "outDir": "dist",
+        },
+        "files": [SOURCE_FILE],
+    });
+    [
+        (SOURCE_FILE, source(brand)),
+        ("package.json", format!("{manifest:#}\n")),
+        ("tsconfig.json", format!("{settings:#}\n")),
+    ]
+}
+
+pub fn source(brand: &Brand) -> String {
+    let Description { operations, objects, .. } = Description::of(brand);
+    let mut parts = vec![
+        BANNER.into(),
+        format!(
+            "{}export const VERSION = {};",
+            comment("The brand's version that these types describe. Every call pins it.", 0),
+            json!(brand.settings.version),
+        ),
+        format!("export interface Services {}", block(brand.services.values().map(service), 0)),
+    ];
+    parts.extend(
+        objects.iter().map(|(name, it)| format!("export interface {name} {}", type_of(it, 0))),
+    );
+    let calls: Vec<_> = operations.iter().map(|it| (it.row.words(), it)).collect();
+    parts.extend([
+        format!("export interface Operations {}", block(operations.iter().map(signature), 0)),
+        format!("const ROUTES = {} as const;", block(operations.iter().map(|it| route(it.row)), 0)),
+        include_str!("runtime.ts").trim_end().into(),
+        format!(
+            "export function createClient(settings: ClientOptions = {{}}) {{\n  \
+             const http = new Transport(settings);\n  return {};\n}}",
+            namespace(&calls, 0, &objects),
+        ),
+        "export type Client = ReturnType<typeof createClient>;".into(),
+        include_str!("webhooks.ts").into(),
+    ]);
+    parts.join("\n\n")
+}
+
+/// The rows that an SDK's source has calls for.
+pub fn operations_in(source: &str) -> impl Iterator<Item = &str> {
+    source.lines().filter_map(|line| line.split_once(" => http.")?.1.split('"').nth(1))
+}
+
+fn service(service: &Service) -> String {
+    let output = service.output.as_ref().map_or(json!({ "type": "object" }), |it| it.json_schema());
+    let sides = [("input", service.input.json_schema()), ("output", output)];
+    let sides = sides.map(|(side, schema)| format!("{side}: {};", type_of(&schema, 2)));
+    let about = comment(&format!("{}: {}", service.name, service.sentence()), 1);
+    format!("{about}{}: {};", key(&service.id), block(sides, 1))
+}
+
+fn signature(operation: &Operation) -> String {
+    let outputs: Vec<_> = operation.successes.iter().map(|(_, schema)| schema).collect();
+    let members = [
+        ("input", operation.input.clone()),
+        ("output", json!({ "anyOf": outputs })),
+        ("code", json!({ "enum": operation.row.codes() })),
+    ];
+    let members = members.map(|(name, schema)| format!("{name}: {};", type_of(&schema, 2)));
+    format!("\"{}\": {};", operation.row.name, block(members, 1))
+}
+
+fn route(row: &Row) -> String {
+    let Row { name, method, path, .. } = row;
+    let repeat = match (row.keeps_answers(), row.is_idempotent) {
+        (true, _) => "keyed",
+        (false, true) => "freely",
+        (false, false) => "never",
+    };
+    format!(r#""{name}": {{ method: "{method}", path: "{path}", repeat: "{repeat}" }},"#)
+}
+
+type Objects = serde_json::Map<String, Value>;
+
+/// The object that holds `calls`, whose words are the same up to `level`.
+fn namespace(calls: &[(Vec<String>, &Operation)], level: usize, objects: &Objects) -> String {
+    let mut by_word = IndexMap::<_, Vec<_>>::new();
+    for call in calls.iter().filter(|(words, _)| words.len() > level) {
+        by_word.entry(camel_case(&call.0[level])).or_default().push(call.clone());
+    }
+    let entries = by_word.into_iter().map(|(word, calls)| match &calls[..] {
+        [(words, operation)] if words.len() == level + 1 => {
+            format!(
+                "{}{word}: {},",
+                comment(&operation.summary, level + 2),
+                call(operation, objects)
+            )
+        }
+        _ => format!("{word}: {},", namespace(&calls, level + 1, objects)),
+    });
+    block(entries, level + 1)
+}
+
+/// The path's arguments come first, then a file's bytes, then the rest as one object, then options.
+fn call(operation: &Operation, objects: &Objects) -> String {
+    let (row, name) = (operation.row, operation.row.name);
+    let in_path: String = row.in_path().map(|it| format!("{it}: string, ")).collect();
+    let mark = if operation.input["required"] == json!([]) { "?" } else { "" };
+    let arguments: String = row.in_path().map(|it| format!(", {it}")).collect();
+    let (bytes, upload) =
+        if row.takes_bytes { ("bytes: Bytes, ", "{ ...options, bytes }") } else { ("", "options") };
+    let send = match cursor(operation, objects) {
+        _ if row.is_stream => format!("stream(\"{name}\""),
+        _ if operation.successes.is_empty() => format!("document(\"{name}\""),
+        Some(cursor) => format!("pages(\"{name}\", \"{cursor}\""),
+        None => format!("json(\"{name}\""),
+    };
+    format!(
+        "({in_path}{bytes}input{mark}: Input<\"{name}\">, options?: CallOptions) => \
+         http.{send}, {{ ...input{arguments} }}, {upload})"
+    )
+}
+
+/// For a list that can be read, the field that names an item. That is each item's first.
+fn cursor<'a>(operation: &'a Operation, objects: &'a Objects) -> Option<&'a str> {
+    let (_, page) = operation.successes.first().filter(|_| operation.row.is_read())?;
+    let item = page.pointer("/properties/has_more").and(page.pointer("/properties/data/items"))?;
+    let item = referent(item).and_then(|name| objects.get(name)).unwrap_or(item);
+    Some(properties(item).next()?.name)
+}
