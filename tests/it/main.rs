@@ -11,4 +11,5 @@ mod readme;
 mod running;
 mod sign_in;
 pub mod support;
+mod surfaces;
 mod watches;
