@@ -2,7 +2,7 @@
 
 use std::{net::TcpListener, sync::Arc, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::{
     net::{TcpSocket, lookup_host},
@@ -10,7 +10,10 @@ use tokio::{
 };
 use tokio_util::task::TaskTracker;
 
-use crate::{background, database::Connector, operations::Node, surfaces::http::Http};
+use crate::{
+    background, database::Connector, log::continuity::WENT_BACK, operations::Node,
+    surfaces::http::Http,
+};
 
 const BACKLOG: u32 = 4096;
 const DRAIN_TIME_MAX: Duration = Duration::from_secs(30);
@@ -58,6 +61,7 @@ impl Server {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
             () = node.draining.cancelled() => {}
+            () = node.log.tail.continuity.broken.cancelled() => bail!("{WENT_BACK}: start it again"),
             stopped = &mut serving => return stopped?.context("the HTTP server stopped"),
         }
         tracing::info!("finishing the calls under way");

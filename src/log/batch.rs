@@ -17,10 +17,12 @@ use jobledger_schema::{
     event::{self, Content, ContentOwner, Event},
 };
 use sha2::{Digest, Sha256};
+use tokio_postgres::error::SqlState;
 
 use super::{
     Answer, Command, Earlier, Head, Idempotency, Outcome, Sealed, SharedCatalog,
     answers::{self, Kept},
+    continuity::{Continuity, Seen},
     tail::Notice,
 };
 use crate::{
@@ -65,14 +67,20 @@ impl<'a> Batch<'a> {
     pub async fn open(
         session: &mut Session,
         secrets: &'a Secrets,
-        catalog: &SharedCatalog,
+        (catalog, continuity): (&SharedCatalog, &Continuity),
         Wanted { mut state, slots }: Wanted,
     ) -> rules::Result<Self> {
         let mut opening = Head::locking_queries();
         let head_position = opening.len() - 1;
         opening.extend((!slots.is_empty()).then(|| answers::used_among(slots)));
-        let opened = state.load(session, opening).await?;
+        let seen = continuity.seen();
+        let opened = state.load(session, opening).await;
+        if opened.as_ref().is_err_and(|error| error.is(&SqlState::LOCK_NOT_AVAILABLE)) {
+            Head::free_from_a_frozen_node(session).await?;
+        }
+        let opened = opened?;
         let head = Head::decode(&opened[head_position])?;
+        continuity.check(seen, &head, session).await?;
         if !head.fits_this_release() {
             return Err(Refusal::unavailable("This node is too old to write to the ledger."));
         }
@@ -81,10 +89,6 @@ impl<'a> Batch<'a> {
 
         state.seq = head.seq;
         state.catalog = catalog.at(&head, session).await?;
-        if state.catalog.seq != head.catalog_seq {
-            let cause = "the log is behind what this node has seen: restart it after a restore";
-            return Err(Contradiction(cause.into()).into());
-        }
         let (loaded, events, answers) = (state.clone(), Vec::new(), Vec::new());
         Ok(Self { secrets, head, loaded, state, answered_slots, events, answers })
     }
@@ -204,11 +208,13 @@ impl<'a> Batch<'a> {
         queries.push(Query::new(if queries.is_empty() { "rollback" } else { "commit" }));
         session.pipeline(&queries).await?;
         let notices = events.iter().map(|event| Notice::of(&event.record)).collect();
-        Ok(Committed { catalog, notices })
+        let last = events.last().map(|last| Seen(last.record.seq, last.hash)).unwrap_or_default();
+        Ok(Committed { catalog, notices, last })
     }
 }
 
 pub struct Committed {
     pub catalog: Arc<Catalog>,
     pub notices: Vec<Notice>,
+    pub last: Seen,
 }

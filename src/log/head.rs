@@ -46,6 +46,20 @@ impl Head {
         ]
     }
 
+    /// After waiting for the lock in vain: ends the session that holds it, if that one is stuck on its
+    /// client in the middle of a statement, where no idle limit reaches. Its batch is rolled back.
+    pub(super) async fn free_from_a_frozen_node(session: &mut Session) -> sql::Result<()> {
+        let sql = "select pg_terminate_backend(pid) from pg_stat_activity
+                   where backend_xid = (select xmax from ledger.head where singleton)
+                     and application_name = 'jobledger' and wait_event_type = 'Client'
+                     and state = 'active' and state_change < now() - interval '8 seconds'";
+        session.query(Query::new("rollback")).await?;
+        if !session.query(Query::new(sql)).await?.is_empty() {
+            tracing::warn!("ended the database session of a frozen node that held the log's lock");
+        }
+        Ok(())
+    }
+
     pub fn decode(rows: &[tokio_postgres::Row]) -> sql::Result<Self> {
         let row = rows.first().ok_or_else(|| Contradiction("the head row is gone".into()))?;
         let hash = row.try_get::<_, &[u8]>(1)?.try_into();

@@ -10,6 +10,7 @@ mod batch;
 pub mod chunks;
 mod command;
 pub mod contents;
+pub mod continuity;
 pub mod erasure;
 pub mod fold;
 mod head;

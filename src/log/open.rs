@@ -56,8 +56,7 @@ pub async fn prepare(db: &Database) -> anyhow::Result<Head> {
     let head = Head::read(db).await?;
     ensure!(head.layout <= LAYOUT, "this ledger was upgraded by a newer jobledger");
     if head.layout < LAYOUT {
-        tracing::info!("rebuilding the projections in this release's layout");
-        rebuild::rebuild(db, &|_, _| {}).await?;
+        upgrade_layout(db, &head).await?;
     }
     Ok(head)
 }
@@ -67,6 +66,21 @@ pub async fn require_tables(db: &Database) -> anyhow::Result<()> {
     let sql = "select from pg_tables where schemaname = $1 and tablename = 'events'";
     let found = db.query(Query::new(sql).bind(db.schema())).await?;
     ensure!(!found.is_empty(), "the schema {} holds no ledger", db.schema());
+    Ok(())
+}
+
+/// Of nodes that start together, the last to begin rebuilds and the others wait for it. Were they to
+/// exit and be restarted, each would supersede the other for ever.
+async fn upgrade_layout(db: &Database, before: &Head) -> anyhow::Result<()> {
+    tracing::info!("rebuilding the projections in this release's layout");
+    let Err(error) = rebuild::rebuild(db, &|_, _| {}).await else { return Ok(()) };
+    if Head::read(db).await?.generation <= before.generation + 1 {
+        return Err(error);
+    }
+    tracing::info!("waiting for another node's rebuild; if that one has died, restart this one");
+    while Head::read(db).await?.layout < LAYOUT {
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    }
     Ok(())
 }
 

@@ -23,7 +23,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Head, reader::Filter};
+use super::{Head, continuity::Continuity, reader::Filter};
 use crate::database::Connector;
 
 const POLL_EVERY: Duration = Duration::from_millis(500);
@@ -62,6 +62,7 @@ struct Waiters {
 
 #[derive(Clone)]
 pub struct Tail {
+    pub continuity: Arc<Continuity>,
     waiters: Arc<Mutex<Waiters>>,
     /// The `NOTIFY` channel, and the payload by which this node knows its own.
     channel: Arc<str>,
@@ -71,7 +72,8 @@ pub struct Tail {
 impl Tail {
     pub fn new(schema: &str) -> Self {
         let node = hex::encode(rand::random::<[u8; 8]>());
-        Self { waiters: Arc::default(), channel: schema.into(), node: node.into() }
+        let (continuity, waiters) = Default::default();
+        Self { continuity, waiters, channel: schema.into(), node: node.into() }
     }
 
     fn waiters(&self) -> MutexGuard<'_, Waiters> {
@@ -154,8 +156,10 @@ impl Tail {
     }
 
     async fn catch_up(&self, db: &Database) -> sql::Result<()> {
-        let head = Head::read(db).await?.seq;
-        while let Some(position) = self.position_if_behind(head) {
+        let seen = self.continuity.seen();
+        let head = Head::read(db).await?;
+        self.continuity.check(seen, &head, &mut db.session().await?).await?;
+        while let Some(position) = self.position_if_behind(head.seq) {
             let sql = "select seq, type, buyer, job from ledger.events
                        where seq > $1 order by seq limit $2";
             let rows = db.query(Query::new(sql).bind(position).bind(NOTICES_PER_READ_MAX)).await?;

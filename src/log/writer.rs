@@ -118,10 +118,12 @@ impl Task {
     async fn write(&self, commands: Vec<Command>) -> rules::Result<Vec<rules::Result<Outcome>>> {
         let wanted = Wanted::by(&commands);
         let mut session = self.db.session().await?;
-        let mut batch = Batch::open(&mut session, &self.secrets, &self.catalog, wanted).await?;
+        let known = (&self.catalog, &*self.tail.continuity);
+        let mut batch = Batch::open(&mut session, &self.secrets, known, wanted).await?;
         let outcomes = commands.into_iter().map(|it| batch.run(it)).collect::<Result<_, _>>()?;
         let committed = batch.commit(&mut session, self.tail.wake_other_nodes()).await?;
         self.catalog.advance(&committed.catalog);
+        self.tail.continuity.advance(committed.last);
         self.metrics.count_events(committed.notices.len());
         self.tail.announce(&committed.notices);
         Ok(outcomes)

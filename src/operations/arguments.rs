@@ -162,6 +162,14 @@ mod tests {
     }
 
     #[test]
+    fn an_object_that_the_parser_would_take_for_a_number_is_refused() {
+        let refusal =
+            parse_body(br#"{"x":{"\u0024serde_json::private::Number":"12"}}"#).unwrap_err();
+        assert!(refusal.reason.contains("reserved"), "{refusal}");
+        assert_eq!(parse_body(br#"{"x":1.50}"#).unwrap()["x"].to_string(), "1.50");
+    }
+
+    #[test]
     fn brackets_in_text_are_not_nesting() {
         let body = format!(r#"{{"a":"\"{}\\","b":[]}}"#, "[".repeat(100));
         assert_eq!(nesting(body.as_bytes()), 2);

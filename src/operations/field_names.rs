@@ -3,14 +3,41 @@
 
 use std::{collections::HashSet, fmt};
 
-use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 use super::arguments::excerpt;
 
 /// serde_json parses the text under this name as more JSON, which no limit on nesting has seen.
 const RESERVED: &str = "$serde_json::private::RawValue";
 
-/// Any JSON in which no object has a name twice, or the reserved one.
+/// serde_json hands over a fraction as an object with this one name, and so would read a caller's
+/// object of that shape as a number.
+const NUMBER: &str = "$serde_json::private::Number";
+
+/// The value under [`NUMBER`]. The parser's own comes as an owned string, and a caller's never does.
+struct ParsedNumber;
+
+impl<'de> DeserializeSeed<'de> for ParsedNumber {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl Visitor<'_> for ParsedNumber {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "nothing, since the name {NUMBER} is reserved")
+    }
+
+    fn visit_string<E>(self, _: String) -> Result<(), E> {
+        Ok(())
+    }
+}
+
+/// Any JSON in which no object has a name twice, or a reserved one.
 pub(super) struct PlainNames;
 
 impl<'de> Deserialize<'de> for PlainNames {
@@ -28,7 +55,12 @@ impl<'de> Visitor<'de> for PlainNames {
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Self, A::Error> {
         let mut seen = HashSet::new();
-        while let Some((name, Self)) = fields.next_entry::<String, Self>()? {
+        while let Some(name) = fields.next_key::<String>()? {
+            if name == NUMBER {
+                fields.next_value_seed(ParsedNumber)?;
+                continue;
+            }
+            fields.next_value::<Self>()?;
             if name == RESERVED {
                 return Err(Error::custom(format!("the name {RESERVED} is reserved")));
             }

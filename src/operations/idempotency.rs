@@ -46,6 +46,16 @@ impl Context {
         needs: Vec<Need>,
         decide: impl FnOnce(&mut Decision, &Context) -> Result<T> + Send + 'static,
     ) -> Result<Reply<T>> {
+        self.write_holding(0, needs, decide).await
+    }
+
+    /// [`Self::write`], for a `decide` that holds `bytes` more than the call's arguments.
+    pub(super) async fn write_holding<T: Written>(
+        self: &Arc<Self>,
+        bytes: usize,
+        needs: Vec<Need>,
+        decide: impl FnOnce(&mut Decision, &Context) -> Result<T> + Send + 'static,
+    ) -> Result<Reply<T>> {
         let idempotency = self.idempotency()?;
         let call = self.clone();
         let decide = move |decision: &mut Decision| match decide(decision, &call) {
@@ -57,7 +67,7 @@ impl Context {
                 Ok(Answer { status: refusal.status, body, binds: refusal.status == 409 })
             }
         };
-        match self.submit(needs, idempotency, decide).await? {
+        match self.submit(bytes, needs, idempotency, decide).await? {
             Outcome::Answered(answer, contents) => self.send(answer, contents).await,
             Outcome::Repeated(earlier) => self.repeat(&earlier).await,
         }
@@ -65,11 +75,12 @@ impl Context {
 
     async fn submit(
         &self,
+        bytes: usize,
         needs: Vec<Need>,
         idempotency: Option<Idempotency>,
         decide: impl FnOnce(&mut Decision) -> Result<Answer> + Send + 'static,
     ) -> Result<Outcome> {
-        let (origin, bytes) = (self.origin(), bytes_held(&self.arguments));
+        let (origin, bytes) = (self.origin(), bytes + bytes_held(&self.arguments));
         self.reached_the_writer.store(true, Ordering::Relaxed);
         let command = Command { origin, needs, idempotency, bytes, decide: Box::new(decide) };
         self.log().writer.submit(command).await
@@ -134,7 +145,8 @@ impl Context {
             }
             _ => {}
         }
-        let FirstUse { call: first, answer, event } = uses.swap_remove(0);
+        // Where both are used, `key` says which job is meant.
+        let FirstUse { call: first, answer, event } = uses.swap_remove(uses.len() - 1);
         let answer = match (answer, event) {
             (Some(answer), _) => answer,
             (None, Some(event)) => T::recall(self, event).await?.answer(self.row.status),
@@ -146,7 +158,7 @@ impl Context {
         idempotency.keys.retain(|_| is_unused.next() == Some(true));
         if !idempotency.keys.is_empty() {
             let answer = answer.clone();
-            self.submit(Vec::new(), Some(idempotency), |_| Ok(answer)).await?;
+            self.submit(0, Vec::new(), Some(idempotency), |_| Ok(answer)).await?;
         }
         let reply = self.send(answer, Contents::default()).await?;
         Ok(reply.replaying(first.request))

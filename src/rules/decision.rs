@@ -207,6 +207,7 @@ impl<'a> Decision<'a> {
             files: draft.files,
             after: None,
             content_owner: None,
+            content_kib: draft.content.kib(),
             content_sha256: None,
         };
         Ok((draft.content, record))

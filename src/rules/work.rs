@@ -24,6 +24,8 @@ use super::{
 /// The wait after a first lost attempt. It doubles with each one after.
 const BACKOFF_FIRST: Duration = Duration::from_secs(1);
 const BACKOFF_MAX: Duration = Duration::from_secs(600);
+/// A claim takes fewer jobs rather than show more content than this, but always takes one.
+const CLAIM_KIB_MAX: u32 = 4 << 10;
 
 /// Leases up to `max` of the oldest jobs in `queue` to the command's worker.
 pub fn claim(
@@ -38,9 +40,10 @@ pub fn claim(
         jobs.filter(|job| queue.offers(job, now)).map(|job| (job.seq, job.id)).collect();
     offered.sort_unstable();
 
-    let mut claimed = Vec::new();
+    let (mut claimed, mut kib) = (Vec::new(), 0_u32);
     for (_, id) in offered {
-        if claimed.len() == max {
+        kib = kib.saturating_add(decision.job(id)?.content_kib);
+        if claimed.len() == max || (kib > CLAIM_KIB_MAX && !claimed.is_empty()) {
             break;
         }
         timers::fire_overdue(decision, id)?;

@@ -17,6 +17,7 @@ pub(crate) fn fold(jobs: &mut Table<Job>, record: &Record) -> Result<(), Contrad
         return jobs.add(job);
     }
     let job = jobs.get_mut(&id)?;
+    job.content_kib = job.content_kib.saturating_add(record.content_kib.unwrap_or(0));
     if record.audience == Audience::Buyer {
         job.version += 1;
     }
@@ -52,6 +53,7 @@ fn ordered(record: &Record, order: &JobOrdered, amount: Cents) -> Result<Job, Co
         lease: None,
         wait: None,
         results: Default::default(),
+        content_kib: record.content_kib.unwrap_or(0),
         cost: Cents::ZERO,
         draft_seq: None,
         output_seq: None,

@@ -63,6 +63,9 @@ pub struct Job {
     /// For each step that is done, the event whose content has its result.
     #[serde(default, skip_serializing_if = "is_default")]
     pub results: BTreeMap<String, Seq>,
+    /// All its events' content, which is the most that a claim of it can show.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub content_kib: u32,
     /// What workers have spent on it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cost: Cents,

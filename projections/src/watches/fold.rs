@@ -45,6 +45,11 @@ pub(crate) fn fold(
         }
         &Fact::WatchReplayed(WatchReplayed { after, through, only_failed, .. }) => {
             watch.replays.push(Replay { seq: record.seq, after, through, only_failed });
+            // A replay leaves what lies past the cursor to ordinary sending, which must then carry
+            // the types that were added since.
+            let from = after.max(watch.cursor);
+            let added = watch.added_types.values_mut().filter(|_| !only_failed && from < through);
+            added.for_each(|added_at| *added_at = from.min(*added_at));
         }
         Fact::WatchDeleted(_) => {
             watch.status = WatchStatus::Deleted;

@@ -37,6 +37,11 @@ impl Content {
         }
     }
 
+    /// Its size in whole KiB, if it has one.
+    pub fn kib(&self) -> Option<u32> {
+        u32::try_from(self.members.len() >> 10).ok().filter(|kib| *kib > 0)
+    }
+
     /// The text to store, if there is anything to say.
     pub fn salted(&self, salt: [u8; 16]) -> Option<String> {
         let (name, salt, members) = (Self::SALT, hex::encode(salt), &self.members);

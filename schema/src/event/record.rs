@@ -50,6 +50,9 @@ pub struct Record<Data = Fact> {
     /// Whose erasure removes the content: the field of this record that names them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub content_owner: Option<ContentOwner>,
+    /// Roughly how large the content is, so that a rule can bound an answer without reading it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content_kib: Option<u32>,
     pub content_sha256: Option<String>,
 }
 
@@ -89,6 +92,7 @@ impl Record {
             files: raw.files,
             after: raw.after,
             content_owner: raw.content_owner,
+            content_kib: raw.content_kib,
             content_sha256: raw.content_sha256,
         })
     }

@@ -28,6 +28,7 @@ use crate::{
         Call, Context,
         Method::Post,
         Row,
+        arguments::bytes_held,
         idempotency::Written,
         input::Label,
         reply::{Reply, success},
@@ -125,7 +126,7 @@ async fn submit(call: Call, wanted: Wanted) -> Result<Reply<Ordered>> {
     let catalog = call.log().catalog.get();
     let checked = wanted.check(&call, &catalog);
     let needs = Mentions::among(&wanted.fields).needs().chain([Need::Buyer(buyer)]).collect();
-    call.write(needs, move |decision, call| {
+    call.write_holding(bytes_held(&wanted.fields), needs, move |decision, call| {
         let current = &decision.state().catalog;
         let order = if current.seq == catalog.seq { checked } else { wanted.check(call, current) }?;
         if wanted.order.max_usd.is_none_or(|Dollars(most)| most < order.amount) {

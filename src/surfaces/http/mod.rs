@@ -39,6 +39,8 @@ impl Http {
             .keep_alive(KEEP_ALIVE)
             .client_request_timeout(HEADERS_TIME_MAX)
             .tcp_nodelay(true)
+            // A caller that hangs up ends its wait: else a dead worker would go on to claim a job.
+            .h1_allow_half_closed(false)
             .disable_signals()
             // Calls in flight are awaited before this starts, so only idle connections are left.
             .shutdown_timeout(1);

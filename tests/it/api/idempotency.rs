@@ -77,6 +77,7 @@ async fn a_used_header_takes_no_other_key_but_a_used_key_takes_a_new_header() {
     assert_replays(&retrying.post("/jobs", keyed("first")).await, &first);
     assert_replays(&retrying.post("/jobs", keyed("first")).await, &first);
     assert_replays(&retrying.post("/jobs", order()).await, &first);
+    assert_eq!(retrying.post("/jobs", keyed("second")).await.expect(202)["key"], "second");
     assert_eq!(node.buyer.list("/jobs").await.len(), 2);
 }
 

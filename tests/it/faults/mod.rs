@@ -2,4 +2,5 @@
 
 mod crashes;
 mod races;
+mod strays;
 mod values;

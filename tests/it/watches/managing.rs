@@ -68,6 +68,33 @@ async fn a_replay_sends_a_range_again_and_says_so() {
 }
 
 #[tokio::test]
+async fn a_replay_brings_the_old_events_of_a_type_that_was_added() {
+    let (node, receiver) = (quiet_node().await, Receiver::start());
+    let watch = node.buyer.watch(&receiver, json!({"types": ["job.ended"]})).await;
+    let ordered = node.buyer.job_of(1).await;
+    node.buyer.post(&watch.path, json!({"types": ["job.*"]})).await.expect(200);
+    node.buyer.tell(&watch, "replay", json!({"after": 0})).await;
+    receiver.wait_for(1).await;
+    node.buyer.drained(&watch).await;
+    assert_eq!(receiver.seqs(), ordered);
+}
+
+#[tokio::test]
+async fn large_events_arrive_whole_and_in_order() {
+    let (node, receiver) = (quiet_node().await, Receiver::start());
+    let watch = node.buyer.watch(&receiver, json!({"types": ["job.messaged"]})).await;
+    let job = node.buyer.order(crate::support::order()).await;
+    let texts = ["a".repeat(90_000), "b".into(), "c".repeat(90_000)];
+    for text in &texts {
+        node.buyer.act(&job, "messages", json!({"text": text})).await.expect(200);
+    }
+    node.buyer.drained(&watch).await;
+    let event = |body: &[u8]| serde_json::from_slice::<serde_json::Value>(body).unwrap();
+    let sent = receiver.requests().into_iter().map(|it| event(&it.body)["data"]["text"].take());
+    assert_eq!(sent.collect::<Vec<_>>(), texts);
+}
+
+#[tokio::test]
 async fn a_new_url_gets_the_waiting_retry_at_once() {
     let node = retrying("1h").start().await;
     let (old, new) = (Receiver::answering(|_| 500), Receiver::start());

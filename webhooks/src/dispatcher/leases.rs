@@ -56,10 +56,17 @@ impl<WatchId> Running<WatchId> {
 impl<S: Store> Dispatcher<S> {
     pub fn new(store: S, sender: Sender, schedule: Schedule) -> Self {
         let extra_requests = Semaphore::new(EXTRA_REQUESTS_MAX);
+        let large_bodies = Semaphore::new(session::LARGE_BODIES_BYTES_MAX);
         let leased_until = watch::Sender::new(Instant::now());
         Self {
             store: Arc::new(store),
-            shared: Arc::new(Shared { sender, schedule, extra_requests, leased_until }),
+            shared: Arc::new(Shared {
+                sender,
+                schedule,
+                extra_requests,
+                large_bodies,
+                leased_until,
+            }),
             running: HashMap::new(),
             sessions: JoinSet::new(),
         }

@@ -23,13 +23,15 @@ use url::Url;
 use super::{
     Exchange, Feed, Lease, Message, Page, Recorded, Schedule, Sender, Seq, SigningSecret, Store,
     StoreError, Watch,
-    window::{Next, Read, Window},
+    window::{Next, Read, SMALL_BODY_BYTES_MAX, Window},
 };
 use crate::header;
 
 /// How long an outcome waits for others to share its report.
 const REPORT_LINGER: Duration = Duration::from_millis(100);
 const STORE_RETRY_GAP: Duration = Duration::from_millis(500);
+/// What a node's requests in flight may hold in large bodies, however many watches it has.
+pub const LARGE_BODIES_BYTES_MAX: usize = 64 << 20;
 
 /// What a node's sessions have in common.
 pub struct Shared {
@@ -37,6 +39,8 @@ pub struct Shared {
     pub schedule: Schedule,
     /// A watch can always have one request in flight. Each further one takes a permit.
     pub extra_requests: Semaphore,
+    /// One permit for each byte of the large bodies in flight.
+    pub large_bodies: Semaphore,
     pub leased_until: watch::Sender<Instant>,
 }
 
@@ -106,6 +110,22 @@ impl<F: Feed> Io<'_, F> {
         Done::Read(read, page)
     }
 
+    /// A large body takes from the node's room for them, and is not held while it waits for some.
+    async fn read_message(&self, seq: Seq) -> (Message, Option<SemaphorePermit<'_>>) {
+        let read = || insist(|| self.feed.message(seq));
+        let message = read().await;
+        if message.body.len() <= SMALL_BODY_BYTES_MAX {
+            return (message, None);
+        }
+        let bytes = message.body.len().min(LARGE_BODIES_BYTES_MAX) as u32;
+        if let Ok(room) = self.shared.large_bodies.try_acquire_many(bytes) {
+            return (message, Some(room));
+        }
+        drop(message);
+        let room = self.shared.large_bodies.acquire_many(bytes).await.ok();
+        (read().await, room)
+    }
+
     async fn send(
         &self,
         seq: Seq,
@@ -113,9 +133,9 @@ impl<F: Feed> Io<'_, F> {
         message: Option<Message>,
         _permit: Option<SemaphorePermit<'_>>,
     ) -> Done {
-        let message = match message {
-            Some(message) => message,
-            None => insist(|| self.feed.message(seq)).boxed().await,
+        let (message, _room) = match message {
+            Some(message) => (message, None),
+            None => self.read_message(seq).boxed().await,
         };
         // A node that was frozen or cut off may have been replaced: it sends nothing until it knows.
         self.shared.leased_until.subscribe().wait_for(|until| Instant::now() < *until).await.ok();

@@ -25,6 +25,8 @@ use super::{
 const UNSETTLED_MAX: usize = 1000;
 /// A page is this many events for each request that may be in flight.
 const PAGE_EVENTS_PER_REQUEST: usize = 8;
+/// A larger body is not held while it waits, but read again once the node has room for it.
+pub const SMALL_BODY_BYTES_MAX: usize = 16 << 10;
 /// No page is read while this much waits to be sent.
 const READ_AHEAD_BYTES_MAX: usize = 2 << 20;
 /// Sending stops while this many attempts wait to be reported. It bounds what a crash repeats.
@@ -148,7 +150,8 @@ impl Window {
         self.unsettled.insert(seq, Unsettled { seq, lane, replay, ..Unsettled::default() });
         self.unreported.queued.insert(seq);
         let head = self.lanes.members(lane).next().map(|head| &self.unsettled[&head]);
-        if !self.pace.is_down() && head.is_some_and(|head| head.failures == 0) {
+        let is_small = message.body.len() <= SMALL_BODY_BYTES_MAX;
+        if is_small && !self.pace.is_down() && head.is_some_and(|head| head.failures == 0) {
             self.messages.insert(seq, message);
         }
     }

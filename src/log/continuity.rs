@@ -1,0 +1,56 @@
+//! Noticing that the database has gone back, as after a restore or a failover to a lagging standby.
+//!
+//! A node holds places in the log: each stream's, each watch's, the tail's. If other events come to
+//! have those seqs, going on from them would skip events in silence. So the node stops instead, and
+//! starts again from what the database says.
+
+use std::sync::{Mutex, PoisonError};
+
+use jobledger_projections::{
+    Contradiction,
+    sql::{self, Query, Session},
+};
+use jobledger_schema::{Seq, event::Hash};
+use tokio_util::sync::CancellationToken;
+
+use super::Head;
+
+pub const WENT_BACK: &str = "the log has lost events that this node saw, as after a restore";
+
+/// The newest event that this node knows to be committed.
+#[derive(Clone, Copy, Default)]
+pub struct Seen(pub Seq, pub Hash);
+
+#[derive(Default)]
+pub struct Continuity {
+    seen: Mutex<Seen>,
+    pub broken: CancellationToken,
+}
+
+impl Continuity {
+    pub fn seen(&self) -> Seen {
+        *self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn advance(&self, to: Seen) {
+        let mut seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
+        if to.0 > seen.0 {
+            *seen = to;
+        }
+    }
+
+    /// Fails unless the log that `head` ends still has `seen`, which was taken before `head` was read.
+    pub async fn check(&self, seen: Seen, head: &Head, session: &mut Session) -> sql::Result<()> {
+        let Seen(seq, hash) = seen;
+        let is_there = seq == 0 || (seq, hash) == (head.seq, head.hash) || {
+            let sql = "select from ledger.events where seq = $1 and hash = $2";
+            !session.query(Query::new(sql).bind(seq).bind(hash.as_slice())).await?.is_empty()
+        };
+        if !is_there {
+            self.broken.cancel();
+        }
+        Contradiction::unless(!self.broken.is_cancelled(), WENT_BACK)?;
+        self.advance(Seen(head.seq, head.hash));
+        Ok(())
+    }
+}
