@@ -16,6 +16,7 @@ use jobledger_schema::{
 
 use crate::{
     Contradiction,
+    jobs::Job,
     sql::{self, Query, Session},
 };
 
@@ -87,10 +88,20 @@ impl Catalog {
         last.map_or(service, |definition| &definition.service)
     }
 
-    /// A Service as an order would meet it: its own fields and terms, at today's price.
+    /// A Service as an order would meet it: its own fields and steps, on today's terms.
     pub fn as_sold(&self, service: &Service) -> Service {
-        let Service { price, per, live, .. } = self.latest(service);
-        Service { price: *price, per: per.clone(), live: *live, ..service.clone() }
+        service.on_terms_of(self.latest(service))
+    }
+
+    /// The Service that a job runs under. One pinned to an earlier version has the terms of the day
+    /// that it was ordered, so that no buyer can pick the terms by picking a version.
+    pub fn service_of(&self, job: &Job) -> Result<Arc<Service>, Contradiction> {
+        let own = self.definition(job.definition_seq)?;
+        let mut earlier = self.editions.iter().rev().filter(|edition| edition.seq < job.seq);
+        Ok(match earlier.find_map(|edition| edition.services.get(&job.service)) {
+            Some(then) if then.seq != job.definition_seq => own.on_terms_of(&then.service).into(),
+            _ => own.clone(),
+        })
     }
 
     /// An edition's Services as they are sold, under today's settings.

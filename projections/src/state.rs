@@ -273,6 +273,7 @@ impl State {
         self.tasks.rows().for_each(|task| self.jobs.want(task.job));
         for job in self.jobs.rows() {
             job.people.ask_ids().for_each(|id| self.asks.want(id));
+            job.people.task.into_iter().for_each(|id| self.tasks.want(id));
             self.keys.want(job.api_key);
             job.accounts().into_iter().for_each(|account| self.balances.want(account));
         }

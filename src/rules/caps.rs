@@ -6,10 +6,7 @@
 use std::time::Duration;
 
 use jobledger_projections::keys::Key;
-use jobledger_schema::{
-    Cents, KeyId, Mode, Timestamp, Verify,
-    event::{Content, facts::*},
-};
+use jobledger_schema::{Cents, KeyId, Mode, Timestamp, Verify, event::facts::*};
 
 use super::{
     Code, Decision, Draft, Refusal, Result,
@@ -74,12 +71,12 @@ fn reach(decision: &Decision, link: Link) -> Result<Key> {
 }
 
 /// Issues the code that is about to be mailed to `email`.
-pub fn send_code(decision: &mut Decision, link: Link, email: &str) -> Result {
+pub fn send_code(decision: &mut Decision, link: Link, sent: Option<codes::Sent>) -> Result {
     let key = reach(decision, link)?;
     room(&key)?;
-    let sent = KeyCodeSent { key: key.id, mailed: codes::issue(decision, &key.codes)? };
-    let content = Content::of("email", &email);
-    decision.emit(Draft::new(sent).for_buyer(key.buyer).with(content)).map(drop)
+    codes::issue(decision, &key.codes, sent, |mailed| {
+        Draft::new(KeyCodeSent { key: key.id, mailed }).for_buyer(key.buyer)
+    })
 }
 
 pub fn raise(decision: &mut Decision, link: Link, cap_cents: Cents, code: Typed) -> Result {

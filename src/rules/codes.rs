@@ -6,7 +6,10 @@
 use std::time::Duration;
 
 use jobledger_projections::codes::Codes;
-use jobledger_schema::{Derivation, event::facts::MailedCode};
+use jobledger_schema::{
+    Derivation,
+    event::{Content, facts::MailedCode},
+};
 
 use super::{Code, Decision, Draft, Refusal, Result};
 
@@ -28,14 +31,27 @@ fn require_unlocked(codes: &Codes) -> Result {
     Err(Refusal::new(Code::NotAllowed, reason).param("code"))
 }
 
-/// A new code, which takes the place of any earlier one.
-pub(super) fn issue(decision: &mut Decision, codes: &Codes) -> Result<MailedCode> {
+/// A code that a mail server has taken.
+pub struct Sent {
+    pub email: String,
+    pub derivation: Derivation,
+}
+
+/// Records a new code, which takes the place of any earlier one. With none, only checks the limits.
+pub(super) fn issue(
+    decision: &mut Decision,
+    codes: &Codes,
+    sent: Option<Sent>,
+    event: impl FnOnce(MailedCode) -> Draft,
+) -> Result {
     require_unlocked(codes)?;
     if codes.sent >= SENT_MAX {
         let reason = format!("{SENT_MAX} codes were mailed, and no more will be. Ask the seller.");
         return Err(Refusal::new(Code::NotAllowed, reason).param("code"));
     }
-    Ok(MailedCode { derivation: decision.new_derivation()?, expires_at: decision.now() + LASTS })
+    let Some(Sent { email, derivation }) = sent else { return Ok(()) };
+    let mailed = event(MailedCode { derivation, expires_at: decision.now() + LASTS });
+    decision.emit(mailed.with(Content::of("email", &email))).map(drop)
 }
 
 /// Passes the right code. A wrong one is refused, and `wrong` is appended all the same.

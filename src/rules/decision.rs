@@ -150,7 +150,7 @@ impl<'a> Decision<'a> {
 
     /// The definition that a job was ordered under.
     pub fn service_of(&self, id: JobId) -> Result<Arc<Service>> {
-        Ok(self.state.catalog.definition(self.job(id)?.definition_seq)?.clone())
+        Ok(self.state.catalog.service_of(self.job(id)?)?)
     }
 
     /// Runs `fire` as a timer that fell due at `due`.

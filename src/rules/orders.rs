@@ -53,7 +53,7 @@ pub fn place(decision: &mut Decision, order: Order) -> Result<JobId> {
         api_key,
         key: order.key,
         policy: order.policy,
-        due_at: decision.now() + service.within.duration(),
+        due_at: decision.now() + state.catalog.latest(service).within.duration(),
         next_step: Contradiction::require(service.steps.first(), "step")?.id.clone(),
         has_metadata: order.has_metadata,
         sandbox: order.sandbox,

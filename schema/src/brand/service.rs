@@ -78,6 +78,13 @@ words! {
 }
 
 impl Service {
+    /// These fields and steps, with the price, deadlines and limits of `other`. When it is charged
+    /// stays as it is, since that may name a step.
+    pub fn on_terms_of(&self, other: &Self) -> Self {
+        let Self { price, per, within, final_after, ai_cap, revisions, live, .. } = other.clone();
+        Self { price, per, within, final_after, ai_cap, revisions, live, ..self.clone() }
+    }
+
     /// What an order costs: the price times the quantity in its `input`.
     pub fn amount(&self, input: &Map<String, Value>) -> Result<Cents, Misfit> {
         let Per::Unit { unit, quantity } = &self.per else { return Ok(self.price) };

@@ -145,8 +145,8 @@ async fn mail_code(call: &Context, found: &Found) -> Result<CodeView> {
         email: address(call, found).await?,
         act: format!("{} at the step {} of {}", found.ask.to, found.ask.step, found.service.name),
     };
-    let issue = move |decision: &mut Decision, to: &str| asks::send_code(decision, id, &pass, to);
-    codes::send(call, purpose, issue, move |state| Ok(&state.asks.get(&id)?.codes)).await
+    let issue = move |decision: &mut Decision, sent| asks::send_code(decision, id, &pass, sent);
+    codes::send(call, purpose, issue).await
 }
 
 /// An act that lacks only its code has one mailed, unless one is already on its way.

@@ -153,8 +153,8 @@ async fn mail_code(call: &Context, link: caps::Link, key: &Key) -> Result<CodeVi
         email: address(call, key).await?,
         act: "raise the limit on what one of your keys may spend".into(),
     };
-    let issue = move |decision: &mut Decision, to: &str| caps::send_code(decision, link, to);
-    codes::send(call, purpose, issue, move |state| Ok(&state.keys.get(&link.key)?.codes)).await
+    let issue = move |decision: &mut Decision, sent| caps::send_code(decision, link, sent);
+    codes::send(call, purpose, issue).await
 }
 
 #[derive(Deserialize, JsonSchema)]

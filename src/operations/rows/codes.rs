@@ -1,6 +1,6 @@
 //! Mailing a one-time code, and reading the one that comes back. Asks and caps both do.
 
-use jobledger_projections::{Contradiction, Need, Row, State, buyers::Buyer, codes::Codes};
+use jobledger_projections::{Need, Row, buyers::Buyer};
 use jobledger_schema::{BuyerId, Derivation, Timestamp};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -10,7 +10,10 @@ use crate::{
     log::contents::Quote,
     mail::Mail,
     operations::{Context, credentials::is_same, input::Label},
-    rules::{Code, Decision, Refusal, Result, codes::LASTS},
+    rules::{
+        Code, Decision, Refusal, Result,
+        codes::{LASTS, Sent},
+    },
 };
 
 /// A code that is on its way.
@@ -33,26 +36,27 @@ pub(super) struct Purpose {
     pub act: String,
 }
 
-/// Logs a code by `issue`, then mails it. Each call sends another, whatever its idempotency key: an
-/// answer kept from the first could not say whether its mail left.
+/// Mails a code if `issue` allows one, and only then logs it, so that an outage of the mail server
+/// uses none up. Each call sends another, whatever its idempotency key.
 pub(super) async fn send(
     call: &Context,
     Purpose { id, need, email, act }: Purpose,
-    issue: impl FnOnce(&mut Decision, &str) -> Result + Send + 'static,
-    codes: impl FnOnce(&State) -> Result<&Codes> + Send + 'static,
+    issue: impl Fn(&mut Decision, Option<Sent>) -> Result + Clone + Send + Sync + 'static,
 ) -> Result<CodeView> {
     call.node.mailer.require_set_up()?;
     let no_address = "The seller has no email address on record for the buyer, so no code can be \
                       mailed. Ask the seller.";
     let to = email.ok_or_else(|| Refusal::new(Code::NotAllowed, no_address))?;
-    let address = to.clone();
-    let issued = call.log().writer.decide(call.origin(), vec![need], move |decision| {
-        issue(decision, &address)?;
-        Ok(Contradiction::require(codes(decision.state())?.latest.clone(), "code")?)
-    });
-    let issued = issued.await?;
+    let decide = |sent: Option<Sent>| {
+        let issue = issue.clone();
+        call.log().writer.decide(call.origin(), vec![need.clone()], move |decision| {
+            issue(decision, sent).map(|()| decision.now() + LASTS)
+        })
+    };
+    decide(None).await?;
+    let derivation = call.log().secrets.new_derivation();
     let too_old = || Refusal::unavailable("This node lacks the newest secret. Try again.");
-    let code = call.node.code(id, &issued.derivation).ok_or_else(too_old)?;
+    let code = call.node.code(id, &derivation).ok_or_else(too_old)?;
     let (brand, minutes) =
         (call.log().catalog.get().identity()?.brand.clone(), LASTS.as_secs() / 60);
     let text = format!(
@@ -61,8 +65,10 @@ pub(super) async fn send(
          agent and no other person. If you did not ask for it, ignore this mail.\n"
     );
     let sent_to = masked(&to);
-    call.node.mailer.send(Mail { to, subject: format!("Your code for {brand}"), text }).await?;
-    Ok(CodeView { object: "code", sent_to, expires_at: issued.expires_at })
+    let subject = format!("Your code for {brand}");
+    call.node.mailer.send(Mail { to: to.clone(), subject, text }).await?;
+    let expires_at = decide(Some(Sent { email: to, derivation })).await?;
+    Ok(CodeView { object: "code", sent_to, expires_at })
 }
 
 /// Tells a rule whether a caller typed the code that comes from a derivation. Spaces and dashes, as

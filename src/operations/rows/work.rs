@@ -208,7 +208,7 @@ struct WorkItem {
 
 impl WorkItem {
     fn new(catalog: &Catalog, job: &Job, now: Timestamp) -> Result<Self> {
-        let service = catalog.definition(job.definition_seq)?;
+        let service = &*catalog.service_of(job)?;
         let lease = Contradiction::require(job.lease, "lease")?;
         let holds = |step: &&Step| job.people.grants.get(&step.id).is_none_or(|until| now < *until);
         let results = service.steps.iter().filter(holds).filter_map(|step| {

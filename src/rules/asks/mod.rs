@@ -138,7 +138,9 @@ pub fn revoke(decision: &mut Decision, id: AskId, pass: &Pass) -> Result {
         _ => return refuse("It was never given, so there is nothing to revoke."),
     }
     let job = decision.job(ask.job)?;
-    let stops_job = matches!(job.status, JobStatus::Working | JobStatus::Waiting);
+    // With every step done, a job that only awaits review needs it no longer.
+    let stops_job =
+        matches!(job.status, JobStatus::Working | JobStatus::Waiting) && job.step.is_some();
     let can_end_now = stops_job && !job.is_being_submitted();
     decision
         .emit(Draft::new(AskRevoked { ask: id, step: ask.step, stops_job }).for_job(ask.job))?;
@@ -162,11 +164,17 @@ pub fn reissue(decision: &mut Decision, id: AskId) -> Result {
     decision.emit(Draft::new(reissued).for_job(job)).map(drop)
 }
 
-/// Issues the code that is about to be mailed to `email`.
-pub fn send_code(decision: &mut Decision, id: AskId, pass: &Pass, email: &str) -> Result {
+/// Records the code that was mailed. With none, only checks that one may be.
+pub fn send_code(
+    decision: &mut Decision,
+    id: AskId,
+    pass: &Pass,
+    sent: Option<codes::Sent>,
+) -> Result {
     let (ask, _) = reach_open(decision, id, pass)?;
-    let sent = AskCodeSent { ask: id, mailed: codes::issue(decision, &ask.codes)? };
-    decision.emit(Draft::new(sent).for_job(ask.job).with(Content::of("email", &email))).map(drop)
+    codes::issue(decision, &ask.codes, sent, |mailed| {
+        Draft::new(AskCodeSent { ask: id, mailed }).for_job(ask.job)
+    })
 }
 
 /// Makes a key with which an agent answers and uploads for this party, on this job.

@@ -89,7 +89,7 @@ pub(super) fn reach_open(
     if ask.status != AskStatus::Open {
         return Err(gone("This link was already used. There is nothing more to do."));
     }
-    if !matches!(pass, Pass::Link { .. }) && !is_delegated(decision, pass, &request)? {
+    if !matches!(pass, Pass::Link { .. }) && !is_delegated(decision, pass, (&ask, &request))? {
         let (step, party, to) = (&ask.step, request.party.in_words(), ask.to);
         let reason =
             format!("{step} waits on {party} to {to}. Only they can, through their own link.");
@@ -99,7 +99,12 @@ pub(super) fn reach_open(
 }
 
 /// A delegated key fills in items for the party who made it, and proves no more than they did then.
-fn is_delegated(decision: &Decision, pass: &Pass, request: &Request) -> Result<bool> {
+/// Reissuing a later ask shuts it out, as it does whoever had that ask's link.
+fn is_delegated(
+    decision: &Decision,
+    pass: &Pass,
+    (target, request): (&Ask, &Request),
+) -> Result<bool> {
     let Pass::Delegated { ask, derivation } = pass else { return Ok(request.to.fills_items()) };
     let made_at = decision.state().asks.get(ask)?;
     let delegate = made_at.delegate.as_ref().filter(|it| it.derivation == *derivation);
@@ -108,6 +113,7 @@ fn is_delegated(decision: &Decision, pass: &Pass, request: &Request) -> Result<b
     let service = decision.service_of(made_at.job)?;
     Ok(request.to.fills_items()
         && made_at.status != AskStatus::Voided
+        && (made_at.id == target.id || target.replaced_links.is_empty())
         && super::request(&service, made_at)?.party == request.party
         && (request.verify == Verify::Link || request.verify == verified))
 }

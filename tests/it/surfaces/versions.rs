@@ -36,6 +36,18 @@ async fn a_server_refuses_a_breaking_change_under_the_old_version() {
 }
 
 #[tokio::test]
+async fn a_pin_does_not_escape_todays_terms() {
+    let setup = Setup::new().service("note", NOTE_OLD);
+    setup.start().await;
+    write_settings(&setup, NEW, "");
+    let node = setup.service("note", &format!("revisions = 0\n{NOTE_NEW}")).start().await;
+    let pinned = node.buyer.with_header("services-version", OLD);
+    let job = pinned.order(note("topic")).await;
+    pinned.job_when(&job, "delivered").await;
+    pinned.act(&job, "send_back", json!({"note": "Again"})).await.refused(409, "revisions_used");
+}
+
+#[tokio::test]
 async fn a_pinned_request_or_key_keeps_its_shapes_at_todays_price() {
     let node = upgraded().await;
     let (buyer, unpinned) = node.new_buyer(json!({})).await;
