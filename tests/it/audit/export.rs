@@ -4,12 +4,13 @@ use jobledger::database::Embedded;
 
 use super::*;
 
-async fn answers(node: &Node) -> Vec<Value> {
+/// Without addresses: links have that of `node`, and inputs that of `first`.
+async fn answers(node: &Node, first: &Node) -> Vec<Value> {
     let mut all = Vec::new();
     for path in ["/jobs", "/events", "/watches", "/owner/keys", "/owner/balances", "/owner/log"] {
         let answer = node.operator.get(&format!("{path}?limit=100")).await;
         answer.expect(200);
-        all.push(answer.text().replace(&node.url, "").parse().unwrap());
+        all.push(answer.text().replace(&node.url, "").replace(&first.url, "").parse().unwrap());
     }
     all.push(node.operator.get("/checkpoint").await.expect(200));
     all
@@ -18,7 +19,8 @@ async fn answers(node: &Node) -> Vec<Value> {
 #[tokio::test]
 async fn an_import_into_a_new_cluster_carries_on_where_the_export_stopped() {
     let Story { mut node, receiver, watch, job, file } = story().await;
-    let (before, head, sent) = (answers(&node).await, node.head_seq().await, receiver.seqs());
+    let (before, head, sent) =
+        (answers(&node, &node).await, node.head_seq().await, receiver.seqs());
     let last_event = node.buyer.events().await.pop().unwrap();
     let export = node.setup.export(&[]).await;
     node.kill();
@@ -29,7 +31,7 @@ async fn an_import_into_a_new_cluster_carries_on_where_the_export_stopped() {
     setup.run(&["import", &export]).await.succeeded();
     assert!(setup.run(&["import", &export]).await.failed().contains("not empty"));
     let mut moved = setup.start().await;
-    assert_eq!(answers(&moved).await, before);
+    assert_eq!(answers(&moved, &node).await, before);
 
     let buyer = node.buyer.at(&moved.url);
     assert_eq!(buyer.order(first_order(&file)).await, job);
