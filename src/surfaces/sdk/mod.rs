@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use jobledger_schema::brand::{Brand, Service};
 use serde_json::{Value, json};
 
-use self::types::{block, comment, key, type_of};
+use self::types::{block, comment, key, type_name, type_of};
 use crate::operations::{
     Row,
     description::{Description, Operation, camel_case, properties, referent},
@@ -66,7 +66,9 @@ pub fn source(brand: &Brand) -> String {
         format!("export interface Services {}", block(brand.services.values().map(service), 0)),
     ];
     parts.extend(
-        objects.iter().map(|(name, it)| format!("export interface {name} {}", type_of(it, 0))),
+        objects
+            .iter()
+            .map(|(name, it)| format!("export interface {} {}", type_name(name), type_of(it, 0))),
     );
     let calls: Vec<_> = operations.iter().map(|it| (it.row.words(), it)).collect();
     parts.extend([

@@ -1,7 +1,7 @@
 export type Operation = keyof Operations;
 export type Input<Name extends Operation> = Operations[Name]["input"];
 export type Output<Name extends Operation> = Operations[Name]["output"];
-type Code<Name extends Operation> = Operations[Name]["code"];
+type CodeOf<Name extends Operation> = Operations[Name]["code"];
 
 /** Await it for one page, or iterate it for every item. Nothing is sent before either. */
 export type Pages<Page> = Promise<Page> &
@@ -35,13 +35,13 @@ export class BlockedError<Name extends Operation = Operation> extends Error {
   override readonly name = "BlockedError";
   readonly operation: Name;
   readonly status: number;
-  readonly code: Code<Name>;
+  readonly code: CodeOf<Name>;
   readonly param: Refusal["param"];
   readonly next: Refusal["next"];
   /** The refusal as it was sent. */
-  readonly body: Refusal & { code: Code<Name> };
+  readonly body: Refusal & { code: CodeOf<Name> };
 
-  constructor(operation: Name, status: number, body: Refusal & { code: Code<Name> }) {
+  constructor(operation: Name, status: number, body: Refusal & { code: CodeOf<Name> }) {
     super(`${body.code}: ${body.reason}`);
     this.operation = operation;
     this.status = status;

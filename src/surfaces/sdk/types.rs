@@ -9,7 +9,7 @@ pub fn type_of(schema: &Value, depth: usize) -> String {
     let each = |keyword| schema[keyword].as_array().into_iter().flatten();
     let all = |keyword| each(keyword).map(|it| type_of(it, depth));
     if let Some(name) = referent(schema) {
-        return name.into();
+        return type_name(name);
     }
     if schema["allOf"].is_array() {
         return all("allOf").collect::<Vec<_>>().join(" & ");
@@ -21,6 +21,16 @@ pub fn type_of(schema: &Value, depth: usize) -> String {
         choices.extend(kinds.map(|kind| of_kind(kind, schema, depth)));
     }
     if choices.is_empty() { "unknown".into() } else { choices.join(" | ") }
+}
+
+/// An object's name, unless the rest of the file has a use for that word.
+pub fn type_name(object: &str) -> String {
+    const TAKEN: &str = "Arguments Array Blob Bytes Client Date Error Extras Input Operation \
+        Operations Output Page Pages Promise Record Response Route Services Transport";
+    match TAKEN.split(' ').any(|word| word == object) {
+        true => format!("{object}Object"),
+        false => object.into(),
+    }
 }
 
 fn of_kind(kind: &str, schema: &Value, depth: usize) -> String {
