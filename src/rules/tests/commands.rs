@@ -37,7 +37,7 @@ impl Ledger {
             definition: self.state.catalog.current().unwrap().services[service].clone(),
             amount,
             key: None,
-            policy: Policy { accept, ..Policy::default() },
+            policy,
             sandbox: None,
             has_metadata: false,
             content: Content::default(),

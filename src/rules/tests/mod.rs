@@ -1,15 +1,20 @@
 //! The rules, in memory: given a ledger, when a command, then these events or that refusal.
 
 mod access;
+mod asks;
+mod caps;
 mod commands;
 mod deadlines;
 mod ledger;
 mod lifecycle;
 mod money;
+mod people;
 mod properties;
 mod publishing;
 mod sessions;
 mod signals;
+mod submissions;
+mod tasks;
 mod watches;
 mod workers;
 
@@ -35,6 +40,7 @@ const ON_ACCEPTANCE: &str = "charged = 'on acceptance'\n";
 /// Workers may spend $9.80.
 const AI_CAP: &str = "ai_cap = '20%'\n";
 const TWO_STEPS: &str = "steps = [{ id = 'draft', do = 'work' }, { id = 'polish', do = 'work' }]\n";
+const FILED: &str = "steps = [{ id = 'draft', do = 'work' }, { id = 'file', do = 'submit' }]\n";
 const SIGNAL_FIRST: &str =
     "steps = [{ id = 'go', do = 'signal', expires = '5d' }, { id = 'draft', do = 'work' }]\n";
 const SIGNAL_LAST: &str =

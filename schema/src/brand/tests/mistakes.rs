@@ -12,7 +12,7 @@ fn assert_one(result: Result<Brand, Mistakes>, place: &str, cause: &str) {
 }
 
 #[track_caller]
-fn assert_mistake(text: &str, line: usize, cause: &str) {
+pub(super) fn assert_mistake(text: &str, line: usize, cause: &str) {
     assert_one(Brand::parse(SETTINGS, &[("a", text)]), &format!("services/a.toml:{line}"), cause);
 }
 

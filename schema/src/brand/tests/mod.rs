@@ -3,6 +3,7 @@ mod checking;
 mod definitions;
 mod folders;
 mod mistakes;
+mod people;
 
 use serde_json::{Map, Value};
 

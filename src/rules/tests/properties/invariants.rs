@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 
 use jobledger_projections::jobs::Job;
 use jobledger_schema::{
-    Transfer,
-    brand::{Action, Service},
-    event::{EventType, Record},
+    AskStatus, Resolution, ReviewPolicy, TaskStatus, Transfer,
+    brand::{Action, Charged, Service},
+    event::{EventType, Record, facts::TaskCompleted},
 };
 
-use super::world::Move;
+use super::{people, world::Move};
 use crate::rules::tests::{ledger::Outcome, *};
 
 pub fn after_a_command(ledger: &Ledger, step: &Move, outcome: &Outcome<()>) {
@@ -35,10 +35,15 @@ pub fn at_the_end(ledger: &Ledger) {
         let events: Vec<_> = ledger.log.iter().filter(|event| event.job == Some(job.id)).collect();
         let service = ledger.state.catalog.definition(job.definition_seq).unwrap();
         assert!(!job.status.is_open(), "a job is {} for ever", job.status);
-        hold_ends_once_and_the_right_way(job, &events);
+        hold_ends_once_and_the_right_way(job, service, &events);
         statuses_follow_the_lifecycle(&events);
         work_stays_in_bounds(job, service, &events);
+        people::nothing_is_submitted_twice(&events);
+        let is_reviewed = job.policy.review == ReviewPolicy::Person;
+        people::no_delivery_skips_a_person(service, is_reviewed, &events);
     }
+    assert!(ledger.state.asks.rows().all(|ask| ask.status != AskStatus::Open));
+    assert!(ledger.state.tasks.rows().all(|task| task.status != TaskStatus::Open));
 }
 
 /// What came into `account` less what left it.
@@ -84,7 +89,7 @@ fn books_balance(ledger: &Ledger) {
     }
 }
 
-fn hold_ends_once_and_the_right_way(job: &Job, events: &[&Record]) {
+fn hold_ends_once_and_the_right_way(job: &Job, service: &Service, events: &[&Record]) {
     let count = |kind| events.iter().filter(|event| event.kind == kind).count();
     let net_of = |account| net(&account, events.iter().flat_map(|event| &event.transfers));
     let charges = count(EventType::PaymentCharged);
@@ -94,11 +99,16 @@ fn hold_ends_once_and_the_right_way(job: &Job, events: &[&Record]) {
     let (paid, was_delivered) =
         (-net_of(Account::Buyer(job.buyer)), count(EventType::JobDelivered) > 0);
     assert!((0..=job.payment.amount.0).contains(&paid));
+    let mut while_open = events.iter().filter(|it| it.after.unwrap().status.is_open());
+    let has_receipt = while_open.any(|it| it.kind == EventType::ReceiptRecorded);
+    let is_charged_by_receipt = has_receipt && service.charged == Charged::OnReceipt;
     match job.ended_because {
-        Some(EndedBecause::Failed | EndedBecause::Late | EndedBecause::SellerEnded) => {
+        Some(EndedBecause::Failed | EndedBecause::Late | EndedBecause::SellerEnded)
+            if !is_charged_by_receipt =>
+        {
             assert_eq!(paid, 0, "the seller stopped it, and the buyer paid");
         }
-        _ if was_delivered => {
+        _ if was_delivered || has_receipt => {
             assert!(charges == 1 && job.status != JobStatus::Canceled, "a delivery was free");
             let mut refunds =
                 events.iter().filter(|event| event.kind == EventType::PaymentRefunded);
@@ -129,15 +139,22 @@ fn statuses_follow_the_lifecycle(events: &[&Record]) {
 
 fn work_stays_in_bounds(job: &Job, service: &Service, events: &[&Record]) {
     let (mut claims, mut cost, mut send_backs) = (BTreeMap::new(), Cents::ZERO, 0);
+    let (mut returns, mut retries_allowed) = (0, 0);
     for event in events {
         match &event.data {
             Fact::CostRecorded(_) => cost = cost + event.transfers[0].cents,
             Fact::JobSentBack(_) => send_backs += 1,
+            Fact::TaskReturned(_) => returns += 1,
+            Fact::TaskCompleted(TaskCompleted { outcome: Some(Resolution::Retry), .. }) => {
+                retries_allowed += 1
+            }
             Fact::WorkClaimed(claim) => {
-                let made = claims.entry((&claim.step, send_backs)).or_insert(0);
+                let made = claims.entry((&claim.step, send_backs + returns)).or_insert(0);
                 *made += 1;
                 let step = service.steps.iter().find(|step| step.id == claim.step).unwrap();
-                assert!(matches!(step.action, Action::Work { attempts } if *made <= attempts));
+                assert!(
+                    matches!(step.action, Action::Work { attempts } | Action::Submit { attempts } if *made <= attempts + retries_allowed)
+                );
                 // A budget that rounds down to nothing still allows work that costs nothing.
                 let budget = service.ai_cap.map(|share| share.of(job.payment.amount).max(Cents(1)));
                 assert!(budget.is_none_or(|budget| cost < budget), "claimed with no budget left");

@@ -1,6 +1,7 @@
 //! Random commands and time, from a fixed seed, against what must always hold.
 
 mod invariants;
+mod people;
 mod world;
 
 use std::{cell::RefCell, collections::BTreeSet};
@@ -12,7 +13,7 @@ use proptest::{
     test_runner::{Config, RngSeed, TestRunner},
 };
 
-use self::world::{Move, World};
+use self::world::{Act, Move, World};
 use super::*;
 
 const MOVES_MAX: usize = 150;
@@ -35,7 +36,7 @@ fn for_each_script(cases: u32, check: impl Fn(&[Move])) {
 #[test]
 fn the_books_hold_through_every_ending_and_refusal() {
     let reached = RefCell::new(BTreeSet::new());
-    for_each_script(300, |script| {
+    for_each_script(500, |script| {
         let mut world = World::new();
         for step in script {
             let outcome = world.play(step);
@@ -56,18 +57,25 @@ fn the_books_hold_through_every_ending_and_refusal() {
         "buyer_ended charged",
         "buyer_ended released",
         "canceled released",
+        "declined released",
         "expired charged",
         "expired released",
         "failed refunded",
         "failed released",
+        "late charged",
         "late refunded",
         "late released",
+        "revoked charged",
+        "revoked released",
+        "seller_ended charged",
         "seller_ended refunded",
         "seller_ended released",
         "cap_reached",
         "funds_short",
         "key_reused",
         "lease_lost",
+        "link_expired",
+        "needs_the_party",
         "not_found",
         "refund_too_large",
         "revisions_used",
@@ -83,9 +91,15 @@ fn a_late_sweeper_changes_no_answer_and_no_jobs_story() {
     for_each_script(150, |script| {
         let (mut prompt, mut late) = (World::new(), World::new());
         for step in script {
-            // These two reach no job by id. They see what the sweeper has freed so far: a lapsed
-            // step, or room under a limit.
-            if matches!(step, Move::Order { .. } | Move::Claim { .. } | Move::Work { .. }) {
+            // These reach no job by id. They see what the sweeper has freed so far: a lapsed
+            // step, its task, or room under a limit.
+            if matches!(
+                step,
+                Move::Order { .. }
+                    | Move::Claim { .. }
+                    | Move::Work { .. }
+                    | Move::OnJob { act: Act::Return, .. }
+            ) {
                 late.ledger.sweep().done();
             }
             if !matches!(step, Move::Sweep) {
@@ -124,6 +138,8 @@ fn a_fold_of_the_stored_records_equals_the_live_state() {
             rebuilt.evolve(&stored).unwrap();
         }
         assert_eq!((rebuilt.seq, &rebuilt.catalog), (live.seq, &live.catalog));
+        assert_eq!(rows(&rebuilt.asks), rows(&live.asks));
+        assert_eq!(rows(&rebuilt.tasks), rows(&live.tasks));
         assert_eq!(rows(&rebuilt.balances), rows(&live.balances));
         assert_eq!(rows(&rebuilt.buyers), rows(&live.buyers));
         assert_eq!(rows(&rebuilt.claims), rows(&live.claims));

@@ -2,16 +2,30 @@
 
 use std::sync::LazyLock;
 
-use jobledger_schema::{Mode, Role, WorkId};
+use jobledger_schema::{Duty, Mode, Resolution, Role, WorkId};
 use proptest::{option, prelude::*, sample::select};
 
 use crate::rules::{
     Origin,
     money::PaymentKind,
-    tests::{ledger::Outcome, *},
+    tests::{
+        ledger::Outcome,
+        people::{choosing, declining},
+        *,
+    },
 };
 
-const SERVICES: [&str; 5] = ["plain", "capped", "between", "last", "brief"];
+const SERVICES: [&str; 8] =
+    ["plain", "capped", "between", "last", "brief", "signed", "filed", "twice"];
+const SIGNED: &str = "review = 'person'\nsteps = [{ id = 'ok', do = 'ask', to = 'consent' }, \
+    { id = 'draft', do = 'work' }, { id = 'check', do = 'task', to = 'attest' }, \
+    { id = 'sign', do = 'ask', to = 'sign', expires = '2d' }]";
+const FILED_IF_CHOSEN: &str = "charged = 'on receipt'\nsteps = [{ id = 'draft', do = 'work' }, \
+    { id = 'go', do = 'ask', to = 'decide', choices = ['yes', 'no'] }, \
+    { id = 'file', do = 'submit', when = { go = 'yes' } }]";
+const FILED_TWICE: &str = "charged = 'on receipt'\nsteps = [{ id = 'draft', do = 'work' }, \
+    { id = 'may', do = 'ask', to = 'grant', scope = 'File it', lasts = '1d' }, \
+    { id = 'reserve', do = 'submit', attempts = 2 }, { id = 'file', do = 'submit' }]";
 /// Two keys of one buyer, and one of another.
 const KEYS: usize = 3;
 
@@ -41,12 +55,15 @@ pub enum Move {
     Fail {
         age: usize,
         retry: bool,
+        not_submitted: bool,
         cost: i64,
     },
     /// Claims all that is on offer and completes it, so that scripts get past a first delivery.
     Work {
         cost: i64,
     },
+    /// Every party and member does as asked, so that scripts get past them.
+    Comply(Resolution),
     Pay {
         key: usize,
         kind: PaymentKind,
@@ -77,6 +94,11 @@ pub enum Act {
     Signal,
     Message,
     Refund(Option<i64>),
+    Decline,
+    ChooseNo,
+    Revoke,
+    Reissue,
+    Return,
 }
 
 impl Act {
@@ -85,6 +107,7 @@ impl Act {
         prop_oneof![
             6 => select(vec![Accept, Cancel, End, EndAsSeller, EndAsStranger, Message]),
             9 => select(vec![SendBack, Signal]),
+            5 => select(vec![Decline, ChooseNo, Revoke, Revoke, Reissue, Return]),
             1 => select(AcceptPolicy::ALL).prop_map(Policy),
             2 => option::of(1..5000_i64).prop_map(Refund),
         ]
@@ -109,7 +132,9 @@ impl Move {
             4 => (1..4_usize).prop_map(|max| Claim { max }),
             1 => age.clone().prop_map(|age| Heartbeat { age }),
             2 => (age.clone(), cost()).prop_map(|(age, cost)| Complete { age, cost }),
-            3 => (age, any::<bool>(), cost()).prop_map(|(age, retry, cost)| Fail { age, retry, cost }),
+            3 => (age, any::<(bool, bool)>(), cost())
+                .prop_map(|(age, (retry, not_submitted), cost)| Fail { age, retry, not_submitted, cost }),
+            7 => select(Resolution::ALL).prop_map(Comply),
             5 => cost().prop_map(|cost| Work { cost }),
             1 => (key.clone(), payment)
                 .prop_map(|(key, (kind, cents, reference))| Pay { key, kind, cents, reference }),
@@ -125,7 +150,9 @@ impl Move {
 pub struct World {
     pub ledger: Ledger,
     keys: [Origin; KEYS],
-    claims: Vec<WorkId>,
+    member: Origin,
+    /// Each claim, and whether it is of a submit step.
+    claims: Vec<(WorkId, bool)>,
 }
 
 impl World {
@@ -141,11 +168,20 @@ impl World {
             [AI_CAP, ON_ACCEPTANCE, SIGNAL_BETWEEN].concat(),
             [ON_ACCEPTANCE, SIGNAL_LAST].concat(),
             [ON_ACCEPTANCE, "within = '1m'\nfinal_after = '1h'\nrevisions = 0"].concat(),
+            SIGNED.into(),
+            FILED_IF_CHOSEN.into(),
+            FILED_TWICE.into(),
         ];
         let services: Vec<_> = SERVICES.into_iter().zip(files.iter().map(String::as_str)).collect();
         let mut ledger = Ledger::open(Mode::Test, &brand(&services));
         let second_key = ledger.issue_key(Role::Buyer, ledger.buyer.buyer).done();
-        Self { keys: [ledger.buyer, second_key, ledger.new_buyer()], ledger, claims: Vec::new() }
+        let member = ledger.new_member(&[]);
+        Self {
+            keys: [ledger.buyer, second_key, ledger.new_buyer()],
+            member,
+            ledger,
+            claims: Vec::new(),
+        }
     }
 
     /// Leaves the key that played in `ledger.buyer`.
@@ -162,13 +198,18 @@ impl World {
             }
             Move::OnJob { age, ref act } => self.act_on_job(age, act),
             Move::Claim { max } => self.claim(max).map(drop),
-            Move::Heartbeat { age } => self.on_claim(age, Ledger::heartbeat),
-            Move::Complete { age, cost } => self.on_claim(age, |it, work| it.complete(work, cost)),
-            Move::Fail { age, retry, cost } => {
-                self.on_claim(age, |it, work| it.fail(work, retry, cost))
+            Move::Heartbeat { age } => self.on_claim(age, |it, work, _| it.heartbeat(work)),
+            Move::Complete { age, cost } => self.complete(age, cost),
+            Move::Fail { age, retry, not_submitted: true, .. } => {
+                self.on_claim(age, |it, work, _| it.fail_to_submit(work, retry))
             }
-            Move::Work { cost } => (0..self.claim(100)?)
-                .try_for_each(|age| self.on_claim(age, |it, work| it.complete(work, cost))),
+            Move::Fail { age, retry, cost, .. } => {
+                self.on_claim(age, |it, work, _| it.fail(work, retry, cost))
+            }
+            Move::Work { cost } => {
+                (0..self.claim(100)?).try_for_each(|age| self.complete(age, cost))
+            }
+            Move::Comply(outcome) => self.comply(outcome),
             Move::Pay { key, kind, cents, reference } => {
                 self.with_key(key).pay(kind, cents, reference).result
             }
@@ -194,7 +235,9 @@ impl World {
         let Some(&(job, buyer)) = jobs.iter().nth_back(age) else { return Ok(()) };
         let is_stranger = matches!(act, Act::EndAsStranger);
         let key = self.keys.iter().position(|key| (key.buyer == Some(buyer)) != is_stranger);
+        let member = self.member;
         let ledger = self.with_key(key.unwrap());
+        let links = ledger.links(job);
         let outcome = match *act {
             Act::Accept => ledger.accept(job),
             Act::SendBack => ledger.send_back(job),
@@ -205,6 +248,12 @@ impl World {
             Act::Signal => ledger.signal(job, "go"),
             Act::Message => ledger.message(ledger.buyer, job),
             Act::Refund(cents) => ledger.refund(job, cents),
+            Act::Return if ledger.task(job).is_some() => ledger.return_to_worker(member, job),
+            _ if links.is_empty() || matches!(act, Act::Return) => return Ok(()),
+            Act::Decline => ledger.reply(&ledger.link(job), &declining(), None),
+            Act::ChooseNo => ledger.reply(&ledger.link(job), &choosing("no"), None),
+            Act::Reissue => ledger.reissue(ledger.link(job).0),
+            Act::Revoke | Act::Return => ledger.revoke(&links[0]),
         };
         outcome.result
     }
@@ -212,22 +261,47 @@ impl World {
     /// Answers how many steps it got.
     fn claim(&mut self, max: usize) -> crate::rules::Result<usize> {
         let claims = self.ledger.claim(&SERVICES, max).result?;
-        self.claims.extend(claims.iter().map(|claim| claim.work));
+        self.claims.extend(claims.iter().map(|claim| (claim.work, claim.submits)));
         Ok(claims.len())
     }
 
     fn on_claim(
         &mut self,
         age: usize,
-        act: impl FnOnce(&mut Ledger, WorkId) -> Outcome<JobId>,
+        act: impl FnOnce(&mut Ledger, WorkId, bool) -> Outcome<JobId>,
     ) -> crate::rules::Result {
         let work = self.claims.iter().nth_back(age);
-        work.map_or(Ok(()), |work| act(&mut self.ledger, *work).result.map(drop))
+        work.map_or(Ok(()), |&(work, submits)| {
+            act(&mut self.ledger, work, submits).result.map(drop)
+        })
     }
 
-    /// Lets every timer fire, with nobody acting.
+    fn complete(&mut self, age: usize, cost: i64) -> crate::rules::Result {
+        self.on_claim(
+            age,
+            |it, work, submits| if submits { it.submit(work) } else { it.complete(work, cost) },
+        )
+    }
+
+    /// `outcome` is what members find of any submission that is in doubt.
+    fn comply(&mut self, outcome: Resolution) -> crate::rules::Result {
+        let ledger = &mut self.ledger;
+        ledger.sweep().result?;
+        let waits: Vec<_> = ledger.state.jobs.rows().map(|it| (it.id, it.people.clone())).collect();
+        for (job, people) in waits {
+            if let Some(task) = people.task {
+                let is_in_doubt = ledger.state.tasks.get(&task)?.to == Duty::Resolve;
+                ledger.do_task(self.member, job, is_in_doubt.then_some(outcome)).result?;
+            } else if people.ask.is_some() {
+                ledger.act(job).result?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets every timer fire. Nobody acts, but to end the submissions that no timer may.
     pub fn run_out_the_clock(&mut self) {
         self.ledger.wait(365 * DAY);
-        self.ledger.sweep().done();
+        self.comply(Resolution::End).unwrap();
     }
 }
