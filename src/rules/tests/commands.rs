@@ -32,9 +32,11 @@ impl Ledger {
         amount: Cents,
         accept: AcceptPolicy,
     ) -> Outcome<JobId> {
+        let definition = self.state.catalog.current().unwrap().services[service].clone();
+        let policy = Policy { accept, ..definition.service.default_policy() };
         let order = Order {
             files: Default::default(),
-            definition: self.state.catalog.current().unwrap().services[service].clone(),
+            definition,
             amount,
             key: None,
             policy,
