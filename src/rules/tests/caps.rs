@@ -2,7 +2,11 @@
 
 use jobledger_schema::{Derivation, Mode};
 
-use super::{ledger::Outcome, people::party, *};
+use super::{
+    ledger::Outcome,
+    people::{mailed, party},
+    *,
+};
 use crate::rules::{
     access,
     caps::{self, Link},
@@ -45,8 +49,12 @@ fn a_link_raises_a_cap_once_within_a_day_and_up_to_the_sellers_maximum() {
 #[test]
 fn live_money_takes_a_code_and_wrong_ones_lock_it_until_the_seller_acts() {
     let (mut ledger, link) = given_capped(Mode::Live, Some(5000));
-    let send =
-        |ledger: &mut Ledger| ledger.when(party(), |it| caps::send_code(it, link, "a@example.com"));
+    let send = |ledger: &mut Ledger| {
+        ledger.when(party(), |it| {
+            let sent = mailed(it)?;
+            caps::send_code(it, link, sent)
+        })
+    };
     raise(&mut ledger, link, 4900, None).then_refused(Code::InputInvalid);
     send(&mut ledger).then(&["key.code_sent"]);
     for _ in 0..codes::WRONG_MAX {

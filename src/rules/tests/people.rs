@@ -6,8 +6,9 @@ use serde_json::{Map, json};
 
 use super::{ledger::Outcome, *};
 use crate::rules::{
-    Decision, Origin,
+    Decision, Origin, Result,
     asks::{self, Pass, Reply},
+    codes::Sent,
     sessions::{self, MemberChange},
     submissions::Receipt,
     tasks::{self, Completion},
@@ -42,6 +43,10 @@ pub fn willing(to: Act) -> Reply {
             Reply { person: object(json!({"name": "Sam", "email": "sam@example.com"})), ..reply }
         }
     }
+}
+
+pub fn mailed(decision: &mut Decision) -> Result<Option<Sent>> {
+    Ok(Some(Sent { email: "sam@example.com".into(), derivation: decision.new_derivation()? }))
 }
 
 fn receipt() -> Receipt {
@@ -81,7 +86,10 @@ impl Ledger {
     }
 
     pub fn send_code(&mut self, (id, pass): &Link) -> Outcome<()> {
-        self.when(party(), |it| asks::send_code(it, *id, pass, "sam@example.com"))
+        self.when(party(), |it| {
+            let sent = mailed(it)?;
+            asks::send_code(it, *id, pass, sent)
+        })
     }
 
     pub fn revoke(&mut self, (id, pass): &Link) -> Outcome<()> {

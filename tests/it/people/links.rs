@@ -138,15 +138,12 @@ async fn a_hosted_ledger_takes_a_real_delegated_key_and_keeps_each_links_retries
     node.anonymous.get(&key_in_url).await.refused(401, "key_invalid");
 
     let key = link.post("/delegate", json!({})).await.expect(200);
-    let agent = node.anonymous.with_key(text(&key["secret"])).idempotent("k");
-    let first = agent.post(&link.path, answers.clone()).await.expect(200);
-    assert_eq!(agent.post(&link.path, answers.clone()).await.expect(200), first);
+    let agent = node.anonymous.with_key(text(&key["secret"]));
+    let retrying = agent.idempotent("k");
+    let first = retrying.post(&link.path, answers.clone()).await.expect(200);
+    assert_eq!(retrying.post(&link.path, answers.clone()).await.expect(200), first);
     let to_sign = Link::of(&node, &job).await.path;
-    agent
-        .idempotent("k2")
-        .post(&to_sign, json!({"name": "Ada"}))
-        .await
-        .refused(403, "needs_the_party");
+    agent.post(&to_sign, json!({"name": "Ada"})).await.refused(403, "needs_the_party");
     let others = Link { client: node.anonymous.idempotent("k"), ..Link::of(&node, &other).await };
     others.post("", answers).await.expect(200);
     Link { path: others.path, ..link }.get().await.refused(404, "not_found");
