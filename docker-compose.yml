@@ -12,6 +12,8 @@ services:
       JOBLEDGER_DATABASE_URL: "postgres://jobledger:${POSTGRES_PASSWORD:?set it in .env}@postgres/jobledger"
       JOBLEDGER_SECRET: "${JOBLEDGER_SECRET:?set it in .env}"
       JOBLEDGER_PUBLIC_URL: "${JOBLEDGER_PUBLIC_URL:-http://localhost:8787}"
+      JOBLEDGER_SMTP_URL: "${JOBLEDGER_SMTP_URL:-}"
+      JOBLEDGER_MAIL_FROM: "${JOBLEDGER_MAIL_FROM:-}"
     volumes:
       - "${JOBLEDGER_BRAND:-./brands/lingua}:/brand:ro"
     ports:

@@ -1,7 +1,7 @@
 //! Asks: what each party was asked, and the links, codes and delegated key that reach it.
 
 use jobledger_schema::{
-    Act, AskId, AskStatus, Derivation, JobId, Seq, Timestamp, Verify,
+    Act, AskId, AskStatus, Derivation, FileId, JobId, Seq, Timestamp, Verify,
     event::{By, Fact, Record, facts::*},
 };
 use serde::{Deserialize, Serialize};
@@ -33,6 +33,8 @@ pub struct Ask {
     pub status: AskStatus,
     /// Fixed when it opens, so what it shows cannot change under the party.
     pub sources: Sources,
+    /// The stored files among what it shows.
+    pub files: Vec<FileId>,
     pub link: Derivation,
     pub replaced_links: Vec<Derivation>,
     pub codes: Codes,
@@ -114,6 +116,7 @@ impl Ask {
             expires_at: opened.expires_at,
             status: AskStatus::Open,
             sources: opened.sources.clone(),
+            files: opened.shown_files.clone(),
             link: opened.derivation.clone(),
             replaced_links: Vec::new(),
             codes: Codes::default(),

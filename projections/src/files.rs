@@ -1,7 +1,7 @@
 //! Stored files: whose each is, and the hash of its bytes.
 
 use jobledger_schema::{
-    BuyerId, FileId, JobId, Seq, Timestamp,
+    AskId, BuyerId, FileId, JobId, Seq, Timestamp,
     event::{By, Fact, Record},
 };
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,7 @@ pub struct File {
     pub buyer: BuyerId,
     /// `None` for a file that was put ahead of an order.
     pub job: Option<JobId>,
+    pub ask: Option<AskId>,
     pub by: By,
     pub size: u64,
     pub sha256: String,
@@ -59,6 +60,7 @@ pub(crate) fn fold(files: &mut Table<File>, record: &Record) -> Result<(), Contr
         created: record.created,
         buyer: Contradiction::require(record.buyer, "buyer")?,
         job: record.job,
+        ask: stored.ask,
         by: record.by,
         size: stored.size,
         sha256: stored.sha256.clone(),
@@ -103,8 +105,8 @@ pub async fn of_job(db: &Database, job: &Job) -> sql::Result<Vec<File>> {
     Ok(files)
 }
 
-/// The jobs that name a file, of those that a worker has a lease on.
-pub async fn leased_jobs_naming(db: &Database, file: FileId) -> sql::Result<Vec<Job>> {
-    let sql = "select state from projection.jobs where leased_files @> array[$1::uuid]";
+/// The jobs that name a file, of those that a worker has a lease on or that wait on a task.
+pub async fn attended_jobs_naming(db: &Database, file: FileId) -> sql::Result<Vec<Job>> {
+    let sql = "select state from projection.jobs where open_files @> array[$1::uuid]";
     db.query(Query::new(sql).bind(file)).await?.iter().map(Job::decode).collect()
 }

@@ -1,7 +1,7 @@
 //! Tasks: what waits on someone at the seller, and who did it.
 
 use jobledger_schema::{
-    Duty, JobId, Seq, TaskId, TaskStatus, Timestamp,
+    Duty, FileId, JobId, Seq, TaskId, TaskStatus, Timestamp,
     event::{Fact, Record, facts::*},
 };
 use serde::{Deserialize, Serialize};
@@ -35,6 +35,8 @@ pub struct Task {
     pub status: TaskStatus,
     /// Fixed when it opens, so what it shows cannot change under the member.
     pub sources: Sources,
+    /// The stored files among what it shows.
+    pub files: Vec<FileId>,
     pub closed_at: Option<Timestamp>,
     pub stamp: Option<Stamp>,
 }
@@ -76,6 +78,7 @@ impl Task {
             created: record.created,
             status: TaskStatus::Open,
             sources: opened.sources.clone(),
+            files: opened.shown_files.clone(),
             closed_at: None,
             stamp: None,
         })

@@ -11,6 +11,7 @@ use jobledger_webhooks::dispatcher::Guard;
 use serde_json::{Map, Value};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
+use url::Url;
 
 use super::{
     Body, Credential, Row,
@@ -45,6 +46,13 @@ pub struct Node {
     pub(super) tools: ToolsCache,
 }
 
+/// What the frame of every page needs.
+pub struct Site {
+    pub brand: String,
+    /// The public URL's path, with no final slash.
+    pub base: String,
+}
+
 impl Node {
     pub fn new(
         log: Log,
@@ -66,6 +74,12 @@ impl Node {
             streams,
             tools: ToolsCache::default(),
         })
+    }
+
+    pub fn site(&self) -> Site {
+        let brand = self.log.catalog.get().identity.as_ref().map(|it| it.brand.clone());
+        let base = Url::parse(&self.public_url).map(|url| url.path().trim_end_matches('/').into());
+        Site { brand: brand.unwrap_or_default(), base: base.unwrap_or_default() }
     }
 
     /// The catalog as the log has it now.

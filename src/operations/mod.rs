@@ -24,7 +24,7 @@ mod upload;
 pub mod views;
 
 pub use arguments::{BODY_BYTES_MAX, parse_body};
-pub use call::{Call, Context, Node, Request, Response, call};
+pub use call::{Call, Context, Node, Request, Response, Site, call};
 pub use credentials::Credential;
 pub use reply::{Body, Download};
 pub use row::{Effect, Method, Row, Tool, Toolset};

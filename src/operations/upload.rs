@@ -85,7 +85,7 @@ impl Context {
             return Err(Refusal::new(Code::BodyInvalid, "The file was cut off."));
         }
         upload.sha256.set(sha256.clone()).ok();
-        let stored = FileStored { file: draft.id, size: draft.size, sha256 };
+        let stored = FileStored { file: draft.id, ask: None, size: draft.size, sha256 };
         let arrived = Arrived { stored, name, kept_until: draft.kept_until };
         Ok((draft, arrived))
     }

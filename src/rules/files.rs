@@ -3,10 +3,16 @@
 //! A value names a file by holding its URL, anywhere. Only the URL's path counts, so a ledger that
 //! moves to another address keeps its files.
 
-use jobledger_projections::{Contradiction, Need, files::File, jobs::Job};
+use jobledger_projections::{
+    Contradiction, Need, asks::Ask, files::File, jobs::Job, members::Member, tasks::Task,
+};
 use jobledger_schema::{
     FileId, JobId, Timestamp,
-    event::{By, Content, NamedFiles, facts::FileStored},
+    brand::Shown,
+    event::{
+        By, Content, NamedFiles,
+        facts::{FileStored, Sources},
+    },
 };
 use serde_json::{Map, Value};
 
@@ -65,11 +71,26 @@ pub fn is_open_to_buyer(file: &File, home: Option<&Job>) -> bool {
     file.by != By::Worker || home.is_some_and(|job| job.files.is_revealed(file.id))
 }
 
-pub fn is_part_of(file: &File, job: &Job) -> bool {
+pub fn is_open_to_party(file: &File, ask: &Ask) -> bool {
+    file.ask == Some(ask.id) || ask.files.contains(&file.id)
+}
+
+pub fn is_open_to_member(file: &File, task: &Task, member: &Member) -> bool {
+    task.files.contains(&file.id) && task.credential.iter().all(|needed| member.holds(needed))
+}
+
+/// The stored files among what an ask or a task shows.
+pub(super) fn shown(job: &Job, sources: &Sources, shows: &[Shown]) -> Vec<FileId> {
+    let placed =
+        shows.iter().filter_map(|it| Some((*sources.get(&it.source)?, it.field.as_deref())));
+    placed.flat_map(|(seq, field)| job.files.named_at(seq, field)).collect()
+}
+
+fn is_part_of(file: &File, job: &Job) -> bool {
     file.job == Some(job.id) || job.files.named().any(|named| named == file.id)
 }
 
-/// Whether `caller` may read a file. `jobs` has the one that it was put for and, for a worker, the
+/// Whether a caller with a key may read a file. `jobs` has the one that it was put for and, for a worker, the
 /// leased ones that name it.
 pub fn may_read(file: &File, jobs: &[Job], caller: &Origin) -> bool {
     let home = jobs.iter().find(|job| file.job == Some(job.id));

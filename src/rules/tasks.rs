@@ -9,7 +9,9 @@ use jobledger_schema::{
 use serde_json::{Map, Value};
 
 use super::{
-    Code, Decision, Draft, Refusal, Result, asks, flow, steps,
+    Code, Decision, Draft, Refusal, Result, asks,
+    files::{self, Mentions},
+    flow, steps,
     submissions::{self, Receipt},
     timers,
 };
@@ -36,11 +38,16 @@ pub(super) fn open(
 ) -> Result {
     let (service, task) = (decision.service_of(id)?, decision.new_id());
     let job = decision.job(id)?;
-    let sources = match steps::current(&service, job).filter(|_| to != Duty::Resolve) {
-        Some(step) => steps::sources(job, step.action.shows().iter().map(|it| it.source.as_str())),
-        None => steps::sources(job, job.results.keys().map(String::as_str).chain([Shown::INPUT])),
+    let shows = match steps::current(&service, job).filter(|_| to != Duty::Resolve) {
+        Some(step) => step.action.shows().to_vec(),
+        None => {
+            let all = job.results.keys().map(String::as_str).chain([Shown::INPUT]);
+            all.map(|source| Shown { source: source.into(), field: None }).collect()
+        }
     };
-    let opened = TaskOpened { task, step: job.step.clone(), to, credential, sources };
+    let sources = steps::sources(job, shows.iter().map(|shown| shown.source.as_str()));
+    let shown_files = files::shown(job, &sources, &shows);
+    let opened = TaskOpened { task, step: job.step.clone(), to, credential, sources, shown_files };
     decision.emit(Draft::new(opened).for_job(id))?;
     flow::wait(decision, id, WaitingOn::Member, None)
 }
@@ -79,6 +86,7 @@ pub fn complete(decision: &mut Decision, id: TaskId, completion: Completion) -> 
     let task = reach(decision, id)?;
     let outcome = completion.outcome_for(task.to)?;
     asks::require_unchanged(completion.seen_sha256.as_deref(), &completion.shown_sha256)?;
+    let files = completion.files().check(decision, Some(task.job), "output.")?;
     let Completion { output, note, receipt, shown_sha256, .. } = completion;
     let session = Contradiction::require(decision.origin().key, "session")?;
     let stamp = Stamp {
@@ -91,7 +99,7 @@ pub fn complete(decision: &mut Decision, id: TaskId, completion: Completion) -> 
     let completed = TaskCompleted { task: id, step: task.step, to: task.to, stamp, outcome };
     let content =
         Content::of("output", &output.unwrap_or_default()).and_some("note", note.as_ref());
-    decision.emit(Draft::new(completed).for_job(task.job).with(content))?;
+    decision.emit(Draft::new(completed).for_job(task.job).with(content).naming(files))?;
     match (task.to, outcome) {
         (_, Some(outcome)) => {
             let work = Contradiction::require(doubted, "claim")?;
@@ -106,6 +114,10 @@ pub fn complete(decision: &mut Decision, id: TaskId, completion: Completion) -> 
 }
 
 impl Completion {
+    pub fn files(&self) -> Mentions {
+        self.output.as_ref().map(Mentions::among).unwrap_or_default()
+    }
+
     /// A receipt needs no outcome beside it, and any other outcome takes no receipt.
     fn outcome_for(&self, to: Duty) -> Result<Option<Resolution>> {
         let refuse = |param: &str, reason: &str| Err(Refusal::invalid(param, reason));

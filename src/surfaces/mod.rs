@@ -3,5 +3,6 @@
 pub mod cli;
 pub mod http;
 pub mod mcp;
+pub mod pages;
 mod sdk;
 mod words;

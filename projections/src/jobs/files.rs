@@ -51,6 +51,7 @@ impl Files {
                 self.revealed.extend(files);
             }
             Fact::ErasureRequested(_) => self.named.clear(),
+            Fact::AskOpened(opened) => self.revealed.extend(&opened.shown_files),
             _ => {}
         }
     }

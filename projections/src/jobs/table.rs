@@ -22,23 +22,23 @@ pub(crate) const TABLE: &str = r#"
         status    text collate "C" not null,
         service   text collate "C" not null,
         state     text not null,
-        -- The files that it names, while a worker has a lease on it.
-        leased_files uuid[]
+        -- The files that it names, while it has a lease or a task.
+        open_files uuid[]
     );
     create index on projection.jobs (status, service, seq);
     create index on projection.jobs (buyer, status, service, seq);
     create index on projection.jobs (timer_at) where timer_at is not null;
     create index on projection.jobs (service, simulated, seq) where ready_at is not null;
-    create index on projection.jobs using gin (leased_files) with (fastupdate = off)
-        where leased_files is not null;
+    create index on projection.jobs using gin (open_files) with (fastupdate = off)
+        where open_files is not null;
 "#;
 
 impl Row for Job {
     type Id = JobId;
 
     const ON_CONFLICT: &str = "
-        on conflict (id) do update set (timer_at, ready_at, status, state, leased_files)
-            = (excluded.timer_at, excluded.ready_at, excluded.status, excluded.state, excluded.leased_files)";
+        on conflict (id) do update set (timer_at, ready_at, status, state, open_files)
+            = (excluded.timer_at, excluded.ready_at, excluded.status, excluded.state, excluded.open_files)";
 
     fn id(&self) -> JobId {
         self.id
@@ -55,11 +55,11 @@ impl Row for Job {
     fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
         let sql = "insert into projection.jobs
                    select id, buyer, seq, timer_at, ready_at, simulated, status, service, state,
-                          string_to_array(nullif(leased_files, ''), ',')::uuid[]
+                          string_to_array(nullif(open_files, ''), ',')::uuid[]
                    from unnest(
                        $1::uuid[], $2::uuid[], $3::bigint[], $4::timestamptz[], $5::timestamptz[],
                        $6::boolean[], $7::text[], $8::text[], $9::text[], $10::text[]
-                   ) job (id, buyer, seq, timer_at, ready_at, simulated, status, service, state, leased_files)";
+                   ) job (id, buyer, seq, timer_at, ready_at, simulated, status, service, state, open_files)";
         Query::new(sql)
             .column(rows, |job| job.id)
             .column(rows, |job| job.buyer)
@@ -70,13 +70,13 @@ impl Row for Job {
             .column(rows, |job| job.status.as_str())
             .column(rows, |job| job.service.as_str())
             .column(rows, sql::to_state)
-            .column(rows, leased_files)
+            .column(rows, open_files)
     }
 }
 
 /// With commas between them: `unnest` cannot take an array of arrays.
-fn leased_files(job: &Job) -> String {
-    let files = job.files.named().filter(|_| job.lease.is_some());
+fn open_files(job: &Job) -> String {
+    let files = job.files.named().filter(|_| job.lease.is_some() || job.people.task.is_some());
     files.map(|file| Uuid::from(file).to_string()).collect::<Vec<_>>().join(",")
 }
 

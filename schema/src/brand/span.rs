@@ -58,7 +58,7 @@ impl Span {
     }
 
     /// As a sentence has it: `48 hours`, `1 day`.
-    pub(super) fn in_words(&self) -> String {
+    pub fn in_words(&self) -> String {
         format!("{} {}{}", self.count, self.unit.word, if self.count == 1 { "" } else { "s" })
     }
 }

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 pub use super::people::*;
 use crate::{
-    Attempt, Cents, Derivation, DisabledBecause, EndedBecause, EventId, FileId, Issuer, KeyId,
-    LedgerId, LoginId, MemberId, Mode, Policy, ReceiptId, ReplayProgress, Role, SandboxBranch, Seq,
-    Timestamp, WaitingOn, WatchId, WatchOrdering, WorkId,
+    AskId, Attempt, Cents, Derivation, DisabledBecause, EndedBecause, EventId, FileId, Issuer,
+    KeyId, LedgerId, LoginId, MemberId, Mode, Policy, ReceiptId, ReplayProgress, Role,
+    SandboxBranch, Seq, Timestamp, WaitingOn, WatchId, WatchOrdering, WorkId,
     brand::{Service, Settings},
 };
 
@@ -35,6 +35,7 @@ pub fn is_shown(field: &str) -> bool {
             | "released"
             | "sandbox"
             | "secret_id"
+            | "shown_files"
             | "sources"
             | "voids"
     )
@@ -171,6 +172,9 @@ facts! {
     /// Content: `name`.
     FileStored {
         file: FileId,
+        /// The ask that a party put it for.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        ask: Option<AskId>,
         size: u64,
         sha256: String,
     }

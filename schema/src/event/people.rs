@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::facts::{Shape, facts};
 use crate::{
-    Act, AskId, Cents, Derivation, Duty, Issuer, KeyId, MemberId, ReceiptId, Resolution, Seq,
-    Supplier, TaskId, Timestamp, Verify, WorkId,
+    Act, AskId, Cents, Derivation, Duty, FileId, Issuer, KeyId, MemberId, ReceiptId, Resolution,
+    Seq, Supplier, TaskId, Timestamp, Verify, WorkId,
 };
 
 /// For the input and each step that a person is shown, the event whose content has it.
@@ -39,6 +39,9 @@ facts! {
         to: Act,
         expires_at: Timestamp,
         sources: Sources,
+        /// The stored files among what it shows.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        shown_files: Vec<FileId>,
         derivation: Derivation,
     }
     AskReissued {
@@ -93,6 +96,9 @@ facts! {
         to: Duty,
         credential: Option<String>,
         sources: Sources,
+        /// The stored files among what it shows.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        shown_files: Vec<FileId>,
     }
     /// Content: `output`, `note`.
     TaskCompleted {

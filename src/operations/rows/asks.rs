@@ -89,7 +89,7 @@ struct AskPage {
 }
 
 /// An ask that the caller's link still opens. An owner may read any.
-async fn opened(call: &Context, id: AskId) -> Result<Found> {
+pub(super) async fn opened(call: &Context, id: AskId) -> Result<Found> {
     let link = match call.held().map(|_| call.pass(id)).transpose()? {
         None => None,
         Some(Pass::Link { ask, derivation }) if ask == id => Some(derivation),
@@ -207,7 +207,8 @@ async fn complete(call: Call, input: CompleteInput) -> Result<Reply<AskView>> {
         mail_code_if_wanted(&call, &found, code.as_ref()).await?;
     }
     let shown_sha256 = sha256(&found.statement(&call).await?);
-    let needs = pass.ask().into_iter().chain([id]).map(Need::Ask).collect();
+    let needs =
+        pass.ask().into_iter().chain([id]).map(Need::Ask).chain(reply.files().needs()).collect();
     call.write(needs, move |decision, call| {
         let checker = code.map(|typed| codes::checker(call, id.into(), typed));
         asks::complete(

@@ -5,12 +5,13 @@ use jobledger_projections::{
     files::{self as stored, File},
     jobs::Job,
     sql,
+    tasks::Task,
 };
 use jobledger_schema::{FileId, JobId, Timestamp, event::By};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::BUYERS;
+use super::{BUYERS, asks::opened};
 use crate::{
     log::contents::Contents,
     operations::{
@@ -19,17 +20,17 @@ use crate::{
         Row,
         credentials::Caller,
         input::{ById, Label},
+        passes::Held,
         reply::Reply,
         views::file::{FileView, name_of},
     },
-    rules::{Code, Refusal, Result, files},
+    rules::{Code, Refusal, Result, asks::Pass, files},
 };
 
 const BYTES: &str = "a file is bytes: send it over HTTP or the SDK, and name it by URL in an order";
-const READERS: &[Caller] =
-    &[Caller::Buyer, Caller::Worker, Caller::Operator, Caller::Auditor, Caller::Owner];
 
 pub fn rows() -> Vec<Row> {
+    use Caller::{Auditor, Buyer, Member, Operator, Owner, Party, Worker};
     vec![
         Row::new("file.put", (Put, "/files/{name}"), put)
             .records("Stores a file ahead of an order.")
@@ -38,7 +39,7 @@ pub fn rows() -> Vec<Row> {
             .no_tool(BYTES),
         Row::new("file.get", (Get, "/files/{id}"), get)
             .reads("Downloads a file.")
-            .by(READERS)
+            .by(&[Buyer, Worker, Operator, Auditor, Owner, Member, Party])
             .no_tool(BYTES),
         Row::new("file.download", (Get, "/files/{id}/download"), download)
             .reads("Downloads a delivered file through its link, which needs no key.")
@@ -49,13 +50,13 @@ pub fn rows() -> Vec<Row> {
             .records(
                 "Stores a file for a {noun}. A worker's stays hidden until delivered or shown.",
             )
-            .by(&[Caller::Buyer, Caller::Worker])
+            .by(&[Buyer, Worker])
             .with_bytes()
             .refuses(&[Code::WrongStatus])
             .no_tool(BYTES),
         Row::new("job.files.get", (Get, "/jobs/{id}/files/{name}"), get_for_job)
             .reads("Downloads a {noun}'s newest file of a name.")
-            .by(READERS)
+            .by(&[Buyer, Worker, Operator, Auditor, Owner])
             .no_tool(BYTES),
     ]
 }
@@ -106,7 +107,7 @@ async fn put_for_job(call: Call, Within { id, name }: Within<JobId>) -> Result<R
 }
 
 impl Context {
-    pub(super) async fn file(&self, id: FileId) -> Result<File> {
+    async fn file(&self, id: FileId) -> Result<File> {
         File::find(&self.log().db, id).await?.ok_or_else(|| Refusal::not_found(id))
     }
 
@@ -129,18 +130,32 @@ impl Context {
 }
 
 async fn get(call: Call, ById { id }: ById<FileId>) -> Result<Reply<String>> {
-    let (file, db, caller) = (call.file(id).await?, &call.log().db, call.origin());
+    let file = call.file(id).await?;
+    match may_read(&call, &file).await? {
+        true => call.download(&file).await,
+        false => Err(Refusal::not_found(id)),
+    }
+}
+
+async fn may_read(call: &Context, file: &File) -> Result<bool> {
+    let (db, caller) = (&call.log().db, call.origin());
+    if let Some(Held::Ask(Pass::Link { ask, .. })) = call.held() {
+        return Ok(files::is_open_to_party(file, &opened(call, *ask).await?.ask));
+    }
     let mut jobs = Vec::new();
+    if matches!(caller.by, By::Worker | By::Member) {
+        jobs = stored::attended_jobs_naming(db, file.id).await?;
+    }
+    if let Some(member) = call.node.member(caller.member).await? {
+        let ids = jobs.iter().filter_map(|job| job.people.task).collect();
+        let tasks = db.query(Task::select(ids)).await?;
+        let tasks = tasks.iter().map(Task::decode).collect::<sql::Result<Vec<_>>>()?;
+        return Ok(tasks.iter().any(|task| files::is_open_to_member(file, task, &member)));
+    }
     if let Some(home) = file.job {
         jobs.extend(Job::find(db, home).await?);
     }
-    if caller.by == By::Worker {
-        jobs.extend(stored::leased_jobs_naming(db, id).await?);
-    }
-    if !files::may_read(&file, &jobs, &caller) {
-        return Err(Refusal::not_found(id));
-    }
-    call.download(&file).await
+    Ok(files::may_read(file, &jobs, &caller))
 }
 
 async fn get_for_job(call: Call, Within { id, name }: Within<JobId>) -> Result<Reply<String>> {

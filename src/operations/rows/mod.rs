@@ -1,5 +1,6 @@
 //! The rows, one file for each noun.
 
+mod ask_files;
 mod asks;
 mod audit;
 mod books;
@@ -56,6 +57,7 @@ pub fn all() -> &'static [Row] {
             jobs::rows(),
             messages::rows(),
             files::rows(),
+            ask_files::rows(),
             asks::rows(),
             caps::rows(),
             tasks::rows(),

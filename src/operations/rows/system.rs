@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::AUDITORS;
 use crate::{
     log::Head,
-    operations::{Body, Call, Method::Get, Row, input::Nothing, reply::Reply},
+    operations::{Body, Call, Method::Get, Row, Site, input::Nothing, reply::Reply},
     rules::{Code, Refusal, Result},
 };
 
@@ -62,13 +62,19 @@ async fn metrics(call: Call, _: Nothing) -> Result<Reply<String>> {
     Ok(Reply::new(200, Body::Document { content_type, text }))
 }
 
-#[derive(Deserialize, JsonSchema, Template)]
-#[template(path = "error.html")]
-struct ErrorPage {
+#[derive(Deserialize, JsonSchema)]
+struct ByCode {
     code: Code,
 }
 
-async fn error_page(_: Call, page: ErrorPage) -> Result<Reply<String>> {
-    let text = page.render().map_err(Refusal::fault)?;
+#[derive(Template)]
+#[template(path = "error.html")]
+struct ErrorPage {
+    site: Site,
+    code: Code,
+}
+
+async fn error_page(call: Call, ByCode { code }: ByCode) -> Result<Reply<String>> {
+    let text = ErrorPage { site: call.node.site(), code }.render().map_err(Refusal::fault)?;
     Ok(Reply::new(200, Body::Document { content_type: "text/html; charset=utf-8", text }))
 }

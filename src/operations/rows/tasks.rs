@@ -31,6 +31,7 @@ use crate::{
     },
     rules::{
         Code, Decision, Refusal, Result,
+        files::Mentions,
         tasks::{self, Completion},
     },
 };
@@ -212,15 +213,19 @@ async fn stamp(call: Call, task: Task, completion: Completion) -> Result<Reply<T
     let (_, service) = job_of(&call, task.job).await?;
     let shown_sha256 = sha256(&shown(&call, &service, &task).await?);
     let completion = Completion { shown_sha256, ..completion };
-    act(call, task.id, move |decision, id| tasks::complete(decision, id, completion)).await
+    act(call, task.id, completion.files(), move |decision, id| {
+        tasks::complete(decision, id, completion)
+    })
+    .await
 }
 
 async fn act(
     call: Call,
     id: TaskId,
+    files: Mentions,
     rule: impl FnOnce(&mut Decision, TaskId) -> Result + Send + 'static,
 ) -> Result<Reply<TaskView>> {
-    call.write(vec![Need::Task(id)], move |decision, _| {
+    call.write(files.needs().chain([Need::Task(id)]).collect(), move |decision, _| {
         rule(decision, id)?;
         Ok(TaskView::of(decision.state().tasks.get(&id)?))
     })
@@ -279,5 +284,8 @@ async fn return_to_worker(call: Call, input: ReturnInput) -> Result<Reply<TaskVi
     let Some(task) = awaited(&call, input.id).await? else {
         return waits_on_no(call, input.id, "member").await;
     };
-    act(call, task.id, move |decision, id| tasks::return_to_worker(decision, id, &input.note)).await
+    act(call, task.id, Mentions::default(), move |decision, id| {
+        tasks::return_to_worker(decision, id, &input.note)
+    })
+    .await
 }

@@ -16,7 +16,7 @@ pub use reply::{Deed, Reply};
 use super::{
     Code, Decision, Draft, NextCall, Refusal, Result,
     codes::{self, Typed},
-    flow, jobs, steps,
+    files, flow, jobs, steps,
 };
 
 /// What an ask's step wants.
@@ -38,8 +38,10 @@ pub(super) fn open(decision: &mut Decision, id: JobId, step: &str, request: &Req
     let expires_at = decision.now() + request.expires.duration();
     let shown = request.shows.iter().map(|shown| shown.source.as_str());
     let names = shown.chain(place_of(&request.party).map(|(source, ..)| source));
+    let sources = steps::sources(decision.job(id)?, names);
     let opened = AskOpened {
-        sources: steps::sources(decision.job(id)?, names),
+        shown_files: files::shown(decision.job(id)?, &sources, &request.shows),
+        sources,
         ask: decision.new_id(),
         step: step.into(),
         to: request.to,
@@ -87,6 +89,7 @@ pub fn complete(
         Deed::Decline { reason } => return decline(decision, &ask, pass, reason),
     };
     require_unchanged(reply.shown_sha256.as_deref(), &shown_sha256)?;
+    let files = reply.files().check(decision, Some(ask.job), "answers.")?;
     let verified = verify(decision, (&ask, &request), pass, code)?;
     let completed = AskCompleted {
         ask: id,
@@ -100,8 +103,18 @@ pub fn complete(
         granted_until: request.permission.map(|it| decision.now() + it.lasts.duration()),
     };
     let content = Content::of("answers", &answers).and_some("name", reply.name.as_ref());
-    decision.emit(Draft::new(completed).for_job(ask.job).with(content))?;
+    decision.emit(Draft::new(completed).for_job(ask.job).with(content).naming(files))?;
     flow::resume(decision, ask.job)
+}
+
+/// The job of an ask that the holder of a pass may put a file for now.
+pub fn job_taking_files(decision: &mut Decision, id: AskId, pass: &Pass) -> Result<JobId> {
+    let (ask, request) = reach_open(decision, id, pass)?;
+    if !request.to.fills_items() {
+        let reason = format!("An ask to {} takes no files.", request.to);
+        return Err(Refusal::new(Code::WrongStatus, reason).param("id"));
+    }
+    files::require_room(decision.job(ask.job)?, decision.origin().by).and(Ok(ask.job))
 }
 
 /// Refuses an act on something other than what the person says that they saw.

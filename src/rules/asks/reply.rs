@@ -7,7 +7,7 @@ use jobledger_schema::{
 };
 use serde_json::{Map, Value, json};
 
-use crate::rules::{Refusal, Result};
+use crate::rules::{Refusal, Result, files::Mentions};
 
 /// What a party sent.
 #[derive(Debug, Clone, Default)]
@@ -36,6 +36,10 @@ pub enum Deed {
 }
 
 impl Reply {
+    pub fn files(&self) -> Mentions {
+        self.answers.as_ref().map(Mentions::among).unwrap_or_default()
+    }
+
     pub fn deed(&self, request: &Request) -> Result<Deed> {
         self.require_only_fields_for(request.to)?;
         if let Some(reason) = self.decline.clone() {

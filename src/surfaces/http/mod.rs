@@ -11,6 +11,7 @@ use futures_util::TryStreamExt;
 use tokio_util::task::TaskTracker;
 
 use super::mcp;
+use super::pages;
 use crate::{
     operations::{self, Node, Response},
     rules::{Refusal, Result},
@@ -47,13 +48,18 @@ impl Http {
         Ok(server.listen(listener)?.run())
     }
 
-    async fn answer(&self, http: &HttpRequest, mut body: web::Payload) -> Result<Response> {
+    fn require_open_to(&self, http: &HttpRequest) -> Result {
         if self.node.draining.is_cancelled() {
             return Err(Refusal::unavailable("This node is shutting down. Send the call again."));
         }
         if self.local_only {
             request::require_local(http, &self.node.public_url)?;
         }
+        Ok(())
+    }
+
+    async fn answer(&self, http: &HttpRequest, mut body: web::Payload) -> Result<Response> {
+        self.require_open_to(http)?;
         if http.path() == mcp::http::PATH {
             return mcp::http::answer(self, http, &mut body).await;
         }
@@ -68,6 +74,9 @@ impl Http {
 
 async fn handle(server: web::Data<Http>, http: HttpRequest, body: web::Payload) -> HttpResponse {
     let _in_flight = server.in_flight.token();
+    if let Some(page) = pages::Route::of(&http).filter(|_| server.require_open_to(&http).is_ok()) {
+        return page.answer(&server.node, &http, body).await;
+    }
     let response = server.answer(&http, body).await;
     let response = response.unwrap_or_else(|refusal| server.node.refuse(&refusal));
     response::write(response, http.method() == "HEAD", server.node.draining.is_cancelled())

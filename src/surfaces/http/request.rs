@@ -89,7 +89,7 @@ fn last_event_id(http: &HttpRequest) -> Result<Option<i64>> {
     text_of(http, NAME)?.filter(|text| !text.is_empty()).map(seq).transpose()
 }
 
-fn query(http: &HttpRequest) -> form_urlencoded::Parse<'_> {
+pub fn query(http: &HttpRequest) -> form_urlencoded::Parse<'_> {
     form_urlencoded::parse(http.query_string().as_bytes())
 }
 
@@ -130,7 +130,7 @@ pub fn text_of<'r>(http: &'r HttpRequest, name: &str) -> Result<Option<&'r str>>
     str::from_utf8(value.as_bytes()).map(Some).map_err(not_text)
 }
 
-fn credential(http: &HttpRequest, public_url: &str) -> Result<Credential> {
+pub fn credential(http: &HttpRequest, public_url: &str) -> Result<Credential> {
     // A link counts for more than a header or a cookie that its client sends everywhere.
     if let Some((_, token)) = query(http).find(|(name, _)| name == LINK_TOKEN) {
         return Ok(Credential::Link(token.trim().into()));

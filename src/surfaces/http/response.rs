@@ -12,7 +12,10 @@ use actix_web::{
 use futures_util::StreamExt;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::operations::{Body, Download, Response};
+use crate::{
+    operations::{Body, Download, Response},
+    surfaces::pages,
+};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("request-id");
 const VERSION: HeaderName = HeaderName::from_static("services-version");
@@ -41,7 +44,12 @@ pub fn write(response: Response, is_head: bool, then_close: bool) -> HttpRespons
     }
     match response.body {
         Body::Json(json) => http.content_type(fixed("application/json")).body(json),
-        Body::Document { content_type, text } => http.content_type(fixed(content_type)).body(text),
+        Body::Document { content_type, text } => {
+            if content_type.starts_with("text/html") {
+                pages::guard(&mut http);
+            }
+            http.content_type(fixed(content_type)).body(text)
+        }
         Body::Stream { content_type, chunks, download } => {
             // actix-web reads a body to its end even for HEAD, and this one may have none.
             let chunks = chunks.take(if is_head { 0 } else { usize::MAX });

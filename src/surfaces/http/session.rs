@@ -10,6 +10,12 @@ use crate::rules::{Code, Refusal, Result};
 
 const COOKIE: &str = "jobledger_session";
 
+/// The `Set-Cookie` value that keeps `token` for a time. No time removes it.
+pub fn cookie(public_url: &str, token: &str, seconds: u64) -> String {
+    let secure = if public_url.starts_with("https:") { "; Secure" } else { "" };
+    format!("{COOKIE}={token}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}")
+}
+
 /// The session's token, if the request has one in its cookie.
 pub fn token(http: &HttpRequest, public_url: &str) -> Result<Option<String>> {
     let lines = http.headers().get_all(header::COOKIE).map(|it| it.as_bytes());

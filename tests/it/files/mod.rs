@@ -1,6 +1,7 @@
 //! Files: who reaches them, and how their bytes travel.
 
 mod access;
+mod people;
 mod transfer;
 
 use serde_json::{Value, json};

@@ -15,6 +15,8 @@ use serde_json::{Value, json};
 use super::{Client, Setup, eventually, text, with};
 
 pub struct Node {
+    /// First, so that it is dropped while its output is still there to print.
+    process: Process,
     pub setup: Setup,
     pub url: String,
     pub anonymous: Client,
@@ -23,7 +25,6 @@ pub struct Node {
     pub operator: Client,
     /// The `--data` folder of `dev`.
     pub data_dir: PathBuf,
-    process: Process,
 }
 
 struct Process {

@@ -1,0 +1,105 @@
+//! Pages for people, rendered by the server, with no script.
+//!
+//! A page calls rows as any client does and reads their JSON. That costs a parse, and in return a page
+//! can show and do nothing that its visitor could not over the API.
+
+mod ask;
+mod cap;
+mod form;
+mod multipart;
+mod shown;
+mod sign_in;
+mod tasks;
+mod visit;
+mod words;
+
+use std::sync::Arc;
+
+use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder, http::header, web};
+
+use self::visit::{Outcome, Visit};
+use crate::operations::Node;
+
+const PAGES_CSS: &str = include_str!("../../../templates/pages.css");
+const REFERENCE_CSS: &str = include_str!("../../../templates/reference.css");
+const POLICY: &str = "default-src 'none'; style-src 'self'; form-action 'self'; \
+                      base-uri 'none'; frame-ancestors 'none'";
+
+/// A page, and the id in its path.
+pub enum Route<'p> {
+    Stylesheet(&'static str),
+    Ask(&'p str),
+    Cap(&'p str),
+    SignIn,
+    Link(&'p str),
+    SignOut,
+    Tasks,
+    Task(&'p str),
+}
+
+impl<'p> Route<'p> {
+    /// Where a page and a row share a path, the page is for a client that asks for HTML.
+    pub fn of(http: &'p HttpRequest) -> Option<Self> {
+        let accepted = || http.headers().get(header::ACCEPT)?.to_str().ok();
+        let wants_html = || accepted().is_some_and(|types| types.contains("text/html"));
+        let is_post = match http.method().as_str() {
+            "GET" | "HEAD" => false,
+            "POST" => true,
+            _ => return None,
+        };
+        let mut segments = http.path().split('/').skip(1);
+        Some(match std::array::from_fn(|_| segments.next()) {
+            [Some("assets"), Some("pages.css"), None, None] if !is_post => {
+                Self::Stylesheet(PAGES_CSS)
+            }
+            [Some("assets"), Some("reference.css"), None, None] if !is_post => {
+                Self::Stylesheet(REFERENCE_CSS)
+            }
+            [Some("a"), Some(id), None, None] => Self::Ask(id),
+            [Some("k"), Some(id), None, None] => Self::Cap(id),
+            [Some("login"), None, None, None] if !is_post || wants_html() => Self::SignIn,
+            [Some("login"), Some(id), None, None] if wants_html() => Self::Link(id),
+            [Some("logout"), None, None, None] if is_post => Self::SignOut,
+            [Some("member"), Some("tasks"), None, None] if wants_html() => Self::Tasks,
+            [Some("member"), Some("tasks"), Some(id), None] if wants_html() => Self::Task(id),
+            _ => return None,
+        })
+    }
+
+    pub async fn answer(
+        self,
+        node: &Arc<Node>,
+        http: &HttpRequest,
+        body: web::Payload,
+    ) -> HttpResponse {
+        let mut visit = Visit::new(node, http, body);
+        let outcome: Outcome = match self {
+            Self::Stylesheet(css) => Ok(stylesheet(css)),
+            Self::Ask(id) => ask::page(&mut visit, id).await,
+            Self::Cap(id) => cap::page(&mut visit, id).await,
+            Self::SignIn => sign_in::request_link(&mut visit).await,
+            Self::Link(id) => sign_in::use_link(&mut visit, id).await,
+            Self::SignOut => sign_in::sign_out(&mut visit).await,
+            Self::Tasks => tasks::list(&mut visit).await,
+            Self::Task(id) => tasks::page(&mut visit, id).await,
+        };
+        outcome.unwrap_or_else(|problem| visit.explain(&problem))
+    }
+}
+
+fn stylesheet(css: &'static str) -> HttpResponse {
+    HttpResponse::Ok()
+        .content_type("text/css; charset=utf-8")
+        .insert_header((header::CACHE_CONTROL, "public, max-age=3600"))
+        .body(css)
+}
+
+/// What every page is sent with. A page's address may hold a token, so no request repeats it.
+pub fn guard(response: &mut HttpResponseBuilder) -> &mut HttpResponseBuilder {
+    response
+        .insert_header((header::CONTENT_SECURITY_POLICY, POLICY))
+        .insert_header((header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
+        .insert_header((header::REFERRER_POLICY, "no-referrer"))
+        .insert_header((header::CACHE_CONTROL, "no-store"))
+        .insert_header(("x-robots-tag", "noindex"))
+}

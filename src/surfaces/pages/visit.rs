@@ -1,0 +1,172 @@
+//! One request for a page: who makes it, the rows that it calls, and how it is answered.
+
+use std::sync::Arc;
+
+use actix_web::{
+    HttpRequest, HttpResponse,
+    http::{Method, StatusCode, header},
+    web,
+};
+use askama::Template;
+use bytes::Bytes;
+use futures_util::Stream;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::{form::Form, guard};
+use crate::{
+    operations::{self, Body, Credential, Node, Request, Response, Row, Site, rows},
+    rules::{self, Code, Refusal},
+    surfaces::http::request,
+};
+
+pub type Result<T> = std::result::Result<T, Problem>;
+/// An `Err` becomes a page of its own.
+pub type Outcome = Result<HttpResponse>;
+
+/// A refusal, as a row answers it.
+#[derive(Debug, Clone, Deserialize)]
+pub struct Problem {
+    #[serde(skip)]
+    pub status: u16,
+    pub code: Code,
+    pub reason: String,
+    pub param: Option<String>,
+}
+
+impl From<Refusal> for Problem {
+    fn from(Refusal { status, code, reason, param, .. }: Refusal) -> Self {
+        Self { status, code, reason, param }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "problem.html")]
+struct ProblemPage<'a> {
+    site: Site,
+    problem: &'a Problem,
+    is_for_a_party: bool,
+}
+
+impl ProblemPage<'_> {
+    fn heading(&self) -> &'static str {
+        match self.problem.code {
+            Code::LinkExpired => "This link no longer works",
+            Code::KeyInvalid | Code::NotFound => "This link does not open anything",
+            Code::NotAllowed => "This is not allowed",
+            _ => "That did not work",
+        }
+    }
+}
+
+pub struct Visit<'a> {
+    pub node: &'a Arc<Node>,
+    pub http: &'a HttpRequest,
+    body: Option<web::Payload>,
+    /// Nobody's, until the page says whose credential it takes.
+    credential: Credential,
+    is_for_a_party: bool,
+}
+
+impl<'a> Visit<'a> {
+    pub fn new(node: &'a Arc<Node>, http: &'a HttpRequest, body: web::Payload) -> Self {
+        // Not `Absent`, which under `dev` is the sandbox's buyer.
+        let credential = Credential::Token(String::new());
+        Self { node, http, body: Some(body), credential, is_for_a_party: false }
+    }
+
+    /// Calls rows with the link's token, whatever session the browser has, and returns the token.
+    pub fn by_link(&mut self) -> String {
+        let token = self.query("t").unwrap_or_default();
+        (self.credential, self.is_for_a_party) = (Credential::Link(token.clone()), true);
+        token
+    }
+
+    /// Calls rows with the visitor's session, if they have one.
+    pub fn by_session(&mut self) -> Result<()> {
+        if let token @ Credential::Token(_) = request::credential(self.http, &self.node.public_url)?
+        {
+            self.credential = token;
+        }
+        Ok(())
+    }
+
+    pub fn query(&self, name: &str) -> Option<String> {
+        request::query(self.http).find(|(it, _)| it == name).map(|(_, value)| value.trim().into())
+    }
+
+    pub fn is_post(&self) -> bool {
+        self.http.method() == Method::POST
+    }
+
+    pub fn take_body(&mut self) -> Result<web::Payload> {
+        Ok(self.body.take().ok_or_else(|| Refusal::fault("a page read its body twice"))?)
+    }
+
+    /// What was typed, which is nothing unless this is a post.
+    pub async fn form(&mut self) -> Result<Form> {
+        match self.is_post() {
+            true => Ok(Form::parse(&request::bytes_of(self.http, &mut self.take_body()?).await?)),
+            false => Ok(Form::default()),
+        }
+    }
+
+    fn request(&self, name: &str, arguments: Value) -> Result<(&'static Row, Request)> {
+        let row = rows::named(name).ok_or_else(|| Refusal::fault(format!("no row {name}")))?;
+        let arguments = serde_json::from_value(arguments).map_err(Refusal::from);
+        let credential = self.credential.clone();
+        Ok((row, Request { credential, version: None, idempotency_key: None, arguments }))
+    }
+
+    pub async fn call<T: DeserializeOwned>(&self, row: &str, arguments: Value) -> Result<T> {
+        let (row, request) = self.request(row, arguments)?;
+        read(operations::call(self.node, row, request).await)
+    }
+
+    pub async fn put<T: DeserializeOwned>(
+        &self,
+        row: &str,
+        arguments: Value,
+        bytes: impl Stream<Item = rules::Result<Bytes>>,
+    ) -> Result<T> {
+        let (row, request) = self.request(row, arguments)?;
+        read(operations::call_with_bytes(self.node, row, request, (None, bytes)).await)
+    }
+
+    pub fn show(&self, status: u16, page: &impl Template) -> Outcome {
+        let html = page.render().map_err(Refusal::fault)?;
+        let mut response =
+            HttpResponse::build(StatusCode::from_u16(status).map_err(Refusal::fault)?);
+        guard(&mut response).content_type("text/html; charset=utf-8");
+        if !self.is_for_a_party {
+            // Under `no-referrer` a form posts with no `Origin`, which a session's post may need.
+            response.insert_header((header::REFERRER_POLICY, "strict-origin"));
+        }
+        Ok(response.body(html))
+    }
+
+    /// Sends the browser on to `path`, so that a reload repeats no post.
+    pub fn go_to(&self, path: &str) -> HttpResponse {
+        let location = format!("{}{path}", self.node.site().base);
+        guard(&mut HttpResponse::SeeOther()).insert_header((header::LOCATION, location)).finish()
+    }
+
+    pub fn reload(&self) -> HttpResponse {
+        self.go_to(self.http.uri().path_and_query().map_or("/", |it| it.as_str()))
+    }
+
+    pub fn explain(&self, problem: &Problem) -> HttpResponse {
+        let page =
+            ProblemPage { site: self.node.site(), problem, is_for_a_party: self.is_for_a_party };
+        self.show(problem.status, &page)
+            .unwrap_or_else(|_| HttpResponse::InternalServerError().finish())
+    }
+}
+
+fn read<T: DeserializeOwned>(Response { status, body, .. }: Response) -> Result<T> {
+    let Body::Json(json) = body else { return Err(Refusal::fault("a page got no JSON").into()) };
+    match status {
+        ..400 => Ok(serde_json::from_str(&json).map_err(Refusal::from)?),
+        _ => Err(Problem { status, ..serde_json::from_str(&json).map_err(Refusal::from)? }),
+    }
+}
