@@ -7,13 +7,14 @@ use serde_json::{Value, json};
 
 use super::{Description, Operation, beside_the_path, properties, referent, without_null};
 use crate::{
-    operations::{Toolset, tools::Tools},
+    operations::{Node, Site, Toolset, tools::Tools},
     rules::Code,
 };
 
 #[derive(Template)]
 #[template(path = "reference.html")]
 struct Reference<'a> {
+    site: Site,
     description: &'a Description<'a>,
     tools: &'a Tools,
     public_url: &'a str,
@@ -21,12 +22,13 @@ struct Reference<'a> {
 }
 
 impl Description<'_> {
-    pub fn reference(&self, tools: &Tools, public_url: &str) -> askama::Result<String> {
+    pub fn reference(&self, tools: &Tools, node: &Node) -> askama::Result<String> {
         let mut nouns = IndexMap::<_, Vec<_>>::new();
         for operation in &self.operations {
             nouns.entry(operation.row.words().swap_remove(0)).or_default().push(operation);
         }
-        Reference { description: self, tools, public_url, nouns }.render()
+        let (site, public_url) = (node.site(), &node.public_url);
+        Reference { site, description: self, tools, public_url, nouns }.render()
     }
 }
 

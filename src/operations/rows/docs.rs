@@ -35,7 +35,7 @@ async fn openapi(call: Call, _: Nothing) -> Result<Reply<String>> {
 
 async fn reference(call: Call, _: Nothing) -> Result<Reply<String>> {
     write(call, "text/html; charset=utf-8", |node, tools| {
-        Description::of(&tools.brand).reference(tools, &node.public_url).map_err(Refusal::fault)
+        Description::of(&tools.brand).reference(tools, node).map_err(Refusal::fault)
     })
     .await
 }
