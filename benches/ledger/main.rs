@@ -9,6 +9,7 @@ mod crowd;
 mod feed;
 mod http;
 mod load;
+mod mcp;
 mod million;
 mod orders;
 mod receiver;
@@ -22,7 +23,7 @@ use anyhow::{Result, ensure};
 use jobledger::database::{Connector, Embedded};
 
 const SCENARIOS: &[&str] =
-    &["orders", "webhook-drain", "webhook-latency", "feed", "crowd", "million"];
+    &["orders", "mcp", "webhook-drain", "webhook-latency", "feed", "crowd", "million"];
 
 /// How much work a run does.
 #[derive(Clone, Copy)]
@@ -107,6 +108,7 @@ impl Bench {
     async fn run(&self, scenario: &str) -> Result<()> {
         match scenario {
             "orders" => orders::run(self).await,
+            "mcp" => mcp::run(self).await,
             "webhook-drain" => webhooks::drain(self).await,
             "webhook-latency" => webhooks::latency(self).await,
             "feed" => feed::catch_up(self).await,

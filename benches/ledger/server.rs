@@ -11,7 +11,7 @@ use tokio::process::{Child, Command};
 use crate::{
     Bench,
     baseline::Sample,
-    http::Connection,
+    http::{Connection, member},
     load::{self, Measurement, Orderer},
 };
 
@@ -19,9 +19,19 @@ const SCHEMA: &str = "bench";
 const IS_ORDER: &str = "record::json->>'type' = 'job.ordered'";
 const READY_POLL: Duration = Duration::from_millis(20);
 
-const ORDER: &str = concat!(
-    r#"{"service":"translation","document":{"url":"https://example.com/lease.pdf","#,
-    r#""name":"lease.pdf"},"to":"fr-CA","max_usd":49}"#,
+macro_rules! order_fields {
+    () => {
+        r#""document":{"url":"https://example.com/lease.pdf","name":"lease.pdf"},"to":"fr-CA","max_usd":49"#
+    };
+}
+
+const ORDER: &str = concat!(r#"{"service":"translation","#, order_fields!(), "}");
+/// It ends where the order's key goes.
+const TOOL_CALL_START: &str = concat!(
+    r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"order_translation","#,
+    r#""arguments":{"#,
+    order_fields!(),
+    r#","key":""#,
 );
 
 pub struct Server<'a> {
@@ -109,6 +119,13 @@ impl<'a> Server<'a> {
         load::sustain(&mut self.connect_many(connections).await?, self.bench.size).await
     }
 
+    /// The same, through `/mcp`.
+    pub async fn sustain_as_agents(&self, connections: usize) -> Result<Measurement> {
+        let mut agents: Vec<_> =
+            self.connect_many(connections).await?.into_iter().map(Agent).collect();
+        load::sustain(&mut agents, self.bench.size).await
+    }
+
     /// Fills the log with a backlog of orders, at full load.
     pub async fn fill(&self) -> Result<Measurement> {
         self.place(self.bench.size.backlog_events).await
@@ -191,5 +208,20 @@ impl Buyer<'_> {
 impl Orderer for Buyer<'_> {
     async fn order(&mut self) -> Result<()> {
         self.order_job().await.map(drop)
+    }
+}
+
+/// A buyer that orders with a tool.
+struct Agent<'a>(Buyer<'a>);
+
+impl Orderer for Agent<'_> {
+    async fn order(&mut self) -> Result<()> {
+        let Buyer { server, connection } = &mut self.0;
+        let call = format!("{TOOL_CALL_START}{:032x}\"}}}}}}", rand::random::<u128>());
+        connection.send("POST /mcp", &server.headers, &call).await?;
+        let result = connection.answer(200).await?;
+        ensure!(member(&result, "isError")? == "false", "{}", String::from_utf8_lossy(&result));
+        server.orders_taken.update(|taken| taken + 1);
+        Ok(())
     }
 }

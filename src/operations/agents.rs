@@ -5,13 +5,12 @@ use jobledger_schema::{
     BuyerId, JobId, Seq,
     event::{EventType, Record, TypeSet, facts::WorkExtended},
 };
-use serde_json::Value;
 
-use super::{Credential, Node, credentials::Caller};
+use super::{Credential, Node, credentials::Caller, rows::email_of};
 use crate::{
     log::{
         Subscription,
-        contents::{Contents, Quote},
+        contents::Quote,
         reader::{self, Filter},
     },
     rules::{Code, Refusal, Result},
@@ -35,6 +34,14 @@ impl Node {
         Ok(Agent { buyer: key.buyer, pinned_version: key.version.clone() })
     }
 
+    /// Whether a code can be mailed to the agent's buyer.
+    pub async fn can_mail(&self, agent: &Agent) -> Result<bool> {
+        let Some(buyer) = agent.buyer.filter(|_| self.mailer.require_set_up().is_ok()) else {
+            return Ok(false);
+        };
+        Ok(email_of(&self.log.db, buyer).await?.is_some())
+    }
+
     pub fn heartbeats(&self, job: JobId) -> Subscription {
         let types = TypeSet::of(&[EventType::WorkExtended]);
         self.log.tail.subscribe(Filter { buyer: None, job: Some(job), types })
@@ -50,8 +57,6 @@ impl Node {
         let Some(last) = last.rows.first().filter(|it| it.data.work == lease.work) else {
             return Ok(None);
         };
-        let quote = serde_json::to_string(&Quote { seq: last.seq, field: "message" })?;
-        let message: Value = Contents::default().fill(db, quote).await?.parse()?;
-        Ok(message.as_str().map(String::from))
+        Ok(Quote { seq: last.seq, field: "message" }.read(db).await?)
     }
 }

@@ -7,6 +7,7 @@ mod database;
 mod events;
 mod faults;
 mod files;
+mod mcp;
 mod pages;
 mod people;
 mod readme;

@@ -124,7 +124,7 @@ async fn get(call: Call, ById { id }: ById<AskId>) -> Result<Reply<AskPage>> {
 /// Where this ask's codes go.
 async fn address(call: &Context, found: &Found) -> Result<Option<String>> {
     match found.request()?.address_supplier() {
-        Supplier::Seller => codes::email_of(call, found.job.buyer).await,
+        Supplier::Seller => codes::email_of(&call.log().db, found.job.buyer).await,
         _ => Ok(found.party(call).await?["email"].as_str().map(String::from)),
     }
 }
@@ -134,11 +134,11 @@ async fn send_code(call: Call, ById { id }: ById<AskId>) -> Result<Reply<CodeVie
     if found.request()?.verify == Verify::Link {
         return Err(Refusal::new(Code::WrongStatus, format!("{id} needs no code.")).param("id"));
     }
-    call.reply(mail_code(&call, &found).await?).await
+    call.reply(mail_code(&call, &found, call.pass(id)?).await?).await
 }
 
-async fn mail_code(call: &Context, found: &Found) -> Result<CodeView> {
-    let (id, pass) = (found.ask.id, call.pass(found.ask.id)?);
+pub(super) async fn mail_code(call: &Context, found: &Found, pass: Pass) -> Result<CodeView> {
+    let id = found.ask.id;
     let purpose = Purpose {
         id: id.into(),
         need: Need::Ask(id),
@@ -155,7 +155,7 @@ async fn mail_code_if_wanted(call: &Context, found: &Found, typed: Option<&Label
     let is_by_link = matches!(call.pass(ask.id)?, Pass::Link { ask: own, .. } if own == ask.id);
     let lacks_code = typed.is_none() && ask.codes.live(now).is_none() && ask.completion.is_none();
     if is_by_link && lacks_code && found.request()?.verify != Verify::Link {
-        mail_code(call, found).await?;
+        mail_code(call, found, call.pass(ask.id)?).await?;
     }
     Ok(())
 }

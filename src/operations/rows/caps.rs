@@ -105,7 +105,7 @@ async fn read(call: &Context, id: KeyId) -> Result<Key> {
 }
 
 async fn address(call: &Context, key: &Key) -> Result<Option<String>> {
-    codes::email_of(call, Contradiction::require(key.buyer, "buyer")?).await
+    codes::email_of(&call.log().db, Contradiction::require(key.buyer, "buyer")?).await
 }
 
 /// All that the buyer's page has.

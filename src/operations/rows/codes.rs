@@ -1,6 +1,6 @@
 //! Mailing a one-time code, and reading the one that comes back. Asks and caps both do.
 
-use jobledger_projections::{Need, Row, buyers::Buyer};
+use jobledger_projections::{Need, Row, buyers::Buyer, sql::Database};
 use jobledger_schema::{BuyerId, Derivation, Timestamp};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -60,7 +60,7 @@ pub(super) async fn send(
     let (brand, minutes) =
         (call.log().catalog.get().identity()?.brand.clone(), LASTS.as_secs() / 60);
     let text = format!(
-        "Your code is {code}\n\nUse it to {act}. It works once, within {minutes} minutes.\n\n\
+        "Your code is {code}\n\nUse it to {act}. It works for up to {minutes} minutes.\n\n\
          Type it only into {brand}'s own page. Whoever has it can act as you, so give it to no \
          agent and no other person. If you did not ask for it, ignore this mail.\n"
     );
@@ -79,8 +79,7 @@ pub(super) fn checker(call: &Context, id: Uuid, typed: Label) -> impl Fn(&Deriva
 }
 
 /// The address that the seller has for a buyer.
-pub(super) async fn email_of(call: &Context, buyer: BuyerId) -> Result<Option<String>> {
-    let db = &call.log().db;
+pub async fn email_of(db: &Database, buyer: BuyerId) -> Result<Option<String>> {
     let Some(seq) = Buyer::find(db, buyer).await?.and_then(|it| it.email_seq) else {
         return Ok(None);
     };

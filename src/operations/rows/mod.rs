@@ -1,5 +1,6 @@
 //! The rows, one file for each noun.
 
+mod ask_entry;
 mod ask_files;
 mod asks;
 mod audit;
@@ -29,6 +30,7 @@ use std::sync::LazyLock;
 use jobledger_projections::Row as Stored;
 use jobledger_schema::Seq;
 
+pub(super) use self::codes::email_of;
 use super::{Context, Row, credentials::Caller};
 use crate::rules::{Refusal, Result};
 
@@ -59,6 +61,7 @@ pub fn all() -> &'static [Row] {
             files::rows(),
             ask_files::rows(),
             asks::rows(),
+            ask_entry::rows(),
             caps::rows(),
             tasks::rows(),
             work::rows(),

@@ -3,7 +3,7 @@
 //! An agent pays for every word of this in every conversation. So an output schema has only what
 //! tells its branches apart and what an agent steers by: the row's own schemas have the rest.
 
-use jobledger_schema::brand::{Field, Fields, Kind, Service};
+use jobledger_schema::brand::{Action, Field, Fields, Kind, Review, Service};
 use schemars::{
     Schema,
     transform::{RecursiveTransform, Transform},
@@ -94,7 +94,9 @@ fn describe(service: &Service) -> String {
     let exchange: Vec<_> =
         sent.into_iter().chain(output.map(|it| format!("get {it} back"))).collect();
     let colon = if exchange.is_empty() { "" } else { ": " };
-    let by = " AI delivers every job.";
+    let has_a_task = service.steps.iter().any(|step| matches!(step.action, Action::Task { .. }));
+    let is_all_ai = !has_a_task && service.review != Review::Person;
+    let by = if is_all_ai { " AI delivers every job." } else { "" };
     format!("{}{colon}{}. {}{by}", service.name, exchange.join("; "), service.sentence())
 }
 

@@ -190,6 +190,13 @@ pub fn send_code(
     })
 }
 
+/// Passes the code that was mailed for an open ask. It is not used up, since the act may need it too.
+pub fn check_code(decision: &mut Decision, id: AskId, pass: &Pass, code: Typed) -> Result {
+    let (ask, _) = reach_open(decision, id, pass)?;
+    let wrong = Draft::new(AskCodeRefused { ask: id }).for_job(ask.job);
+    codes::check(decision, &ask.codes, code, wrong)
+}
+
 /// Makes a key with which an agent answers and uploads for this party, on this job.
 pub fn delegate(decision: &mut Decision, id: AskId, pass: &Pass, code: Typed) -> Result {
     let (ask, request) = reach_open(decision, id, pass)?;

@@ -157,7 +157,7 @@ pub fn bearer(authorization: &str) -> Result<Credential> {
 }
 
 /// The IETF draft sends the key as a quoted string, whose two escapes are JSON's too.
-fn unquote(key: &str) -> String {
+pub fn unquote(key: &str) -> String {
     serde_json::from_str(key).unwrap_or_else(|_| key.into())
 }
 

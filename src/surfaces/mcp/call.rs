@@ -2,16 +2,19 @@
 //!
 //! Some clients show a model only the text and others only the structure, so each is the whole answer.
 
+use std::borrow::Cow;
+
 use jobledger_schema::text::nearest;
 use serde_json::Value;
 
 use super::{
     Answer, Arguments, Client,
-    protocol::{Era, Error, Message, Outcome},
+    elicitation::Elicits,
+    protocol::{Capabilities, Era, Error, Message, Outcome},
 };
 use crate::{
     operations::{
-        Body, Response, Row, Toolset, parse_body,
+        Body, Effect, Response, Row, Toolset, parse_body,
         tools::{Entry, Tools},
         views::next::move_service_to_url,
     },
@@ -24,6 +27,7 @@ pub(super) struct ToolCall {
     pub row: &'static Row,
     pub arguments: Result<Arguments>,
     pub era: Era,
+    pub elicits: Elicits,
 }
 
 impl Client {
@@ -35,12 +39,24 @@ impl Client {
             tools = self.node.tools_at(None).await?;
         }
         let entry = self.find(&tools, name)?;
-        let call = ToolCall { row: entry.row, arguments: arguments(entry, message), era };
+        let (arguments, elicits) = (arguments(entry, message), self.elicits(message, era));
+        let call = ToolCall { row: entry.row, arguments, era, elicits };
         if let Some(events) = self.with_progress(message, &tools, &call) {
             return Ok(Answer::Stream(events));
         }
         let (result, response) = self.run(&tools, call).await;
         Ok(Answer::Called(result, response))
+    }
+
+    fn elicits(&self, message: &Message, era: Era) -> Elicits {
+        let params = &message.params;
+        let declares =
+            params.meta.capabilities.as_ref().is_some_and(Capabilities::has_url_elicitation);
+        match era {
+            Era::Handshake if self.relays_elicitation => Elicits::ThroughTheRelay,
+            Era::Stateless if declares && params.input_responses.is_none() => Elicits::InTheResult,
+            _ => Elicits::Never,
+        }
     }
 
     fn find<'t>(&self, tools: &'t Tools, name: &str) -> Outcome<&'t Entry> {
@@ -77,7 +93,18 @@ impl Client {
             names_service: tools.has_one_order_tool,
             command: None,
         };
-        (result(&wording.of(&json), &json, response.status >= 400, call.era), response)
+        let is_error = response.status >= 400;
+        let elicits = match call.elicits {
+            // The client would repeat the call, and this one has had its effect.
+            Elicits::InTheResult if call.row.effect != Effect::Read && !is_error => Elicits::Never,
+            elicits => elicits,
+        };
+        let rest = match (self.elicit(elicits, &json).await, call.era) {
+            (Some(members), _) => members.to_string().replacen('{', ",", 1).into(),
+            (None, Era::Stateless) => Cow::from(r#","resultType":"complete"}"#),
+            (None, Era::Handshake) => Cow::from("}"),
+        };
+        (result(&wording.of(&json), &json, is_error, &rest), response)
     }
 }
 
@@ -99,7 +126,8 @@ fn for_the_same_tool(offer: &str) -> Option<String> {
     Some(offer.to_string())
 }
 
-fn result(words: &str, json: &str, is_error: bool, era: Era) -> String {
+/// `rest` is any further members, and the closing brace.
+fn result(words: &str, json: &str, is_error: bool, rest: &str) -> String {
     let as_text = |text: &str| serde_json::to_string(text).unwrap_or_default();
     [
         r#"{"content":[{"type":"text","text":"#,
@@ -109,7 +137,7 @@ fn result(words: &str, json: &str, is_error: bool, era: Era) -> String {
         r#"}],"structuredContent":"#,
         json,
         if is_error { r#","isError":true"# } else { r#","isError":false"# },
-        if era == Era::Stateless { r#","resultType":"complete"}"# } else { "}" },
+        rest,
     ]
     .concat()
 }

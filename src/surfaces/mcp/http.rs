@@ -14,7 +14,7 @@ use futures_util::{
 use url::form_urlencoded;
 
 use super::{
-    Answer, Client,
+    Answer, Client, elicitation,
     headers::{self, Headers},
     protocol::{self, Era, Error, Incoming, Message, Outcome, STATELESS},
 };
@@ -23,7 +23,7 @@ use crate::{
     rules::{Code, Refusal, Result},
     surfaces::http::{
         Http,
-        request::{bearer, bytes_of, is_own_site, text_of},
+        request::{bearer, bytes_of, is_own_site, text_of, unquote},
     },
 };
 
@@ -78,7 +78,9 @@ fn client(node: &Arc<Node>, http: &HttpRequest) -> Result<Client> {
         node: node.clone(),
         credential: text_of(http, "Authorization")?.map_or(Ok(Credential::Absent), bearer)?,
         version: text_of(http, "Services-Version")?.map(String::from),
+        idempotency_key: text_of(http, "Idempotency-Key")?.map(unquote),
         toolset: toolset.unwrap_or(Ok(Toolset::Buyer))?,
+        relays_elicitation: http.headers().contains_key(elicitation::HEADER),
         takes_streams: accepted.any(|types| types.contains("text/event-stream")),
     })
 }
@@ -113,7 +115,7 @@ impl Client {
 
     /// The responses are sent as they are ready, in order, rather than gathered first.
     fn respond_to_batch(self, texts: &[&str], headers: &Headers) -> Response {
-        if let Err(error) = check_batch(texts, headers) {
+        if let Err(error) = self.check_batch(texts, headers) {
             return failure(&self.node, "null", &error);
         }
         let is_answered = |text: &&&str| !Message::read(text).is_ok_and(|it| it.id().is_none());
@@ -131,17 +133,23 @@ impl Client {
         let chunks = as_array(responses.buffered(BATCH_CALLS_AT_ONCE_MAX).boxed());
         node.answer(200, Body::Stream { content_type: "application/json", chunks, download: None })
     }
-}
 
-fn check_batch(texts: &[&str], headers: &Headers) -> Outcome<()> {
-    let in_bodies = texts.iter().filter_map(|text| Message::read(text).ok()?.params.meta.version);
-    for version in headers.version.map(String::from).into_iter().chain(in_bodies) {
-        if Era::of(&version)? == Era::Stateless {
-            let message = format!("{STATELESS} has no batches. Send each message by itself.");
+    fn check_batch(&self, texts: &[&str], headers: &Headers) -> Outcome<()> {
+        if self.idempotency_key.is_some() {
+            let message =
+                "An Idempotency-Key is for one call. In a batch, give each order its own key.";
             return Err(Error::invalid_request(message));
         }
+        let in_bodies =
+            texts.iter().filter_map(|text| Message::read(text).ok()?.params.meta.version);
+        for version in headers.version.map(String::from).into_iter().chain(in_bodies) {
+            if Era::of(&version)? == Era::Stateless {
+                let message = format!("{STATELESS} has no batches. Send each message by itself.");
+                return Err(Error::invalid_request(message));
+            }
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 /// At least one JSON value, as an array.

@@ -5,6 +5,7 @@
 //! itself a client of `/mcp`.
 
 mod call;
+mod elicitation;
 mod headers;
 pub mod http;
 pub mod instructions;
@@ -36,9 +37,12 @@ struct Client {
     node: Arc<Node>,
     credential: Credential,
     version: Option<String>,
+    idempotency_key: Option<String>,
     toolset: Toolset,
     /// Whether its answer may be server-sent events.
     takes_streams: bool,
+    /// Whether it is the relay of a session that takes URL elicitation.
+    relays_elicitation: bool,
 }
 
 enum Answer {
@@ -115,7 +119,7 @@ impl Client {
         let request = Request {
             credential: self.credential.clone(),
             version: self.version.clone(),
-            idempotency_key: None,
+            idempotency_key: self.idempotency_key.clone(),
             arguments,
         };
         operations::call(&self.node, row, request).await

@@ -6,7 +6,7 @@
 use std::{borrow::Cow, fmt::Display};
 
 use bytes::Bytes;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, de::IgnoredAny};
 use serde_json::{Value, json, value::RawValue};
 
 use crate::rules::Refusal;
@@ -196,6 +196,8 @@ pub struct Params<'a> {
     pub uri: Option<String>,
     pub cursor: Option<String>,
     pub protocol_version: Option<String>,
+    pub capabilities: Option<Capabilities>,
+    pub input_responses: Option<IgnoredAny>,
     pub notifications: Option<NotificationFilter>,
     pub request_id: Option<&'a RawValue>,
 }
@@ -211,7 +213,15 @@ pub struct Meta {
 }
 
 #[derive(Deserialize)]
-pub struct Capabilities {}
+pub struct Capabilities {
+    elicitation: Option<Value>,
+}
+
+impl Capabilities {
+    pub fn has_url_elicitation(&self) -> bool {
+        self.elicitation.as_ref().is_some_and(|modes| modes["url"].is_object())
+    }
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

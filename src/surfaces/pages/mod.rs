@@ -5,6 +5,7 @@
 
 mod ask;
 mod cap;
+mod entry;
 mod form;
 mod multipart;
 mod shown;
@@ -29,6 +30,7 @@ const POLICY: &str = "default-src 'none'; style-src 'self'; form-action 'self'; 
 pub enum Route<'p> {
     Stylesheet(&'static str),
     Ask(&'p str),
+    Entry(&'p str),
     Cap(&'p str),
     SignIn,
     Link(&'p str),
@@ -56,6 +58,7 @@ impl<'p> Route<'p> {
                 Self::Stylesheet(REFERENCE_CSS)
             }
             [Some("a"), Some(id), None, None] => Self::Ask(id),
+            [Some("a"), Some(id), Some("open"), None] => Self::Entry(id),
             [Some("k"), Some(id), None, None] => Self::Cap(id),
             [Some("login"), None, None, None] if !is_post || wants_html() => Self::SignIn,
             [Some("login"), Some(id), None, None] if wants_html() => Self::Link(id),
@@ -76,6 +79,7 @@ impl<'p> Route<'p> {
         let outcome: Outcome = match self {
             Self::Stylesheet(css) => Ok(stylesheet(css)),
             Self::Ask(id) => ask::page(&mut visit, id).await,
+            Self::Entry(id) => entry::page(&mut visit, id).await,
             Self::Cap(id) => cap::page(&mut visit, id).await,
             Self::SignIn => sign_in::request_link(&mut visit).await,
             Self::Link(id) => sign_in::use_link(&mut visit, id).await,

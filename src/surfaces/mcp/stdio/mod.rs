@@ -2,8 +2,9 @@
 //!
 //! A brand that runs in this very process is reached over loopback too. That costs a hop, and in
 //! return stdio has no answer of its own to drift. What it adds is a session: cancellation, and the
-//! subscriptions of the versions that have `initialize`.
+//! subscriptions and elicitations of the versions that have `initialize`.
 
+mod elicitations;
 mod pipes;
 mod subscriptions;
 mod upstream;
@@ -16,11 +17,11 @@ use tokio::{
     task::{AbortHandle, JoinSet},
 };
 
+use self::{elicitations::Elicitations, pipes::TooLong, subscriptions::Subscriptions};
 pub use self::{pipes::Output, upstream::Upstream};
-use self::{pipes::TooLong, subscriptions::Subscriptions};
 use super::{
-    headers,
-    protocol::{self, Error, Incoming, Message},
+    elicitation, headers,
+    protocol::{self, Capabilities, Error, Incoming, Message},
 };
 use crate::operations::BODY_BYTES_MAX;
 
@@ -34,6 +35,7 @@ pub async fn relay(upstream: Upstream, output: Output) {
         upstream,
         output,
         places: Arc::new(Semaphore::new(CALLS_AT_ONCE_MAX)),
+        elicitations: None,
         calls: JoinSet::new(),
         listens: JoinSet::new(),
         by_id: HashMap::new(),
@@ -57,6 +59,8 @@ struct Session {
     upstream: Upstream,
     output: Output,
     subscriptions: Subscriptions,
+    /// `None` unless the client takes them.
+    elicitations: Option<Elicitations>,
     places: Arc<Semaphore>,
     calls: JoinSet<()>,
     /// Requests that never end by themselves.
@@ -85,7 +89,9 @@ impl Session {
         let (id, outcome) = match (message.id(), message.method()) {
             (None, "notifications/cancelled") => return self.cancel(&message),
             (None, _) => return,
-            (Some(id), "initialize") if has_session => return self.initialize(id, text).await,
+            (Some(id), "initialize") if has_session => {
+                return self.initialize(id, text, &message).await;
+            }
             (Some(id), "resources/subscribe") if has_session => {
                 (id, self.subscriptions.add(&message).await)
             }
@@ -105,7 +111,11 @@ impl Session {
     }
 
     /// Answered before the next line is read, so that it comes first even when lines are piped in.
-    async fn initialize(&self, id: &str, text: &str) {
+    async fn initialize(&mut self, id: &str, text: &str, message: &Message<'_>) {
+        let params = &message.params;
+        let elicits = protocol::negotiate(params.protocol_version.as_deref()) >= elicitation::SINCE
+            && params.capabilities.as_ref().is_some_and(Capabilities::has_url_elicitation);
+        self.elicitations = elicits.then(Elicitations::default);
         let response = match self.upstream.send(text.into(), Vec::new()).await {
             Ok(mut messages) => messages.next().await.unwrap_or_else(|| Err(upstream::cut_short())),
             Err(error) => Err(error),
@@ -144,17 +154,25 @@ impl Session {
     async fn call<Fail: FnOnce(Error) -> String>(
         &self,
         body: String,
-        headers: Vec<(&'static str, String)>,
+        mut headers: Vec<(&'static str, String)>,
         fail: Fail,
     ) -> impl Future<Output = ()> + use<Fail> {
         let place = self.places.clone().acquire_owned().await;
         let (upstream, output) = (self.upstream.clone(), self.output.clone());
+        let elicitations = self.elicitations.clone();
+        headers.extend(elicitations.as_ref().map(|_| (elicitation::HEADER, "url".into())));
         async move {
             let _place = place;
             let pass_on = async {
                 let mut messages = upstream.send(body, headers).await?;
                 while let Some(message) = messages.next().await {
-                    output.send(&message?).await;
+                    let message = message?;
+                    if let Some(request) =
+                        elicitations.as_ref().and_then(|it| it.request_in(&message))
+                    {
+                        output.send(&request).await;
+                    }
+                    output.send(&message).await;
                 }
                 Ok(())
             };

@@ -1,0 +1,41 @@
+//! The page that a buyer reaches without a link. It shows nothing of the ask until the code is right.
+
+use askama::Template;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{
+    form::Form,
+    visit::{Outcome, Visit},
+};
+use crate::operations::Site;
+
+#[derive(Deserialize)]
+struct Entry {
+    url: Option<String>,
+}
+
+#[derive(Template)]
+#[template(path = "ask/entry.html")]
+struct EntryPage {
+    site: Site,
+    form: Form,
+    is_mailed: bool,
+}
+
+pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
+    let (mut form, mut entry) = (visit.form().await?, None::<Entry>);
+    if !form.value("resend").is_empty() {
+        form.set("code", "");
+    }
+    if visit.is_post() {
+        let answer = visit.call("ask.open", form.arguments(json!({ "id": id }), &["code"])).await;
+        entry = form.note(answer);
+    }
+    let link = entry.as_ref().and_then(|entry| entry.url.as_deref());
+    if let Some(path) = link.and_then(|link| link.strip_prefix(&visit.node.public_url)) {
+        return Ok(visit.go_to(path));
+    }
+    let is_mailed = entry.is_some();
+    visit.show(form.status(), &EntryPage { site: visit.node.site(), form, is_mailed })
+}
