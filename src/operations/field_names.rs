@@ -32,6 +32,10 @@ impl Visitor<'_> for ParsedNumber {
         write!(f, "nothing, since the name {NUMBER} is reserved")
     }
 
+    fn visit_str<E: Error>(self, _: &str) -> Result<(), E> {
+        Err(Error::custom(format!("the name {NUMBER} is reserved")))
+    }
+
     fn visit_string<E>(self, _: String) -> Result<(), E> {
         Ok(())
     }

@@ -57,6 +57,7 @@ impl Context {
         decide: impl FnOnce(&mut Decision, &Context) -> Result<T> + Send + 'static,
     ) -> Result<Reply<T>> {
         let idempotency = self.idempotency()?;
+        self.require_files_at_home().await?;
         let call = self.clone();
         let decide = move |decision: &mut Decision| match decide(decision, &call) {
             Ok(object) => Ok(object.answer(call.row.status)),

@@ -123,6 +123,7 @@ struct Mention {
     field: String,
     /// `None` for a URL of the form `/jobs/{id}/files/{name}`, which a later put would redirect.
     file: Option<FileId>,
+    url: String,
     is_keyless: bool,
     /// The object that it is the `url` of, if that says more than a name.
     beside: Option<Map<String, Value>>,
@@ -147,6 +148,7 @@ impl Mentions {
                     self.0.push(Mention {
                         field: field.into(),
                         file: found.map(|(file, _)| file),
+                        url: url.clone(),
                         is_keyless: found.is_some_and(|(_, is_keyless)| is_keyless),
                         beside: beside.filter(|object| object.len() > 2).cloned(),
                     });
@@ -158,6 +160,13 @@ impl Mentions {
             }),
             _ => {}
         }
+    }
+
+    /// Each field and file whose URL is not under `public_url`.
+    pub fn elsewhere(&self, public_url: &str) -> Vec<(&str, FileId)> {
+        let home = format!("{public_url}/files/");
+        let away = self.0.iter().filter(|mention| !mention.url.starts_with(&home));
+        away.filter_map(|mention| Some((mention.field.as_str(), mention.file?))).collect()
     }
 
     pub fn needs(&self) -> impl Iterator<Item = Need> + use<'_> {

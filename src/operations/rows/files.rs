@@ -107,6 +107,20 @@ async fn put_for_job(call: Call, Within { id, name }: Within<JobId>) -> Result<R
 }
 
 impl Context {
+    /// Refuses a stored file's id at another address: a person would be shown the stored bytes while a
+    /// worker fetched others, and a download token would be sent there.
+    pub(in crate::operations) async fn require_files_at_home(&self) -> Result {
+        let home = &self.node.public_url;
+        for (field, id) in files::Mentions::among(&self.arguments).elsewhere(home) {
+            if File::find(&self.log().db, id).await?.is_some() {
+                let field = format!("{field:.100}");
+                let reason = format!("{field} must name {id} by its own url, {home}/files/{id}.");
+                return Err(Refusal::invalid(field, reason));
+            }
+        }
+        Ok(())
+    }
+
     async fn file(&self, id: FileId) -> Result<File> {
         File::find(&self.log().db, id).await?.ok_or_else(|| Refusal::not_found(id))
     }
@@ -164,6 +178,10 @@ async fn get_for_job(call: Call, Within { id, name }: Within<JobId>) -> Result<R
     if call.buyer().is_some() {
         // A file of another job was already open to the buyer when it named it in this one.
         files.retain(|file| file.job != Some(id) || files::is_open_to_buyer(file, Some(&job)));
+    }
+    if call.buyer().is_none() {
+        // Or the buyer could put other bytes under the name of what was signed, before it is filed.
+        files.sort_by_key(|file| file.by != By::Worker);
     }
     call.download_among(&files, &name).await
 }

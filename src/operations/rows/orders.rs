@@ -172,6 +172,13 @@ impl Wanted {
 
     fn check_fields(&self, call: &Context, service: &Service) -> Result {
         service.input.check(&self.fields, ORDER_FIELDS).map_err(|mut misfit| {
+            if !call.row.takes_service_fields {
+                let (id, field) = (&service.id, misfit.param);
+                let reason =
+                    format!("This job's input no longer fits {id}, at {field}. Order it anew.");
+                let anew = NextCall::new("service.order").with("service", id.as_str());
+                return Refusal::invalid("id", reason).next(anew);
+            }
             if misfit.missing.first() == Some(&misfit.param) {
                 let tool = tool_name(&call.node, call.row, Some(&service.id));
                 let tool = tool.as_deref().unwrap_or(call.row.name);

@@ -83,7 +83,7 @@ impl<T: JsonSchema> JsonSchema for Raw<'_, T> {
     }
 
     fn schema_name() -> Cow<'static, str> {
-        T::schema_name()
+        format!("Raw{}", T::schema_name()).into()
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {

@@ -97,6 +97,7 @@ impl Check {
             let comparison = Comparison::new(brand, against).await?;
             let fix = format!("Set a version later than {} in brand.toml.", comparison.from);
             let causes = comparison.forbidden().map(|change| format!("{change}. {fix}"));
+            let causes = causes.chain(comparison.superseded());
             found.extend(causes.map(|cause| (Problem::BreakingChange, cause)));
         }
         Ok(format!(

@@ -39,6 +39,9 @@ impl Diff {
                 if change.breaking { "breaking" } else { "safe" }
             ))?;
         }
+        if let Some(warning) = comparison.superseded() {
+            return super::print(warning);
+        }
         super::print(match (changes.is_empty(), comparison.forbidden().next()) {
             (true, _) => format!("No Service has changed since version {from}."),
             (_, Some(_)) => format!("This needs a version later than {from} in brand.toml."),
@@ -73,6 +76,11 @@ impl Comparison {
         anyhow::ensure!(theirs == ours, "{place} has the brand {theirs}, not {ours}");
         let changes = diff(&old.services, brand.services.values());
         Ok(Self { from: old.version, to: brand.settings.version.clone(), changes })
+    }
+
+    pub fn superseded(&self) -> Option<String> {
+        let Self { from, to, .. } = self;
+        (to < from).then(|| format!("{to} is earlier than {from}: a server keeps {from} on sale."))
     }
 
     /// The breaking changes, unless they come with a later version.

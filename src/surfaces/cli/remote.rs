@@ -37,7 +37,7 @@ const SILENCE_MAX: Duration = Duration::from_secs(60);
 pub struct Target {
     /// The server's address [default: JOBLEDGER_URL, else the local `dev`]
     #[arg(long, global = true, value_name = "URL", value_parser = web_address)]
-    server: Option<Url>,
+    pub server: Option<Url>,
     /// The key to call with [default: JOBLEDGER_KEY, else the local `dev`'s]
     #[arg(long, global = true, value_name = "KEY")]
     api_key: Option<String>,
@@ -180,10 +180,13 @@ impl Remote {
 
 /// Quoted, so that any text can be a key.
 pub fn with_key(request: RequestBuilder, idempotency_key: Option<&str>) -> RequestBuilder {
-    match idempotency_key {
-        Some(key) => request.header("Idempotency-Key", Value::from(key).to_string()),
-        None => request,
-    }
+    let Some(key) = idempotency_key else { return request };
+    let in_ascii = |unit: u16| match u8::try_from(unit) {
+        Ok(byte @ b' '..=b'~') => char::from(byte).to_string(),
+        _ => format!("\\u{unit:04x}"),
+    };
+    let quoted: String = Value::from(key).to_string().encode_utf16().map(in_ascii).collect();
+    request.header("Idempotency-Key", quoted)
 }
 
 /// What a server or a folder has on sale.

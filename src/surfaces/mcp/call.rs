@@ -35,8 +35,8 @@ impl Client {
         let name = message.require_subject("name")?;
         let mut tools = self.node.tools()?;
         if tools.get(name).is_none() {
-            // Another node may have published its Service just now.
-            tools = self.node.tools_at(None).await?;
+            // Its Service may be a pinned version's, or one that another node published just now.
+            tools = self.tools().await?;
         }
         let entry = self.find(&tools, name)?;
         let (arguments, elicits) = (arguments(entry, message), self.elicits(message, era));

@@ -40,8 +40,15 @@ export class BlockedError<Name extends Operation = Operation> extends Error {
   readonly next: Refusal["next"];
   /** The refusal as it was sent. */
   readonly body: Refusal & { code: CodeOf<Name> };
+  /** After `api_error` the call may have happened: send it again with this key. */
+  readonly idempotencyKey: string | undefined;
 
-  constructor(operation: Name, status: number, body: Refusal & { code: CodeOf<Name> }) {
+  constructor(
+    operation: Name,
+    status: number,
+    body: Refusal & { code: CodeOf<Name> },
+    idempotencyKey?: string,
+  ) {
     super(`${body.code}: ${body.reason}`);
     this.operation = operation;
     this.status = status;
@@ -49,6 +56,7 @@ export class BlockedError<Name extends Operation = Operation> extends Error {
     this.param = body.param;
     this.next = body.next;
     this.body = body;
+    this.idempotencyKey = idempotencyKey;
   }
 }
 
@@ -195,7 +203,7 @@ class Transport {
         if (response.ok) return await read(response);
         const body = (await response.json().catch(() => undefined)) as Refusal | undefined;
         if (body?.type !== "BLOCKED") throw new Error(`HTTP ${response.status}`);
-        throw new BlockedError(name, response.status, body as never);
+        throw new BlockedError(name, response.status, body as never, key);
       } catch (error) {
         options?.signal?.throwIfAborted();
         if (attempt >= retries || (response && !response.ok && !isPassing(response.status))) {
@@ -214,6 +222,8 @@ class Transport {
     const rest = { ...args };
     const path = route.path.replace(/\{(\w+)\}/g, (_, name: string) => {
       delete rest[name];
+      // A URL would resolve these away, and the call would reach another route.
+      if (/^\.{0,2}$/.test(String(args[name]))) throw new TypeError(`${name} is not valid`);
       return encodeURIComponent(String(args[name]));
     });
     const url = new URL(this.#url + path);

@@ -14,6 +14,9 @@ async fn a_buyers_file_reaches_only_the_worker_that_holds_a_job_naming_it() {
     let forged = with(file.clone(), json!({"sha256": "0".repeat(64)}));
     node.buyer.post("/jobs", order_of(&forged)).await.refused(400, "input_invalid");
 
+    let elsewhere = with(file.clone(), json!({"url": format!("https://example.com{path}")}));
+    node.buyer.post("/jobs", order_of(&elsewhere)).await.refused(400, "input_invalid");
+
     let job = node.buyer.order(order_of(&file)).await;
     let by_name = format!("/jobs/{job}/files/lease.pdf");
     node.worker.get(path).await.refused(404, "not_found");
@@ -27,6 +30,10 @@ async fn a_buyers_file_reaches_only_the_worker_that_holds_a_job_naming_it() {
         stranger.get(path).await.refused(404, "not_found");
     }
     other_worker.put(&by_name, "mine").await.refused(404, "not_found");
+
+    node.worker.put(&by_name, "the worker's").await.expect(200);
+    node.buyer.put(&by_name, "a swap").await.expect(200);
+    assert_eq!(node.worker.get(&by_name).await.text(), "the worker's");
 
     let unrelated = node.buyer.put("/files/diary.txt", "private").await.expect(200);
     let output = json!({"output": {"document": unrelated}});

@@ -71,7 +71,7 @@ impl Options {
     }
 
     pub async fn send(self, row: &Row, given: Vec<(Field, Value)>) -> anyhow::Result<ExitCode> {
-        let shown = |body: String| if self.json { body } else { show::in_words(&body) };
+        let shown = |body: String| if self.json { body } else { self.in_words(&body) };
         match self.answer(row, given).await.map_err(anyhow::Error::downcast::<Refused>) {
             Ok(response) if row.is_stream || row.successes().is_empty() => copy(response).await?,
             Ok(response) => print(shown(response.text().await?))?,
@@ -85,6 +85,26 @@ impl Options {
             Err(other) => return Err(other.map_or_else(|error| error, Into::into)),
         }
         Ok(ExitCode::SUCCESS)
+    }
+
+    /// A suggested command goes to the same server, under the same version and link.
+    fn in_words(&self, body: &str) -> String {
+        let link = self.link.as_ref().map(|_| "LINK");
+        let server = self.target.server.as_ref().map(|url| url.as_str());
+        let given = [
+            ("server", server),
+            ("services-version", self.services_version.as_deref()),
+            ("link", link),
+        ];
+        let flag = |(name, value): (&str, Option<&str>)| {
+            Some(format!(" --{name} {}", shlex::try_quote(value?).ok()?))
+        };
+        let flags: String = given.into_iter().filter_map(flag).collect();
+        let line = |it: &str| match it.starts_with("  next  jobledger ") {
+            true => format!("{it}{flags}"),
+            false => it.into(),
+        };
+        show::in_words(body).split('\n').map(line).collect::<Vec<_>>().join("\n")
     }
 
     async fn answer(&self, row: &Row, given: Vec<(Field, Value)>) -> anyhow::Result<Response> {
@@ -103,6 +123,9 @@ impl Options {
                     *file = upload(&remote, path, key.as_deref()).await?;
                 }
             }
+            // A URL would resolve these away, and the call would reach another route.
+            let is_dots = matches!(value.as_str(), Some("" | "." | ".."));
+            ensure!(!(is_dots && row.has_in_path(&field.name)), "{} is not valid", field.name);
             arguments.insert(field.name, value);
         }
 
