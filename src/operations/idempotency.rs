@@ -57,7 +57,11 @@ impl Context {
         decide: impl FnOnce(&mut Decision, &Context) -> Result<T> + Send + 'static,
     ) -> Result<Reply<T>> {
         let idempotency = self.idempotency()?;
-        self.require_files_at_home().await?;
+        // Refused only if the call is no repeat: a retry may name the address that the ledger had then.
+        let files_at_home = self.require_files_at_home().await;
+        let decide = |decision: &mut Decision, call: &Context| {
+            files_at_home.and_then(|()| decide(decision, call))
+        };
         let call = self.clone();
         let decide = move |decision: &mut Decision| match decide(decision, &call) {
             Ok(object) => Ok(object.answer(call.row.status)),

@@ -13,7 +13,7 @@ async fn nodes_that_start_together_open_one_ledger() {
     let setup = Setup::new().no_simulate();
     let nodes = join_all((0..3).map(|_| setup.start())).await;
     let events = nodes[0].operator.events().await;
-    for once in ["ledger.opened", "service.published", "buyer.created"] {
+    for once in ["ledger.opened", "brand.published", "buyer.created"] {
         assert_eq!(types(&events).iter().filter(|kind| **kind == once).count(), 1, "{once}");
     }
     let job = nodes[1].buyer.order(order()).await;
