@@ -89,7 +89,7 @@ enum Command {
 
 /// Runs the `jobledger` command. It exits with 1 on a failure and 2 on misuse.
 pub fn main() -> ExitCode {
-    let runtime = tokio::runtime::Runtime::new().map_err(anyhow::Error::from);
+    let runtime = crate::server::runtime().map_err(anyhow::Error::from);
     runtime.and_then(|runtime| runtime.block_on(run())).unwrap_or_else(|error| {
         match error.downcast_ref::<crate::rules::Refusal>() {
             Some(refusal) => eprintln!("error: {}", refusal.reason),
