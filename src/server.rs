@@ -18,8 +18,7 @@ use crate::{
 const BACKLOG: u32 = 4096;
 const DRAIN_TIME_MAX: Duration = Duration::from_secs(30);
 
-/// HTTP takes half of the cores and this the other half. More threads than cores only hand the
-/// writer's work back and forth, which adds to every write's latency.
+/// HTTP takes half of the cores and this the other half, so that a node has no more threads than cores.
 pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     tokio::runtime::Builder::new_multi_thread()
