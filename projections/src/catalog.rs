@@ -124,6 +124,11 @@ impl Catalog {
         Some(&edition.settings.version)
     }
 
+    /// Every definition that a job may have been ordered under.
+    pub fn definitions(&self) -> impl Iterator<Item = &Arc<Service>> {
+        self.definitions.values()
+    }
+
     /// The ids of all Services ever published, since jobs outlive them.
     pub fn service_ids(&self) -> Vec<String> {
         let mut ids: Vec<_> = self.definitions.values().map(|service| service.id.clone()).collect();

@@ -9,6 +9,7 @@
 pub mod asks;
 pub mod balances;
 pub mod bindings;
+pub mod books;
 pub mod buyers;
 pub mod catalog;
 pub mod claims;

@@ -37,6 +37,11 @@ impl Cents {
         *self == Self::ZERO
     }
 
+    /// In dollars, as a spreadsheet or a journal has it: `49.00`, `-0.07`.
+    pub fn decimal(self) -> String {
+        Decimal::new(self.0, 2).to_string()
+    }
+
     pub fn checked_add(self, other: Self) -> Option<Self> {
         self.0.checked_add(other.0).map(Self)
     }

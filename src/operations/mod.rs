@@ -6,6 +6,7 @@
 
 mod agents;
 mod arguments;
+pub mod books;
 mod call;
 pub mod credentials;
 pub mod description;

@@ -23,6 +23,11 @@ pub enum Body {
         chunks: BoxStream<'static, Bytes>,
         download: Option<Download>,
     },
+    /// A CSV file to save. An error breaks the transfer off, so that no part passes for the whole.
+    Sheet {
+        name: String,
+        chunks: BoxStream<'static, Result<Bytes>>,
+    },
 }
 
 /// What makes a stream a file to save.

@@ -4,8 +4,10 @@ use chrono::NaiveDate;
 use jobledger_projections::{
     Contradiction, Need, Row as _,
     balances::{self, Balance},
+    books,
     buyers::Buyer,
     payments::RecordedPayment,
+    sql::Listing,
 };
 use jobledger_schema::{
     Account, BuyerId, Cents, Dollars, EventId, JobId, Seq, Timestamp, event::Record,
@@ -19,8 +21,9 @@ use crate::{
         Call, Context,
         Method::{Get, Post},
         Row,
+        books::{AsOf, Zone},
         idempotency::Written,
-        input::{Label, Limit, Nothing, Paging, Prose},
+        input::{Label, Limit, Nothing, Prose},
         reply::{List, Reply},
         views::job::JobView,
     },
@@ -93,10 +96,28 @@ struct BalanceView {
     cents: Cents,
 }
 
-async fn list_balances(call: Call, input: Paging<Account>) -> Result<Reply<List<BalanceView>>> {
-    let limit = Limit::or_default(input.limit);
-    let after = input.starting_after.as_ref();
-    let listing = balances::list(&call.log().db, after, limit as i64 + 1).await?;
+#[derive(Deserialize, JsonSchema)]
+struct BalancesInput {
+    /// Balances as they stood after a seq or a time, or as a date began. `head_seq` is then that seq.
+    as_of: Option<AsOf>,
+    /// The time zone of a date, such as `Europe/Berlin`: UTC unless given.
+    tz: Option<Zone>,
+    /// How many to list: 20 unless given.
+    limit: Option<Limit>,
+    /// The last account of the page before.
+    starting_after: Option<Account>,
+}
+
+async fn list_balances(call: Call, input: BalancesInput) -> Result<Reply<List<BalanceView>>> {
+    let (db, limit) = (&call.log().db, Limit::or_default(input.limit));
+    let (after, count) = (input.starting_after.as_ref(), limit as i64 + 1);
+    let listing = match input.as_of {
+        Some(as_of) => {
+            let head_seq = as_of.seq(db, &input.tz.unwrap_or_default()).await?;
+            Listing { rows: books::balances_at(db, head_seq, after, count).await?, head_seq }
+        }
+        None => balances::list(db, after, count).await?,
+    };
     let view = |it: &Balance| Ok(BalanceView { account: it.account.clone(), cents: it.cents });
     call.reply_page(listing, limit, view).await
 }

@@ -1,7 +1,7 @@
 //! Reading jobs, and the acts that move them.
 
 use jobledger_projections::{
-    Need,
+    Need, books,
     jobs::{self as stored, Job},
 };
 use jobledger_schema::{
@@ -20,6 +20,7 @@ use crate::{
         Method::{Get, Post},
         Row,
         arguments::{excerpt, suggestion},
+        books::{AsOf, Zone},
         input::{ById, Label, Limit, Prose, Wait, Whole},
         reply::{List, Reply},
         views::{ask, job::JobView},
@@ -86,9 +87,14 @@ struct GetInput {
     wait: Option<Wait>,
     /// Wait instead until `job_version` is above this.
     after_version: Option<Whole<0, { u32::MAX as i64 }>>,
+    /// A past seq or time to read it at.
+    as_of: Option<AsOf>,
 }
 
 async fn get(call: Call, input: GetInput) -> Result<Reply<JobView>> {
+    if let Some(as_of) = input.as_of {
+        return get_past(call, input.id, as_of).await;
+    }
     let deadline = Wait::deadline(input.wait);
     let filter = Filter { buyer: call.buyer(), job: Some(input.id), types: TypeSet::ALL };
     let changes = call.log().tail.subscribe(filter);
@@ -100,6 +106,19 @@ async fn get(call: Call, input: GetInput) -> Result<Reply<JobView>> {
     while !is_worth_telling(&job) && call.wait(&changes, deadline).await? {
         job = call.job(input.id).await?;
     }
+    call.reply(JobView::new(&call, &*call.catalog_with(job.definition_seq).await?, &job)?).await
+}
+
+/// The past does not change, so there is nothing to wait for.
+async fn get_past(call: Call, id: JobId, as_of: AsOf) -> Result<Reply<JobView>> {
+    let (db, ordered) = (&call.log().db, call.job(id).await?.seq);
+    let seq = as_of.seq(db, &Zone::default()).await?;
+    let Some(mut job) = books::job_at(db, id, seq).await? else {
+        let reason = format!("{id} did not exist at seq {seq}: it was ordered at seq {ordered}.");
+        return Err(Refusal::new(Code::NotFound, reason).param("as_of"));
+    };
+    // Between the events of one command, an ask can be open while the job is not waiting on it.
+    job.people.ask.take_if(|_| job.wait.is_none_or(|wait| wait.expires_at.is_none()));
     call.reply(JobView::new(&call, &*call.catalog_with(job.definition_seq).await?, &job)?).await
 }
 

@@ -12,6 +12,7 @@ mod docs;
 mod erasures;
 mod events;
 mod files;
+mod holds;
 mod jobs;
 mod keys;
 mod logins;
@@ -22,6 +23,7 @@ mod services;
 mod sessions;
 mod system;
 mod tasks;
+mod transfers;
 mod watches;
 mod work;
 
@@ -68,6 +70,8 @@ pub fn all() -> &'static [Row] {
             events::rows(),
             watches::rows(),
             books::rows(),
+            holds::rows(),
+            transfers::rows(),
             audit::rows(),
             erasures::rows(),
             buyers::rows(),

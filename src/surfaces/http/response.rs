@@ -54,16 +54,23 @@ pub fn write(response: Response, is_head: bool, then_close: bool) -> HttpRespons
             // actix-web reads a body to its end even for HEAD, and this one may have none.
             let chunks = chunks.take(if is_head { 0 } else { usize::MAX });
             http.content_type(fixed(content_type)).insert_header((BUFFERING, fixed("no")));
-            if let Some(download) = download {
-                save_as(&mut http, &download);
+            if let Some(Download { name, bytes }) = download {
+                save_as(&mut http, &name).no_chunking(bytes);
             }
             http.force_close().streaming(chunks.map(Ok::<_, Infallible>))
+        }
+        Body::Sheet { name, chunks } => {
+            let chunks = chunks.take(if is_head { 0 } else { usize::MAX });
+            let chunks = chunks.map(|it| it.map_err(|why| std::io::Error::other(why.reason)));
+            save_as(&mut http, &name)
+                .content_type(fixed("text/csv; charset=utf-8"))
+                .streaming(chunks)
         }
     }
 }
 
 /// Has a browser save the bytes, and never show or run them as a page of this server.
-fn save_as(http: &mut HttpResponseBuilder, Download { name, bytes }: &Download) {
+fn save_as<'h>(http: &'h mut HttpResponseBuilder, name: &str) -> &'h mut HttpResponseBuilder {
     // Older clients read only the plain name, and some of them unescape it.
     let plain = name.replace(|it: char| !it.is_ascii_alphanumeric() && !" .-_()".contains(it), "_");
     let exact = utf8_percent_encode(name, NON_ALPHANUMERIC);
@@ -72,5 +79,4 @@ fn save_as(http: &mut HttpResponseBuilder, Download { name, bytes }: &Download) 
         .insert_header((header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
         .insert_header((header::CONTENT_SECURITY_POLICY, "default-src 'none'; sandbox"))
         .insert_header((header::REFERRER_POLICY, "no-referrer"))
-        .no_chunking(*bytes);
 }

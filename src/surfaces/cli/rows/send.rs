@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, ensure};
 use clap::Args;
 use jobledger_schema::Role;
-use reqwest::Response;
+use reqwest::{Response, header::CONTENT_TYPE};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
@@ -73,7 +73,9 @@ impl Options {
     pub async fn send(self, row: &Row, given: Vec<(Field, Value)>) -> anyhow::Result<ExitCode> {
         let shown = |body: String| if self.json { body } else { self.in_words(&body) };
         match self.answer(row, given).await.map_err(anyhow::Error::downcast::<Refused>) {
-            Ok(response) if row.is_stream || row.successes().is_empty() => copy(response).await?,
+            Ok(response) if row.is_stream || row.successes().is_empty() || is_csv(&response) => {
+                copy(response).await?
+            }
             Ok(response) => print(shown(response.text().await?))?,
             Err(Ok(refused)) if refused.is_the_ledgers() => {
                 match self.json {
@@ -176,6 +178,10 @@ impl LocalFile {
         arguments.insert("name".into(), self.name.into());
         remote.request(row, &arguments).body(self.bytes)
     }
+}
+
+fn is_csv(response: &Response) -> bool {
+    response.headers().get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"text/csv"))
 }
 
 /// A document or a stream goes to standard output as it comes.

@@ -1,0 +1,6 @@
+//! What the rows that read the books share: moments in the log, and sheets.
+
+mod moment;
+pub mod sheet;
+
+pub use moment::{AsOf, Boundary, Zone, seqs_between};

@@ -1,0 +1,216 @@
+//! From a seq, a time or a date to a place in the log.
+//!
+//! `created` never falls as seq rises, so a time is found by searching the log's own key. That takes
+//! a few round trips, and spares every event an index entry.
+
+use std::{borrow::Cow, ops::RangeInclusive, str::FromStr, time::Duration};
+
+use jiff::{civil::Date, tz::TimeZone};
+use jobledger_projections::{Contradiction, sql::Database};
+use jobledger_schema::{Seq, Timestamp};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, de::Error};
+use serde_json::Value;
+
+use crate::{
+    log::{Head, reader},
+    rules::{Refusal, Result},
+};
+
+/// Each round of a search reads this many events, so four rounds cover a million.
+const PROBES_PER_ROUND: Seq = 32;
+const TIMES: &str =
+    "a date such as 2026-10-25, or a time such as 2026-10-25T14:02:11Z (in a URL, + is %2B)";
+
+/// A time zone of the IANA database, which is built in.
+#[derive(Debug, Clone)]
+pub struct Zone(TimeZone);
+
+impl Default for Zone {
+    fn default() -> Self {
+        Self(TimeZone::UTC)
+    }
+}
+
+impl FromStr for Zone {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> std::result::Result<Self, Self::Err> {
+        let known = TimeZone::get(name.trim()).ok().filter(|zone| !zone.is_unknown());
+        known.map(Self).ok_or("expected a time zone such as UTC or Europe/Berlin")
+    }
+}
+
+impl Zone {
+    pub fn name(&self) -> &str {
+        self.0.iana_name().unwrap_or("UTC")
+    }
+
+    /// What a clock on the wall showed.
+    pub fn local(&self, moment: Timestamp) -> jiff::civil::DateTime {
+        let moment = jiff::Timestamp::from_millisecond(moment.millis());
+        self.0.to_datetime(moment.unwrap_or(jiff::Timestamp::MAX))
+    }
+
+    /// Where midnight came twice, the first; where clocks skipped it, the moment that they did.
+    fn start_of(&self, day: Date) -> Timestamp {
+        let start = self.0.to_timestamp(day.into());
+        start.map_or(Timestamp::MAX, |start| Timestamp::from_millis(start.as_millisecond()))
+    }
+}
+
+/// One end of a period.
+#[derive(Debug, Clone, Copy)]
+pub enum Boundary {
+    Time(Timestamp),
+    /// The start of this day.
+    Day(Date),
+}
+
+impl FromStr for Boundary {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        let text = text.trim();
+        // The parser would also take a time with no offset, and drop it.
+        let day = text.parse::<Date>().ok().filter(|day| day.to_string() == text);
+        let boundary = day.map(Self::Day).or_else(|| text.parse().ok().map(Self::Time));
+        boundary.ok_or_else(|| format!("expected {TIMES}"))
+    }
+}
+
+impl Boundary {
+    pub fn time(self, zone: &Zone) -> Timestamp {
+        match self {
+            Self::Time(time) => time,
+            Self::Day(day) => zone.start_of(day),
+        }
+    }
+}
+
+/// A past state: just after a seq or a time, or as a day began.
+#[derive(Debug, Clone, Copy)]
+pub enum AsOf {
+    Seq(Seq),
+    When(Boundary),
+}
+
+impl FromStr for AsOf {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        let seq = text.trim().parse().ok().filter(|seq| *seq >= 0).map(Self::Seq);
+        let as_of = seq.or_else(|| text.parse().ok().map(Self::When));
+        as_of.ok_or_else(|| format!("expected a seq, {TIMES}"))
+    }
+}
+
+impl AsOf {
+    /// The last event that it takes in.
+    pub async fn seq(self, db: &Database, zone: &Zone) -> Result<Seq> {
+        let head_seq = Head::read(db).await?.seq;
+        let end = match self {
+            Self::Seq(seq) if seq <= head_seq => return Ok(seq),
+            Self::Seq(seq) => {
+                let reason = format!("There is no seq {seq} yet: the log ends at {head_seq}.");
+                return Err(Refusal::invalid("as_of", reason));
+            }
+            Self::When(Boundary::Time(time)) => time + Duration::from_millis(1),
+            Self::When(day) => day.time(zone),
+        };
+        last_before(db, end, head_seq).await
+    }
+}
+
+/// The events up to `head_seq` that were created at `from` or later, and before `to`.
+pub async fn seqs_between(
+    db: &Database,
+    [from, to]: [Option<Timestamp>; 2],
+    head_seq: Seq,
+) -> Result<RangeInclusive<Seq>> {
+    if let Some((from, to)) = from.zip(to).filter(|(from, to)| to < from) {
+        return Err(Refusal::invalid("to", format!("to ({to}) is before from ({from}).")));
+    }
+    let before = async |time, otherwise| match time {
+        Some(time) => last_before(db, time, head_seq).await,
+        None => Ok(otherwise),
+    };
+    Ok(before(from, 0).await? + 1..=before(to, head_seq).await?)
+}
+
+/// The last event that was created before `time`, or 0.
+async fn last_before(db: &Database, time: Timestamp, head_seq: Seq) -> Result<Seq> {
+    let (mut low, mut high) = (0, head_seq);
+    while low < high {
+        let stride = ((high - low - 1) / PROBES_PER_ROUND + 1) as usize;
+        let probes: Vec<Seq> = (low + 1..=high).rev().step_by(stride).collect();
+        let headings = reader::headings(db, probes.clone()).await?;
+        for seq in probes {
+            if Contradiction::require(headings.get(&seq), "row")?.created < time {
+                low = seq;
+                break;
+            }
+            high = seq - 1;
+        }
+    }
+    Ok(low)
+}
+
+macro_rules! read_from_text {
+    ($($name:ident),*) => {$(
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+                // A seq may come as a number.
+                let value = Value::deserialize(deserializer)?;
+                value.as_str().map_or_else(|| value.to_string().parse(), str::parse).map_err(Error::custom)
+            }
+        }
+
+        impl JsonSchema for $name {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!({ "type": "string" })
+            }
+        }
+    )*};
+}
+
+read_from_text!(AsOf, Boundary, Zone);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_day_starts_at_its_first_moment_whatever_the_clocks_did() {
+        for (zone, day, start) in [
+            ("UTC", "2026-10-25", "2026-10-25T00:00:00Z"),
+            (" europe/berlin", "2026-10-25", "2026-10-24T22:00:00Z"),
+            ("Europe/Berlin", "2026-10-26", "2026-10-25T23:00:00Z"),
+            // Clocks went from 23:59:59 to 01:00.
+            ("America/Santiago", "2024-09-08", "2024-09-08T04:00:00Z"),
+            // At 01:00 clocks went back to midnight.
+            ("America/Havana", "2024-11-03", "2024-11-03T04:00:00Z"),
+            // Samoa left this day out, so it is empty.
+            ("Pacific/Apia", "2011-12-30", "2011-12-30T10:00:00Z"),
+            ("Pacific/Apia", "2011-12-31", "2011-12-30T10:00:00Z"),
+            ("UTC", "0001-01-01", "1970-01-01T00:00:00Z"),
+            ("UTC", "9999-12-31", "9999-12-31T23:59:59.999Z"),
+        ] {
+            let found = day.parse::<Boundary>().unwrap().time(&zone.parse().unwrap());
+            assert_eq!(Ok(found), start.parse(), "{day} in {zone}");
+        }
+    }
+
+    #[test]
+    fn what_could_be_read_two_ways_is_refused() {
+        for text in ["2026-10-25T14:02:11", "20261025", "10/11/2026", "2026-02-30", "2026", ""] {
+            assert!(text.parse::<Boundary>().is_err(), "{text}");
+        }
+        assert!("UTC+3".parse::<Zone>().is_err());
+        assert!("-1".parse::<AsOf>().is_err());
+    }
+}

@@ -1,0 +1,101 @@
+//! A whole list as CSV, for a spreadsheet.
+//!
+//! It is read a page at a time as the caller takes it, so its size costs no memory and a slow caller
+//! holds no connection. The price is that a failure can only show as a broken transfer.
+
+use std::future::ready;
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use jobledger_schema::{Cents, Timestamp, words};
+
+use super::Zone;
+use crate::{
+    operations::{Body, reply::Reply},
+    rules::Result,
+};
+
+pub const ROWS_PER_READ: usize = 1000;
+/// Without it, Excel reads UTF-8 as the machine's own code page.
+const BYTE_ORDER_MARK: &str = "\u{feff}";
+const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
+
+words! {
+    pub enum Format {
+        Json = "json",
+        Csv = "csv",
+    }
+}
+
+/// A cell is made only here, so no text reaches a sheet unguarded.
+#[derive(Default)]
+pub struct Cell(String);
+
+impl Cell {
+    /// An apostrophe goes before what would start a formula: also after `;`, where a spreadsheet set
+    /// to some languages starts a new cell.
+    pub fn text(text: impl ToString) -> Self {
+        let plain = text.to_string().replace(char::is_control, " ");
+        let guard = |part: &str| {
+            let start = part.trim_start_matches(|it: char| it.is_whitespace() || it == '"');
+            format!("{}{part}", if start.starts_with(FORMULA_STARTS) { "'" } else { "" })
+        };
+        Self(plain.split_inclusive(';').map(guard).collect())
+    }
+
+    pub fn optional(text: Option<impl ToString>) -> Self {
+        text.map(Self::text).unwrap_or_default()
+    }
+
+    /// Such as `-49.00`.
+    pub fn dollars(cents: Cents) -> Self {
+        Self(cents.decimal())
+    }
+
+    /// In the form that a spreadsheet takes for a date.
+    pub fn local(moment: Timestamp, zone: &Zone) -> Self {
+        Self(zone.local(moment).strftime("%Y-%m-%d %H:%M:%S").to_string())
+    }
+}
+
+/// Answers a file of this name, with a line of `columns` and then every row of every page.
+pub fn reply<T, const N: usize>(
+    name: String,
+    columns: [&str; N],
+    pages: impl Stream<Item = Result<Vec<[Cell; N]>>> + Send + 'static,
+) -> Reply<T> {
+    let heading = format!("{BYTE_ORDER_MARK}{}", line(columns.map(Cell::text)));
+    let pages = pages.map_ok(|rows| rows.into_iter().map(line).collect::<String>());
+    // An empty chunk would end an HTTP body.
+    let lines = stream::iter([Ok(heading)]).chain(pages).try_filter(|it| ready(!it.is_empty()));
+    Reply::new(200, Body::Sheet { name, chunks: lines.map_ok(Bytes::from).boxed() })
+}
+
+/// As RFC 4180 has it. No cell holds a line break.
+fn line<const N: usize>(cells: [Cell; N]) -> String {
+    let quoted = |Cell(text)| match text.contains([',', '"', ';']) {
+        true => format!("\"{}\"", text.replace('"', "\"\"")),
+        false => text,
+    };
+    cells.map(quoted).join(",") + "\r\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_text_starts_a_formula_under_either_separator() {
+        for (text, cell) in [
+            ("=1+1", "'=1+1"),
+            ("\t\r@SUM(A1)", "'  @SUM(A1)"),
+            ("-2", "'-2"),
+            ("＋1", "'＋1"),
+            ("a;\"=1\";b", "a;'\"=1\";b"),
+            ("a\n=1", "a =1"),
+            ("ch_1-2=3", "ch_1-2=3"),
+        ] {
+            assert_eq!(Cell::text(text).0, cell);
+        }
+    }
+}
