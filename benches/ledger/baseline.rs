@@ -11,10 +11,11 @@ use uuid::Uuid;
 use crate::{
     Bench,
     load::{self, Measurement, Orderer},
+    report,
 };
 
 pub const CLIENTS_MAX: usize = 32;
-pub const CLIENT_COUNTS: [usize; 6] = [1, 2, 4, 8, 16, CLIENTS_MAX];
+const CLIENT_COUNTS: [usize; 6] = [1, 2, 4, 8, 16, CLIENTS_MAX];
 const SCHEMA: &str = "baseline";
 
 const BUMP: &str = "UPDATE baseline.counter SET seq = seq + 1 WHERE id = 1 RETURNING seq";
@@ -59,8 +60,20 @@ impl Orderer for Sql<'_> {
     }
 }
 
+/// Measures each number of clients. Answers the figures of one, and the best rate of any.
+pub async fn sweep(bench: &Bench, sample: &Sample) -> Result<(Measurement, f64)> {
+    let mut measurements = Vec::new();
+    for count in CLIENT_COUNTS {
+        let measurement = measure(bench, sample, count).await?;
+        report::figure(format!("plain SQL, clients: {count}"), &measurement);
+        measurements.push(measurement);
+    }
+    let best_rate = measurements.iter().map(|it| it.per_second).fold(0.0, f64::max);
+    Ok((measurements.swap_remove(0), best_rate))
+}
+
 /// Measures `count` clients on empty tables.
-pub async fn measure(bench: &Bench, sample: &Sample, count: usize) -> Result<Measurement> {
+async fn measure(bench: &Bench, sample: &Sample, count: usize) -> Result<Measurement> {
     bench.database.get().await?.batch_execute(include_str!("baseline.sql")).await?;
     let mut clients = Vec::new();
     for _ in 0..count {

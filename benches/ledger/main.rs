@@ -8,9 +8,11 @@ mod baseline;
 mod crowd;
 mod feed;
 mod http;
+mod jobs;
 mod load;
 mod mcp;
 mod million;
+mod nodes;
 mod orders;
 mod receiver;
 mod report;
@@ -22,8 +24,17 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use jobledger::database::{Connector, Embedded};
 
-const SCENARIOS: &[&str] =
-    &["orders", "mcp", "webhook-drain", "webhook-latency", "feed", "crowd", "million"];
+const SCENARIOS: &[&str] = &[
+    "orders",
+    "jobs",
+    "nodes",
+    "mcp",
+    "webhook-drain",
+    "webhook-latency",
+    "feed",
+    "crowd",
+    "million",
+];
 
 /// How much work a run does.
 #[derive(Clone, Copy)]
@@ -108,6 +119,8 @@ impl Bench {
     async fn run(&self, scenario: &str) -> Result<()> {
         match scenario {
             "orders" => orders::run(self).await,
+            "jobs" => jobs::run(self).await,
+            "nodes" => nodes::run(self).await,
             "mcp" => mcp::run(self).await,
             "webhook-drain" => webhooks::drain(self).await,
             "webhook-latency" => webhooks::latency(self).await,

@@ -2,14 +2,9 @@
 
 use anyhow::Result;
 
-use crate::{
-    Bench,
-    baseline::{self, CLIENT_COUNTS},
-    report,
-    server::Server,
-};
+use crate::{Bench, baseline, report, server::Server};
 
-const THROUGHPUT_RATIO_MIN: f64 = 6.0;
+const THROUGHPUT_RATIO_MIN: f64 = 10.0;
 const LATENCY_RATIO_MAX: f64 = 2.0;
 const MEMORY_MEGABYTES_MAX: f64 = 100.0;
 
@@ -23,16 +18,10 @@ pub async fn run(bench: &Bench) -> Result<()> {
     let memory = server.peak_memory();
     server.finish().await?;
 
-    let mut baselines = Vec::new();
-    for count in CLIENT_COUNTS {
-        let measurement = baseline::measure(bench, &sample, count).await?;
-        report::figure(format!("plain SQL, clients: {count}"), &measurement);
-        baselines.push(measurement);
-    }
-    let best_rate = baselines.iter().map(|baseline| baseline.per_second).fold(0.0, f64::max);
+    let (sql_alone, best_rate) = baseline::sweep(bench, &sample).await?;
     let throughput = loaded.per_second / best_rate;
     report::at_least("orders/s, to plain SQL's best", throughput, THROUGHPUT_RATIO_MIN);
-    let latency = alone.latencies.median().div_duration_f64(baselines[0].latencies.median());
+    let latency = alone.latencies.median().div_duration_f64(sql_alone.latencies.median());
     report::at_most("p50 of one connection, to plain SQL's", latency, LATENCY_RATIO_MAX);
     report::memory(memory, MEMORY_MEGABYTES_MAX);
     Ok(())

@@ -25,7 +25,7 @@ macro_rules! order_fields {
     };
 }
 
-const ORDER: &str = concat!(r#"{"service":"translation","#, order_fields!(), "}");
+pub const ORDER: &str = concat!(r#"{"service":"translation","#, order_fields!(), "}");
 /// It ends where the order's key goes.
 const TOOL_CALL_START: &str = concat!(
     r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"order_translation","#,
@@ -40,15 +40,18 @@ pub struct Server<'a> {
     _data: tempfile::TempDir,
     address: SocketAddr,
     secret: String,
+    pub credentials: Credentials,
     /// What every request carries: the host and the buyer's key.
     headers: String,
     orders_taken: Cell<i64>,
 }
 
 #[derive(Deserialize)]
-struct Credentials {
+pub struct Credentials {
     url: String,
     buyer: String,
+    pub operator: String,
+    pub worker: String,
 }
 
 fn command(bench: &Bench, secret: &str) -> Command {
@@ -72,13 +75,21 @@ pub fn peak_memory_of(process: &Child) -> Option<u64> {
 impl<'a> Server<'a> {
     pub async fn start(bench: &'a Bench) -> Result<Self> {
         bench.clear(SCHEMA).await?;
+        Self::spawn(bench, hex::encode(rand::random::<[u8; 32]>())).await
+    }
+
+    /// Another node of the same ledger.
+    pub async fn beside(&self) -> Result<Self> {
+        Self::spawn(self.bench, self.secret.clone()).await
+    }
+
+    async fn spawn(bench: &'a Bench, secret: String) -> Result<Self> {
         let data = tempfile::tempdir()?;
-        let secret = hex::encode(rand::random::<[u8; 32]>());
         let mut process = command(bench, &secret)
             .args(["dev", "--port", "0", "--no-simulate", "--data"])
             .arg(data.path())
             .spawn()?;
-        let Credentials { url, buyer } = load::patiently(async {
+        let credentials: Credentials = load::patiently(async {
             loop {
                 let written = fs::read(data.path().join("credentials.json")).unwrap_or_default();
                 if let Ok(credentials) = serde_json::from_slice(&written) {
@@ -91,7 +102,8 @@ impl<'a> Server<'a> {
             }
         })
         .await?;
-        let port = url::Url::parse(&url)?.port().context("the server's URL has no port")?;
+        let Credentials { url, buyer, .. } = &credentials;
+        let port = url::Url::parse(url)?.port().context("the server's URL has no port")?;
         let address = SocketAddr::from(([127, 0, 0, 1], port));
         let headers = format!("host: {address}\r\nauthorization: Bearer {buyer}\r\n");
         Ok(Self {
@@ -100,6 +112,7 @@ impl<'a> Server<'a> {
             _data: data,
             address,
             secret,
+            credentials,
             headers,
             orders_taken: Cell::new(0),
         })
@@ -135,7 +148,7 @@ impl<'a> Server<'a> {
         load::place(&mut self.connect_many(self.bench.size.connections).await?, orders).await
     }
 
-    async fn connect_many(&self, count: usize) -> Result<Vec<Buyer<'_>>> {
+    pub async fn connect_many(&self, count: usize) -> Result<Vec<Buyer<'_>>> {
         let mut buyers = Vec::new();
         for _ in 0..count {
             buyers.push(self.connect().await?);
@@ -153,6 +166,12 @@ impl<'a> Server<'a> {
 
     pub fn peak_memory(&self) -> Option<u64> {
         peak_memory_of(&self.process)
+    }
+
+    /// Kills a node that was started [`Self::beside`] this one, and counts its orders as this one's.
+    pub async fn absorb(&self, mut other: Self) -> Result<()> {
+        self.orders_taken.update(|taken| taken + other.orders_taken.get());
+        Ok(other.process.kill().await?)
     }
 
     /// Kills the server, then checks that the log has exactly the orders that it acknowledged.
@@ -181,6 +200,23 @@ impl Buyer<'_> {
         let job = self.connection.answer(202).await?;
         self.server.orders_taken.update(|taken| taken + 1);
         Ok(job)
+    }
+
+    /// Posts with another's `key`, under a fresh idempotency key.
+    pub async fn post_as(
+        &mut self,
+        key: &str,
+        (path, body): (&str, &str),
+        status: u16,
+    ) -> Result<BytesMut> {
+        let (host, fresh) = (self.server.address, rand::random::<u128>());
+        let headers = format_args!(
+            "host: {host}\r\nauthorization: Bearer {key}\r\nidempotency-key: {fresh:032x}\r\n"
+        );
+        self.connection.send(&format!("POST {path}"), headers, body).await?;
+        let answer = self.connection.answer(status).await?;
+        self.server.orders_taken.update(|taken| taken + i64::from(path == "/jobs"));
+        Ok(answer)
     }
 
     pub async fn get(&mut self, path: &str) -> Result<BytesMut> {
