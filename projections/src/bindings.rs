@@ -92,8 +92,10 @@ impl Row for Binding {
     }
 
     fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
-        Query::new("insert into projection.bindings select * from unnest($1::uuid[], $2::bigint[])")
-            .column(rows, |binding| binding.slot)
-            .column(rows, |binding| binding.seq)
+        Query::new(
+            "insert into projection.bindings select unnest($1::uuid[]), unnest($2::bigint[])",
+        )
+        .column(rows, |binding| binding.slot)
+        .column(rows, |binding| binding.seq)
     }
 }

@@ -99,7 +99,7 @@ impl<'a> Query<'a> {
 
 /// A row as its table's `state` column holds it.
 pub fn to_state(row: &impl Serialize) -> String {
-    serde_json::to_string(row).expect("a row is plain JSON")
+    jobledger_schema::text::json(row)
 }
 
 /// Reads a row from a result whose first column is `state`.

@@ -73,15 +73,17 @@ create table ledger.head (
 
 insert into ledger.head values (true, 0, decode(repeat('00', 32), 'hex'), 'epoch', 0, 0, 0);
 
--- First answers to calls with an idempotency key, sealed, for 24 hours. Disposable.
+-- First answers to calls with an idempotency key, in sealed packs, for 24 hours. Disposable.
 create table ledger.answers (
-    -- The event that bound the key or, for a call that appended none, the head at the time.
+    -- The event that bound the pack's last key or, for a call that appended none, the head at the time.
     seq     bigint not null,
     created timestamptz not null,
     -- Only for a call that appended no event: the digest of its caller and key.
     slot    uuid,
     sealed  bytea not null
 );
+
+alter table ledger.answers alter sealed set storage external;
 
 create index on ledger.answers (seq);
 create unique index on ledger.answers (slot) where slot is not null;

@@ -1,8 +1,22 @@
 //! Helpers for values that travel as text.
 
-use std::{fmt, marker::PhantomData, str::FromStr};
+use std::{cell::Cell, fmt, marker::PhantomData, str::FromStr};
 
-use serde::{Deserializer, de};
+use serde::{Deserializer, Serialize, de};
+
+/// The JSON of one of our own types, which always have some. It is written in a buffer that is used
+/// again: growing a fresh one costs about as much as the writing.
+pub fn json(value: &impl Serialize) -> String {
+    const KEPT_BYTES_MAX: usize = 16 << 10;
+    thread_local!(static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
+    let mut buffer = BUFFER.take();
+    serde_json::to_writer(&mut buffer, value).expect("our own types are plain JSON");
+    let text = str::from_utf8(&buffer).expect("JSON is UTF-8").into();
+    buffer.clear();
+    buffer.shrink_to(KEPT_BYTES_MAX);
+    BUFFER.set(buffer);
+    text
+}
 
 /// The known name that `typed` most resembles, for "did you mean" advice.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {

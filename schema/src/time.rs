@@ -39,6 +39,10 @@ impl Timestamp {
         DateTime::<Utc>::from(self).date_naive().to_string()
     }
 
+    fn rfc3339(self) -> String {
+        DateTime::<Utc>::from(self).to_rfc3339_opts(SecondsFormat::Millis, true)
+    }
+
     /// How long after `earlier` this is; zero if it is not later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(u64::try_from(self.0 - earlier.0).unwrap_or(0))
@@ -80,7 +84,7 @@ impl From<Timestamp> for SystemTime {
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&DateTime::<Utc>::from(*self).to_rfc3339_opts(SecondsFormat::Millis, true))
+        f.write_str(&self.rfc3339())
     }
 }
 
@@ -101,7 +105,7 @@ impl FromStr for Timestamp {
 
 impl Serialize for Timestamp {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        serializer.serialize_str(&self.rfc3339())
     }
 }
 

@@ -43,7 +43,7 @@ pub async fn import(db: &Database, path: &Path, progress: Progress<'_>) -> Resul
     // An erasure that came during the export found its first lines already written.
     let (seq, began_at) = checker.progress();
     for late in erasures::after(&mut session, began_at).await? {
-        erasure::remove(&mut session, &late).await?;
+        erasure::remove(&mut session, None, &late).await?;
     }
     let sql = "update ledger.head set (seq, hash, created, catalog_seq) = ($1, $2, $3, $4)";
     let head = Query::new(sql).bind(seq).bind(checker.hash.as_slice()).bind(checker.created);

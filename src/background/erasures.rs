@@ -14,7 +14,7 @@ use crate::{
 pub async fn carry_out(node: Arc<Node>) -> Result<HasMore> {
     let Some(pending) = erasures::oldest_pending(&node.log.db).await? else { return Ok(false) };
     let mut session = node.log.db.session().await?;
-    let removal = log::erasure::remove(&mut session, &pending);
+    let removal = log::erasure::remove(&mut session, Some(&node.log.secrets), &pending);
     if node.draining.run_until_cancelled(removal).await.transpose()?.is_none() {
         return Ok(false);
     }

@@ -1,21 +1,29 @@
 //! Kept answers: a sealed, disposable cache that lets a retry get the first answer's exact bytes.
 //!
-//! The answer to a call that appended events is found through its binding, by seq, so keeping it adds
-//! nothing to a randomly ordered index. Only the others are indexed by their key.
+//! The answers of one batch are much alike, so they are compressed and sealed together, in packs: that
+//! takes an eighth of the room and one row. A key's binding gives a seq, and the seq its pack. Only a
+//! call that appended nothing has a row of its own, indexed by its key.
 
-use indexmap::IndexMap;
 use jobledger_projections::{
     bindings::Slot,
-    sql::{self, Database, Query},
+    sql::{self, Database, Query, Session},
 };
 use jobledger_schema::{
     RequestId, Seq, Timestamp,
-    event::{Content, Record},
+    event::{Content, Fields, Record},
 };
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use super::{Answer, Earlier, Idempotency};
 use crate::{rules::Origin, secrets::Secrets};
+
+/// A pack is closed once its text is this long, which bounds what one retry has to open.
+const PACK_BYTES: usize = 64 << 10;
+
+/// The one pack that can hold the answer for `events.seq`.
+const PACK_OF_EVENT: &str = "select seq, sealed, created from ledger.answers
+                             where seq >= events.seq and slot is null order by seq limit 1";
 
 /// The call that first used an idempotency key.
 #[derive(Debug, Serialize, Deserialize)]
@@ -24,7 +32,7 @@ pub struct FirstCall {
     pub request: Option<RequestId>,
     pub keys: Vec<String>,
     /// Gone once its event's content is erased.
-    pub fingerprint: Option<IndexMap<String, String>>,
+    pub fingerprint: Option<Box<RawValue>>,
 }
 
 pub struct FirstUse {
@@ -35,61 +43,92 @@ pub struct FirstUse {
     pub event: Option<Record>,
 }
 
-pub(super) struct Kept {
+/// A row of `answers`, before it is sealed. Its text has a line for each answer: a heading, a tab, and
+/// the body as it is. Compact JSON holds neither tabs nor line breaks.
+struct Pack {
+    /// The seq of its last answer.
     seq: Seq,
     slot: Option<Slot>,
-    sealed: Vec<u8>,
+    text: String,
 }
 
-fn place(earlier: Earlier) -> Vec<u8> {
-    match earlier {
-        Earlier::Event(seq) => seq.to_be_bytes().into(),
-        Earlier::Answer(slot) => slot.bytes().into(),
+/// The answer's seq and status and, if no event records it, its call.
+type Heading = (Seq, u16, Option<FirstCall>);
+
+impl Pack {
+    /// What it is sealed to, so that it opens nowhere else.
+    fn place(&self) -> Vec<u8> {
+        self.slot.map_or_else(|| self.seq.to_be_bytes().into(), |slot| slot.bytes().into())
+    }
+
+    fn add(&mut self, heading: &Heading, body: &str) {
+        self.seq = heading.0;
+        self.text.extend([&sql::to_state(heading), "\t", body, "\n"]);
+    }
+
+    fn seal(&self, secrets: &Secrets) -> Vec<u8> {
+        secrets.seal(&self.place(), &lz4_flex::compress_prepend_size(self.text.as_bytes()))
+    }
+
+    /// `None` if it was sealed under a secret that this node lacks.
+    fn open(secrets: &Secrets, seq: Seq, slot: Option<Slot>, sealed: &[u8]) -> Option<Self> {
+        let empty = Self { seq, slot, text: String::new() };
+        let text = lz4_flex::decompress_size_prepended(&secrets.open(&empty.place(), sealed)?);
+        Some(Self { text: String::from_utf8(text.ok()?).ok()?, ..empty })
+    }
+
+    fn answers(&self) -> impl Iterator<Item = (Heading, &str)> {
+        self.text.lines().filter_map(|line| {
+            let (heading, body) = line.split_once('\t')?;
+            Some((serde_json::from_str(heading).ok()?, body))
+        })
     }
 }
 
-/// A line of JSON, then the body as it is: escaping it would make each kept answer a fifth larger.
-fn seal(secrets: &Secrets, at: Earlier, answer: &Answer, call: Option<FirstCall>) -> Vec<u8> {
-    let heading = sql::to_state(&(answer.status, call));
-    secrets.seal(&place(at), [&heading, "\n", &answer.body].concat().as_bytes())
-}
-
-fn open(secrets: &Secrets, at: Earlier, sealed: &[u8]) -> Option<(Answer, Option<FirstCall>)> {
-    let text = String::from_utf8(secrets.open(&place(at), sealed)?).ok()?;
-    let (heading, body) = text.split_once('\n')?;
-    let (status, call) = serde_json::from_str(heading).ok()?;
-    Some((Answer { status, body: body.into(), binds: true }, call))
+/// The answers that one batch keeps.
+#[derive(Default)]
+pub(super) struct Kept {
+    of_events: Vec<Pack>,
+    of_slots: Vec<Pack>,
 }
 
 impl Kept {
-    pub fn for_event(secrets: &Secrets, seq: Seq, answer: &Answer) -> Self {
-        Self { seq, slot: None, sealed: seal(secrets, Earlier::Event(seq), answer, None) }
+    /// Keeps the answer to the call whose keys event `seq` binds. Seqs must come in order.
+    pub fn for_event(&mut self, seq: Seq, answer: &Answer) {
+        let open = self.of_events.pop_if(|pack| pack.text.len() < PACK_BYTES);
+        let mut pack = open.unwrap_or(Pack { seq, slot: None, text: String::new() });
+        pack.add(&(seq, answer.status, None), &answer.body);
+        self.of_events.push(pack);
     }
 
     pub fn for_slot(
-        secrets: &Secrets,
+        &mut self,
         (slot, head_seq): (Slot, Seq),
         (origin, idempotency): (&Origin, &Idempotency),
         answer: &Answer,
-    ) -> Self {
+    ) {
         let call = FirstCall {
             operation: origin.operation.into(),
             request: origin.request,
             keys: idempotency.keys.clone(),
             fingerprint: Some(idempotency.fingerprint.clone()),
         };
-        let sealed = seal(secrets, Earlier::Answer(slot), answer, Some(call));
-        Self { seq: head_seq, slot: Some(slot), sealed }
+        let mut pack = Pack { seq: head_seq, slot: Some(slot), text: String::new() };
+        pack.add(&(head_seq, answer.status, Some(call)), &answer.body);
+        self.of_slots.push(pack);
     }
 
-    pub fn insert<'a>(rows: &[&'a Self], now: Timestamp) -> Query<'a> {
+    pub fn insert(&self, secrets: &Secrets, now: Timestamp) -> Option<Query<'_>> {
         let sql = "insert into ledger.answers (seq, slot, sealed, created)
                    select *, $4::timestamptz from unnest($1::bigint[], $2::uuid[], $3::bytea[])";
-        Query::new(sql)
-            .column(rows, |kept| kept.seq)
-            .column(rows, |kept| kept.slot)
-            .column(rows, |kept| kept.sealed.as_slice())
-            .bind(now)
+        let packs: Vec<_> = self.of_events.iter().chain(&self.of_slots).collect();
+        (!packs.is_empty()).then(|| {
+            Query::new(sql)
+                .column(&packs, |pack| pack.seq)
+                .column(&packs, |pack| pack.slot)
+                .column(&packs, |pack| pack.seal(secrets))
+                .bind(now)
+        })
     }
 }
 
@@ -105,38 +144,81 @@ pub async fn first_use(
     secrets: &Secrets,
     earlier: Earlier,
 ) -> sql::Result<Option<FirstUse>> {
-    let query = match earlier {
-        Earlier::Event(seq) => Query::new(
-            "select sealed, record, content from ledger.events
-             left join ledger.answers on answers.seq = events.seq and slot is null
-                 and created >= now() - interval '24 hours'
-             where events.seq = $1",
-        )
-        .bind(seq),
+    let (query, slot) = match earlier {
+        Earlier::Event(seq) => {
+            let sql = format!(
+                "select pack.seq, sealed, record, content from ledger.events
+                 left join lateral ({PACK_OF_EVENT}) pack on created >= now() - interval '24 hours'
+                 where events.seq = $1"
+            );
+            (Query::new(sql).bind(seq), None)
+        }
         Earlier::Answer(slot) => {
-            Query::new("select sealed, null::text, null::text from ledger.answers where slot = $1")
-                .bind(slot)
+            let sql =
+                "select seq, sealed, null::text, null::text from ledger.answers where slot = $1";
+            (Query::new(sql).bind(slot), Some(slot))
         }
     };
-    let Some(row) = db.query(query).await?.pop() else { return Ok(None) };
-    let sealed: Option<&[u8]> = row.try_get(0)?;
-    let (answer, call) = sealed.and_then(|sealed| open(secrets, earlier, sealed)).unzip();
-    let Some(record) = row.try_get::<_, Option<&str>>(1)? else {
+    let [rows] = db.by_index([query]).await?;
+    let Some(row) = rows.first() else { return Ok(None) };
+    let stored = row.try_get::<_, Option<Seq>>(0)?.zip(row.try_get(1)?);
+    let pack = stored.and_then(|(seq, sealed)| Pack::open(secrets, seq, slot, sealed));
+    let is_wanted = |seq| slot.is_some() || earlier == Earlier::Event(seq);
+    let kept = pack.iter().flat_map(Pack::answers).find(|((seq, ..), _)| is_wanted(*seq));
+    let (answer, call) = kept
+        .map(|((_, status, call), body)| (Answer { status, body: body.into(), binds: true }, call))
+        .unzip();
+    let Some(record) = row.try_get::<_, Option<&str>>(2)? else {
         return Ok(call.flatten().map(|call| FirstUse { call, answer, event: None }));
     };
     let event = Record::parse(record)?;
-    let content = row.try_get::<_, Option<&str>>(2)?.map(Content::fields).transpose()?;
-    let fingerprint = content.as_ref().and_then(|fields| fields.get(Content::FINGERPRINT));
+    let content = Fields::of_content(row.try_get(3)?)?;
     let call = FirstCall {
         operation: event.command.operation.clone(),
         request: event.command.request,
         keys: event.command.keys.clone(),
-        fingerprint: fingerprint.map(|raw| serde_json::from_str(raw.get())).transpose()?,
+        fingerprint: content.get(Content::FINGERPRINT).map(RawValue::to_owned),
     };
     Ok(Some(FirstUse { call, answer, event: Some(event) }))
 }
 
-/// Deletes up to `limit` answers that are over 24 hours old, and returns how many. Seq and time rise
+/// Takes the answers for `seqs`, which are in order, out of their packs and leaves their neighbours.
+pub(super) async fn forget(
+    session: &mut Session,
+    secrets: &Secrets,
+    seqs: &[Seq],
+) -> sql::Result<()> {
+    let packs = format!(
+        "select seq, sealed from ledger.answers where slot is null and seq = any(array(
+             select (select seq from ({PACK_OF_EVENT}) pack) from unnest($1::bigint[]) events (seq)
+         )) order by seq for update"
+    );
+    let locked = session.pipeline(&[Query::new("begin"), Query::new(packs).bind(seqs)]).await?;
+    let mut changes = Vec::new();
+    for row in &locked[1] {
+        let seq = row.try_get(0)?;
+        let whole = Pack::open(secrets, seq, None, row.try_get(1)?);
+        let mut rest = Pack { seq, slot: None, text: String::new() };
+        let answers = whole.iter().flat_map(Pack::answers);
+        for (heading, body) in answers.filter(|((seq, ..), _)| seqs.binary_search(seq).is_err()) {
+            rest.add(&heading, body);
+        }
+        changes.push(match rest.text.is_empty() {
+            true => {
+                Query::new("delete from ledger.answers where seq = $1 and slot is null").bind(seq)
+            }
+            false => {
+                Query::new("update ledger.answers set sealed = $2 where seq = $1 and slot is null")
+                    .bind(seq)
+                    .bind(Pack { seq, ..rest }.seal(secrets))
+            }
+        });
+    }
+    changes.push(Query::new("commit"));
+    session.pipeline(&changes).await.map(drop)
+}
+
+/// Deletes up to `limit` rows of answers that are over 24 hours old, and returns how many. Seq and time rise
 /// together, so only the oldest by seq need a look.
 pub async fn expire(db: &Database, limit: i64) -> sql::Result<i64> {
     let sql = "with expired as (

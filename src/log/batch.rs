@@ -59,7 +59,7 @@ pub struct Batch<'a> {
     /// Keys whose first call appended nothing.
     answered_slots: HashSet<Slot>,
     events: Vec<Sealed>,
-    answers: Vec<Kept>,
+    answers: Kept,
 }
 
 impl<'a> Batch<'a> {
@@ -89,7 +89,7 @@ impl<'a> Batch<'a> {
 
         state.seq = head.seq;
         state.catalog = catalog.at(&head, session).await?;
-        let (loaded, events, answers) = (state.clone(), Vec::new(), Vec::new());
+        let (loaded, events, answers) = (state.clone(), Vec::new(), Kept::default());
         Ok(Self { secrets, head, loaded, state, answered_slots, events, answers })
     }
 
@@ -148,12 +148,7 @@ impl<'a> Batch<'a> {
         own.iter_mut().for_each(|event| event.record.command.keys = idempotency.keys.clone());
         let Some(first) = own.first_mut() else {
             for slot in slots {
-                self.answers.push(Kept::for_slot(
-                    self.secrets,
-                    (slot, self.state.seq),
-                    call,
-                    answer,
-                ));
+                self.answers.for_slot((slot, self.state.seq), call, answer);
                 self.answered_slots.insert(slot);
             }
             return Ok(());
@@ -162,7 +157,7 @@ impl<'a> Batch<'a> {
         first.content =
             std::mem::take(&mut first.content).and(Content::FINGERPRINT, &idempotency.fingerprint);
         self.state.bind_keys(&first.record)?;
-        self.answers.push(Kept::for_event(self.secrets, first.record.seq, answer));
+        self.answers.for_event(first.record.seq, answer);
         Ok(())
     }
 
@@ -189,7 +184,6 @@ impl<'a> Batch<'a> {
     ) -> sql::Result<Committed> {
         let catalog = self.state.catalog.clone();
         let events: Vec<_> = self.events.iter().collect();
-        let answers: Vec<_> = self.answers.iter().collect();
         let mut queries = self.state.changes();
         if let Some(last) = events.last() {
             let sql = "update ledger.head set (seq, hash, created, catalog_seq) = ($1, $2, $3, $4)
@@ -201,9 +195,7 @@ impl<'a> Batch<'a> {
                 wake,
             ]);
         }
-        if !answers.is_empty() {
-            queries.push(Kept::insert(&answers, self.head.now));
-        }
+        queries.extend(self.answers.insert(self.secrets, self.head.now));
         // Taking the lock wrote to the head row, so even an empty commit would wait for the disk.
         queries.push(Query::new(if queries.is_empty() { "rollback" } else { "commit" }));
         session.pipeline(&queries).await?;

@@ -1,8 +1,8 @@
 //! What is handed to the writer, and what comes back.
 
-use indexmap::IndexMap;
 use jobledger_projections::{Need, bindings::Slot};
 use jobledger_schema::{Seq, event::KeyScope};
+use serde_json::value::RawValue;
 
 use super::contents::Contents;
 use crate::rules::{self, Decision, Origin};
@@ -24,8 +24,8 @@ pub struct Command {
 pub struct Idempotency {
     pub scope: KeyScope,
     pub keys: Vec<String>,
-    /// A digest of each argument, by name.
-    pub fingerprint: IndexMap<String, String>,
+    /// An object with a digest of each argument.
+    pub fingerprint: Box<RawValue>,
 }
 
 impl Idempotency {
@@ -42,6 +42,13 @@ pub struct Answer {
     pub body: String,
     /// Whether it uses up the call's idempotency keys.
     pub binds: bool,
+}
+
+impl Answer {
+    /// Any other may echo a caller's JSON, in which something could pass for a quote.
+    pub fn has_quotes(&self) -> bool {
+        self.binds && self.status < 400
+    }
 }
 
 pub enum Outcome {

@@ -4,14 +4,18 @@
 //! That costs a read after some writes. In return the writer never loads a megabyte of input under
 //! the head's lock, and a kept answer holds no personal text for an erasure to chase.
 
-use std::{borrow::Cow, collections::HashMap, sync::Arc};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, HashMap, btree_map::Entry},
+    sync::{Arc, LazyLock},
+};
 
 use jobledger_projections::{
     Contradiction,
     sql::{self, Database, Query},
 };
-use jobledger_schema::{FileId, Seq, event::Content};
-use memchr::memmem;
+use jobledger_schema::{FileId, Seq, event::Fields};
+use memchr::memmem::Finder;
 use serde::{Serialize, Serializer, de::DeserializeOwned, ser::SerializeMap};
 use serde_json::value::RawValue;
 
@@ -71,7 +75,8 @@ impl Serialize for LinkedQuote {
 
 /// Each quote in `json`: where it is, and the seq and field that it names.
 fn quotes(json: &str) -> impl Iterator<Item = (std::ops::Range<usize>, Seq, &str)> {
-    memmem::find_iter(json.as_bytes(), QUOTE_START).filter_map(|start| {
+    static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(QUOTE_START));
+    FINDER.find_iter(json.as_bytes()).filter_map(|start| {
         let (name, _) = json[start + QUOTE_START.len()..].split_once('"')?;
         let (seq, field) = name.split_once('/')?;
         let end = start + QUOTE_START.len() + name.len() + QUOTE_END.len();
@@ -81,7 +86,7 @@ fn quotes(json: &str) -> impl Iterator<Item = (std::ops::Range<usize>, Seq, &str
 
 /// The content of some events, by seq. `None` is content that was erased, or never there.
 #[derive(Debug, Default)]
-pub struct Contents(HashMap<Seq, Option<Arc<str>>>);
+pub struct Contents(BTreeMap<Seq, Option<Arc<str>>>);
 
 impl FromIterator<(Seq, Arc<str>)> for Contents {
     fn from_iter<I: IntoIterator<Item = (Seq, Arc<str>)>>(texts: I) -> Self {
@@ -136,9 +141,22 @@ impl Contents {
         Ok(whole)
     }
 
+    /// The seqs that `json` quotes and that are not here.
+    pub fn lacking(&self, json: &str) -> Vec<Seq> {
+        quotes(json).map(|(_, seq, _)| seq).filter(|&seq| !self.has(seq)).collect()
+    }
+
+    /// Takes those of `seqs` that `other` has.
+    pub fn share(&mut self, other: &Self, seqs: &[Seq]) {
+        self.0.extend(seqs.iter().filter_map(|seq| Some((*seq, other.0.get(seq)?.clone()))));
+    }
+
     /// Fills in one answer.
     pub async fn fill(self, db: &Database, json: String) -> sql::Result<String> {
-        Ok(self.fill_page(db, vec![json]).await?.swap_remove(0))
+        if self.lacking(&json).is_empty() {
+            return Ok(self.splice(json)?);
+        }
+        Ok(Box::pin(self.fill_page(db, vec![json])).await?.swap_remove(0))
     }
 
     /// Fills in the items of a page, as many from the first as fit.
@@ -155,15 +173,15 @@ impl Contents {
 
     fn splice(&self, json: String) -> serde_json::Result<String> {
         let (mut filled, mut copied) = (String::new(), 0);
-        let mut parsed = HashMap::new();
+        let mut parsed = BTreeMap::new();
         for (place, seq, field) in quotes(&json) {
-            if let (Some(text), false) = (self.text(seq), parsed.contains_key(&seq)) {
-                parsed.insert(seq, Content::fields(text)?);
-            }
+            let fields = match parsed.entry(seq) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(place) => place.insert(Fields::of_content(self.text(seq))?),
+            };
             let mut words = field.split(' ');
             let mut path = words.next().unwrap_or_default().split('/');
-            let field = parsed.get(&seq).zip(path.next());
-            let mut value = field.and_then(|(fields, it)| fields.get(it).copied());
+            let mut value = path.next().and_then(|name| fields.get(name));
             if let Some((object, member)) = value.zip(path.next()) {
                 let members: HashMap<String, &RawValue> = serde_json::from_str(object.get())?;
                 value = members.get(member).copied();
@@ -174,6 +192,7 @@ impl Contents {
                     (format!("/files/{file}\""), format!("/files/{file}{ending}\""));
                 value = value.replace(&bare, &linked).into();
             }
+            filled.reserve(json.len() - copied + value.len());
             filled.extend([&json[copied..place.start], &value]);
             copied = place.end;
         }

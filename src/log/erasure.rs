@@ -14,6 +14,9 @@ use jobledger_schema::{
     event::{EventType, Fact, Record},
 };
 
+use super::answers;
+use crate::secrets::Secrets;
+
 /// Stands for `content` in any query that shows it. The first test is made once for the whole query,
 /// and spares each row the second.
 pub const SHOWN_CONTENT: &str = "case
@@ -56,7 +59,12 @@ pub async fn erased_among(db: &Database, seqs: Vec<Seq>) -> sql::Result<HashSet<
 }
 
 /// Removes all that an erasure covers. Each statement is short, and any number of nodes may be at it.
-pub async fn remove(session: &mut Session, erasure: &Erasure) -> sql::Result<()> {
+/// `secrets` open the kept answers, of which a ledger that is being imported has none.
+pub async fn remove(
+    session: &mut Session,
+    secrets: Option<&Secrets>,
+    erasure: &Erasure,
+) -> sql::Result<()> {
     for (column, range) in PLACES {
         let sql = format!(
             "select seq, content is not null and ledger.erases($1, $2, $3, seq),
@@ -73,14 +81,18 @@ pub async fn remove(session: &mut Session, erasure: &Erasure) -> sql::Result<()>
             let batch = session.query(query.bind(EventType::FileStored.as_str())).await?;
             let Some(last) = batch.last() else { break };
             after = last.try_get(0)?;
-            remove_batch(session, &batch).await?;
+            remove_batch(session, secrets, &batch).await?;
         }
     }
     Ok(())
 }
 
-/// A file's bytes go before its event's content, which is what leads back to them after a crash.
-async fn remove_batch(session: &mut Session, batch: &[tokio_postgres::Row]) -> sql::Result<()> {
+/// Files' bytes and kept answers go before the content, which leads back to them after a crash.
+async fn remove_batch(
+    session: &mut Session,
+    secrets: Option<&Secrets>,
+    batch: &[tokio_postgres::Row],
+) -> sql::Result<()> {
     let mut seqs: Vec<Seq> = Vec::new();
     for row in batch.iter().filter(|row| row.get(1)) {
         seqs.push(row.try_get(0)?);
@@ -90,8 +102,11 @@ async fn remove_batch(session: &mut Session, batch: &[tokio_postgres::Row]) -> s
         }
     }
     if !seqs.is_empty() {
-        let sql = "with forgotten as (delete from ledger.answers where seq = any($1) and slot is null)
-                   update ledger.events set content = null where seq = any($1) and content is not null";
+        if let Some(secrets) = secrets {
+            answers::forget(session, secrets, &seqs).await?;
+        }
+        let sql =
+            "update ledger.events set content = null where seq = any($1) and content is not null";
         session.query(Query::new(sql).bind(seqs)).await?;
     }
     Ok(())

@@ -41,8 +41,13 @@ impl Log {
         let tail = Tail::new(schema);
         // A connection of its own, so that no crowd of readers can starve it.
         let own = Database::new(connector.pool(1), schema);
-        let writer =
-            Writer::start(own, secrets.clone(), catalog.clone(), tail.clone(), metrics.clone());
+        let writer = Writer::start(
+            (own, db.clone()),
+            secrets.clone(),
+            catalog.clone(),
+            tail.clone(),
+            metrics.clone(),
+        );
         Ok(Self { db, writer, tail, catalog, secrets, metrics })
     }
 }

@@ -34,10 +34,12 @@ impl Copies {
 
 impl Sealed {
     pub fn insert<'a>(events: &[&'a Self]) -> Query<'a> {
+        // In the select list, `unnest` hands rows straight on. After `from` it would store them first.
         let sql =
             "insert into ledger.events (seq, job, buyer, hidden_from, type, hash, record, content)
-                   select * from unnest($1::bigint[], $2::uuid[], $3::uuid[], $4::uuid[],
-                                        $5::text[], $6::bytea[], $7::text[], $8::text[])";
+                   select unnest($1::bigint[]), unnest($2::uuid[]), unnest($3::uuid[]),
+                          unnest($4::uuid[]), unnest($5::text[]), unnest($6::bytea[]),
+                          unnest($7::text[]), unnest($8::text[])";
         Query::new(sql)
             .column(events, |event| event.record.seq)
             .column(events, |event| Copies::of(&event.record).job)

@@ -12,6 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use super::{
     Answer, Command, Outcome, SharedCatalog, Tail,
     batch::{Batch, Wanted},
+    contents::Contents,
 };
 use crate::{
     metrics::Metrics,
@@ -32,6 +33,13 @@ struct Waiter {
     _room: OwnedSemaphorePermit,
 }
 
+impl Waiter {
+    fn tell(self, outcome: rules::Result<Outcome>) {
+        // A caller that hung up has nobody left to tell.
+        self.reply.send(outcome).ok();
+    }
+}
+
 /// A handle to the writer's task, which ends when the last handle is dropped.
 #[derive(Clone)]
 pub struct Writer {
@@ -40,16 +48,16 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// `db` needs one connection that nothing else competes for.
+    /// `db` needs one connection that nothing else competes for. `reads` is the node's pool.
     pub fn start(
-        db: Database,
+        (db, reads): (Database, Database),
         secrets: Arc<Secrets>,
         catalog: SharedCatalog,
         tail: Tail,
         metrics: Arc<Metrics>,
     ) -> Self {
         let (queue, waiting) = mpsc::channel(QUEUE_COMMANDS_MAX);
-        tokio::spawn(Task { db, secrets, catalog, tail, metrics }.run(waiting));
+        tokio::spawn(Task { db, reads, secrets, catalog, tail, metrics }.run(waiting));
         Self { queue, room: Arc::new(Semaphore::new(QUEUE_BYTES_MAX)) }
     }
 
@@ -86,6 +94,7 @@ impl Writer {
 
 struct Task {
     db: Database,
+    reads: Database,
     secrets: Arc<Secrets>,
     catalog: SharedCatalog,
     tail: Tail,
@@ -102,16 +111,43 @@ impl Task {
             let started = Instant::now();
             let written = self.write(commands).await;
             self.metrics.count_batch(waiters.len(), started.elapsed());
-            // A caller that hung up has nobody left to tell.
             match written {
-                Ok(outcomes) => waiters.into_iter().zip(outcomes).for_each(|(waiter, outcome)| {
-                    waiter.reply.send(outcome).ok();
-                }),
-                Err(refusal) => waiters.into_iter().for_each(|waiter| {
-                    waiter.reply.send(Err(refusal.clone())).ok();
-                }),
+                Ok(outcomes) => self.answer(waiters.into_iter().zip(outcomes)),
+                Err(refusal) => waiters.into_iter().for_each(|it| it.tell(Err(refusal.clone()))),
             }
         }
+    }
+
+    /// Answers that quote older content first share one read of it, beside the next batch.
+    fn answer(&self, outcomes: impl Iterator<Item = (Waiter, rules::Result<Outcome>)>) {
+        let (mut unfilled, mut lacking) = (Vec::new(), Vec::new());
+        for (waiter, outcome) in outcomes {
+            match outcome {
+                Ok(Outcome::Answered(answer, contents)) if answer.has_quotes() => {
+                    let seqs = contents.lacking(&answer.body);
+                    if seqs.is_empty() {
+                        waiter.tell(Ok(Outcome::Answered(answer, contents)));
+                    } else {
+                        unfilled.push((waiter, answer, contents));
+                        lacking.push(seqs);
+                    }
+                }
+                other => waiter.tell(other),
+            }
+        }
+        if unfilled.is_empty() {
+            return;
+        }
+        let db = self.reads.clone();
+        tokio::spawn(async move {
+            // What this leaves out or fails to read, each call reads for itself.
+            let mut read = Contents::default();
+            read.read_for(&db, &lacking).await.ok();
+            for ((waiter, answer, mut contents), seqs) in unfilled.into_iter().zip(lacking) {
+                contents.share(&read, &seqs);
+                waiter.tell(Ok(Outcome::Answered(answer, contents)));
+            }
+        });
     }
 
     /// A failed commit is never tried again here: it may have gone through.

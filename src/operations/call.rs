@@ -200,7 +200,7 @@ async fn admit(
     if let Some(version) = &pinned_version
         && node.log.catalog.get().version(version).is_none()
     {
-        edition(&*node.fresh_catalog().await?, Some(version))?;
+        edition(&*Box::pin(node.fresh_catalog()).await?, Some(version))?;
     }
     Ok(Arc::new(Context {
         node: node.clone(),

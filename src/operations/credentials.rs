@@ -164,9 +164,9 @@ impl Node {
                     held: None,
                 });
             }
-            Credential::Link(token) => return self.authenticate_pass(token).await,
+            Credential::Link(token) => return Box::pin(self.authenticate_pass(token)).await,
             Credential::Token(token) if passes::is_pass(token) => {
-                return self.authenticate_pass(token).await;
+                return Box::pin(self.authenticate_pass(token)).await;
             }
             Credential::SandboxDelegate => return self.sandbox_delegate(),
             Credential::Token(token) => key_id(token).ok_or_else(invalid)?,
@@ -178,7 +178,7 @@ impl Node {
         let is_cached = cached.is_some();
         let key = match cached {
             Some(key) => key,
-            None => self.read_key(id).await?.ok_or_else(invalid)?,
+            None => Box::pin(self.read_key(id)).await?.ok_or_else(invalid)?,
         };
         if let Credential::Token(shown) = credential {
             let expected = token(&self.log.secrets, self.log.catalog.get().identity()?, &key);
@@ -202,7 +202,7 @@ impl Node {
     /// Refuses if a caller's key has been revoked since it was checked.
     pub(super) async fn check_again(&self, principal: &Principal) -> Result {
         let Some(key) = &principal.key else { return Ok(()) };
-        let Some(key) = self.read_key(key.id).await? else { return Ok(()) };
+        let Some(key) = Box::pin(self.read_key(key.id)).await? else { return Ok(()) };
         self.require_valid(&key).await
     }
 
@@ -213,6 +213,6 @@ impl Node {
     /// The member that a session or a link is for, if it is for one.
     pub(super) async fn member(&self, id: Option<MemberId>) -> Result<Option<Member>> {
         let Some(id) = id else { return Ok(None) };
-        Ok(Member::find(&self.log.db, id).await?)
+        Ok(Box::pin(Member::find(&self.log.db, id)).await?)
     }
 }

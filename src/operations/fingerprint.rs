@@ -1,10 +1,31 @@
 //! Telling a retry from a different call, without keeping what either one sent.
 
-use serde_json::Value;
+use std::collections::BTreeMap;
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use serde_json::{Value, value::RawValue};
 use sha2::{Digest, Sha256};
 
+/// Only a caller's own two calls are compared, so this guards against chance and nothing worse.
+const DIGEST_BYTES: usize = 6;
+
+/// An object with the digest of each of `arguments`.
+pub fn of<'a>(
+    arguments: impl Iterator<Item = (&'a str, &'a Value)>,
+) -> serde_json::Result<Box<RawValue>> {
+    let digests = arguments.map(|(name, value)| (name, digest(value)));
+    serde_json::value::to_raw_value(&digests.collect::<BTreeMap<_, _>>())
+}
+
+/// The name of an argument in which two calls differ.
+pub fn difference(one: &RawValue, other: &RawValue) -> serde_json::Result<Option<String>> {
+    let parse = |it: &RawValue| serde_json::from_str::<BTreeMap<String, String>>(it.get());
+    let (one, other) = (parse(one)?, parse(other)?);
+    Ok(one.keys().chain(other.keys()).find(|name| one.get(*name) != other.get(*name)).cloned())
+}
+
 /// Equal for equal JSON values, whatever their spacing, field order or spelling of numbers.
-pub fn digest(value: &Value) -> String {
+fn digest(value: &Value) -> String {
     fn feed_text(hash: &mut Sha256, kind: u8, text: &str) {
         hash.update([kind]);
         hash.update((text.len() as u64).to_be_bytes());
@@ -35,7 +56,7 @@ pub fn digest(value: &Value) -> String {
     }
     let mut hash = Sha256::new();
     feed(&mut hash, value);
-    hex::encode(&hash.finalize()[..8])
+    BASE64_URL_SAFE_NO_PAD.encode(&hash.finalize()[..DIGEST_BYTES])
 }
 
 /// A JSON number as its significant digits and a power of ten: 49, 49.0 and 4.9e1 are all `49e0`.
@@ -93,6 +114,6 @@ mod tests {
 
     #[test]
     fn digests_are_stored_so_they_never_change() {
-        assert_eq!(digest_of(r#"{"a":[49,"é",null,true]}"#), "c3af6e2e1e075cef");
+        assert_eq!(digest_of(r#"{"a":[49,"é",null,true]}"#), "w69uLh4H");
     }
 }

@@ -2,15 +2,15 @@
 
 use std::sync::{Arc, atomic::Ordering};
 
-use indexmap::IndexMap;
 use jobledger_projections::Need;
 use jobledger_schema::event::{By, KeyScope, Record};
 use serde::Serialize;
+use serde_json::{Value, value::RawValue};
 
 use super::{
     Context,
     arguments::{bytes_held, excerpt},
-    fingerprint::digest,
+    fingerprint,
     input::Label,
     passes::Held,
     reply::{Reply, success},
@@ -74,7 +74,7 @@ impl Context {
         };
         match self.submit(bytes, needs, idempotency, decide).await? {
             Outcome::Answered(answer, contents) => self.send(answer, contents).await,
-            Outcome::Repeated(earlier) => self.repeat(&earlier).await,
+            Outcome::Repeated(earlier) => Box::pin(self.repeat(&earlier)).await,
         }
     }
 
@@ -92,7 +92,7 @@ impl Context {
     }
 
     async fn send<T>(&self, answer: Answer, contents: Contents) -> Result<Reply<T>> {
-        let body = match answer.binds && answer.status < 400 {
+        let body = match answer.has_quotes() {
             true => contents.fill(&self.log().db, answer.body).await?,
             false => answer.body,
         };
@@ -118,16 +118,18 @@ impl Context {
             By::Operator | By::Owner => KeyScope::Seller,
             _ => KeyScope::Actor,
         };
-        Ok((!keys.is_empty()).then(|| Idempotency { scope, keys, fingerprint: self.fingerprint() }))
+        if keys.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Idempotency { scope, keys, fingerprint: self.fingerprint()? }))
     }
 
     /// The `key` argument is left out: it means the same whether it comes there or as the header.
-    fn fingerprint(&self) -> IndexMap<String, String> {
-        let compared =
-            self.arguments.iter().filter(|(name, _)| !self.row.takes_key || *name != "key");
-        let bytes =
-            self.upload.as_ref().and_then(|it| Some(("file".into(), it.sha256.get()?.clone())));
-        compared.map(|(name, value)| (name.clone(), digest(value))).chain(bytes).collect()
+    fn fingerprint(&self) -> serde_json::Result<Box<RawValue>> {
+        let arguments = self.arguments.iter().map(|(name, value)| (name.as_str(), value));
+        let compared = arguments.filter(|(name, _)| !self.row.takes_key || *name != "key");
+        let bytes = self.upload.as_ref().and_then(|it| it.sha256.get().cloned()).map(Value::from);
+        fingerprint::of(compared.chain(bytes.iter().map(|sha256| ("file", sha256))))
     }
 
     /// Answers a call whose key is already in use: as the first was answered, if it is the same call.
@@ -174,9 +176,8 @@ impl Context {
             return Err(reused(HEADER, &format!("to {}", first.operation)));
         }
         let Some(before) = &first.fingerprint else { return Ok(()) };
-        let mut names = again.fingerprint.keys().chain(before.keys());
-        let different = names.find(|name| before.get(*name) != again.fingerprint.get(*name));
-        different.map_or(Ok(()), |name| Err(differs(name)))
+        let different = fingerprint::difference(&again.fingerprint, before)?;
+        different.map_or(Ok(()), |name| Err(differs(&name)))
     }
 }
 

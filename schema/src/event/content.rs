@@ -1,8 +1,6 @@
 //! The erasable half of an event.
 
-use indexmap::IndexMap;
 use serde::Serialize;
-use serde_json::value::RawValue;
 
 /// Named JSON values that may be personal, such as an input or a note.
 ///
@@ -24,8 +22,7 @@ impl Content {
     }
 
     pub fn and(mut self, name: &'static str, value: &impl Serialize) -> Self {
-        let value = serde_json::to_string(value).expect("content is plain JSON");
-        self.members.extend([",\"", name, "\":", &value]);
+        self.members.extend([",\"", name, "\":", &crate::text::json(value)]);
         self
     }
 
@@ -45,12 +42,7 @@ impl Content {
     /// The text to store, if there is anything to say.
     pub fn salted(&self, salt: [u8; 16]) -> Option<String> {
         let (name, salt, members) = (Self::SALT, hex::encode(salt), &self.members);
-        (!members.is_empty()).then(|| format!("{{\"{name}\":\"{salt}\"{members}}}"))
-    }
-
-    /// The fields of a stored text, unparsed.
-    pub fn fields(stored: &str) -> serde_json::Result<IndexMap<&str, &RawValue>> {
-        serde_json::from_str(stored)
+        (!members.is_empty()).then(|| ["{\"", name, "\":\"", &salt, "\"", members, "}"].concat())
     }
 
     /// Whether a field is the event's own, rather than the log's bookkeeping.

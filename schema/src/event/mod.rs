@@ -6,11 +6,13 @@
 
 mod content;
 pub mod facts;
+mod fields;
 mod people;
 mod record;
 mod types;
 
 pub use content::Content;
+pub use fields::Fields;
 pub use record::*;
 use sha2::{Digest, Sha256};
 pub use types::{Audience, EventType, Fact, TypeSet};

@@ -98,7 +98,7 @@ impl Record {
     }
 
     pub fn to_json(&self) -> String {
-        serde_json::to_string(self).expect("a record is plain JSON")
+        crate::text::json(self)
     }
 }
 

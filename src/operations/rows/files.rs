@@ -112,7 +112,7 @@ impl Context {
     pub(in crate::operations) async fn require_files_at_home(&self) -> Result {
         let home = &self.node.public_url;
         for (field, id) in files::Mentions::among(&self.arguments).elsewhere(home) {
-            if File::find(&self.log().db, id).await?.is_some() {
+            if Box::pin(File::find(&self.log().db, id)).await?.is_some() {
                 let field = format!("{field:.100}");
                 let reason = format!("{field} must name {id} by its own url, {home}/files/{id}.");
                 return Err(Refusal::invalid(field, reason));

@@ -8,7 +8,7 @@ use std::collections::{HashMap, hash_map::Entry};
 use jobledger_projections::sql::{self, Database};
 use jobledger_schema::{
     BuyerId, Dollars, EventId, JobId, KeyId, RequestId, Seq, Timestamp,
-    event::{Audience, Content, EventType, facts},
+    event::{Audience, Content, EventType, Fields, facts},
 };
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer, ser::SerializeMap};
@@ -16,7 +16,7 @@ use serde_json::value::RawValue;
 
 use super::{
     job::PaymentView,
-    stored_event::{Fields, Moved, Raw, Record},
+    stored_event::{Moved, Raw, Record},
 };
 use crate::log::{
     contents::{Contents, PAGE_BYTES_MAX, Quote},

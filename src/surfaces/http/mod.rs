@@ -61,21 +61,22 @@ impl Http {
     async fn answer(&self, http: &HttpRequest, mut body: web::Payload) -> Result<Response> {
         self.require_open_to(http)?;
         if http.path() == mcp::http::PATH {
-            return mcp::http::answer(self, http, &mut body).await;
+            return Box::pin(mcp::http::answer(self, http, &mut body)).await;
         }
         let (row, request) = request::read(http, &mut body, &self.node.public_url).await?;
         if row.takes_bytes {
             let bytes = (request::declared_bytes(http), body.map_err(request::unreadable));
-            return Ok(operations::call_with_bytes(&self.node, row, request, bytes).await);
+            return Ok(Box::pin(operations::call_with_bytes(&self.node, row, request, bytes)).await);
         }
         Ok(operations::call(&self.node, row, request).await)
     }
 }
 
+/// A future is as large as its largest branch and is copied several times, so rare branches are boxed.
 async fn handle(server: web::Data<Http>, http: HttpRequest, body: web::Payload) -> HttpResponse {
     let _in_flight = server.in_flight.token();
     if let Some(page) = pages::Route::of(&http).filter(|_| server.require_open_to(&http).is_ok()) {
-        return page.answer(&server.node, &http, body).await;
+        return Box::pin(page.answer(&server.node, &http, body)).await;
     }
     let response = server.answer(&http, body).await;
     let response = response.unwrap_or_else(|refusal| server.node.refuse(&refusal));

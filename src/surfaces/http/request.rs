@@ -1,6 +1,10 @@
 //! From an HTTP request to a row and its arguments.
 
-use std::{fmt::Display, net::IpAddr, time::Duration};
+use std::{
+    fmt::Display,
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
 
 use actix_web::{
     HttpRequest,
@@ -158,13 +162,16 @@ pub fn bearer(authorization: &str) -> Result<Credential> {
 
 /// The IETF draft sends the key as a quoted string, whose two escapes are JSON's too.
 pub fn unquote(key: &str) -> String {
-    serde_json::from_str(key).unwrap_or_else(|_| key.into())
+    let unquoted = key.starts_with('"').then(|| serde_json::from_str(key).ok());
+    unquoted.flatten().unwrap_or_else(|| key.into())
 }
 
 /// Refuses a request whose `Host` or `Origin` names another site, as after DNS rebinding or from
 /// another site's form.
 pub fn require_local(http: &HttpRequest, public_url: &str) -> Result {
-    let host = text_of(http, "Host")?.map(|host| format!("http://{host}"));
+    let is_loopback = |host: &str| host.parse().is_ok_and(|it: SocketAddr| it.ip().is_loopback());
+    let host = text_of(http, "Host")?.filter(|host| !is_loopback(host));
+    let host = host.map(|host| format!("http://{host}"));
     // A page that sends no Referer posts with `Origin: null`, even to itself.
     let is_own_page = text_of(http, "Sec-Fetch-Site")? == Some("same-origin");
     let origin = text_of(http, "Origin")?.filter(|origin| !(is_own_page && *origin == "null"));

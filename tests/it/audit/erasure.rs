@@ -206,3 +206,26 @@ async fn what_is_open_is_not_erased_and_a_shared_file_goes_with_its_last_job() {
     }
     node.setup.assert_verifies(&[]).await;
 }
+
+#[tokio::test]
+async fn an_erasure_takes_one_kept_answer_and_leaves_those_of_its_batch() {
+    const ORDERS: usize = 200;
+    let node = Setup::new().no_simulate().start().await;
+    let place =
+        async |at: usize| node.buyer.idempotent(&at.to_string()).post("/jobs", order()).await;
+    let firsts = futures_util::future::join_all((0..ORDERS).map(&place)).await;
+    let packs = node.setup.sql().await.query("SELECT FROM answers", &[]).await.unwrap().len();
+    assert!(packs < ORDERS, "no two orders shared a pack");
+
+    let is_erased = |at: usize| at.is_multiple_of(25);
+    for (at, first) in firsts.iter().enumerate().filter(|(at, _)| is_erased(*at)) {
+        let job = text(&first.json["id"]);
+        node.buyer.act(job, "cancel", json!({})).await.expect(200);
+        node.erase(&format!("jobs/{job}")).await;
+        assert_has(&place(at).await.json, json!({"id": job, "status": "canceled", "input": null}));
+    }
+    for (at, first) in firsts.iter().enumerate().filter(|(at, _)| !is_erased(*at)) {
+        node.buyer.act(text(&first.json["id"]), "cancel", json!({})).await.expect(200);
+        assert_eq!(place(at).await.text(), first.text());
+    }
+}
