@@ -34,7 +34,10 @@ impl Source for OfJob {
     }
 
     async fn events(&self, after: Seq) -> Result<Vec<Entry>> {
-        let condition = "seq > $1 and (job = $4 or seq = any($5))";
+        let condition = "seq = any(array(
+                             (select seq from ledger.events where job between $4 and $4 and seq > $1
+                              order by job, seq limit $2)
+                             union all select seq from unnest($5::bigint[]) seq where seq > $1))";
         let query = source::selecting(condition, after, EVENTS_PER_READ);
         Ok(source::read_entries(&self.log.db, query.bind(self.job).bind(self.others.clone()))
             .await?)
@@ -59,7 +62,8 @@ pub async fn lines(
     head.clone().sign(Format::Bundle.as_str(), &log, &secret_id)?;
     let of_keys = TypeSet::of(&[EventType::LedgerOpened, EventType::SecretRotated]).names();
     let of_keys = Query::new("select seq from ledger.events where type = any($1)").bind(of_keys);
-    let mut others: Vec<Seq> = log.db.query(of_keys).await?.iter().map(|row| row.get(0)).collect();
+    let [of_keys] = log.db.by_index([of_keys]).await?;
+    let mut others: Vec<Seq> = of_keys.iter().map(|row| row.get(0)).collect();
     others.extend(files::of_job(&log.db, job).await?.iter().map(|file| file.seq));
 
     let parts = source::parts(OfJob { log: log.clone(), job: job.id, others, end: head.seq });

@@ -1,13 +1,16 @@
 //! An export on disk: read on every core, and written whole or not at all.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    pin::pin,
+};
 
 use anyhow::{Context, Result};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use jobledger_schema::Seq;
 use tokio::{
     fs::{self, File},
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
     task::spawn_blocking,
 };
 
@@ -49,13 +52,40 @@ fn parse(block: &[u8]) -> Vec<Part> {
     ends.map(part).collect()
 }
 
-/// Writes an export that only its owner can read, and returns its last seq.
-pub async fn write(path: &Path, parts: Parts, progress: Progress<'_>) -> Result<Seq> {
+/// The next bytes of an export, which bring it to `seq` of so many events.
+pub struct Piece {
+    pub bytes: Vec<u8>,
+    pub seq: Seq,
+    pub of: Seq,
+}
+
+/// One line for each part.
+pub fn pieces(parts: Parts) -> impl Stream<Item = Result<Piece>> {
+    let (mut seq, mut of) = (0, 0);
+    parts.map_ok(move |some| {
+        for part in &some {
+            match part {
+                Part::Header(header) => of = header.head_seq,
+                Part::Event(event) => seq = event.entry.seq,
+                _ => {}
+            }
+        }
+        Piece { bytes: part::lines(&some), seq, of }
+    })
+}
+
+/// Writes a file that only its owner can read, or to standard output, and returns its last seq.
+pub async fn write(
+    path: Option<&Path>,
+    pieces: impl Stream<Item = Result<Piece>>,
+    progress: Progress<'_>,
+) -> Result<Seq> {
+    let Some(path) = path else { return copy(pieces, &mut tokio::io::stdout(), progress).await };
     let cannot = || format!("cannot write {}", path.display());
     // A pipe or a device cannot be renamed over.
     if fs::metadata(path).await.is_ok_and(|found| !found.is_file()) {
         let mut device = File::create(path).await.with_context(cannot)?;
-        return copy(parts, &mut device, progress).await;
+        return copy(pieces, &mut device, progress).await;
     }
     let path = &fs::canonicalize(path).await.unwrap_or_else(|_| path.into());
     let draft = PathBuf::from(format!("{}.{:08x}.partial", path.display(), rand::random::<u32>()));
@@ -63,7 +93,7 @@ pub async fn write(path: &Path, parts: Parts, progress: Progress<'_>) -> Result<
     let file = options.write(true).create_new(true).mode(0o600).open(&draft);
     let mut file = file.await.with_context(cannot)?;
     let _draft = Removed(&draft);
-    let seq = copy(parts, &mut file, progress).await?;
+    let seq = copy(pieces, &mut file, progress).await?;
     file.sync_all().await.with_context(cannot)?;
     fs::rename(&draft, path).await.with_context(cannot)?;
     Ok(seq)
@@ -78,18 +108,16 @@ impl Drop for Removed<'_> {
     }
 }
 
-async fn copy(mut parts: Parts, file: &mut File, progress: Progress<'_>) -> Result<Seq> {
-    let (mut seq, mut total) = (0, 0);
-    while let Some(some) = parts.try_next().await? {
-        for part in &some {
-            match part {
-                Part::Header(header) => total = header.head_seq,
-                Part::Event(event) => seq = event.entry.seq,
-                _ => {}
-            }
-        }
-        file.write_all(&part::lines(&some)).await.context("cannot write the export")?;
-        progress(seq, total);
+async fn copy(
+    pieces: impl Stream<Item = Result<Piece>>,
+    file: &mut (impl AsyncWrite + Unpin),
+    progress: Progress<'_>,
+) -> Result<Seq> {
+    let (mut pieces, mut seq) = (pin!(pieces), 0);
+    while let Some(piece) = pieces.try_next().await? {
+        file.write_all(&piece.bytes).await.context("cannot write the export")?;
+        seq = piece.seq;
+        progress(seq, piece.of);
     }
     file.flush().await.context("cannot write the export")?;
     Ok(seq)

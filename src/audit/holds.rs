@@ -1,28 +1,44 @@
 //! Each hold's arithmetic, from transfers alone.
 //!
-//! This shares no code with the projections' fold, so a mistake there cannot excuse itself here. It
-//! keeps about 80 bytes for each job.
+//! This shares no code with the projections' fold, so a mistake there cannot excuse itself here. A
+//! closed job can still be refunded, and its id must never open a hold again, so one pass cannot forget
+//! it. It keeps 24 bytes for each: jobs share their buyer and price, and few are refunded.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
-use indexmap::IndexMap;
+use indexmap::IndexSet;
 use jobledger_schema::{Account, BuyerId, Cents, JobId, Transfer, event::Record};
 
-use super::{Finding, report::require};
+use super::{Finding, by_job::ByJob, report::require};
 
 #[derive(Default)]
 pub struct Holds {
-    by_job: BTreeMap<JobId, Hold>,
-    buyers: IndexMap<BuyerId, Held>,
+    by_job: ByJob<Hold>,
+    terms: IndexSet<(BuyerId, Cents)>,
+    refunded: HashMap<JobId, Cents>,
+    buyers: HashMap<BuyerId, Held>,
 }
 
 struct Hold {
-    /// Its place in `buyers`.
-    buyer: u32,
-    has_ended: bool,
-    ordered: Cents,
-    /// What was charged and not refunded.
-    kept: Cents,
+    /// The place of its buyer and amount in `terms`.
+    terms: u32,
+    stage: Stage,
+}
+
+const _: () = assert!(size_of::<(JobId, Hold)>() == 24);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Open,
+    Charged,
+    Released,
+}
+
+impl Stage {
+    /// How much of a hold of `ordered` is at `other`.
+    fn share(self, other: Self, ordered: Cents) -> Cents {
+        if self == other { ordered } else { Cents::ZERO }
+    }
 }
 
 /// Wide enough that no log can overflow them.
@@ -58,16 +74,18 @@ impl Holds {
                 self.open(job, *buyer, cents)?;
             }
             (Some(job), Account::Held(buyer), Account::Revenue(_)) => {
-                self.end(job, *buyer, cents)?.kept = cents;
+                self.end(job, *buyer, cents, Stage::Charged)?;
             }
             (Some(job), Account::Held(buyer), Account::Buyer(payee)) if payee == buyer => {
-                self.end(job, *buyer, cents)?;
+                self.end(job, *buyer, cents, Stage::Released)?;
             }
             (Some(job), Account::Revenue(_), Account::Buyer(buyer)) => {
-                let hold = self.find(job, *buyer)?;
-                let left = hold.kept;
+                let (stage, ordered) = self.find(job, *buyer)?;
+                let charged = stage.share(Stage::Charged, ordered);
+                let refunded = self.refunded.entry(job).or_default();
+                let left = charged - *refunded;
                 require!(cents <= left, "it refunds {cents} of {job}, which has {left} charged");
-                hold.kept = left - cents;
+                *refunded = *refunded + cents;
             }
             (Some(_), ..) | (None, Account::Revenue(_), Account::Buyer(_)) => {
                 return Err(Finding::new(format!("no hold explains a move from {from} to {to}")));
@@ -88,38 +106,46 @@ impl Holds {
     }
 
     fn open(&mut self, job: JobId, buyer: BuyerId, ordered: Cents) -> Result<(), Finding> {
-        let entry = self.buyers.entry(buyer);
-        let buyer = entry.index() as u32;
-        entry.or_default().open_holds += i128::from(ordered.0);
-        let hold = Hold { buyer, has_ended: false, ordered, kept: Cents::ZERO };
-        require!(self.by_job.insert(job, hold).is_none(), "it holds the price of {job} again");
+        self.buyers.entry(buyer).or_default().open_holds += i128::from(ordered.0);
+        let terms = self.terms.insert_full((buyer, ordered)).0 as u32;
+        let is_new = self.by_job.add(job, Hold { terms, stage: Stage::Open });
+        require!(is_new, "it holds the price of {job} again");
         Ok(())
     }
 
-    fn find(&mut self, job: JobId, buyer: BuyerId) -> Result<&mut Hold, Finding> {
-        let place = self.buyers.get_index_of(&buyer);
-        let hold = self.by_job.get_mut(&job).filter(|hold| Some(hold.buyer as usize) == place);
-        hold.ok_or_else(|| Finding::new(format!("{buyer} has no hold for {job}")))
+    /// A hold's stage, buyer and amount.
+    fn get(&mut self, job: JobId) -> Option<(&mut Stage, BuyerId, Cents)> {
+        let Hold { terms, stage } = self.by_job.get_mut(job)?;
+        let (buyer, ordered) = self.terms[*terms as usize];
+        Some((stage, buyer, ordered))
+    }
+
+    fn find(&mut self, job: JobId, buyer: BuyerId) -> Result<(&mut Stage, Cents), Finding> {
+        match self.get(job) {
+            Some((stage, owner, ordered)) if owner == buyer => Ok((stage, ordered)),
+            _ => Err(Finding::new(format!("{buyer} has no hold for {job}"))),
+        }
     }
 
     /// Ordered equals charged plus released plus open, because a hold ends once and whole.
-    fn end(&mut self, job: JobId, buyer: BuyerId, cents: Cents) -> Result<&mut Hold, Finding> {
+    fn end(&mut self, job: JobId, buyer: BuyerId, cents: Cents, to: Stage) -> Result<(), Finding> {
         self.buyers.entry(buyer).or_default().open_holds -= i128::from(cents.0);
-        let hold = self.find(job, buyer)?;
-        require!(!hold.has_ended, "it ends the hold of {job} a second time");
-        require!(cents == hold.ordered, "it ends a hold of {} with {cents}", hold.ordered);
-        hold.has_ended = true;
-        Ok(hold)
+        let (stage, ordered) = self.find(job, buyer)?;
+        require!(*stage == Stage::Open, "it ends the hold of {job} a second time");
+        require!(cents == ordered, "it ends a hold of {ordered} with {cents}");
+        *stage = to;
+        Ok(())
     }
 
     /// What the feed says of a job's payment must be what the transfers did.
-    fn check_after(&self, record: &Record) -> Result<(), Finding> {
+    fn check_after(&mut self, record: &Record) -> Result<(), Finding> {
         let Some((job, after)) = record.job.zip(record.after) else { return Ok(()) };
-        let said = after.payment;
-        let agrees = self.by_job.get(&job).is_some_and(|hold| {
-            let open = if hold.has_ended { Cents::ZERO } else { hold.ordered };
-            (said.amount, said.held()) == (hold.ordered, open)
-                && hold.kept.checked_add(said.refunded) == Some(said.charged())
+        let (said, refunded) =
+            (after.payment, self.refunded.get(&job).copied().unwrap_or_default());
+        let agrees = self.get(job).is_some_and(|(stage, _, ordered)| {
+            let [held, charged] = [Stage::Open, Stage::Charged].map(|it| stage.share(it, ordered));
+            [said.amount, said.held(), said.charged(), said.refunded]
+                == [ordered, held, charged, refunded]
         });
         require!(agrees, "the payment in its `after` is not what the transfers of {job} add up to");
         Ok(())

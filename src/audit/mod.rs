@@ -5,11 +5,13 @@
 //! checking a database reads its log twice: once as that stream, and once to fold it.
 
 pub mod bundle;
+mod by_job;
 mod checker;
 mod checkpoint;
 pub mod file;
 mod holds;
 pub mod import;
+pub mod journal;
 mod missing;
 mod part;
 mod report;

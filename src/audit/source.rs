@@ -155,7 +155,8 @@ pub(super) async fn read_entries(db: &Database, query: Query<'_>) -> sql::Result
         let (seq, record, content) = (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
         Ok(Entry { seq, record, content, hash: row.try_get(3)?, copies: Some(copies) })
     };
-    db.query(query).await?.iter().map(entry).collect()
+    let [rows] = db.by_index([query]).await?;
+    rows.iter().map(entry).collect()
 }
 
 /// The tables as they are, whatever the head row says.

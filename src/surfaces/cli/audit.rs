@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use clap::Args;
+use clap::{Args, ValueEnum};
 use futures_util::{StreamExt, stream};
 use jobledger_projections::sql::Database;
 use jobledger_schema::{FileId, Role, Seq};
@@ -24,11 +24,12 @@ use crate::{
     audit::{
         Anchors, Checkpoint, Entry, PublicKey, file,
         import::import,
+        journal,
         source::{self, FileBytes, Source},
         verify,
     },
     log::{self, Log},
-    operations::rows,
+    operations::{books::Zone, rows},
 };
 
 const CHECKPOINT_BYTES_MAX: u64 = 64 << 10;
@@ -108,29 +109,51 @@ fn read_checkpoint(path: &Path) -> Result<Checkpoint> {
 
 #[derive(Args)]
 pub struct Export {
-    /// The file to write
+    /// The file to write [default: standard output]
     #[arg(long, value_name = "FILE")]
-    out: PathBuf,
+    out: Option<PathBuf>,
+    #[arg(long, value_enum, ignore_case = true, default_value = "jsonl")]
+    format: Format,
+    /// The time zone of a journal's dates
+    #[arg(long, value_name = "ZONE", default_value = "UTC")]
+    tz: Zone,
     #[command(flatten)]
     ledger: Ledger,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    /// The whole log and its files, for `verify --file` and `import`
+    Jsonl,
+    /// The transfers, as a journal for hledger
+    Hledger,
+}
+
 impl Export {
     pub async fn run(self) -> Result<()> {
-        let write =
-            async |parts| with_bar(async |bar| file::write(&self.out, parts, bar).await).await;
         let events = match self.ledger.remote()? {
-            Some(remote) => write(source::parts(remote)).await?,
+            Some(remote) => self.write(remote).await?,
             None => {
                 let export = async |log: &Log| {
                     super::admin::require_opened(log)?;
-                    write(source::parts(log.clone())).await
+                    self.write(log.clone()).await
                 };
                 self.ledger.access.with_log(export).await?
             }
         };
-        eprintln!("Exported {events} events to {}.", self.out.display());
+        if let Some(out) = self.out {
+            eprintln!("Exported {events} events to {}.", out.display());
+        }
         Ok(())
+    }
+
+    async fn write(&self, source: impl Source) -> Result<Seq> {
+        let (out, date_of) = (self.out.as_deref(), |at| self.tz.local(at).date().to_string());
+        with_bar(async |bar| match self.format {
+            Format::Jsonl => file::write(out, file::pieces(source::parts(source)), bar).await,
+            Format::Hledger => file::write(out, journal::pieces(source, date_of).await?, bar).await,
+        })
+        .await
     }
 }
 
