@@ -249,6 +249,12 @@ impl Row {
         self.is_read() || self.takes_bytes
     }
 
+    /// Whether `format=csv` has it answer a file in place of its JSON.
+    pub fn has_sheet(&self) -> bool {
+        let formats = self.input.pointer("/properties/format/enum").and_then(Value::as_array);
+        formats.is_some_and(|formats| formats.contains(&"csv".into()))
+    }
+
     /// Whether a party's link can stand in for a key.
     pub fn takes_link(&self) -> bool {
         self.callers.is_some_and(|callers| callers.contains(&Caller::Party))

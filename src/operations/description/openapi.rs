@@ -97,7 +97,11 @@ impl Operation {
                     frames,
                 );
             } else {
-                answer(*status, "Success.", content("application/json", schema));
+                let mut forms = content("application/json", schema);
+                if self.row.has_sheet() {
+                    forms["text/csv"] = json!({ "schema": { "type": "string" } });
+                }
+                answer(*status, "Success.", forms);
             }
         }
         if self.successes.is_empty() {

@@ -101,8 +101,15 @@ fn service(service: &Service) -> String {
 
 fn signature(operation: &Operation) -> String {
     let outputs: Vec<_> = operation.successes.iter().map(|(_, schema)| schema).collect();
+    let mut input = operation.input.clone();
+    // A call reads its answer as JSON.
+    if let Some(fields) = input.get_mut("properties").and_then(Value::as_object_mut)
+        && operation.row.has_sheet()
+    {
+        fields.shift_remove("format");
+    }
     let members = [
-        ("input", operation.input.clone()),
+        ("input", input),
         ("output", json!({ "anyOf": outputs })),
         ("code", json!({ "enum": operation.row.codes() })),
     ];

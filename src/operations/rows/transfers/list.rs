@@ -42,6 +42,8 @@ pub(super) struct ListInput {
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct TransferView {
+    /// A transfer is its event.
+    id: EventId,
     #[schemars(extend("const" = "transfer"))]
     object: &'static str,
     #[serde(flatten)]
@@ -79,7 +81,8 @@ pub(super) async fn list(call: Call, input: ListInput) -> Result<Reply<List<Tran
         return Ok(sheet::reply("transfers.csv".into(), columns, rows));
     }
     let (records, has_more) = page(db, &wanted, Limit::or_default(input.limit)).await?;
-    let view = |(cause, Transfer { from, to, cents, .. })| TransferView {
+    let view = |(cause, Transfer { from, to, cents, .. }): (Cause, _)| TransferView {
+        id: cause.id,
         object: "transfer",
         cause,
         from,

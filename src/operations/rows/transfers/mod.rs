@@ -43,6 +43,7 @@ pub fn rows() -> Vec<Row> {
 /// The event that moved the money.
 #[derive(Serialize, JsonSchema)]
 struct Cause {
+    #[serde(skip)]
     id: EventId,
     seq: Seq,
     created: Timestamp,

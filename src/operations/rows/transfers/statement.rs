@@ -64,6 +64,8 @@ pub(super) struct Statement {
 
 #[derive(Serialize, JsonSchema)]
 struct Line {
+    /// Its transfer's.
+    id: EventId,
     #[serde(flatten)]
     cause: Cause,
     /// Where the money came from, or went.
@@ -80,7 +82,7 @@ fn lines(records: &[Record], account: &Account, balance: &mut Cents) -> Vec<Line
         let (other_account, cents) =
             if moved.to == *account { (moved.from, moved.cents) } else { (moved.to, -moved.cents) };
         *balance = *balance + cents;
-        Line { cause, other_account, cents, balance_cents: *balance }
+        Line { id: cause.id, cause, other_account, cents, balance_cents: *balance }
     };
     transfers_in(records, Some(account)).map(line).collect()
 }
@@ -103,7 +105,7 @@ pub(super) async fn statement(call: Call, input: StatementInput) -> Result<Reply
         let closing = balance_row("closing", to, closing_cents, &zone);
         let name = format!("statement-{}.csv", account.to_string().replace(':', "-"));
         let rows = pages(db.clone(), wanted).map_ok(move |records| {
-            let row = |Line { cause, other_account, cents, balance_cents }| {
+            let row = |Line { cause, other_account, cents, balance_cents, .. }| {
                 let (other, amount) = (Cell::text(other_account), Cell::dollars(cents));
                 cause.cells(&zone, [other, amount, Cell::dollars(balance_cents)])
             };
