@@ -3,6 +3,7 @@
 
 mod api;
 mod audit;
+mod books;
 mod database;
 mod events;
 mod faults;

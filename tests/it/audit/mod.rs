@@ -32,7 +32,11 @@ fn first_order(file: &Value) -> Value {
 }
 
 async fn story() -> Story {
-    let node = Setup::new().no_simulate().start().await;
+    story_of(Setup::new()).await
+}
+
+async fn story_of(setup: Setup) -> Story {
+    let node = setup.no_simulate().start().await;
     let receiver = Receiver::start();
     let watch = node.buyer.watch(&receiver, json!({"types": ["job.*"]})).await;
     let file = node.buyer.put("/files/lease.txt", lease()).await.expect(200);

@@ -102,9 +102,27 @@ async fn a_recomputed_chain_cannot_hide_a_broken_hold_or_a_false_after() {
     }
 }
 
+/// An order of each fills the tables that a translation leaves empty.
+const OTHER_SERVICES: [(&str, &str); 2] = [
+    (
+        "asking",
+        "steps = [{ id = 'a', do = 'ask', to = 'answer', party = 'buyer', items = [{ id = 'a', label = 'A?' }] }, { id = 'b', do = 'work' }]",
+    ),
+    ("staffed", "steps = [{ id = 'a', do = 'task', to = 'sign' }, { id = 'b', do = 'work' }]"),
+];
+
 #[tokio::test]
 async fn a_changed_missing_or_added_row_is_named_in_each_projection() {
-    let Story { mut node, job, .. } = story().await;
+    let translation = include_str!("../../../brands/lingua/services/translation.toml");
+    let selling = |setup: Setup, (id, terms)| {
+        setup
+            .service(id, &format!("name = 'A Service'\nprice = 1\n{terms}\n[input]\nnote = 'text'"))
+    };
+    let setup = OTHER_SERVICES.into_iter().fold(Setup::new(), selling);
+    let Story { mut node, job, .. } = story_of(setup.service("translation", translation)).await;
+    for (service, _) in OTHER_SERVICES {
+        node.buyer.order(json!({"service": service, "note": "A note", "max_usd": 1})).await;
+    }
     node.new_member(json!({})).await;
     let (buyer, _) = node.new_buyer(json!({})).await;
     let payment = json!({"amount_usd": 5, "reference": "r"});
@@ -113,7 +131,6 @@ async fn a_changed_missing_or_added_row_is_named_in_each_projection() {
     node.kill();
     let (setup, db) = (&node.setup, node.setup.sql().await);
 
-    let mut filled = Vec::new();
     for (table, _) in TABLES {
         let last = "SELECT attname::text, format_type(atttypid, NULL) FROM pg_attribute
                     WHERE attrelid = $1::text::regclass AND attnum > 1
@@ -128,12 +145,14 @@ async fn a_changed_missing_or_added_row_is_named_in_each_projection() {
         };
         let one = format!("ctid = (SELECT min(ctid) FROM {table})");
         let change = format!("UPDATE {table} SET {column} = {value} WHERE {one}");
-        filled.extend((db.execute(&change, &[]).await.unwrap() == 1).then_some(*table));
+        assert_eq!(db.execute(&change, &[]).await.unwrap(), 1, "this test leaves {table} empty");
     }
-    assert!(filled.len() >= 15, "only {filled:?} have rows");
     let report = setup.verify(&[]).await;
     let findings = report["findings"].as_array().unwrap();
-    assert_eq!(Vec::from_iter(findings.iter().map(|it| text(&it["table"]))), filled);
+    assert_eq!(
+        Vec::from_iter(findings.iter().map(|it| text(&it["table"]))),
+        Vec::from_iter(TABLES.iter().map(|(table, _)| *table))
+    );
     for finding in findings {
         let (stored, folded) = (&finding["stored"], &finding["folded"]);
         assert!(stored.is_object() && folded.is_object() && stored != folded, "{finding}");

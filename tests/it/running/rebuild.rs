@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use serde_json::{Value, json};
 
-use crate::support::{Node, Setup, eventually, order, text, with};
+use crate::support::{Node, Receiver, Setup, Watch, eventually, order, text, with};
 
 /// Leaves jobs in each status, with messages, refunds, payments and a revoked key.
 async fn fill(node: &Node) {
@@ -62,6 +62,16 @@ async fn answers(node: &Node) -> Vec<Value> {
     all
 }
 
+/// For a watch of `job.*`.
+async fn assert_each_was_sent_once(node: &Node, receiver: &Receiver, watch: &Watch) {
+    node.operator.drained(watch).await;
+    let events = node.operator.events().await;
+    let watched = events.iter().filter(|event| text(&event["type"]).starts_with("job."));
+    let mut sent = receiver.seqs();
+    sent.sort_unstable();
+    assert_eq!(sent, Vec::from_iter(watched.map(|event| event["seq"].as_u64().unwrap())));
+}
+
 #[tokio::test]
 async fn every_answer_is_the_same_after_a_rebuild() {
     let node = Setup::new().no_simulate().start().await;
@@ -87,8 +97,10 @@ async fn every_answer_is_the_same_after_a_rebuild() {
 }
 
 #[tokio::test]
-async fn a_rebuild_under_load_loses_no_write() {
+async fn a_rebuild_under_load_loses_no_write_and_repeats_no_webhook() {
     let node = Setup::new().no_simulate().start().await;
+    let receiver = Receiver::start();
+    let watch = node.operator.watch(&receiver, json!({"types": ["job.*"]})).await;
     let rebuilt = Cell::new(false);
     let rebuild = async {
         for _ in 0..2 {
@@ -107,13 +119,17 @@ async fn a_rebuild_under_load_loses_no_write() {
     };
     let ((), some, more) = tokio::join!(rebuild, write(), write());
     assert_eq!(node.buyer.list("/jobs").await.len(), some + more);
+    assert_each_was_sent_once(&node, &receiver, &watch).await;
     node.assert_books_agree().await;
 }
 
 #[tokio::test]
-async fn a_rebuild_that_is_killed_halfway_changes_no_answer() {
+async fn a_rebuild_that_is_killed_halfway_changes_no_answer_and_repeats_no_webhook() {
     let node = Setup::new().no_simulate().start().await;
+    let receiver = Receiver::start();
+    let watch = node.operator.watch(&receiver, json!({"types": ["job.*"]})).await;
     fill(&node).await;
+    node.operator.drained(&watch).await;
     let before = answers(&node).await;
     let (reader, observer) = (node.setup.sql().await, node.setup.sql().await);
     let tables = "SELECT FROM pg_tables WHERE schemaname = current_schema";
@@ -131,4 +147,6 @@ async fn a_rebuild_that_is_killed_halfway_changes_no_answer() {
 
     node.setup.run(&["rebuild"]).await.succeeded();
     assert_eq!((answers(&node).await, count_tables().await), (before, usual));
+    node.buyer.order(order()).await;
+    assert_each_was_sent_once(&node, &receiver, &watch).await;
 }
