@@ -107,7 +107,9 @@ pub async fn clear_abandoned(log: &Log) -> Result<bool> {
 /// A stored file's bytes, each chunk read when it is wanted. It ends early if they are gone.
 pub fn read(db: Database, id: FileId) -> impl Stream<Item = sql::Result<Bytes>> + Send {
     stream::try_unfold((db, 0_i64), move |(db, start)| async move {
-        let sql = "select bytes from ledger.chunks where file = $1 and start = $2";
+        // An empty chunk, which only tampering makes, would be read for ever.
+        let sql =
+            "select bytes from ledger.chunks where file = $1 and start = $2 and length(bytes) > 0";
         let found = db.query(Query::new(sql).bind(id).bind(start)).await?;
         let Some(row) = found.first() else { return Ok(None) };
         let bytes = Bytes::copy_from_slice(row.try_get(0)?);

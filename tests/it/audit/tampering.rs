@@ -51,6 +51,7 @@ async fn a_change_to_the_log_or_a_file_is_named_by_its_seq() {
         (at("job = gen_random_uuid()"), n, "columns"),
         (at("type = 'job.ended'"), n, "columns"),
         ("UPDATE chunks SET bytes = set_byte(bytes, 5, 0)".into(), file, "not those"),
+        ("UPDATE chunks SET bytes = ''".into(), file, "no erasure"),
         ("DELETE FROM chunks WHERE start > 0".into(), file, "no erasure"),
         ("UPDATE head SET hash = sha256('')".into(), scene.head, "head row"),
         ("UPDATE head SET seq = seq - 1".into(), scene.head, "head row"),
