@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use futures_util::future::try_join_all;
+use futures_util::future::{try_join, try_join_all};
 use jobledger_projections::{
     Contradiction, State, TABLES,
     catalog::Catalog,
@@ -16,7 +16,7 @@ use jobledger_schema::{
     Seq,
     event::{self, Hash, Record},
 };
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Head;
@@ -126,7 +126,8 @@ impl Fold {
         Self { checks_after: true, ..Self::default() }
     }
 
-    /// Folds, in a short transaction for each run, until the head is at most one run away.
+    /// Folds until the head is at most one run away. Storing is most of the work, so two connections
+    /// share each run's. An error can therefore leave half a run, and the tables are then of no use.
     pub async fn approach(&mut self, tables: &Database, progress: Progress<'_>) -> Result<()> {
         loop {
             let through = Head::read(tables).await?.seq;
@@ -137,11 +138,11 @@ impl Fold {
             while let Some(reading) = ahead {
                 let run = reading.await??;
                 ahead = (run.end.0 < through).then(|| Run::read_ahead(tables, run.end, through));
-                let mut session = tables.session().await?;
-                session.query(Query::new("begin isolation level read committed")).await?;
-                session.script(SETTINGS).await?;
-                self.apply(&mut session, run).await?;
-                session.query(Query::new("commit")).await?;
+                let mut session = begin(tables).await?;
+                let mut state = self.evolve(&mut session, run).await?;
+                let changes = Mutex::new(state.changes());
+                let on_another = async { store(begin(tables).await?, &changes).await };
+                try_join(store(session, &changes), on_another).await?;
                 progress(self.seq, through);
             }
         }
@@ -151,7 +152,8 @@ impl Fold {
     pub async fn reach(&mut self, session: &mut Session, (seq, hash): (Seq, Hash)) -> Result<()> {
         while self.seq < seq {
             let run = Run::read(session, (self.seq, self.hash), seq).await?;
-            self.apply(session, run).await?;
+            let mut state = self.evolve(session, run).await?;
+            session.pipeline(&state.changes()).await?;
         }
         match (self.seq, self.hash) == (seq, hash) {
             true => Ok(()),
@@ -159,7 +161,8 @@ impl Fold {
         }
     }
 
-    async fn apply(&mut self, session: &mut Session, run: Run) -> Result<()> {
+    /// Moves past a run, and returns the rows that the caller must store.
+    async fn evolve(&mut self, session: &mut Session, run: Run) -> Result<State> {
         let mut state = State::unloaded();
         run.records.iter().for_each(|record| state.want_for(record));
         state.load(session, Vec::new()).await?;
@@ -170,10 +173,25 @@ impl Fold {
                 check_after(&state, record).map_err(|why| bad(record.seq, why))?;
             }
         }
-        session.pipeline(&state.changes()).await?;
-        ((self.seq, self.hash), self.catalog) = (run.end, state.catalog);
-        Ok(())
+        ((self.seq, self.hash), self.catalog) = (run.end, state.catalog.clone());
+        Ok(state)
     }
+}
+
+async fn begin(tables: &Database) -> Result<Session> {
+    let mut session = tables.session().await?;
+    session.query(Query::new("begin isolation level read committed")).await?;
+    session.script(SETTINGS).await?;
+    Ok(session)
+}
+
+/// Runs statements until none is left, and commits. No two of them touch the same row.
+async fn store(mut session: Session, changes: &Mutex<Vec<Query<'_>>>) -> Result<()> {
+    let next = async || changes.lock().await.pop();
+    while let Some(change) = next().await {
+        session.query(change).await?;
+    }
+    Ok(session.query(Query::new("commit")).await.map(drop)?)
 }
 
 fn check_after(state: &State, record: &Record) -> Result<(), Contradiction> {
