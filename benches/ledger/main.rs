@@ -14,6 +14,7 @@ mod mcp;
 mod million;
 mod nodes;
 mod orders;
+mod reads;
 mod receiver;
 mod report;
 mod server;

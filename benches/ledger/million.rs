@@ -1,4 +1,4 @@
-//! A long log: folding it again, and checking its export.
+//! A long log: ordering onto it, reading it, folding it again, and checking its export.
 //!
 //! The log is filled through the API, so the order rate is that of this very log.
 
@@ -12,10 +12,13 @@ use anyhow::{Context, Result, ensure};
 use crate::{
     Bench,
     load::rate,
-    report,
+    reads, report,
     server::{Server, peak_memory_of},
 };
 
+const ORDER_RATIO_MIN: f64 = 0.8;
+const KILOBYTES_PER_ORDER_MAX: f64 = 2.5;
+const SERVER_MEGABYTES_MAX: f64 = 100.0;
 const REBUILD_RATIO_MIN: f64 = 4.0;
 const VERIFY_RATIO_MIN: f64 = 15.0;
 const MEMORY_MEGABYTES_MAX: f64 = 200.0;
@@ -24,15 +27,27 @@ const MEMORY_POLL: Duration = Duration::from_millis(10);
 const ORDERS_PER_ROUND: u64 = 100_000;
 
 pub async fn run(bench: &Bench) -> Result<()> {
+    let (connections, [short, long]) = (bench.size.connections, bench.size.log_lengths);
+    // On a ledger of its own, since this many orders would pass the short log's length.
+    let empty = Server::start(bench).await?;
+    let when_empty = empty.sustain(connections).await?;
+    report::figure("on an empty log", &when_empty);
+    empty.finish().await?;
+
     let mut log = GrowingLog { server: Server::start(bench).await?, orders: 0, seconds: 0.0 };
-    // A read that must not slow down as the log grows is timed after each of these.
-    for length in bench.size.log_lengths {
-        log.grow_to(length).await?;
-        report::figure(
-            format!("filling to {length} events"),
-            format!("{:.0} orders/s", log.rate()),
-        );
-    }
+    log.grow_to(short).await?;
+    let on_short = reads::time(&log.server, short).await?;
+    log.grow_to(long).await?;
+    report::figure(format!("filling to {long} events"), format!("{:.0} orders/s", log.rate()));
+    let when_long = log.server.sustain(connections).await?;
+    report::figure("on the long log", &when_long);
+    let kept_up = when_long.per_second / when_empty.per_second;
+    report::at_least("to the empty log's rate", kept_up, ORDER_RATIO_MIN);
+    // Before the rebuild, which packs the projections tighter than live writes do.
+    let bytes = log.server.stored_bytes().await? as f64 / log.server.orders_taken() as f64;
+    report::below("stored for each order", bytes / 1e3, KILOBYTES_PER_ORDER_MAX, " kB");
+    reads::compare(&on_short, &reads::time(&log.server, long).await?);
+    report::memory(log.server.peak_memory(), SERVER_MEGABYTES_MAX);
 
     log.judge("rebuild", &["rebuild"], REBUILD_RATIO_MIN).await?;
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
@@ -88,7 +103,7 @@ impl GrowingLog<'_> {
             }
         };
         ensure!(status.success(), "{label} failed");
-        let per_second = rate(self.orders, start);
+        let per_second = rate(self.server.orders_taken(), start);
         report::figure(label, format!("{per_second:.0} events/s"));
         Ok((per_second, memory))
     }

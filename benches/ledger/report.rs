@@ -23,7 +23,7 @@ pub fn at_most(label: &str, ratio: f64, most: f64) {
 }
 
 pub fn below(label: &str, value: f64, limit: f64, unit: &str) {
-    verdict(label, format!("{value:.1}{unit}"), format!("below {limit}{unit}"), value < limit);
+    verdict(label, format!("{value:.2}{unit}"), format!("below {limit}{unit}"), value < limit);
 }
 
 pub fn memory(peak_bytes: Option<u64>, megabytes_max: f64) {

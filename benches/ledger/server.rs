@@ -164,6 +164,17 @@ impl<'a> Server<'a> {
         Ok(Sample { record: row.try_get(0)?, content: row.try_get(1)?, answer })
     }
 
+    pub fn orders_taken(&self) -> u64 {
+        self.orders_taken.get().unsigned_abs()
+    }
+
+    /// The size of every table, with its indexes.
+    pub async fn stored_bytes(&self) -> Result<i64> {
+        let query = "SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class
+                     WHERE relnamespace = $1::text::regnamespace AND relkind = 'r'";
+        Ok(self.bench.database.get().await?.query_one(query, &[&SCHEMA]).await?.try_get(0)?)
+    }
+
     pub fn peak_memory(&self) -> Option<u64> {
         peak_memory_of(&self.process)
     }
@@ -221,6 +232,14 @@ impl Buyer<'_> {
 
     pub async fn get(&mut self, path: &str) -> Result<BytesMut> {
         self.connection.send(&format!("GET {path}"), &self.server.headers, "").await?;
+        self.connection.answer(200).await
+    }
+
+    /// The same, with the operator's key.
+    pub async fn audit(&mut self, path: &str) -> Result<BytesMut> {
+        let (host, key) = (self.server.address, &self.server.credentials.operator);
+        let headers = format_args!("host: {host}\r\nauthorization: Bearer {key}\r\n");
+        self.connection.send(&format!("GET {path}"), headers, "").await?;
         self.connection.answer(200).await
     }
 

@@ -1,4 +1,4 @@
-"""The books as hledger and a CSV reader see them, and the commands of docs/audit.md as they stand."""
+"""The books as hledger and a CSV reader see them, and the commands of docs/audit.md."""
 
 import csv
 import datetime
