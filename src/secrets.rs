@@ -10,7 +10,9 @@ use chacha20poly1305::{
 };
 use ed25519_dalek::{Signer, SigningKey};
 use hmac::{Hmac, KeyInit, Mac};
-use jobledger_schema::{Derivation, LedgerId, event::facts::SecretRotated};
+use jobledger_schema::{
+    BuyerId, Derivation, LedgerId, Seq, ValueDigest, event::facts::SecretRotated,
+};
 use sha2::Sha256;
 use uuid::Uuid;
 
@@ -118,6 +120,21 @@ impl Secrets {
         self.0
             .iter()
             .map(move |it| mac_of(&it.mac, &[ledger.as_bytes(), purpose.as_bytes(), statement]))
+    }
+
+    /// What stands for a buyer's subject in the log: one digest for each secret, newest first.
+    /// They change with the buyer's latest erasure, so nothing after it leads back to what it erased.
+    pub fn subject_digests(
+        &self,
+        (buyer, erased_seq): (BuyerId, Option<Seq>),
+        kind: &str,
+        value: &str,
+    ) -> Vec<ValueDigest> {
+        let (buyer, era) = (Uuid::from(buyer), erased_seq.unwrap_or(0).to_be_bytes());
+        let parts =
+            [b"subject".as_slice(), buyer.as_bytes(), &era, kind.as_bytes(), value.as_bytes()];
+        let macs = self.0.iter().map(|secret| mac_of(&secret.mac, &parts));
+        macs.map(|mac| Uuid::from_bytes(std::array::from_fn(|index| mac[index])).into()).collect()
     }
 
     pub fn checkpoint_public_key(&self, ledger: LedgerId) -> String {

@@ -73,7 +73,7 @@ pub async fn place(clients: &mut [impl Orderer], orders: u64) -> Result<Measurem
 }
 
 /// `goes_on` is given the orders sent so far and the time since the start.
-async fn drive(
+pub async fn drive(
     clients: &mut [impl Orderer],
     goes_on: impl Fn(u64, Duration) -> bool,
 ) -> Result<Measurement> {

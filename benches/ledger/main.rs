@@ -18,6 +18,7 @@ mod reads;
 mod receiver;
 mod report;
 mod server;
+mod timers;
 mod webhooks;
 
 use std::time::Duration;
@@ -34,6 +35,8 @@ const SCENARIOS: &[&str] = &[
     "webhook-latency",
     "feed",
     "crowd",
+    "timers-due",
+    "timers-idle",
     "million",
 ];
 
@@ -128,6 +131,8 @@ impl Bench {
             "feed" => feed::catch_up(self).await,
             "crowd" => crowd::run(self).await,
             "million" => million::run(self).await,
+            "timers-due" => timers::due(self).await,
+            "timers-idle" => timers::idle(self).await,
             _ => unreachable!("every scenario has an arm"),
         }
     }

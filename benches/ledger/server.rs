@@ -148,6 +148,28 @@ impl<'a> Server<'a> {
         load::place(&mut self.connect_many(self.bench.size.connections).await?, orders).await
     }
 
+    /// Moves the ledger's time on, as if the database's clock had jumped, and then stands still.
+    pub async fn skip(&self, hours: i32) -> Result<()> {
+        let sql = format!("UPDATE {SCHEMA}.head SET created = now() + make_interval(hours => $1)");
+        Ok(self.bench.database.get().await?.execute(&sql, &[&hours]).await.map(drop)?)
+    }
+
+    /// How many events of a type the log has.
+    pub async fn count(&self, event_type: &str) -> Result<u64> {
+        let sql = format!("SELECT count(*) FROM {SCHEMA}.events WHERE type = $1");
+        let row = self.bench.database.get().await?.query_one(&sql, &[&event_type]).await?;
+        Ok(row.get::<_, i64>(0).try_into()?)
+    }
+
+    /// Whether any job has a timer that the ledger's time has passed.
+    pub async fn has_timers_due(&self) -> Result<bool> {
+        let sql = format!(
+            "SELECT coalesce(min(timer_at) <= (SELECT created FROM {SCHEMA}.head), false)
+             FROM {SCHEMA}.jobs"
+        );
+        Ok(self.bench.database.get().await?.query_one(&sql, &[]).await?.get(0))
+    }
+
     pub async fn connect_many(&self, count: usize) -> Result<Vec<Buyer<'_>>> {
         let mut buyers = Vec::new();
         for _ in 0..count {

@@ -28,9 +28,15 @@ pub struct Buyer {
     pub credit_limit: Option<Cents>,
     pub name_seq: Option<Seq>,
     pub email_seq: Option<Seq>,
+    /// Its latest erasure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub erased_seq: Option<Seq>,
 }
 
 pub(crate) fn fold(buyers: &mut Table<Buyer>, record: &Record) -> Result<(), Contradiction> {
+    if let (Fact::ErasureRequested(_), Some(id), None) = (&record.data, record.buyer, record.job) {
+        buyers.get_mut(&id)?.erased_seq = Some(record.seq);
+    }
     let (Fact::BuyerCreated(BuyerCreated(details)) | Fact::BuyerUpdated(BuyerUpdated(details))) =
         &record.data
     else {
@@ -46,6 +52,7 @@ pub(crate) fn fold(buyers: &mut Table<Buyer>, record: &Record) -> Result<(), Con
             credit_limit: None,
             name_seq: None,
             email_seq: None,
+            erased_seq: None,
         })?;
     }
     let buyer = buyers.get_mut(&id)?;

@@ -97,7 +97,9 @@ impl Catalog {
     /// that it was ordered, so that no buyer can pick the terms by picking a version.
     pub fn service_of(&self, job: &Job) -> Result<Arc<Service>, Contradiction> {
         let own = self.definition(job.definition_seq)?;
-        let mut earlier = self.editions.iter().rev().filter(|edition| edition.seq < job.seq);
+        // A subscription's later periods keep the terms of its first.
+        let agreed = job.ties.agreed_seq.unwrap_or(job.seq);
+        let mut earlier = self.editions.iter().rev().filter(|edition| edition.seq < agreed);
         Ok(match earlier.find_map(|edition| edition.services.get(&job.service)) {
             Some(then) if then.seq != job.definition_seq => own.on_terms_of(&then.service).into(),
             _ => own.clone(),
@@ -138,7 +140,7 @@ impl Catalog {
     }
 
     pub(crate) fn fold(shared: &mut Arc<Self>, record: &Record) -> Result<(), Contradiction> {
-        if !Self::TYPES.contains(record.kind) {
+        if record.synthetic || !Self::TYPES.contains(record.kind) {
             return Ok(());
         }
         let catalog = Arc::make_mut(shared);

@@ -18,7 +18,7 @@ pub(crate) const TABLE: &str = "
         requested  bigint primary key,
         owner      uuid not null,
         is_pending boolean not null,
-        file_seqs  bigint[] not null,
+        shared_seqs  bigint[] not null,
         state      text not null
     );
     create index on projection.erasures (requested) where is_pending;
@@ -34,7 +34,7 @@ pub struct Erasure {
     pub buyer: BuyerId,
     /// `None` erases all that is the buyer's.
     pub job: Option<JobId>,
-    pub file_seqs: Vec<Seq>,
+    pub shared_seqs: Vec<Seq>,
     pub completed_at: Option<Timestamp>,
 }
 
@@ -53,7 +53,7 @@ pub(crate) fn fold(erasures: &mut Table<Erasure>, record: &Record) -> Result<(),
             created: record.created,
             buyer: Contradiction::require(record.buyer, "buyer")?,
             job: record.job,
-            file_seqs: requested.file_seqs.clone(),
+            shared_seqs: requested.shared_seqs.clone(),
             completed_at: None,
         }),
         Fact::ErasureCompleted(completed) => {
@@ -92,7 +92,7 @@ impl Row for Erasure {
             .column(rows, |erasure| erasure.seq)
             .column(rows, Self::owner)
             .column(rows, |erasure| erasure.completed_at.is_none())
-            .column(rows, |erasure| sql::to_state(&erasure.file_seqs))
+            .column(rows, |erasure| sql::to_state(&erasure.shared_seqs))
             .column(rows, sql::to_state)
     }
 }

@@ -1,9 +1,10 @@
 //! The rows that a batch of events touches: load them, evolve them, store them.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use jobledger_schema::{
-    Account, AskId, BuyerId, FileId, JobId, KeyId, LoginId, MemberId, Seq, TaskId, WatchId, WorkId,
+    Account, AskId, BuyerId, ClockId, FileId, JobId, KeyId, LoginId, MemberId, Seq, SubscriptionId,
+    TaskId, TestClockId, Timeline, ValueDigest, WatchId, WorkId,
     event::{Fact, Record},
 };
 
@@ -15,6 +16,7 @@ use crate::{
     buyers::{self, Buyer},
     catalog::Catalog,
     claims::{self, Claim},
+    clocks::{self, Clock},
     deliveries::{self, Delivery},
     erasures::{self, Erasure},
     files::{self, File},
@@ -24,8 +26,12 @@ use crate::{
     members::{self, Member},
     payments::{self, RecordedPayment},
     sql::{self, Query, Session},
+    subjects::{self, Digest, Subject},
+    subscriptions::{self, Subscription},
     table::AnyTable,
     tasks::{self, Task},
+    test_clocks::{self, TestClock},
+    timers::Pending,
     transfers::{self, Entry},
     watches::{self, Watch, WatchCount},
 };
@@ -37,6 +43,7 @@ pub const TABLES: &[(&str, &str)] = &[
     ("bindings", bindings::TABLE),
     ("buyers", buyers::TABLE),
     ("claims", claims::TABLE),
+    ("clocks", clocks::TABLE),
     ("deliveries", deliveries::TABLE),
     ("erasures", erasures::TABLE),
     ("files", files::TABLE),
@@ -45,7 +52,11 @@ pub const TABLES: &[(&str, &str)] = &[
     ("logins", logins::TABLE),
     ("members", members::TABLE),
     ("payments", payments::TABLE),
+    ("subject_digests", subjects::DIGESTS_TABLE),
+    ("subjects", subjects::TABLE),
+    ("subscriptions", subscriptions::TABLE),
     ("tasks", tasks::TABLE),
+    ("test_clocks", test_clocks::TABLE),
     ("transfers", transfers::TABLE),
     ("watch_counts", watches::COUNTS_TABLE),
     ("watches", watches::TABLE),
@@ -62,6 +73,7 @@ pub enum Need {
     Buyer(BuyerId),
     /// A claim, with its job.
     Claim(WorkId),
+    Clock(ClockId),
     Delivery(WatchId, Seq),
     Erasure(Seq),
     /// A file, with the job that it was put for.
@@ -77,6 +89,13 @@ pub enum Need {
     Payment(Slot),
     /// The oldest jobs that a worker could claim.
     Ready(Queue, u32),
+    /// The subject that a digest finds.
+    Subject(ValueDigest),
+    /// A subscription, with all that ordering its next period takes.
+    Subscription(SubscriptionId),
+    TestClock(TestClockId),
+    /// Whatever holds the soonest timers on a timeline.
+    Timers(Timeline),
     Watch(WatchId),
     /// How many watches a buyer, or the seller, has.
     WatchCount(Option<BuyerId>),
@@ -96,6 +115,7 @@ pub struct State {
     pub bindings: Table<Binding>,
     pub buyers: Table<Buyer>,
     pub claims: Table<Claim>,
+    pub clocks: Table<Clock>,
     pub deliveries: Table<Delivery>,
     pub erasures: Table<Erasure>,
     pub files: Table<File>,
@@ -104,12 +124,18 @@ pub struct State {
     pub logins: Table<Login>,
     pub members: Table<Member>,
     pub payments: Table<RecordedPayment>,
+    pub subject_digests: Table<Digest>,
+    pub subjects: Table<Subject>,
+    pub subscriptions: Table<Subscription>,
     pub tasks: Table<Task>,
+    pub test_clocks: Table<TestClock>,
     /// Only the entries folded since loading: no rule reads old ones.
     pub transfers: Vec<Entry>,
     pub watch_counts: Table<WatchCount>,
     pub watches: Table<Watch>,
     wanted_open_jobs_of: Vec<BuyerId>,
+    /// The timelines whose timers are wanted, and once they are loaded, where that stopped short.
+    pub(crate) horizons: HashMap<Timeline, Option<Pending>>,
     wanted_queues: Vec<(Queue, u32)>,
     wanted_watches_of: Vec<KeyId>,
 }
@@ -134,6 +160,7 @@ impl State {
             bindings: Table::new(whole),
             buyers: Table::new(whole),
             claims: Table::new(whole),
+            clocks: Table::new(whole),
             deliveries: Table::new(whole),
             erasures: Table::new(whole),
             files: Table::new(whole),
@@ -142,23 +169,29 @@ impl State {
             logins: Table::new(whole),
             members: Table::new(whole),
             payments: Table::new(whole),
+            subject_digests: Table::new(whole),
+            subjects: Table::new(whole),
+            subscriptions: Table::new(whole),
             tasks: Table::new(whole),
+            test_clocks: Table::new(whole),
             transfers: Vec::new(),
             watch_counts: Table::new(whole),
             watches: Table::new(whole),
             wanted_open_jobs_of: Vec::new(),
+            horizons: HashMap::new(),
             wanted_queues: Vec::new(),
             wanted_watches_of: Vec::new(),
         }
     }
 
-    fn tables(&mut self) -> [&mut dyn AnyTable; 16] {
+    fn tables(&mut self) -> [&mut dyn AnyTable; 21] {
         [
             &mut self.asks,
             &mut self.balances,
             &mut self.bindings,
             &mut self.buyers,
             &mut self.claims,
+            &mut self.clocks,
             &mut self.deliveries,
             &mut self.erasures,
             &mut self.files,
@@ -167,6 +200,10 @@ impl State {
             &mut self.logins,
             &mut self.members,
             &mut self.payments,
+            &mut self.subject_digests,
+            &mut self.subjects,
+            &mut self.subscriptions,
+            &mut self.test_clocks,
             &mut self.watch_counts,
             &mut self.watches,
             &mut self.tasks,
@@ -182,6 +219,12 @@ impl State {
 
     fn fold(&mut self, record: &Record) -> Result<(), Contradiction> {
         Contradiction::unless(record.seq == self.seq + 1, "the event before it is missing")?;
+        self.seq = record.seq;
+        // A retry of the call that made a synthetic event must still find it.
+        bindings::fold(&mut self.bindings, record)?;
+        if record.synthetic {
+            return Ok(());
+        }
         Catalog::fold(&mut self.catalog, record)?;
         buyers::fold(&mut self.buyers, record)?;
         jobs::fold(&mut self.jobs, record)?;
@@ -196,10 +239,11 @@ impl State {
         payments::fold(&mut self.payments, record)?;
         watches::fold(&mut self.watches, &mut self.watch_counts, record)?;
         deliveries::fold(&mut self.deliveries, &mut self.watches, record)?;
-        bindings::fold(&mut self.bindings, record)?;
-        transfers::fold(&mut self.transfers, &mut self.balances, record)?;
-        self.seq = record.seq;
-        Ok(())
+        test_clocks::fold(&mut self.test_clocks, record)?;
+        subscriptions::fold(&mut self.subscriptions, &self.jobs, record)?;
+        subjects::fold((&mut self.subjects, &mut self.subject_digests), &self.jobs, record)?;
+        clocks::fold(&mut self.clocks, record)?;
+        transfers::fold(&mut self.transfers, &mut self.balances, record)
     }
 
     pub fn want(&mut self, need: Need) {
@@ -214,6 +258,11 @@ impl State {
                 self.balances.want(Account::Held(id));
             }
             Need::Claim(id) => self.claims.want(id),
+            Need::Clock(id) => self.clocks.want(id),
+            Need::Subject(digest) => self.subject_digests.want(digest),
+            Need::Subscription(id) => self.subscriptions.want(id),
+            Need::TestClock(id) => self.test_clocks.want(id),
+            Need::Timers(timeline) => drop(self.horizons.insert(timeline, None)),
             Need::Delivery(watch, seq) => self.deliveries.want((watch, seq)),
             Need::Watch(id) => self.watches.want(id),
             Need::WatchCount(owner) => self.watch_counts.want(owner),
@@ -238,13 +287,17 @@ impl State {
     /// Wants the rows that folding `record` changes.
     pub fn want_for(&mut self, record: &Record) {
         match &record.data {
+            _ if record.synthetic => return,
+            Fact::SubscriptionCreated(created) => self.jobs.want(created.job),
             Fact::JobOrdered(order) => self.keys.want(order.api_key),
             Fact::WatchCreated(_) | Fact::WatchDeleted(_) => self.watch_counts.want(record.buyer),
             Fact::DeliveryAttempted(report) => {
                 report.seqs().for_each(|seq| self.deliveries.want((report.watch, seq)));
             }
             Fact::SessionOpened(opened) => self.logins.want(opened.login),
-            Fact::BuyerUpdated(_) => record.buyer.into_iter().for_each(|id| self.buyers.want(id)),
+            Fact::BuyerUpdated(_) | Fact::ErasureRequested(_) if record.job.is_none() => {
+                record.buyer.into_iter().for_each(|id| self.buyers.want(id));
+            }
             _ => record.job.into_iter().for_each(|id| self.jobs.want(id)),
         }
         keys::changed_by(&record.data).into_iter().for_each(|id| self.keys.want(id));
@@ -256,6 +309,10 @@ impl State {
             self.erasures.want(completed.erasure.seq());
         }
         record.data.watch().into_iter().for_each(|id| self.watches.want(id));
+        test_clocks::named_by(record).into_iter().for_each(|id| self.test_clocks.want(id));
+        clocks::named_by(&record.data).into_iter().for_each(|id| self.clocks.want(id));
+        record.subscription.into_iter().for_each(|id| self.subscriptions.want(id));
+        record.subject.into_iter().for_each(|id| self.subjects.want(id));
         for transfer in &record.transfers {
             self.balances.want(transfer.from.clone());
             self.balances.want(transfer.to.clone());
@@ -277,6 +334,24 @@ impl State {
             self.keys.want(job.api_key);
             job.accounts().into_iter().for_each(|account| self.balances.want(account));
         }
+        self.follow_ties();
+    }
+
+    fn follow_ties(&mut self) {
+        for ties in self.jobs.rows().map(|job| &job.ties) {
+            ties.test_clock.into_iter().for_each(|id| self.test_clocks.want(id));
+            ties.subscription.into_iter().for_each(|id| self.subscriptions.want(id));
+            ties.subject.into_iter().for_each(|id| self.subjects.want(id));
+            ties.clocks.values().for_each(|&id| self.clocks.want(id));
+        }
+        // The next period needs the same key, accounts, test clock and subject as the last.
+        for subscription in self.subscriptions.rows() {
+            self.jobs.want(subscription.period.job);
+            self.buyers.want(subscription.buyer);
+            subscription.terms.files.values().flatten().for_each(|&id| self.files.want(id));
+        }
+        self.subject_digests.rows().for_each(|digest| self.subjects.want(digest.subject));
+        self.clocks.rows().filter_map(|it| it.test_clock).for_each(|id| self.test_clocks.want(id));
     }
 
     /// Loads all that is wanted. `opening` statements go ahead of it in the same round trip, and
@@ -287,6 +362,7 @@ impl State {
         opening: Vec<Query<'_>>,
     ) -> sql::Result<Vec<Vec<tokio_postgres::Row>>> {
         let opened = self.load_once(session, opening).await?.unwrap_or_default();
+        self.load_timers(session).await?;
         loop {
             self.follow_references();
             if self.load_once(session, Vec::new()).await?.is_none() {

@@ -42,12 +42,12 @@ create trigger events_are_only_erased
 
 -- Whether the erasure of a job or buyer, logged at `requested`, covers an event's content. It covers
 -- the replies to webhooks of what it covers too, because a receiver may answer with what it was sent.
-create function ledger.erases(requested bigint, owner uuid, file_seqs bigint[], event bigint)
+create function ledger.erases(requested bigint, owner uuid, shared_seqs bigint[], event bigint)
 returns boolean language plpgsql stable cost 1 set enable_seqscan = off as $$
 begin
     return event < requested and exists (
         select from ledger.events
-        where (owner in (job, buyer, hidden_from) or seq = any(file_seqs))
+        where (owner in (job, buyer, hidden_from) or seq = any(shared_seqs))
           and seq = any(event || array(
               select (attempt ->> 'seq')::bigint
               from ledger.events, json_array_elements(

@@ -124,6 +124,7 @@ macro_rules! ids {
 ids! {
     AskId = "ask", "ask";
     BuyerId = "buy", "buyer";
+    ClockId = "clk", "clock";
     EventId = "evt", "event";
     FileId = "file", "file";
     JobId = "job", "job";
@@ -134,8 +135,11 @@ ids! {
     MessageId = "msg", "message";
     ReceiptId = "rcp", "receipt";
     RequestId = "req", "request";
+    SubjectId = "sbj", "subject";
+    SubscriptionId = "sub", "subscription";
     TaskId = "tsk", "task";
     TestClockId = "tc", "test clock";
+    ValueDigest = "dig", "subject's value";
     WatchId = "wch", "watch";
     WorkId = "wrk", "claim";
 }

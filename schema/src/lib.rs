@@ -11,6 +11,7 @@ mod job;
 mod migration;
 mod money;
 mod people;
+mod schedule;
 pub mod text;
 mod time;
 mod watch;
@@ -22,6 +23,7 @@ pub use job::*;
 pub use migration::MIGRATIONS;
 pub use money::{BadAmount, Cents, Cost, Dollars};
 pub use people::*;
+pub use schedule::*;
 pub use time::Timestamp;
 pub use watch::*;
 

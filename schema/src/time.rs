@@ -7,11 +7,11 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use chrono::{DateTime, SecondsFormat, Utc};
+use chrono::{DateTime, Datelike, Months, NaiveDate, SecondsFormat, Utc};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::text::deserialize_parsed;
+use crate::{brand::is_date, text::deserialize_parsed};
 
 /// A moment in UTC: RFC 3339 with milliseconds in JSON, `timestamptz` in the database.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -20,6 +20,8 @@ pub struct Timestamp(i64);
 impl Timestamp {
     /// The last moment that RFC 3339 can write. Later ones are held here.
     pub const MAX: Self = Self(253_402_300_799_999);
+
+    pub const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
     /// This machine's time. Rules never ask for it: they are handed the database's.
     pub fn now() -> Self {
@@ -43,6 +45,29 @@ impl Timestamp {
         DateTime::<Utc>::from(self).to_rfc3339_opts(SecondsFormat::Millis, true)
     }
 
+    /// The last moment in UTC of a day written as `YYYY-MM-DD`.
+    pub fn end_of_day(date: &str) -> Option<Self> {
+        let day: NaiveDate = date.parse().ok().filter(|_| is_date(date))?;
+        Some(day.and_hms_milli_opt(23, 59, 59, 999)?.and_utc().into())
+    }
+
+    /// The same time and day some months on, or the last day of a month that is too short.
+    pub fn plus_months(self, months: u32) -> Self {
+        DateTime::<Utc>::from(self)
+            .checked_add_months(Months::new(months))
+            .map_or(Self::MAX, Self::from)
+    }
+
+    /// How many whole months after `earlier` this is, as [`Timestamp::plus_months`] counts them.
+    pub fn months_since(self, earlier: Self) -> u32 {
+        let month = |moment| {
+            let moment = DateTime::<Utc>::from(moment);
+            moment.year().unsigned_abs() * 12 + moment.month0()
+        };
+        let months = month(self).saturating_sub(month(earlier));
+        months.saturating_sub((earlier.plus_months(months) > self).into())
+    }
+
     /// How long after `earlier` this is; zero if it is not later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(u64::try_from(self.0 - earlier.0).unwrap_or(0))
@@ -55,6 +80,14 @@ impl ops::Add<Duration> for Timestamp {
     fn add(self, duration: Duration) -> Self {
         let millis = i64::try_from(duration.as_millis()).unwrap_or(i64::MAX);
         Self::from_millis(self.0.saturating_add(millis))
+    }
+}
+
+impl ops::Sub<Duration> for Timestamp {
+    type Output = Self;
+
+    fn sub(self, duration: Duration) -> Self {
+        Self::from_millis(self.0 - i64::try_from(duration.as_millis()).unwrap_or(i64::MAX))
     }
 }
 
@@ -162,6 +195,18 @@ mod tests {
     fn a_moment_is_written_in_utc_with_milliseconds() {
         let moment: Timestamp = "2026-10-25T16:02:11+02:00".parse().unwrap();
         assert_eq!(moment.to_string(), "2026-10-25T14:02:11.000Z");
+    }
+
+    #[test]
+    fn months_count_from_the_first_day_and_not_from_a_short_months_last() {
+        let first: Timestamp = "2028-01-31T09:00:00Z".parse().unwrap();
+        let days = [1, 2, 3, 13].map(|months| first.plus_months(months).date());
+        assert_eq!(days, ["2028-02-29", "2028-03-31", "2028-04-30", "2029-02-28"]);
+        for months in 1..50 {
+            let start = first.plus_months(months);
+            assert_eq!(start.months_since(first), months);
+            assert_eq!((start - Duration::from_millis(1)).months_since(first), months - 1);
+        }
     }
 
     #[test]

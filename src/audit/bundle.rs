@@ -11,6 +11,7 @@ use jobledger_schema::{
     FileId, JobId, Seq,
     event::{EventType, TypeSet},
 };
+use serde::de::IgnoredAny;
 use sha2::{Digest, Sha256};
 
 use super::{
@@ -18,12 +19,15 @@ use super::{
     part::{self, Format, Part},
     source::{self, EVENTS_PER_READ, FileBytes, Source},
 };
-use crate::{log::Log, rules};
+use crate::{
+    log::{Log, contents::Quote},
+    rules,
+};
 
 struct OfJob {
     log: Log,
     job: JobId,
-    /// The events that say whose key signs, and those of files that the job only names.
+    /// The events that say whose key signs, and those of files and an input that the job only names.
     others: Vec<Seq>,
     end: Seq,
 }
@@ -65,6 +69,10 @@ pub async fn lines(
     let [of_keys] = log.db.by_index([of_keys]).await?;
     let mut others: Vec<Seq> = of_keys.iter().map(|row| row.get(0)).collect();
     others.extend(files::of_job(&log.db, job).await?.iter().map(|file| file.seq));
+    if let Some(seq) = job.ties.agreed_seq {
+        let input = Quote { seq: job.seq, field: "input" }.read::<Option<IgnoredAny>>(&log.db);
+        others.extend(input.await?.map(|_unless_erased| seq));
+    }
 
     let parts = source::parts(OfJob { log: log.clone(), job: job.id, others, end: head.seq });
     let start = Some((parts, Sha256::new(), log, head, secret_id));

@@ -59,7 +59,7 @@ impl Holds {
                 .transfers
                 .iter()
                 .try_for_each(|transfer| holds.transfer(transfer, record.job))?;
-            holds.check_after(record)
+            if record.synthetic { Ok(()) } else { holds.check_after(record) }
         };
         check(self).map_err(|finding| Finding { seq: Some(record.seq), ..finding })
     }

@@ -14,8 +14,8 @@ use super::{Finding, part::Chunk, report::require};
 enum Absent {
     /// Any of an owner's content. One entry does for all of it.
     Content,
-    /// These two go by their event's seq, since an erasure can name one file.
-    FileName(Seq),
+    /// These two go by their event's seq, since an erasure can name one file or subscription.
+    Shared(Seq),
     FileBytes(Seq),
 }
 
@@ -51,7 +51,7 @@ impl Missing {
         if lacks_content {
             let absent = match record.data {
                 Fact::DeliveryAttempted(_) => None,
-                Fact::FileStored(_) => Some(Absent::FileName(seq)),
+                Fact::FileStored(_) | Fact::SubscriptionCreated(_) => Some(Absent::Shared(seq)),
                 _ => Some(Absent::Content),
             };
             match absent {
@@ -72,8 +72,8 @@ impl Missing {
             Fact::ErasureRequested(erasure) if buyer.is_some() => {
                 let from = self.unexplained.range((buyer, job, Absent::Content)..).map(|it| *it.0);
                 let covered = from.take_while(|it| it.0 == buyer && (job.is_none() || it.1 == job));
-                let named = erasure.file_seqs.iter();
-                let named = named.flat_map(|&seq| [Absent::FileName(seq), Absent::FileBytes(seq)]);
+                let named = erasure.shared_seqs.iter();
+                let named = named.flat_map(|&seq| [Absent::Shared(seq), Absent::FileBytes(seq)]);
                 for place in Vec::from_iter(covered.chain(named.map(|it| (buyer, None, it)))) {
                     self.unexplained.remove(&place);
                 }
@@ -120,7 +120,7 @@ impl Missing {
         let Some((seq, absent)) = first else { return Ok(()) };
         let what = match absent {
             Absent::FileBytes(_) => "its file's bytes are",
-            Absent::Content | Absent::FileName(_) => "its content is",
+            Absent::Content | Absent::Shared(_) => "its content is",
         };
         Err(Finding::at(seq, format!("{what} missing, and no erasure explains that")))
     }

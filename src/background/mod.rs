@@ -33,6 +33,12 @@ pub struct Settings {
 /// Starts the tasks. Each ends, and leaves `tracker`, soon after the node starts to drain.
 pub fn start(node: &Arc<Node>, settings: Settings, tracker: &TaskTracker) -> anyhow::Result<()> {
     tracker.spawn(repeat("fire timers", node.clone(), settings.sweep_every, timers::sweep));
+    tracker.spawn(repeat(
+        "advance test clocks",
+        node.clone(),
+        settings.sweep_every,
+        timers::advance,
+    ));
     tracker.spawn(repeat("expire answers", node.clone(), EXPIRE_ANSWERS_EVERY, expire_answers));
     tracker.spawn(repeat("erase", node.clone(), settings.sweep_every, erasures::carry_out));
     tracker.spawn(webhooks::deliver(node, settings.webhook_retries)?);

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures_util::future::join_all;
 use jobledger_projections::{Contradiction, Row, jobs::Job};
 use jobledger_schema::{
-    JobId, SandboxBranch, WorkId,
+    JobId, SandboxBranch, Timestamp, WorkId,
     brand::{Fields, Service},
 };
 use serde::Deserialize;
@@ -21,6 +21,8 @@ pub const PAUSE: Duration = Duration::from_millis(100);
 const STEPS_PER_CLAIM: u32 = 50;
 /// Short, so that what a killed node had claimed is soon done by the next.
 const LEASE_SECONDS: u32 = 10;
+/// How far off a date is that sets a clock.
+const DAYS_TO_A_DATE: u32 = 90;
 
 #[derive(Deserialize)]
 struct Claimed {
@@ -64,7 +66,8 @@ async fn settle(node: &Arc<Node>, item: &Item) -> Result {
         }
         _ => {
             let receipt = json!({ "reference": format!("sandbox-{}", item.id), "fee_usd": 0 });
-            let (output, receipt) = (output(&service, &item.step), item.submits.then_some(receipt));
+            let output = output(&service, &item.step, node.time_for(&job).await?);
+            let receipt = item.submits.then_some(receipt);
             ("work.complete", json!({ "id": item.id, "output": output, "receipt": receipt }))
         }
     };
@@ -72,11 +75,14 @@ async fn settle(node: &Arc<Node>, item: &Item) -> Result {
 }
 
 /// A sample of the Service's output, with any other field that a person is shown later.
-fn output(service: &Service, step: &str) -> Map<String, Value> {
+fn output(service: &Service, step: &str, now: Timestamp) -> Map<String, Value> {
     let unshaped = || Map::from_iter([("simulated".into(), true.into())]);
     let mut output = service.output.as_ref().map_or_else(unshaped, Fields::sample);
     for field in service.fields_shown_of(step) {
         output.entry(field).or_insert_with(|| format!("A simulated {field}.").into());
+    }
+    for (_, field) in service.dates_taken_from(step) {
+        output.insert(field.into(), (now + DAYS_TO_A_DATE * Timestamp::DAY).date().into());
     }
     output
 }

@@ -1,26 +1,49 @@
-//! The sweeper. It only makes timers prompt: any command on a job fires that job's overdue ones first.
+//! The sweeper. It only makes timers prompt: a command on a job, a subscription or a clock fires
+//! that one's overdue timers first.
 
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use jobledger_projections::{Need, jobs};
+use jobledger_projections::{Need, test_clocks, timers as stored};
 
 use super::HasMore;
 use crate::{
     operations::Node,
-    rules::{Decision, Origin, Result, timers},
+    rules::{
+        Decision, Origin, Result,
+        timers::{self, Round},
+    },
 };
 
-/// Half a batch, which leaves room for callers however many timers are due.
-const JOBS_PER_ROUND: usize = 256;
+/// Half a batch, which leaves room for callers.
+const COMMANDS_PER_ROUND: usize = 256;
+const ADVANCES_PER_ROUND: i64 = 16;
 
+/// One command fires a whole round, so that timers keep their order across jobs.
 pub async fn sweep(node: Arc<Node>) -> Result<HasMore> {
-    let due = jobs::due(&node.log.db, JOBS_PER_ROUND as i64).await?;
-    // One command each, so that a fault in one job holds up no other.
-    let fired = due.iter().map(|&id| {
-        let fire = move |decision: &mut Decision| timers::fire_overdue(decision, id);
-        node.log.writer.decide(Origin::system("timer.fire"), vec![Need::Job(id)], fire)
+    if stored::due(&node.log.db, 1).await?.is_empty() {
+        return Ok(false);
+    }
+    let (origin, needs) = (Origin::system("timer.fire"), vec![Need::Timers(None)]);
+    match node.log.writer.decide(origin, needs, timers::sweep).await {
+        Err(fault) if fault.status == 500 => sweep_one_by_one(&node).await.and(Err(fault)),
+        round => Ok(round? == Round::Full),
+    }
+}
+
+/// Gives up the order across jobs, so that a fault in one holds up no other.
+async fn sweep_one_by_one(node: &Node) -> Result {
+    let due = stored::due(&node.log.db, COMMANDS_PER_ROUND).await?;
+    let fired = due.iter().map(|&stored::Pending { holder, .. }| {
+        let fire = move |decision: &mut Decision| timers::catch_up(decision, holder, None);
+        node.log.writer.decide(Origin::system("timer.fire"), vec![holder.need()], fire)
     });
-    join_all(fired).await.into_iter().collect::<Result<()>>()?;
-    Ok(due.len() == JOBS_PER_ROUND)
+    join_all(fired).await.into_iter().collect()
+}
+
+/// Takes up the advances of test clocks, whose callers or nodes may be gone.
+pub async fn advance(node: Arc<Node>) -> Result<HasMore> {
+    let advancing = test_clocks::advancing(&node.log.db, ADVANCES_PER_ROUND).await?;
+    let rounds = join_all(advancing.into_iter().map(|id| node.go_on_advancing(id))).await;
+    Ok(rounds.into_iter().collect::<Result<Vec<_>>>()?.contains(&Round::Full))
 }

@@ -14,7 +14,7 @@ use jobledger_projections::{
 };
 use jobledger_schema::{
     Seq,
-    event::{self, Content, ContentOwner, Event},
+    event::{self, Content, ContentOwner, Event, Fact},
 };
 use sha2::{Digest, Sha256};
 use tokio_postgres::error::SqlState;
@@ -146,6 +146,10 @@ impl<'a> Batch<'a> {
         // A timer that fired on the way is no part of the call.
         let mut own: Vec<_> = events.iter_mut().filter(|it| it.record.due.is_none()).collect();
         own.iter_mut().for_each(|event| event.record.command.keys = idempotency.keys.clone());
+        // An order's subject comes ahead of it, but its keys stand for the job.
+        own.retain(|it| {
+            !matches!(it.record.data, Fact::SubjectCreated(_) | Fact::SubjectRekeyed(_))
+        });
         let Some(first) = own.first_mut() else {
             for slot in slots {
                 self.answers.for_slot((slot, self.state.seq), call, answer);

@@ -14,7 +14,10 @@ use jobledger_projections::{
     Contradiction,
     sql::{self, Database, Query},
 };
-use jobledger_schema::{FileId, Seq, event::Fields};
+use jobledger_schema::{
+    FileId, Seq,
+    event::{Content, Fields},
+};
 use memchr::memmem::Finder;
 use serde::{Serialize, Serializer, de::DeserializeOwned, ser::SerializeMap};
 use serde_json::value::RawValue;
@@ -100,22 +103,39 @@ impl Contents {
     }
 
     pub fn has(&self, seq: Seq) -> bool {
-        self.0.contains_key(&seq)
+        self.0.contains_key(&self.source(seq))
     }
 
     pub fn text(&self, seq: Seq) -> Option<&str> {
-        self.0.get(&seq)?.as_deref()
+        self.0.get(&self.source(seq))?.as_deref()
+    }
+
+    /// The event that has the text: another, where this one is known to repeat it.
+    fn source(&self, seq: Seq) -> Seq {
+        self.0.get(&seq).and_then(|text| Content::repeated(text.as_deref()?)).unwrap_or(seq)
     }
 
     /// Reads the content that a page's items need, and returns how many of them, from the first, now
     /// have all of theirs.
     pub async fn read_for(&mut self, db: &Database, items: &[Vec<Seq>]) -> sql::Result<usize> {
+        let met_a_repeat = self.read_missing(db, items).await?;
+        if met_a_repeat {
+            self.read_missing(db, items).await?;
+        }
+        let whole = items.iter().take_while(|seqs| seqs.iter().all(|&seq| self.has(seq))).count();
+        Contradiction::unless(whole > 0 || items.is_empty(), "a quoted event is not in the log")?;
+        Ok(whole)
+    }
+
+    /// Returns whether some of what it read only stands for another event's content.
+    async fn read_missing(&mut self, db: &Database, items: &[Vec<Seq>]) -> sql::Result<bool> {
+        let mut met_a_repeat = false;
         let mut seen = std::collections::HashSet::new();
         let mut is_missing = |seq: &Seq| !self.has(*seq) && seen.insert(*seq);
         let mut missing: Vec<Seq> = Vec::new();
         let mut first_item_count = 0;
         for (index, seqs) in items.iter().enumerate() {
-            missing.extend(seqs.iter().copied().filter(&mut is_missing));
+            missing.extend(seqs.iter().map(|&seq| self.source(seq)).filter(&mut is_missing));
             if index == 0 {
                 first_item_count = missing.len() as i64;
             }
@@ -133,12 +153,12 @@ impl Contents {
             let query = Query::new(sql).bind(missing).bind(first_item_count).bind(PAGE_BYTES_MAX);
             let [rows] = db.by_index([query]).await?;
             for row in rows {
-                self.insert(row.try_get(0)?, row.try_get(1)?);
+                let text: Option<&str> = row.try_get(1)?;
+                met_a_repeat |= text.and_then(Content::repeated).is_some();
+                self.insert(row.try_get(0)?, text);
             }
         }
-        let whole = items.iter().take_while(|seqs| seqs.iter().all(|&seq| self.has(seq))).count();
-        Contradiction::unless(whole > 0 || items.is_empty(), "a quoted event is not in the log")?;
-        Ok(whole)
+        Ok(met_a_repeat)
     }
 
     /// The seqs that `json` quotes and that are not here.
@@ -168,7 +188,18 @@ impl Contents {
         let seqs: Vec<_> =
             items.iter().map(|json| quotes(json).map(|(_, seq, _)| seq).collect()).collect();
         items.truncate(self.read_for(db, &seqs).await?);
-        items.into_iter().map(|json| Ok(self.splice(json)?)).collect()
+        // Many items may show one text, as a subscription's periods do.
+        let (mut page, mut added_bytes) = (Vec::with_capacity(items.len()), 0);
+        for json in items {
+            if added_bytes > PAGE_BYTES_MAX as usize {
+                break;
+            }
+            let bare_bytes = json.len();
+            let filled = self.splice(json)?;
+            added_bytes += filled.len().saturating_sub(bare_bytes);
+            page.push(filled);
+        }
+        Ok(page)
     }
 
     fn splice(&self, json: String) -> serde_json::Result<String> {

@@ -23,7 +23,7 @@ pub const SHOWN_CONTENT: &str = "case
     when not exists (select from projection.erasures where is_pending) then content
     when not exists (
         select from projection.erasures
-        where is_pending and ledger.erases(requested, owner, file_seqs, seq)
+        where is_pending and ledger.erases(requested, owner, shared_seqs, seq)
     ) then content end";
 
 const EVENTS_PER_BATCH: i64 = 200;
@@ -77,7 +77,7 @@ pub async fn remove(
         let mut after: Seq = 0;
         loop {
             let query = Query::new(sql.clone()).bind(erasure.seq).bind(erasure.owner());
-            let query = query.bind(&erasure.file_seqs).bind(after).bind(EVENTS_PER_BATCH);
+            let query = query.bind(&erasure.shared_seqs).bind(after).bind(EVENTS_PER_BATCH);
             let batch = session.query(query.bind(EventType::FileStored.as_str())).await?;
             let Some(last) = batch.last() else { break };
             after = last.try_get(0)?;

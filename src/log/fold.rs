@@ -169,7 +169,7 @@ impl Fold {
         (state.seq, state.catalog) = (self.seq, self.catalog.clone());
         for record in &run.records {
             state.evolve(record)?;
-            if self.checks_after {
+            if self.checks_after && !record.synthetic {
                 check_after(&state, record).map_err(|why| bad(record.seq, why))?;
             }
         }

@@ -39,6 +39,8 @@ pub struct Node {
     pub draining: CancellationToken,
     /// Where webhooks may go.
     pub guard: Guard,
+    /// Whether it runs the sandbox's worker.
+    pub(super) simulates: bool,
     /// Under `dev`, the sandbox buyer's key.
     pub(super) key_of_the_keyless: Option<KeyId>,
     pub(super) keys: KeyCache,
@@ -59,6 +61,7 @@ impl Node {
         mailer: Mailer,
         public_url: &str,
         guard: Guard,
+        simulates: bool,
         key_of_the_keyless: Option<KeyId>,
     ) -> Arc<Self> {
         let public_url = public_url.trim_end_matches('/').into();
@@ -69,6 +72,7 @@ impl Node {
             public_url,
             draining,
             guard,
+            simulates,
             key_of_the_keyless,
             keys,
             streams,

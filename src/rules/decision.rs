@@ -5,9 +5,11 @@ use std::sync::Arc;
 use jobledger_projections::{Contradiction, State, jobs::Job};
 use jobledger_schema::{
     Account, BuyerId, Cents, Derivation, Entropy, EventId, Id, JobId, KeyId, MemberId, RequestId,
-    Seq, Timestamp, Transfer,
+    Seq, SubjectId, SubscriptionId, TestTime, Timeline, Timestamp, Transfer,
     brand::Service,
-    event::{By, Command, Content, Event, Fact, Format, NamedFiles, Record},
+    event::{
+        By, Command, Content, Event, Fact, Format, JobAfter, NamedFiles, Record, facts::Dates,
+    },
 };
 
 use super::Result;
@@ -38,6 +40,10 @@ pub struct Draft {
     buyer: Option<BuyerId>,
     job: Option<JobId>,
     service: Option<String>,
+    subscription: Option<SubscriptionId>,
+    subject: Option<SubjectId>,
+    timeline: Timeline,
+    dates: Dates,
     by: Option<By>,
     transfers: Vec<Transfer>,
     files: NamedFiles,
@@ -51,6 +57,10 @@ impl Draft {
             buyer: None,
             job: None,
             service: None,
+            subscription: None,
+            subject: None,
+            timeline: None,
+            dates: Dates::new(),
             by: None,
             transfers: Vec::new(),
             files: NamedFiles::new(),
@@ -62,13 +72,30 @@ impl Draft {
         Self { buyer: buyer.into(), ..self }
     }
 
-    /// An existing job's buyer and Service follow from this.
+    /// An existing job's buyer, Service and timeline follow from this.
     pub fn for_job(self, job: JobId) -> Self {
         Self { job: Some(job), ..self }
     }
 
     pub fn for_service(self, service: &str) -> Self {
         Self { service: Some(service.into()), ..self }
+    }
+
+    pub fn for_subscription(self, subscription: impl Into<Option<SubscriptionId>>) -> Self {
+        Self { subscription: subscription.into(), ..self }
+    }
+
+    pub fn for_subject(self, subject: impl Into<Option<SubjectId>>) -> Self {
+        Self { subject: subject.into(), ..self }
+    }
+
+    pub fn on(self, timeline: Timeline) -> Self {
+        Self { timeline, ..self }
+    }
+
+    /// Records the dates in its content that clock steps will take.
+    pub fn dated(self, dates: Dates) -> Self {
+        Self { dates, ..self }
     }
 
     /// Credits the event to someone other than the command's sender.
@@ -102,8 +129,8 @@ pub struct Decision<'a> {
     origin: Origin,
     now: Timestamp,
     entropy: &'a mut dyn FnMut() -> Entropy,
-    /// Set while a timer fires: when it fell due.
-    due: Option<Timestamp>,
+    /// Set while a timer fires: when it fell due, and by whose time.
+    due: Option<(Timestamp, Timeline)>,
     events: Vec<Event>,
 }
 
@@ -125,10 +152,29 @@ impl<'a> Decision<'a> {
         &self.origin
     }
 
-    /// The moment that deadlines count from. While a timer fires that is when it fell due, so a late
+    /// The moment that real deadlines count from. While a timer fires that is when it fell due, so a late
     /// sweeper changes nothing.
     pub fn now(&self) -> Timestamp {
-        self.due.unwrap_or(self.now)
+        if let Some((due, None)) = self.due { due } else { self.now }
+    }
+
+    /// The same, on any timeline.
+    pub fn now_on(&self, timeline: Timeline) -> Result<Timestamp> {
+        match (timeline, self.due) {
+            (None, _) => Ok(self.now()),
+            (Some(_), Some((due, on))) if on == timeline => Ok(due),
+            (Some(id), _) => Ok(self.state.test_clocks.get(&id)?.now),
+        }
+    }
+
+    /// The moment that a job's deadlines count from, but for its lease and its backoff.
+    pub fn now_for(&self, id: JobId) -> Result<Timestamp> {
+        self.now_on(self.job(id)?.ties.test_clock)
+    }
+
+    /// The real time of the command, even while a timer fires.
+    pub fn wall_time(&self) -> Timestamp {
+        self.now
     }
 
     pub fn new_id<I: Id>(&mut self) -> I {
@@ -154,7 +200,11 @@ impl<'a> Decision<'a> {
     }
 
     /// Runs `fire` as a timer that fell due at `due`.
-    pub fn as_timer(&mut self, due: Timestamp, fire: impl FnOnce(&mut Self) -> Result) -> Result {
+    pub fn as_timer(
+        &mut self,
+        due: (Timestamp, Timeline),
+        fire: impl FnOnce(&mut Self) -> Result,
+    ) -> Result {
         self.due = Some(due);
         let fired = fire(self);
         self.due = None;
@@ -172,15 +222,26 @@ impl<'a> Decision<'a> {
         Ok(self.state.seq)
     }
 
+    /// Appends an event that nothing folds. `after` is what it shows of its made-up job.
+    pub fn emit_synthetic(&mut self, draft: Draft, after: Option<JobAfter>) -> Result {
+        let (content, mut record) = self.place(draft)?;
+        (record.synthetic, record.after) = (true, after);
+        record.synthetic_transfers = std::mem::take(&mut record.transfers);
+        self.state.evolve(&record)?;
+        self.events.push(Event { record, content });
+        Ok(())
+    }
+
     fn place(&mut self, draft: Draft) -> Result<(Content, Record)> {
         let seq = self.state.seq + 1;
         let kind = draft.fact.kind();
-        let (buyer, service) = match (draft.job, draft.service) {
-            (Some(id), None) => {
-                self.job(id).map(|job| (Some(job.buyer), Some(job.service.clone())))?
-            }
-            (_, service) => (draft.buyer, service),
+        let (buyer, service, timeline) = match (draft.job, draft.service) {
+            (Some(id), None) => self
+                .job(id)
+                .map(|job| (Some(job.buyer), Some(job.service.clone()), job.ties.test_clock))?,
+            (_, service) => (draft.buyer, service, draft.timeline),
         };
+        let time = self.now_on(timeline)?;
         let by_sender = self.due.is_none();
         let record = Record {
             v: Format,
@@ -192,9 +253,15 @@ impl<'a> Decision<'a> {
             buyer,
             job: draft.job,
             service,
+            subscription: draft.subscription,
+            subject: draft.subject,
+            test_clock: timeline.map(|id| TestTime { id, time }),
+            synthetic: false,
+            synthetic_transfers: Vec::new(),
+            dates: draft.dates,
             by: draft.by.unwrap_or(if by_sender { self.origin.by } else { By::Timer }),
             actor: self.origin.key.filter(|_| by_sender),
-            due: self.due,
+            due: self.due.map(|(due, _)| due),
             command: Command {
                 operation: self.origin.operation.into(),
                 last_seq: seq,
@@ -211,6 +278,11 @@ impl<'a> Decision<'a> {
             content_sha256: None,
         };
         Ok((draft.content, record))
+    }
+
+    /// The events emitted so far.
+    pub fn events(&self) -> &[Event] {
+        &self.events
     }
 
     /// The event emitted last.

@@ -12,37 +12,52 @@ fn still_open(job: &Job, what: &str) -> Refusal {
     Refusal::new(Code::WrongStatus, reason).next(NextCall::on_job("job.end", job.id))
 }
 
-/// Erases a closed job, with the files that were put ahead of it and that no other job names.
+/// Erases a closed job, with what it is the last to share: files that were put ahead of it, and a
+/// canceled subscription's input.
 pub fn of_job(decision: &mut Decision, id: JobId) -> Result<Seq> {
     let job = jobs::reach(decision, id)?;
     if job.status.is_open() {
         return Err(still_open(job, "it"));
     }
-    let released: Vec<_> = job.files.named().collect();
+    let mut released: Vec<_> = job.files.named().collect();
+    let (subscription, mut shared_seqs) = (job.ties.subscription, Vec::new());
+    let kept = subscription.map(|id| decision.state().subscriptions.get(&id)).transpose()?;
+    if let Some(kept) = kept.filter(|it| it.is_needed_only_by(id)) {
+        shared_seqs.push(kept.seq);
+        released.extend(kept.terms.files.values().flatten());
+    }
     let mut mentions = BTreeMap::<FileId, u32>::new();
     released.iter().for_each(|&file| *mentions.entry(file).or_default() += 1);
-    let mut file_seqs = Vec::new();
     for (file, own_mentions) in mentions {
         // The job named another since the caller looked, and closed too.
         let changed = |_| Refusal::unavailable("The job changed just now. Try again.");
         let file = decision.state().files.get(&file).map_err(changed)?;
         if file.job.is_none() && file.mentions == own_mentions {
-            file_seqs.push(file.seq);
+            shared_seqs.push(file.seq);
         }
     }
-    decision.emit(Draft::new(ErasureRequested { file_seqs, released }).for_job(id))
+    let requested = Draft::new(ErasureRequested { shared_seqs, released });
+    decision.emit(requested.for_job(id).for_subscription(subscription))
 }
 
-/// Erases a buyer that has no open job. Its watches lose their URLs, and so are disabled.
+/// Erases a buyer that has no open job or subscription. Its watches lose their URLs, and so are disabled.
 pub fn of_buyer(decision: &mut Decision, id: BuyerId) -> Result<Seq> {
     access::buyer(decision, id)?;
     let state = decision.state();
     if let Some(job) = state.jobs.rows().find(|job| job.buyer == id && job.status.is_open()) {
         return Err(still_open(job, "its buyer"));
     }
+    if let Some(open) =
+        state.subscriptions.rows().find(|it| it.buyer == id && it.orders_at.is_some())
+    {
+        let reason =
+            format!("{} still renews: its buyer can be erased once it is canceled.", open.id);
+        let next = NextCall::new("subscription.cancel").with("id", open.id.to_string());
+        return Err(Refusal::new(Code::WrongStatus, reason).next(next));
+    }
     let own = state.watches.rows().filter(|watch| watch.buyer == Some(id));
     let own: Vec<_> = own.map(|&Watch { id, revision, .. }| (id, revision)).collect();
-    let requested = ErasureRequested { file_seqs: Vec::new(), released: Vec::new() };
+    let requested = ErasureRequested { shared_seqs: Vec::new(), released: Vec::new() };
     let seq = decision.emit(Draft::new(requested).for_buyer(id))?;
     for (watch, revision) in own {
         watches::give_up(decision, watch, revision, DisabledBecause::UrlErased)?;

@@ -7,7 +7,7 @@ use jobledger_schema::{
     event::{By, facts::*},
 };
 
-use super::{Decision, Draft, Result, asks, money, steps, tasks};
+use super::{Decision, Draft, Result, asks, clocks, money, steps, subscriptions, tasks};
 
 /// Starts the step that a working job has just reached, or finishes it if there is none left.
 pub fn start_step(decision: &mut Decision, id: JobId) -> Result {
@@ -24,10 +24,11 @@ pub fn start_step(decision: &mut Decision, id: JobId) -> Result {
         Action::Work { .. } | Action::Submit { .. } if steps::has_budget(&service, job) => Ok(()),
         Action::Work { .. } | Action::Submit { .. } => end(decision, id, EndedBecause::Failed),
         Action::Signal { expires, .. } => {
-            wait(decision, id, WaitingOn::Signal, Some(decision.now() + expires.duration()))
+            wait(decision, id, WaitingOn::Signal, Some(decision.now_for(id)? + expires.duration()))
         }
         Action::Ask(request) => asks::open(decision, id, &step.id, request),
         Action::Task { to, credential, .. } => tasks::open(decision, id, *to, credential.clone()),
+        Action::Clock(wanted) => clocks::start(decision, id, &step.id, wanted),
     }
 }
 
@@ -43,9 +44,9 @@ pub fn wait(
 
 /// Ends a wait. Time spent waiting on the buyer's side is added to the deadline.
 pub fn stop_waiting(decision: &mut Decision, id: JobId, next_step: Option<String>) -> Result {
-    let job = decision.job(id)?;
+    let (job, now) = (decision.job(id)?, decision.now_for(id)?);
     let paused_since = job.wait.filter(|_| !job.is_on_the_seller()).map(|wait| wait.since);
-    let paused = paused_since.map(|since| decision.now().since(since)).unwrap_or_default();
+    let paused = paused_since.map(|since| now.since(since)).unwrap_or_default();
     let resumed = JobResumed { due_at: job.due_at + paused, next_step };
     decision.emit(Draft::new(resumed).for_job(id)).map(drop)
 }
@@ -64,7 +65,7 @@ pub fn deliver(decision: &mut Decision, id: JobId) -> Result {
     let output = job.draft_seq.or(job.submissions.receipts.last().map(|receipt| receipt.seq));
     let delivered = JobDelivered {
         output_seq: Contradiction::require(output, "output")?,
-        final_at: decision.now() + service.final_after.duration(),
+        final_at: decision.now_for(id)? + service.final_after.duration(),
     };
     decision.emit(Draft::new(delivered).for_job(id))?;
     if service.charged == Charged::OnDelivery {
@@ -90,7 +91,8 @@ pub fn accept(decision: &mut Decision, id: JobId) -> Result {
 pub fn cancel(decision: &mut Decision, id: JobId) -> Result {
     release_people(decision, id)?;
     decision.emit(Draft::new(JobCanceled {}).for_job(id))?;
-    money::give_back(decision, id)
+    money::give_back(decision, id)?;
+    subscriptions::cancel_with(decision, id)
 }
 
 /// A buyer keeps a delivery for nothing only when the seller's side stops the job. A receipt's charge
@@ -103,7 +105,14 @@ pub fn end(decision: &mut Decision, id: JobId, ended_because: EndedBecause) -> R
         true => job.submissions.receipts.iter().any(|receipt| service.charges_at(&receipt.step)),
         false => job.was_delivered() || job.has_receipt(),
     };
-    if buyer_pays { money::charge_if_held(decision, id) } else { money::give_back(decision, id) }
+    if buyer_pays { money::charge_if_held(decision, id) } else { money::give_back(decision, id) }?;
+    // A period that fails or runs out of time is lost, but nobody asked to lose the next.
+    match ended_because {
+        EndedBecause::BuyerEnded | EndedBecause::SellerEnded => {
+            subscriptions::cancel_with(decision, id)
+        }
+        _ => Ok(()),
+    }
 }
 
 /// A job that closes leaves nobody a link or a task to act on.

@@ -6,8 +6,11 @@ use jobledger_schema::{
     brand::{Action, Review, Service},
     event::{By, Content, facts::*},
 };
+use serde_json::Value;
 
-use super::{Code, Decision, Draft, NextCall, Origin, Refusal, Result, asks, flow, steps, timers};
+use super::{
+    Code, Decision, Draft, NextCall, Origin, Refusal, Result, asks, clocks, flow, steps, timers,
+};
 
 const BEING_SUBMITTED: &str = "It is being submitted, and cannot stop until the outcome is known.";
 
@@ -89,7 +92,7 @@ pub fn send_back(decision: &mut Decision, id: JobId, note: &str) -> Result {
     }
     let redo = Contradiction::require(steps::redo(&service, decision.job(id)?), "work")?;
     let sent_back = JobSentBack {
-        due_at: decision.now() + service.within.duration(),
+        due_at: decision.now_for(id)? + service.within.duration(),
         next_step: redo.start,
         voids: redo.voids.clone(),
     };
@@ -163,7 +166,7 @@ pub fn set_policy(decision: &mut Decision, id: JobId, change: PolicyChange) -> R
 }
 
 /// Records a signal. If its step is still ahead it is kept, and the job will not stop there.
-pub fn signal(decision: &mut Decision, id: JobId, name: &str, data: Content) -> Result {
+pub fn signal(decision: &mut Decision, id: JobId, name: &str, data: &Value) -> Result {
     reach(decision, id)?;
     let service = decision.service_of(id)?;
     let signals = service.steps.iter().filter_map(|step| match &step.action {
@@ -185,7 +188,8 @@ pub fn signal(decision: &mut Decision, id: JobId, name: &str, data: Content) -> 
     }
     let awaited = job.step.as_ref() == Some(&step.id);
     let signaled = JobSignaled { name: name.into(), step: step.id.clone() };
-    decision.emit(Draft::new(signaled).for_job(id).with(data))?;
+    let dates = clocks::dates_in(&service, (&step.id, "data."), |field| data.get(field))?;
+    decision.emit(Draft::new(signaled).for_job(id).with(Content::of("data", data)).dated(dates))?;
     if awaited { flow::resume(decision, id) } else { Ok(()) }
 }
 

@@ -7,6 +7,7 @@
 pub mod access;
 pub mod asks;
 pub mod caps;
+pub mod clocks;
 pub mod codes;
 mod decision;
 pub mod erasure;
@@ -20,8 +21,12 @@ mod refusal;
 pub mod sessions;
 pub mod setup;
 pub mod steps;
+pub mod subjects;
 pub mod submissions;
+pub mod subscriptions;
+pub mod synthetic;
 pub mod tasks;
+pub mod test_clocks;
 #[cfg(test)]
 mod tests;
 pub mod timers;

@@ -1,12 +1,19 @@
 //! Placing an order.
 
-use jobledger_projections::{Contradiction, catalog::Definition};
+use jobledger_projections::{Contradiction, catalog::Definition, keys::Key};
 use jobledger_schema::{
-    Account, Cents, JobId, Policy, SandboxBranch,
-    event::{Content, facts::JobOrdered},
+    Account, BuyerId, Cents, JobId, KeyId, Policy, SandboxBranch, Shortfall, Timeline,
+    brand::{Per, Service},
+    event::{
+        Content,
+        facts::{Dates, JobOrdered},
+    },
 };
 
-use super::{Code, Decision, Draft, NextCall, Refusal, Result, files::Mentions, flow};
+use super::{
+    Code, Decision, Draft, NextCall, Refusal, Result, files::Mentions, flow, subjects,
+    subscriptions, test_clocks,
+};
 
 /// An order whose input fits its definition and whose price the buyer has agreed to.
 #[derive(Debug, Clone)]
@@ -17,51 +24,90 @@ pub struct Order {
     pub policy: Policy,
     pub sandbox: Option<SandboxBranch>,
     pub has_metadata: bool,
+    pub test_clock: Timeline,
+    pub subject: Option<subjects::Named>,
+    /// Those in its input that clock steps will take.
+    pub dates: Dates,
     /// The files that its input names.
     pub files: Mentions,
     /// `input` and `metadata`.
     pub content: Content,
 }
 
-/// Opens a job for the command's buyer and holds its price.
+/// Opens a job for the command's buyer and holds its price. A monthly one opens a subscription.
 pub fn place(decision: &mut Decision, order: Order) -> Result<JobId> {
     let buyer = Contradiction::require(decision.origin().buyer, "buyer")?;
     let api_key = Contradiction::require(decision.origin().key, "key")?;
     let files = order.files.check(decision, None, "")?;
-    let state = decision.state();
-
-    let key = state.keys.get(&api_key)?;
-    if let Some(cap) = key.cap.filter(|&cap| key.spent + order.amount > cap) {
-        let (amount, spent) = (order.amount, key.spent);
-        let reason =
-            format!("This order is {amount}, and the key has used {spent} of its {cap} cap.");
-        return Err(Refusal::new(Code::CapReached, reason));
+    if let Some(id) = order.test_clock {
+        test_clocks::own(decision, id).map_err(|refusal| refusal.param("test_clock"))?;
     }
-    let balance = state.balances.of(&Account::Buyer(buyer))?;
-    let credit_limit = state.buyers.get(&buyer)?.credit_limit;
-    if let Some(limit) = credit_limit.filter(|&limit| order.amount - balance > limit) {
-        let amount = order.amount;
-        let reason = format!(
-            "This order is {amount}, and the buyer has a balance of {balance} and a credit limit of {limit}."
-        );
-        return Err(Refusal::new(Code::FundsShort, reason).next(NextCall::new("balance.get")));
+    if let Some((_, refusal)) = shortfall(decision, buyer, api_key, order.amount)? {
+        return Err(refusal);
     }
 
     let service = &order.definition.service;
+    // A pinned caller's definition gives the steps, and today's gives the terms.
+    let &Service { within, ref per, .. } = decision.state().catalog.latest(service);
+    let is_monthly = *per == Per::Month;
     let ordered = JobOrdered {
         definition_seq: order.definition.seq,
         api_key,
         key: order.key,
         policy: order.policy,
-        due_at: decision.now() + state.catalog.latest(service).within.duration(),
+        due_at: decision.now_on(order.test_clock)? + within.duration(),
         next_step: Contradiction::require(service.steps.first(), "step")?.id.clone(),
         has_metadata: order.has_metadata,
         sandbox: order.sandbox,
+        agreed_seq: None,
     };
-    let id = decision.new_id();
-    let draft = Draft::new(ordered).for_job(id).for_buyer(buyer).for_service(&service.id);
-    let draft = draft.moving_held(order.amount, Account::Buyer(buyer), Account::Held(buyer));
-    decision.emit(draft.with(order.content).naming(files))?;
+    let subject = order.subject.map(|it| subjects::find_or_create(decision, it)).transpose()?;
+    let subscription = is_monthly.then(|| decision.new_id());
+    let kept = subscription.map(|_| (order.content.clone(), files.clone()));
+    let draft = Draft::new(ordered).for_service(&service.id).on(order.test_clock);
+    let draft = draft.for_subject(subject).for_subscription(subscription).dated(order.dates);
+    let id = open_job(decision, draft.with(order.content).naming(files), buyer, order.amount)?;
+    if let Some(kept) = kept {
+        subscriptions::open(decision, id, kept)?;
+    }
     flow::start_step(decision, id)?;
+    Ok(id)
+}
+
+/// Why a buyer cannot pay `amount` with this key, if it cannot, and how to tell it so.
+pub(super) fn shortfall(
+    decision: &Decision,
+    buyer: BuyerId,
+    api_key: KeyId,
+    amount: Cents,
+) -> Result<Option<(Shortfall, Refusal)>> {
+    let state = decision.state();
+    let Key { cap, spent, .. } = *state.keys.get(&api_key)?;
+    if let Some(cap) = cap.filter(|&cap| spent + amount > cap) {
+        let reason =
+            format!("This order is {amount}, and the key has used {spent} of its {cap} cap.");
+        return Ok(Some((Shortfall::CapReached, Refusal::new(Code::CapReached, reason))));
+    }
+    let balance = state.balances.of(&Account::Buyer(buyer))?;
+    let credit_limit = state.buyers.get(&buyer)?.credit_limit;
+    Ok(credit_limit.filter(|&limit| amount - balance > limit).map(|limit| {
+        let reason = format!(
+            "This order is {amount}, and the buyer has a balance of {balance} and a credit limit of {limit}."
+        );
+        let refusal = Refusal::new(Code::FundsShort, reason).next(NextCall::new("balance.get"));
+        (Shortfall::FundsShort, refusal)
+    }))
+}
+
+/// Emits a `job.ordered` for a new job, with its hold.
+pub(super) fn open_job(
+    decision: &mut Decision,
+    ordered: Draft,
+    buyer: BuyerId,
+    amount: Cents,
+) -> Result<JobId> {
+    let id = decision.new_id();
+    let ordered = ordered.for_job(id).for_buyer(buyer);
+    decision.emit(ordered.moving_held(amount, Account::Buyer(buyer), Account::Held(buyer)))?;
     Ok(id)
 }

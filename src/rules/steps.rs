@@ -40,7 +40,8 @@ pub struct Redo {
 pub fn redo(service: &Service, job: &Job) -> Option<Redo> {
     let has_run = |step: &Step| step.action.is_work() && job.results.contains_key(&step.id);
     let (kept, redone) = service.steps.split_at(service.steps.iter().rposition(has_run)?);
-    let start = kept.iter().find(|step| is_owed(step, job)).or(redone.first())?;
+    let start =
+        kept.iter().find(|step| is_owed(step, job) && !step.action.is_clock()).or(redone.first())?;
     Some(Redo { voids: redone.iter().map(|it| it.id.clone()).collect(), start: start.id.clone() })
 }
 

@@ -9,7 +9,7 @@ use jobledger_schema::{
 use serde_json::{Map, Value};
 
 use super::{
-    Code, Decision, Draft, Refusal, Result, asks,
+    Code, Decision, Draft, Refusal, Result, asks, clocks,
     files::{self, Mentions},
     flow, steps,
     submissions::{self, Receipt},
@@ -95,11 +95,15 @@ pub fn complete(decision: &mut Decision, id: TaskId, completion: Completion) -> 
         session_issued_by: decision.state().keys.get(&session)?.issued_by,
         shown_sha256,
     };
+    let step = task.step.as_deref().filter(|_| task.to != Duty::Resolve).unwrap_or_default();
+    let service = decision.service_of(task.job)?;
+    let dates = clocks::dates_in(&service, (step, "output."), |it| output.as_ref()?.get(it))?;
     let doubted = decision.job(task.job)?.submissions.pending;
     let completed = TaskCompleted { task: id, step: task.step, to: task.to, stamp, outcome };
     let content =
         Content::of("output", &output.unwrap_or_default()).and_some("note", note.as_ref());
-    decision.emit(Draft::new(completed).for_job(task.job).with(content).naming(files))?;
+    decision
+        .emit(Draft::new(completed).for_job(task.job).dated(dates).with(content).naming(files))?;
     match (task.to, outcome) {
         (_, Some(outcome)) => {
             let work = Contradiction::require(doubted, "claim")?;

@@ -14,7 +14,7 @@ use jobledger_schema::{
 use serde_json::{Map, Value};
 
 use super::{
-    Code, Decision, Draft, NextCall, Refusal, Result,
+    Code, Decision, Draft, NextCall, Refusal, Result, clocks,
     files::Mentions,
     flow, outputs, steps,
     submissions::{self, Receipt},
@@ -160,13 +160,14 @@ fn finish_step(
         is_delivery: outputs::check(&service, job, output)?,
     };
     let files = Mentions::among(output).check(decision, Some(id), "output.")?;
+    let dates = clocks::dates_in(&service, (&completed.step, "output."), |it| output.get(it))?;
     // A late receipt answers the question that a person was asked.
     if job.people.task.is_some() {
         tasks::close_open(decision, id)?;
         flow::stop_waiting(decision, id, Some(completed.step.clone()))?;
     }
     let draft = Draft::new(completed).for_job(id).with(Content::of("output", output));
-    decision.emit(draft.naming(files)).map(drop)
+    decision.emit(draft.naming(files).dated(dates)).map(drop)
 }
 
 /// Why a worker gave up an attempt, and what should follow.

@@ -16,4 +16,5 @@ mod running;
 mod sign_in;
 pub mod support;
 mod surfaces;
+mod time;
 mod watches;

@@ -5,7 +5,7 @@ use jobledger_schema::{
     event::{Audience, Fact, Record, facts::*},
 };
 
-use super::{Job, Lease, Wait, people, submissions};
+use super::{Job, Lease, Ties, Wait, people, submissions};
 use crate::{Contradiction, Table};
 
 pub(crate) fn fold(jobs: &mut Table<Job>, record: &Record) -> Result<(), Contradiction> {
@@ -22,6 +22,7 @@ pub(crate) fn fold(jobs: &mut Table<Job>, record: &Record) -> Result<(), Contrad
         job.version += 1;
     }
     job.files.fold(record);
+    job.ties.dates.extend(record.dates.clone());
     fold_status(job, record);
     fold_work(job, record, moved);
     people::fold_ask(job, record);
@@ -62,6 +63,7 @@ fn ordered(record: &Record, order: &JobOrdered, amount: Cents) -> Result<Job, Co
         note_seq: None,
         ended_because: None,
         files: Default::default(),
+        ties: Ties::of(record, order),
         people: Default::default(),
         submissions: Default::default(),
     })
@@ -73,7 +75,7 @@ fn fold_status(job: &mut Job, record: &Record) {
             job.enter(JobStatus::Waiting);
             job.wait = Some(Wait {
                 on: waiting.waiting_on,
-                since: record.due.unwrap_or(record.created),
+                since: record.moment(),
                 expires_at: waiting.expires_at,
             });
         }
@@ -103,6 +105,10 @@ fn fold_status(job: &mut Job, record: &Record) {
         Fact::JobEnded(ended) => {
             job.enter(JobStatus::Ended);
             job.ended_because = Some(ended.ended_because);
+        }
+        Fact::ClockStarted(started) => {
+            job.ties.clocks.insert(started.step.clone(), started.clock);
+            job.move_to(started.next_step.clone());
         }
         Fact::JobPolicySet(set) => job.policy = set.policy,
         Fact::JobSignaled(signal) => {

@@ -8,6 +8,7 @@ mod fold;
 mod people;
 mod submissions;
 mod table;
+mod ties;
 
 use std::collections::BTreeMap;
 
@@ -15,13 +16,14 @@ pub use files::Files;
 pub(crate) use fold::fold;
 use jobledger_schema::{
     Account, BuyerId, Cents, EndedBecause, JobId, JobStatus, KeyId, Payment, Policy, SandboxBranch,
-    Seq, Timestamp, WaitingOn, WorkId, event::JobAfter,
+    Seq, Timeline, Timestamp, WaitingOn, WorkId, event::JobAfter,
 };
 pub use people::{OpenAsk, People};
 use serde::{Deserialize, Serialize};
 pub use submissions::{Receipt, Submissions};
-pub use table::{Filter, Queue, due, list};
+pub use table::{Filter, Queue, list};
 pub(crate) use table::{TABLE, open_of};
+pub use ties::Ties;
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -30,7 +32,7 @@ pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub id: JobId,
-    /// Its `job.ordered` event, whose content has the input and the metadata.
+    /// Its `job.ordered` event.
     pub seq: Seq,
     pub service: String,
     pub definition_seq: Seq,
@@ -86,6 +88,8 @@ pub struct Job {
     #[serde(default, skip_serializing_if = "is_default")]
     pub files: Files,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub ties: Ties,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub people: People,
     #[serde(default, skip_serializing_if = "is_default")]
     pub submissions: Submissions,
@@ -135,7 +139,8 @@ impl Job {
         self.status == JobStatus::Working || self.wait.is_some_and(|it| it.on == WaitingOn::Member)
     }
 
-    pub fn next_timer(&self) -> Option<(Timestamp, Timer)> {
+    /// A lease runs in real time, whatever clock the job is on.
+    pub fn next_timer(&self, on: Timeline) -> Option<(Timestamp, Timer)> {
         let can_be_late = self.is_on_the_seller() && !self.is_being_submitted();
         let timers = [
             (can_be_late.then_some(self.due_at), Timer::Late),
@@ -143,7 +148,9 @@ impl Job {
             (self.lease.map(|lease| lease.expires_at), Timer::LeaseLapses),
             (self.final_at.filter(|_| self.status == JobStatus::Delivered), Timer::Final),
         ];
-        timers.into_iter().filter_map(|(due, timer)| Some((due?, timer))).min()
+        let timeline = |timer| self.ties.test_clock.filter(|_| timer != Timer::LeaseLapses);
+        let timers = timers.into_iter().filter(|(_, timer)| timeline(*timer) == on);
+        timers.filter_map(|(due, timer)| Some((due?, timer))).min()
     }
 
     /// From when a worker may claim it, if it is waiting for one.
@@ -155,6 +162,12 @@ impl Job {
     /// Whether the sandbox's worker takes it.
     pub fn is_simulated(&self) -> bool {
         !matches!(self.sandbox, Some(SandboxBranch::Manual | SandboxBranch::Late))
+    }
+
+    /// Whether the sandbox's worker has it, or is about to.
+    pub fn awaits_sandbox(&self) -> bool {
+        let is_left_to_it = self.lease.is_none_or(|lease| lease.worker.is_none());
+        self.status == JobStatus::Working && self.is_simulated() && is_left_to_it
     }
 
     /// What an event records of the job that it leaves behind.

@@ -23,11 +23,17 @@ pub(crate) const TABLE: &str = r#"
         service   text collate "C" not null,
         state     text not null,
         -- The files that it names, while it has a lease or a task.
-        open_files uuid[]
+        open_files uuid[],
+        -- On a test clock, `timer_at` is left only a lease's end.
+        test_clock    uuid,
+        test_timer_at timestamptz
     );
     create index on projection.jobs (status, service, seq);
     create index on projection.jobs (buyer, status, service, seq);
-    create index on projection.jobs (timer_at) where timer_at is not null;
+    create index on projection.jobs (timer_at, seq) where timer_at is not null;
+    create index on projection.jobs (test_clock, test_timer_at, seq) where test_timer_at is not null;
+    create index on projection.jobs (test_clock)
+        where test_clock is not null and simulated and status = 'working';
     create index on projection.jobs (service, simulated, seq) where ready_at is not null;
     create index on projection.jobs using gin (open_files) with (fastupdate = off)
         where open_files is not null;
@@ -37,8 +43,9 @@ impl Row for Job {
     type Id = JobId;
 
     const ON_CONFLICT: &str = "
-        on conflict (id) do update set (timer_at, ready_at, status, state, open_files)
-            = (excluded.timer_at, excluded.ready_at, excluded.status, excluded.state, excluded.open_files)";
+        on conflict (id) do update set (timer_at, ready_at, status, state, open_files, test_timer_at)
+            = (excluded.timer_at, excluded.ready_at, excluded.status, excluded.state, excluded.open_files,
+               excluded.test_timer_at)";
 
     fn id(&self) -> JobId {
         self.id
@@ -55,22 +62,28 @@ impl Row for Job {
     fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
         let sql = "insert into projection.jobs
                    select id, buyer, seq, timer_at, ready_at, simulated, status, service, state,
-                          string_to_array(nullif(open_files, ''), ',')::uuid[]
+                          string_to_array(nullif(open_files, ''), ',')::uuid[], test_clock, test_timer_at
                    from unnest(
                        $1::uuid[], $2::uuid[], $3::bigint[], $4::timestamptz[], $5::timestamptz[],
-                       $6::boolean[], $7::text[], $8::text[], $9::text[], $10::text[]
-                   ) job (id, buyer, seq, timer_at, ready_at, simulated, status, service, state, open_files)";
+                       $6::boolean[], $7::text[], $8::text[], $9::text[], $10::text[],
+                       $11::uuid[], $12::timestamptz[]
+                   ) job (id, buyer, seq, timer_at, ready_at, simulated, status, service, state,
+                          open_files, test_clock, test_timer_at)";
         Query::new(sql)
             .column(rows, |job| job.id)
             .column(rows, |job| job.buyer)
             .column(rows, |job| job.seq)
-            .column(rows, |job| job.next_timer().map(|(due, _)| due))
+            .column(rows, |job| job.next_timer(None).map(|(due, _)| due))
             .column(rows, Self::ready_at)
             .column(rows, Self::is_simulated)
             .column(rows, |job| job.status.as_str())
             .column(rows, |job| job.service.as_str())
             .column(rows, sql::to_state)
             .column(rows, open_files)
+            .column(rows, |job| job.ties.test_clock)
+            .column(rows, |job| {
+                job.ties.test_clock.and_then(|id| Some(job.next_timer(Some(id))?.0))
+            })
     }
 }
 
@@ -114,13 +127,6 @@ pub(crate) fn open_of<'a>(buyer: BuyerId) -> Query<'a> {
     Query::new("select state from projection.jobs where buyer = $1 and status = any($2) limit 1000")
         .bind(buyer)
         .bind(Vec::from_iter(open))
-}
-
-/// Jobs with a timer that is due by the database's clock, the longest overdue first.
-pub async fn due(db: &Database, limit: i64) -> sql::Result<Vec<JobId>> {
-    let sql = "select id from projection.jobs where timer_at <= now() order by timer_at limit $1";
-    let rows = db.query(Query::new(sql).bind(limit)).await?;
-    rows.iter().map(|row| Ok(row.try_get(0)?)).collect()
 }
 
 /// The jobs that one worker would take.

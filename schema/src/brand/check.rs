@@ -164,7 +164,7 @@ pub(super) fn integer(value: &Value) -> Option<i64> {
 }
 
 /// Exactly `YYYY-MM-DD`: chrono alone would also take `2026-1-5` and signed years.
-pub(super) fn is_date(text: &str) -> bool {
+pub(crate) fn is_date(text: &str) -> bool {
     let shape = text.bytes().map(|byte| if byte.is_ascii_digit() { b'0' } else { byte });
     shape.eq(*b"0000-00-00") && text.parse::<NaiveDate>().is_ok()
 }

@@ -13,6 +13,7 @@ mod read;
 mod service;
 mod span;
 mod steps;
+mod subject;
 #[cfg(test)]
 mod tests;
 mod wording;
@@ -21,6 +22,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use check::is_date;
 pub use check::{Misfit, is_email};
 pub use diff::{Change, diff};
 pub use fields::{Field, Fields, Kind};
@@ -29,6 +31,7 @@ pub use percent::Percent;
 pub use service::{Charged, Per, Review, Service};
 pub use span::Span;
 pub use steps::{Action, Choices, Item, Party, Permission, Request, Shown, Step};
+pub use subject::{Due, Obligation, SubjectKey};
 
 use crate::{Act, Verify};
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Fields, Misfit, Percent, Request, Span, Step, check::integer};
+use super::{Fields, Misfit, Percent, Request, Span, Step, SubjectKey, check::integer};
 use crate::{Cents, Policy, ReviewPolicy, words};
 
 /// A Service's whole definition. A job keeps the one that it was ordered under.
@@ -29,6 +29,8 @@ pub struct Service {
     pub revisions: Option<u32>,
     /// Whether it can be ordered in live mode.
     pub live: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<SubjectKey>,
     pub input: Fields,
     /// `None` takes any output.
     pub output: Option<Fields>,
@@ -41,6 +43,8 @@ pub struct Service {
 #[serde(tag = "per", rename_all = "snake_case")]
 pub enum Per {
     Job,
+    /// Each period of a subscription.
+    Month,
     /// Each `unit`, such as a page, counted by the integer input that `quantity` names.
     Unit {
         unit: String,
@@ -53,6 +57,7 @@ impl Per {
     pub fn word(&self) -> &str {
         match self {
             Self::Job => "job",
+            Self::Month => "month",
             Self::Unit { unit, .. } => unit,
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Span;
+use super::{Due, Obligation, Span};
 use crate::{Act, Duty, Supplier, Verify};
 
 /// A choice for each of some `decide` steps, by the step's id.
@@ -35,6 +35,8 @@ pub enum Action {
     Ask(Request),
     /// A member acts in their own session.
     Task { to: Duty, credential: Option<String>, shows: Vec<Shown> },
+    /// A clock starts on the job's subject, and the job goes straight on.
+    Clock(Obligation),
 }
 
 /// What an ask step wants, and from whom.
@@ -138,6 +140,19 @@ impl Action {
         self.is_work() || self.is_submit()
     }
 
+    pub fn is_clock(&self) -> bool {
+        matches!(self, Self::Clock(_))
+    }
+
+    /// For a clock that is due on a date: the field that has it.
+    pub fn date(&self) -> Option<&Shown> {
+        if let Self::Clock(Obligation { due: Due::On(date), .. }) = self {
+            Some(date)
+        } else {
+            None
+        }
+    }
+
     pub fn request(&self) -> Option<&Request> {
         if let Self::Ask(request) = self { Some(request) } else { None }
     }
@@ -152,7 +167,9 @@ impl Action {
     /// The field of an event's content that has this step's result.
     pub fn result_field(&self) -> &'static str {
         match self {
-            Self::Work { .. } | Self::Submit { .. } | Self::Task { .. } => "output",
+            Self::Work { .. } | Self::Submit { .. } | Self::Task { .. } | Self::Clock(_) => {
+                "output"
+            }
             Self::Signal { .. } => "data",
             Self::Ask(_) => "answers",
         }

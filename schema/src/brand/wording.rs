@@ -1,6 +1,9 @@
 //! What a buyer reads before ordering. It is generated, so it cannot drift from the definition.
 
-use super::{Action, Charged, Choices, Party, Review, Service, Step};
+use super::{Action, Charged, Choices, Party, Per, Review, Service, Step};
+
+const RENEWAL_TERM: &str = "It is ordered again each month at this price, until you cancel the \
+                            subscription, or cancel or end one month's order.";
 
 impl Service {
     /// The price in one line: `$49 per job, within 48 hours, charged on delivery.`
@@ -15,8 +18,12 @@ impl Service {
         format!("{price} per {per}, within {within}{waits}, charged {}.", self.when_charged())
     }
 
-    /// `on delivery`, `on acceptance`, or `on file's receipt`.
+    /// `monthly`, `on delivery`, `on acceptance`, or `on file's receipt`.
     pub fn when_charged(&self) -> String {
+        if self.per == Per::Month { "monthly".into() } else { self.when_a_job_is_charged() }
+    }
+
+    fn when_a_job_is_charged(&self) -> String {
         if self.charged != Charged::OnReceipt {
             return self.charged.to_string();
         }
@@ -36,6 +43,7 @@ impl Service {
         terms.extend(self.review_term().map(String::from));
         terms.push(self.send_back_term());
         terms.push(self.final_term());
+        terms.extend((self.per == Per::Month).then(|| RENEWAL_TERM.into()));
         terms.join(" ")
     }
 
@@ -59,7 +67,8 @@ impl Service {
     fn charge_term(&self) -> String {
         let may_lack_it = self.charged == Charged::OnReceipt && self.may_charge_on_acceptance();
         let otherwise = if may_lack_it { ", or on acceptance if there is none" } else { "" };
-        format!("Charged {}{otherwise}.", self.when_charged())
+        let monthly = if self.per == Per::Month { "monthly, " } else { "" };
+        format!("Charged {monthly}{}{otherwise}.", self.when_a_job_is_charged())
     }
 
     fn cancel_term(&self) -> &'static str {

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-pub use super::people::*;
+pub use super::{people::*, schedule::*};
 use crate::{
     AskId, Attempt, Cents, Derivation, DisabledBecause, EndedBecause, EventId, FileId, Issuer,
     KeyId, LedgerId, LoginId, MemberId, Mode, Policy, ReceiptId, ReplayProgress, Role,
@@ -20,10 +20,10 @@ pub fn is_shown(field: &str) -> bool {
     !matches!(
         field,
         "api_key"
+            | "agreed_seq"
             | "definition_seq"
             | "derivation"
             | "email_digest"
-            | "file_seqs"
             | "has_email"
             | "has_metadata"
             | "has_name"
@@ -35,8 +35,10 @@ pub fn is_shown(field: &str) -> bool {
             | "released"
             | "sandbox"
             | "secret_id"
+            | "shared_seqs"
             | "shown_files"
             | "sources"
+            | "value_digest"
             | "voids"
     )
 }
@@ -80,6 +82,9 @@ facts! {
         has_metadata: bool,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         sandbox: Option<SandboxBranch>,
+        /// For a subscription's later period, whose content only repeats that of this event.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        agreed_seq: Option<Seq>,
     }
     JobWaiting {
         waiting_on: WaitingOn,
@@ -296,8 +301,8 @@ facts! {
 
     /// It covers the content of every earlier event of the record's job or, with none, of its buyer.
     ErasureRequested {
-        /// It also covers these `file.stored` events, of files that only this job names.
-        file_seqs: Vec<Seq>,
+        /// It also covers these events, of files and a subscription that only this job still needs.
+        shared_seqs: Vec<Seq>,
         /// Each mention of a file that the job gives up.
         released: Vec<FileId>,
     }
@@ -345,6 +350,7 @@ facts_shaped_like! {
     OutsidePayment: PaymentReceived, PaymentReturned, PaymentCredited;
     AttemptLost: WorkFailed, WorkLapsed;
     AskClosed: AskDeclined, AskExpired, AskVoided;
+    PeriodRefused: SubscriptionPastDue, SubscriptionRetried;
     BuyerDetails: BuyerCreated, BuyerUpdated;
     MemberDetails: MemberCreated, MemberUpdated;
 }

@@ -9,6 +9,7 @@ pub mod facts;
 mod fields;
 mod people;
 mod record;
+mod schedule;
 mod types;
 
 pub use content::Content;

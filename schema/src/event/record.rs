@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Audience, EventType, Fact};
+use super::{Audience, EventType, Fact, facts::Dates};
 use crate::{
-    BuyerId, EventId, FileId, JobId, JobStatus, KeyId, Payment, RequestId, Seq, Timestamp,
-    Transfer, words,
+    BuyerId, EventId, FileId, JobId, JobStatus, KeyId, Payment, RequestId, Seq, SubjectId,
+    SubscriptionId, TestTime, Timeline, Timestamp, Transfer, words,
 };
 
 /// The stored files that an input, an output or a party's answers name, by top-level field.
@@ -31,6 +31,19 @@ pub struct Record<Data = Fact> {
     pub job: Option<JobId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subscription: Option<SubscriptionId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<SubjectId>,
+    /// For what runs on a test clock: what that read. All deadlines but a lease's are in its time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub test_clock: Option<TestTime>,
+    /// Made up for a test: its ids name nothing, and no fold applies it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub synthetic: bool,
+    /// What a synthetic event shows as moved. Its `transfers` are empty, so no sum can count these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub synthetic_transfers: Vec<Transfer>,
     pub by: By,
     /// The credential that acted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -44,6 +57,8 @@ pub struct Record<Data = Fact> {
     pub transfers: Vec<Transfer>,
     #[serde(default, skip_serializing_if = "NamedFiles::is_empty")]
     pub files: NamedFiles,
+    #[serde(default, skip_serializing_if = "Dates::is_empty")]
+    pub dates: Dates,
     /// The job as this event left it, so that the feed reads no projection.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub after: Option<JobAfter>,
@@ -57,6 +72,15 @@ pub struct Record<Data = Fact> {
 }
 
 impl<Data> Record<Data> {
+    pub fn timeline(&self) -> Timeline {
+        self.test_clock.map(|clock| clock.id)
+    }
+
+    /// When it happened on its own timeline, as deadlines count.
+    pub fn moment(&self) -> Timestamp {
+        self.test_clock.map(|clock| clock.time).or(self.due).unwrap_or(self.created)
+    }
+
     /// The buyer whose feed has this event.
     pub fn shown_to(&self) -> Option<BuyerId> {
         self.buyer.filter(|_| self.audience == Audience::Buyer)
@@ -84,6 +108,12 @@ impl Record {
             buyer: raw.buyer,
             job: raw.job,
             service: raw.service,
+            subscription: raw.subscription,
+            subject: raw.subject,
+            test_clock: raw.test_clock,
+            synthetic: raw.synthetic,
+            synthetic_transfers: raw.synthetic_transfers,
+            dates: raw.dates,
             by: raw.by,
             actor: raw.actor,
             due: raw.due,
@@ -145,6 +175,8 @@ words! {
 words! {
     pub enum ContentOwner {
         Job = "job",
+        Subscription = "subscription",
+        Subject = "subject",
         Buyer = "buyer",
         /// The seller's own text, which no erasure reaches.
         Seller = "seller",
@@ -156,6 +188,8 @@ impl ContentOwner {
     pub fn of(record: &Record) -> Self {
         match (record.job, record.buyer) {
             (Some(_), _) => Self::Job,
+            _ if record.subscription.is_some() => Self::Subscription,
+            _ if record.subject.is_some() => Self::Subject,
             (None, Some(_)) => Self::Buyer,
             (None, None) => Self::Seller,
         }

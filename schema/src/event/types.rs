@@ -121,6 +121,27 @@ event_types! {
 
     FileStored = "file.stored", Operator, "A file was put, and this is the hash of its bytes.";
 
+    SubscriptionCreated = "subscription.created", Buyer, "An order of a monthly Service opened a subscription.";
+    SubscriptionRenewed = "subscription.renewed", Buyer, "A period's job was ordered, and the subscription is active.";
+    SubscriptionPastDue = "subscription.past_due", Buyer, "A cap or the buyer's funds refused a period's order.";
+    SubscriptionRetried = "subscription.retried", Buyer, "A daily retry of that order was refused too.";
+    SubscriptionCanceled = "subscription.canceled", Buyer, "No more periods will be ordered.";
+
+    SubjectCreated = "subject.created", Operator, "An order named a subject for the first time.";
+    SubjectRekeyed = "subject.rekeyed", Operator, "A subject was first named under a new server secret.";
+    ClockStarted = "clock.started", Buyer, "A job's step started a clock on its subject.";
+    ClockRescheduled = "clock.rescheduled", Buyer, "Work that was redone gave a clock another date.";
+    ClockReminded = "clock.reminded", Buyer, "A clock reached one of its reminders.";
+    ClockAssigned = "clock.assigned", Buyer, "A clock got another owner.";
+    ClockAcknowledged = "clock.acknowledged", Buyer, "A clock's owner has seen it.";
+    ClockSatisfied = "clock.satisfied", Buyer, "A clock's owner closed it as met.";
+    ClockChosen = "clock.chosen", Buyer, "A clock's owner closed it with one of its choices.";
+    ClockLapsed = "clock.lapsed", Buyer, "A clock fell due while it was open.";
+
+    TestClockCreated = "test_clock.created", Operator, "A buyer made a test clock.";
+    TestClockAdvancing = "test_clock.advancing", Operator, "A test clock began to move.";
+    TestClockAdvanced = "test_clock.advanced", Operator, "A test clock arrived, and every timer on the way has fired.";
+
     BuyerCreated = "buyer.created", Operator, "An operator added a buyer.";
     BuyerUpdated = "buyer.updated", Operator, "A buyer's details or credit limit changed.";
     KeyIssued = "key.issued", Operator, "A credential was issued.";

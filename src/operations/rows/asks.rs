@@ -96,7 +96,8 @@ pub(super) async fn opened(call: &Context, id: AskId) -> Result<Found> {
         Some(_) => return Err(Refusal::not_found(id)),
     };
     let found = Found::read(call, id).await?;
-    link.iter().try_for_each(|link| asks::require_readable(&found.ask, link, Timestamp::now()))?;
+    let now = call.node.time_for(&found.job).await?;
+    link.iter().try_for_each(|link| asks::require_readable(&found.ask, link, now))?;
     Ok(found)
 }
 

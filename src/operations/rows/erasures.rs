@@ -1,7 +1,11 @@
 //! Erasing a job's or a buyer's content.
 
-use jobledger_projections::{Contradiction, Need, Row as _, erasures::Erasure, watches};
-use jobledger_schema::{BuyerId, EventId, JobId, Seq, Timestamp, event::Record};
+use jobledger_projections::{
+    Contradiction, Need, Row as _, erasures::Erasure, subscriptions, watches,
+};
+use jobledger_schema::{
+    BuyerId, EventId, JobId, Seq, SubscriptionStatus, Timestamp, event::Record,
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -69,6 +73,10 @@ async fn of_job(call: Call, ById { id }: ById<JobId>) -> Result<Reply<ErasureVie
 async fn of_buyer(call: Call, ById { id }: ById<BuyerId>) -> Result<Reply<ErasureView>> {
     let watches = watches::list(&call.log().db, Some(id), Seq::MAX, i64::MAX).await?.rows;
     let mut needs = vec![Need::Buyer(id), Need::OpenJobsOf(id)];
+    // One that opens after this read has an open job.
+    let renewing = (Some(id), &[SubscriptionStatus::Active, SubscriptionStatus::PastDue][..]);
+    let renewing = subscriptions::list(&call.log().db, renewing, Seq::MAX, 100).await?.rows;
+    needs.extend(renewing.iter().map(|it| Need::Subscription(it.id)));
     needs.extend(watches.iter().map(|watch| Need::Watch(watch.id)));
     call.write(needs, move |decision, _| {
         let seq = erasure::of_buyer(decision, id)?;

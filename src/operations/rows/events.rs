@@ -144,7 +144,7 @@ async fn get(call: Call, input: ById<EventId>) -> Result<Reply<EventView<'static
 
 impl Context {
     /// Reads an event that the caller may see.
-    async fn event(&self, id: EventId) -> Result<Option<ShownEvent>> {
+    pub(super) async fn event(&self, id: EventId) -> Result<Option<ShownEvent>> {
         let (db, buyer) = (&self.log().db, self.buyer());
         let found = event::show(db, &reader::at(db, vec![id.seq()]).await?, buyer).await?.pop();
         Ok(found.filter(|event| event.id == id && (buyer.is_none() || event.buyer == buyer)))

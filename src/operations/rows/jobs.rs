@@ -4,10 +4,7 @@ use jobledger_projections::{
     Need, books,
     jobs::{self as stored, Job},
 };
-use jobledger_schema::{
-    AcceptPolicy, JobId, JobStatus, ReviewPolicy,
-    event::{Content, TypeSet},
-};
+use jobledger_schema::{AcceptPolicy, JobId, JobStatus, ReviewPolicy, event::TypeSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -276,6 +273,6 @@ struct SignalInput {
 
 async fn signal(call: Call, input: SignalInput) -> Result<Reply<JobView>> {
     let SignalInput { id, name, data } = input;
-    let data = Content::of("data", &data);
-    act(call, id, move |decision, id| jobs::signal(decision, id, &name, data)).await
+    let data = data.unwrap_or_default();
+    act(call, id, move |decision, id| jobs::signal(decision, id, &name, &data)).await
 }

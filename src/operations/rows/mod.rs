@@ -7,6 +7,7 @@ mod audit;
 mod books;
 mod buyers;
 mod caps;
+mod clocks;
 mod codes;
 mod docs;
 mod erasures;
@@ -21,8 +22,12 @@ mod messages;
 mod orders;
 mod services;
 mod sessions;
+mod subjects;
+mod subscriptions;
+mod synthetic;
 mod system;
 mod tasks;
+mod test_clocks;
 mod transfers;
 mod watches;
 mod work;
@@ -67,7 +72,12 @@ pub fn all() -> &'static [Row] {
             caps::rows(),
             tasks::rows(),
             work::rows(),
+            clocks::rows(),
+            subjects::rows(),
+            subscriptions::rows(),
+            test_clocks::rows(),
             events::rows(),
+            synthetic::rows(),
             watches::rows(),
             books::rows(),
             holds::rows(),

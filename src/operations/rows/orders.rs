@@ -1,13 +1,14 @@
 //! Ordering: from arguments to an OFFER or a job.
 
 use jobledger_projections::{
-    Contradiction, Need,
+    Contradiction, Need, Row as _,
+    buyers::Buyer,
     catalog::{Catalog, Definition},
     sql,
 };
 use jobledger_schema::{
-    Cents, Dollars, JobId, Mode, Policy, SandboxBranch, TestClockId,
-    brand::{ORDER_FIELDS, Service, Span},
+    Cents, Dollars, JobId, Mode, Policy, SandboxBranch, Seq, TestClockId,
+    brand::{ORDER_FIELDS, Service, Shown, Span},
     event::{Content, Record},
 };
 use schemars::JsonSchema;
@@ -39,9 +40,11 @@ use crate::{
         },
     },
     rules::{
-        Code, NextCall, Refusal, Result,
+        Code, NextCall, Refusal, Result, clocks,
         files::Mentions,
         orders::{self, Order},
+        subjects::Named,
+        test_clocks,
     },
 };
 
@@ -103,7 +106,7 @@ struct AgainInput {
 async fn order(call: Call, order: OrderInput) -> Result<Reply<Ordered>> {
     let fields = call.arguments.iter().filter(|(name, _)| !ORDER_FIELDS.contains(&name.as_str()));
     let fields = fields.map(|(name, value)| (name.clone(), value.clone())).collect();
-    submit(call, Wanted { order, fields }).await
+    submit(call, Wanted { order, fields, erased_seq: None }).await
 }
 
 async fn again(call: Call, input: AgainInput) -> Result<Reply<Ordered>> {
@@ -114,23 +117,38 @@ async fn again(call: Call, input: AgainInput) -> Result<Reply<Ordered>> {
         Refusal::new(Code::WrongStatus, format!("{}'s input was erased.", job.id)).param("id")
     })?;
     let AgainInput { max_usd, key, .. } = input;
-    let (metadata, policy, test_clock) = (None, None, None);
+    let (metadata, policy, test_clock) = (None, None, job.ties.test_clock);
     let order = OrderInput { service: job.service, max_usd, key, metadata, policy, test_clock };
-    submit(call, Wanted { order, fields }).await
+    submit(call, Wanted { order, fields, erased_seq: None }).await
 }
 
 /// Even an order that is bound to be refused goes to the writer: its key may already have an answer,
 /// and only under the lock is the catalog sure to be current.
-async fn submit(call: Call, wanted: Wanted) -> Result<Reply<Ordered>> {
+async fn submit(call: Call, mut wanted: Wanted) -> Result<Reply<Ordered>> {
     let buyer = Contradiction::require(call.buyer(), "buyer")?;
     let catalog = call.log().catalog.get();
-    let checked = wanted.check(&call, &catalog);
-    let needs = Mentions::among(&wanted.fields).needs().chain([Need::Buyer(buyer)]).collect();
+    let mut checked = wanted.check(&call, &catalog);
+    if checked.as_ref().is_ok_and(|order| order.subject.is_some()) {
+        wanted.erased_seq = Buyer::find(&call.log().db, buyer).await?.and_then(|it| it.erased_seq);
+        if let Ok(order) = &mut checked {
+            order.subject = wanted.subject(&call, &order.definition.service);
+        }
+    }
+    let subject = checked.as_ref().ok().and_then(|order| order.subject.clone());
+    let mut needs: Vec<_> =
+        Mentions::among(&wanted.fields).needs().chain([Need::Buyer(buyer)]).collect();
+    needs.extend(wanted.order.test_clock.map(Need::TestClock));
+    needs.extend(subject.iter().flat_map(|it| &it.digests).copied().map(Need::Subject));
     call.write_holding(bytes_held(&wanted.fields), needs, move |decision, call| {
         let current = &decision.state().catalog;
         let order = if current.seq == catalog.seq { checked } else { wanted.check(call, current) }?;
         if wanted.order.max_usd.is_none_or(|Dollars(most)| most < order.amount) {
             return Ok(Ordered::Offer(Box::new(Offer::new(call, current, &order)?)));
+        }
+        if order.subject.is_some() && order.subject != subject {
+            return Err(Refusal::unavailable(
+                "The Service has just changed. Send the order again.",
+            ));
         }
         let id =
             orders::place(decision, order).map_err(|it| caps::with_link(it, decision, call))?;
@@ -142,6 +160,8 @@ async fn submit(call: Call, wanted: Wanted) -> Result<Reply<Ordered>> {
 struct Wanted {
     order: OrderInput,
     fields: Map<String, Value>,
+    /// The buyer's latest erasure, which is read only for an order about a subject.
+    erased_seq: Option<Seq>,
 }
 
 impl Wanted {
@@ -154,6 +174,10 @@ impl Wanted {
             let reason = format!("{} can be ordered in test mode only.", on_sale.id);
             return Err(Refusal::new(Code::NotLive, reason).param("service"));
         }
+        if self.order.test_clock.is_some() {
+            test_clocks::require_test_mode(mode, "Test clocks")
+                .map_err(|it| it.param("test_clock"))?;
+        }
         self.check_fields(call, &definition.service)?;
         let metadata = self.metadata()?;
         let no_metadata = Map::new();
@@ -163,6 +187,11 @@ impl Wanted {
             policy: self.policy(&definition.service)?,
             sandbox: self.sandbox(mode)?,
             has_metadata: metadata.is_some(),
+            test_clock: self.order.test_clock,
+            subject: self.subject(call, &definition.service),
+            dates: clocks::dates_in(&definition.service, (Shown::INPUT, ""), |it| {
+                self.fields.get(it)
+            })?,
             files: Mentions::among(&self.fields),
             content: Content::of("input", &self.fields)
                 .and("metadata", metadata.unwrap_or(&no_metadata)),
@@ -186,6 +215,14 @@ impl Wanted {
             }
             misfit.into()
         })
+    }
+
+    fn subject(&self, call: &Context, service: &Service) -> Option<Named> {
+        let key = service.subject.clone()?;
+        let value = key.value_in(&self.fields)?;
+        let (buyer, erased_seq) = (call.buyer()?, self.erased_seq);
+        let digests = call.log().secrets.subject_digests((buyer, erased_seq), &key.kind, &value);
+        Some(Named { key, value, digests, erased_seq })
     }
 
     fn amount(&self, definition: &Definition, on_sale: &Service) -> Result<Cents> {
@@ -226,14 +263,6 @@ impl Wanted {
 
     /// Live mode has no sandbox, so there `metadata.sandbox` is only the caller's own data.
     fn sandbox(&self, mode: Mode) -> Result<Option<SandboxBranch>> {
-        match (self.order.test_clock, mode) {
-            (Some(_), Mode::Live) => {
-                let refusal = Refusal::new(Code::NotLive, "Test clocks are for test mode only.");
-                return Err(refusal.param("test_clock"));
-            }
-            (Some(clock), Mode::Test) => return Err(Refusal::not_found(clock).param("test_clock")),
-            (None, _) => {}
-        }
         let picked = self.order.metadata.as_ref().and_then(|metadata| metadata.get("sandbox"));
         let Some(picked) = picked.filter(|it| mode == Mode::Test && !it.is_null()) else {
             return Ok(None);

@@ -121,8 +121,9 @@ async fn claim(call: Call, input: ClaimInput) -> Result<Reply<Claimed>> {
         let reply = call.write(needs, move |decision, call| {
             let jobs = work::claim(decision, &queue, max as usize, lease_seconds)?;
             let catalog = &decision.state().catalog;
-            let items =
-                jobs.iter().map(|&id| WorkItem::new(catalog, decision.job(id)?, decision.now()));
+            let items = jobs
+                .iter()
+                .map(|&id| WorkItem::new(catalog, decision.job(id)?, decision.now_for(id)?));
             let list =
                 List { data: items.collect::<Result<_>>()?, ..call.list(decision.state().seq) };
             Ok(Claimed { is_final: is_last_try || !jobs.is_empty(), list })
@@ -166,7 +167,7 @@ impl Written for Claimed {
             };
             let holds = |job: &Job| job.lease.is_some_and(|lease| lease.work == claim.work);
             if let Some(job) = Job::find(db, id).await?.filter(holds) {
-                list.data.push(WorkItem::new(&catalog, &job, Timestamp::now())?);
+                list.data.push(WorkItem::new(&catalog, &job, call.node.time_for(&job).await?)?);
             }
         }
         Ok(Self { list, is_final: true })

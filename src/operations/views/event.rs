@@ -72,7 +72,10 @@ pub async fn write_each(
     mut write: impl FnMut(&EventView) -> serde_json::Result<usize>,
 ) -> sql::Result<usize> {
     let stored = events.unpack()?;
-    let at_hand = |seq| stored[stored.binary_search_by_key(&seq, |it| it.seq).ok()?].content;
+    let at_hand = |seq| {
+        let content = stored[stored.binary_search_by_key(&seq, |it| it.seq).ok()?].content;
+        content.filter(|text| text.and_then(Content::repeated).is_none())
+    };
     let mut records = Vec::with_capacity(stored.len());
     let mut lacking = Vec::with_capacity(stored.len());
     for event in &stored {
@@ -127,6 +130,9 @@ pub struct EventView<'a> {
     #[serde(rename = "type")]
     kind: EventType,
     created: &'a Raw<'a, Timestamp>,
+    /// Made up for a test, and so about nothing that exists.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    synthetic: bool,
     job: Option<&'a Raw<'a, JobId>>,
     service: Option<&'a Raw<'a, String>>,
     buyer: Option<&'a Raw<'a, BuyerId>>,
@@ -158,6 +164,7 @@ impl<'a> EventView<'a> {
             seq: record.seq,
             kind: record.kind,
             created: &record.created,
+            synthetic: record.synthetic,
             job: record.job.as_ref(),
             service: record.service.as_ref(),
             buyer: record.buyer.as_ref(),
@@ -183,6 +190,16 @@ impl Serialize for Data<'_> {
         if let Some(transfer) = self.record.transfers.first() {
             data.serialize_entry("amount_usd", &Dollars(transfer.cents))?;
             data.serialize_entry("amount_cents", &transfer.cents)?;
+        }
+        if let Some(id) = &self.record.subscription {
+            data.serialize_entry("subscription", id)?;
+        }
+        if let Some(id) = &self.record.subject {
+            data.serialize_entry("subject", id)?;
+        }
+        if let Some(clock) = self.record.test_clock {
+            data.serialize_entry("test_clock", &clock.id)?;
+            data.serialize_entry("clock_time", &clock.time)?;
         }
         let fact = self.record.data.0.iter().filter(|(name, _)| facts::is_shown(name));
         let content = self.content.0.iter().filter(|(name, _)| Content::is_shown(name));

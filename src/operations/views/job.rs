@@ -7,7 +7,7 @@ use jobledger_projections::{
 };
 use jobledger_schema::{
     BuyerId, Dollars, EndedBecause, JobId, JobStatus, Payment, PaymentStatus, Policy, ReceiptId,
-    Timestamp, WaitingOn, event::Record,
+    SubjectId, SubscriptionId, TestClockId, Timestamp, WaitingOn, event::Record,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -42,6 +42,9 @@ pub struct JobView {
     #[schemars(with = "QuotedObject")]
     metadata: Quote,
     policy: Policy,
+    subscription: Option<SubscriptionId>,
+    subject: Option<SubjectId>,
+    test_clock: Option<TestClockId>,
     created: Timestamp,
     due_at: Timestamp,
     final_at: Option<Timestamp>,
@@ -115,6 +118,9 @@ impl JobView {
             key: job.key.clone(),
             metadata: Quote { seq: job.seq, field: "metadata" },
             policy: job.policy,
+            subscription: job.ties.subscription,
+            subject: job.ties.subject,
+            test_clock: job.ties.test_clock,
             created: job.created,
             due_at: job.due_at,
             final_at: job.final_at,

@@ -7,7 +7,8 @@
 use std::{borrow::Cow, marker::PhantomData};
 
 use jobledger_schema::{
-    Account, BuyerId, Cents, EventId, JobId, KeyId, RequestId, Seq, Timestamp,
+    Account, BuyerId, Cents, EventId, JobId, KeyId, RequestId, Seq, SubjectId, SubscriptionId,
+    TestTime, Timestamp,
     event::{Audience, By, EventType, Fields, Format, JobAfter},
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -28,11 +29,16 @@ pub struct Record<'a> {
     pub buyer: Option<Raw<'a, BuyerId>>,
     pub job: Option<Raw<'a, JobId>>,
     pub service: Option<Raw<'a, String>>,
+    pub subscription: Option<Raw<'a, SubscriptionId>>,
+    pub subject: Option<Raw<'a, SubjectId>>,
+    pub test_clock: Option<TestTime>,
+    #[serde(default)]
+    pub synthetic: bool,
     pub by: Raw<'a, By>,
     pub actor: Option<Raw<'a, KeyId>>,
     pub command: Command<'a>,
     pub data: Fields<'a>,
-    #[serde(default)]
+    #[serde(default, alias = "synthetic_transfers")]
     pub transfers: Vec<Moved<'a>>,
     pub after: Option<JobAfter>,
 }

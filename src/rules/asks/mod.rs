@@ -14,7 +14,7 @@ use passes::{reach_open, verify};
 pub use reply::{Deed, Reply};
 
 use super::{
-    Code, Decision, Draft, NextCall, Refusal, Result,
+    Code, Decision, Draft, NextCall, Refusal, Result, clocks,
     codes::{self, Typed},
     files, flow, jobs, steps,
 };
@@ -35,7 +35,7 @@ pub fn place_of(party: &Party) -> Option<(&str, &'static str, &str)> {
 }
 
 pub(super) fn open(decision: &mut Decision, id: JobId, step: &str, request: &Request) -> Result {
-    let expires_at = decision.now() + request.expires.duration();
+    let expires_at = decision.now_for(id)? + request.expires.duration();
     let shown = request.shows.iter().map(|shown| shown.source.as_str());
     let names = shown.chain(place_of(&request.party).map(|(source, ..)| source));
     let sources = steps::sources(decision.job(id)?, names);
@@ -57,7 +57,7 @@ pub(super) fn close_open(decision: &mut Decision, id: JobId) -> Result {
     let Some(open) = &decision.job(id)?.people.ask else { return Ok(()) };
     let ask = decision.state().asks.get(&open.id)?;
     let closed = AskClosed { ask: ask.id, step: ask.step.clone() };
-    let draft = match ask.status_at(decision.now()) {
+    let draft = match ask.status_at(decision.now_for(id)?) {
         AskStatus::Expired => Draft::new(AskExpired(closed)),
         _ => Draft::new(AskVoided(closed)),
     };
@@ -90,6 +90,8 @@ pub fn complete(
     };
     require_unchanged(reply.shown_sha256.as_deref(), &shown_sha256)?;
     let files = reply.files().check(decision, Some(ask.job), "answers.")?;
+    let (service, now) = (decision.service_of(ask.job)?, decision.now_for(ask.job)?);
+    let dates = clocks::dates_in(&service, (&ask.step, "answers."), |item| answers.get(item))?;
     let verified = verify(decision, (&ask, &request), pass, code)?;
     let completed = AskCompleted {
         ask: id,
@@ -100,10 +102,11 @@ pub fn complete(
         address_by: (verified != Verify::Link).then(|| request.address_supplier()),
         shown_sha256,
         choice,
-        granted_until: request.permission.map(|it| decision.now() + it.lasts.duration()),
+        granted_until: request.permission.map(|it| now + it.lasts.duration()),
     };
     let content = Content::of("answers", &answers).and_some("name", reply.name.as_ref());
-    decision.emit(Draft::new(completed).for_job(ask.job).with(content).naming(files))?;
+    decision
+        .emit(Draft::new(completed).for_job(ask.job).dated(dates).with(content).naming(files))?;
     flow::resume(decision, ask.job)
 }
 
@@ -141,7 +144,8 @@ fn decline(decision: &mut Decision, ask: &Ask, pass: &Pass, reason: Option<Strin
 /// Takes back a consent or a grant. A job that is being submitted ends once the outcome is known.
 pub fn revoke(decision: &mut Decision, id: AskId, pass: &Pass) -> Result {
     let ask = passes::reach(decision, id, pass)?;
-    let has_run_out = |until| until <= decision.now();
+    let now = decision.now_for(ask.job)?;
+    let has_run_out = |until| until <= now;
     let refuse = |rule: &str| Err(Refusal::new(Code::WrongStatus, rule).param("id"));
     match (ask.status, ask.completion.and_then(|it| it.granted_until)) {
         _ if !ask.to.is_revocable() => return refuse("Only a consent or a grant can be revoked."),

@@ -74,7 +74,7 @@ pub(super) fn reach(decision: &mut Decision, id: AskId, pass: &Pass) -> Result<A
     timers::fire_overdue(decision, job)?;
     let ask = decision.state().asks.get(&id)?;
     let link = if let Pass::Link { derivation, .. } = pass { derivation } else { &ask.link };
-    require_readable(ask, link, decision.now())?;
+    require_readable(ask, link, decision.now_for(job)?)?;
     Ok(ask.clone())
 }
 

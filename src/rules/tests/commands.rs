@@ -32,9 +32,14 @@ impl Ledger {
         amount: Cents,
         accept: AcceptPolicy,
     ) -> Outcome<JobId> {
+        let order = self.order_for(service, amount, accept);
+        self.when(self.buyer, |decision| orders::place(decision, order))
+    }
+
+    pub fn order_for(&self, service: &str, amount: Cents, accept: AcceptPolicy) -> Order {
         let definition = self.state.catalog.current().unwrap().services[service].clone();
         let policy = Policy { accept, ..definition.service.default_policy() };
-        let order = Order {
+        Order {
             files: Default::default(),
             definition,
             amount,
@@ -42,9 +47,11 @@ impl Ledger {
             policy,
             sandbox: None,
             has_metadata: false,
+            test_clock: None,
+            subject: None,
+            dates: Dates::new(),
             content: Content::default(),
-        };
-        self.when(self.buyer, |decision| orders::place(decision, order))
+        }
     }
 
     pub fn accept(&mut self, job: JobId) -> Outcome<()> {
@@ -69,7 +76,7 @@ impl Ledger {
     }
 
     pub fn signal(&mut self, job: JobId, name: &str) -> Outcome<()> {
-        self.when(self.buyer, |decision| jobs::signal(decision, job, name, Content::default()))
+        self.when(self.buyer, |decision| jobs::signal(decision, job, name, &Value::Null))
     }
 
     pub fn message(&mut self, by: Origin, job: JobId) -> Outcome<()> {
@@ -136,9 +143,9 @@ impl Ledger {
 /// The operator's commands, and the sweeper's.
 impl Ledger {
     pub fn sweep(&mut self) -> Outcome<()> {
-        let jobs: Vec<_> = self.state.jobs.rows().map(|job| job.id).collect();
         self.when(Origin::system("timer.fire"), |decision| {
-            jobs.into_iter().try_for_each(|job| timers::fire_overdue(decision, job))
+            while timers::sweep(decision)? == timers::Round::Full {}
+            Ok(())
         })
     }
 

@@ -3,6 +3,7 @@
 mod access;
 mod asks;
 mod caps;
+mod clocks;
 mod commands;
 mod deadlines;
 mod ledger;
@@ -14,7 +15,9 @@ mod publishing;
 mod sessions;
 mod signals;
 mod submissions;
+mod subscriptions;
 mod tasks;
+mod test_clocks;
 mod watches;
 mod workers;
 

@@ -130,7 +130,7 @@ impl Dev {
         let welcome = welcome(&log, &credentials, data_dir)?;
         let public_url = environment::public_url()?.unwrap_or(url);
         let mailer = environment::mailer(&public_url)?.unwrap_or(Mailer::Print);
-        let node = Node::new(log, mailer, &public_url, guard, Some(buyer_key));
+        let node = Node::new(log, mailer, &public_url, guard, background.simulate, Some(buyer_key));
         let ready = Ready { url: credentials.url.clone(), stop: node.draining.clone(), welcome };
         let server = Server { node, connector, listener, local_only: true, background };
         server

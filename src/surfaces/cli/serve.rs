@@ -49,7 +49,7 @@ impl Serve {
         let name = brand.settings.name.clone();
         let (log, connector) = environment::open_log(&url, &secret).await?;
         brands::publish(&log, brand, mode, self.rollback).await?;
-        let node = Node::new(log, mailer, &public_url, guard, None);
+        let node = Node::new(log, mailer, &public_url, guard, background.simulate, None);
         let server = Server { node, connector, listener, local_only: false, background };
         server
             .run(|| {

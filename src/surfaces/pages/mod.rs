@@ -5,6 +5,7 @@
 
 mod ask;
 mod cap;
+mod clock;
 mod entry;
 mod form;
 mod multipart;
@@ -32,6 +33,7 @@ pub enum Route<'p> {
     Ask(&'p str),
     Entry(&'p str),
     Cap(&'p str),
+    Clock(&'p str),
     SignIn,
     Link(&'p str),
     SignOut,
@@ -59,6 +61,7 @@ impl<'p> Route<'p> {
             }
             [Some("a"), Some(id), None, None] => Self::Ask(id),
             [Some("a"), Some(id), Some("open"), None] => Self::Entry(id),
+            [Some("c"), Some(id), None, None] => Self::Clock(id),
             [Some("k"), Some(id), None, None] => Self::Cap(id),
             [Some("login"), None, None, None] if !is_post || wants_html() => Self::SignIn,
             [Some("login"), Some(id), None, None] if wants_html() => Self::Link(id),
@@ -81,6 +84,7 @@ impl<'p> Route<'p> {
             Self::Ask(id) => ask::page(&mut visit, id).await,
             Self::Entry(id) => entry::page(&mut visit, id).await,
             Self::Cap(id) => cap::page(&mut visit, id).await,
+            Self::Clock(id) => clock::page(&mut visit, id).await,
             Self::SignIn => sign_in::request_link(&mut visit).await,
             Self::Link(id) => sign_in::use_link(&mut visit, id).await,
             Self::SignOut => sign_in::sign_out(&mut visit).await,

@@ -91,6 +91,11 @@ impl<'a> Visit<'a> {
         Ok(())
     }
 
+    /// Calls rows with a key that the visitor typed.
+    pub fn by_key(&mut self, key: &str) {
+        self.credential = Credential::Token(key.into());
+    }
+
     pub fn query(&self, name: &str) -> Option<String> {
         request::query(self.http).find(|(it, _)| it == name).map(|(_, value)| value.trim().into())
     }

@@ -112,7 +112,7 @@ impl Node {
     }
 
     /// Erases `jobs/<id>` or `buyers/<id>`, and waits until that is complete.
-    async fn erase(&self, what: &str) {
+    pub(crate) async fn erase(&self, what: &str) {
         let erasure = self.operator.post(&format!("/owner/{what}/erase"), json!({})).await;
         self.erased(&erasure.expect(200)).await;
     }

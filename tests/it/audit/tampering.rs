@@ -119,7 +119,7 @@ async fn a_changed_missing_or_added_row_is_named_in_each_projection() {
         setup
             .service(id, &format!("name = 'A Service'\nprice = 1\n{terms}\n[input]\nnote = 'text'"))
     };
-    let setup = OTHER_SERVICES.into_iter().fold(Setup::new(), selling);
+    let setup = OTHER_SERVICES.into_iter().fold(Setup::new().service("docket", DOCKET), selling);
     let Story { mut node, job, .. } = story_of(setup.service("translation", translation)).await;
     for (service, _) in OTHER_SERVICES {
         node.buyer.order(json!({"service": service, "note": "A note", "max_usd": 1})).await;
@@ -129,6 +129,7 @@ async fn a_changed_missing_or_added_row_is_named_in_each_projection() {
     let payment = json!({"amount_usd": 5, "reference": "r"});
     node.operator.post(&format!("/owner/buyers/{buyer}/payments"), payment).await.expect(200);
     node.erase(&format!("jobs/{job}")).await;
+    node.buyer.order_docket().await;
     node.kill();
     let (setup, db) = (&node.setup, node.setup.sql().await);
 

@@ -53,8 +53,11 @@ async fn every_schema_is_one_that_strict_clients_take() {
         );
         assert!(["oneOf", "anyOf", "allOf"].iter().all(|it| tool["inputSchema"].get(it).is_none()));
         let branches = tool["outputSchema"]["oneOf"].as_array().unwrap();
-        let mut types: Vec<_> =
-            branches.iter().map(|it| text(&it["properties"]["type"]["const"])).collect();
+        let mut types = Vec::from_iter(branches.iter().map(|it| match &it["properties"] {
+            // An event has a `type` of its own.
+            fields if fields["object"]["const"] == "event" => "OK",
+            fields => text(&fields["type"]["const"]),
+        }));
         types.sort_unstable();
         assert!(
             types == ["BLOCKED", "OK"] || types == ["BLOCKED", "OFFER", "OK"],

@@ -1,5 +1,6 @@
 //! The pages, over plain HTTP. tests/suites/browser has them in a browser.
 
+mod clock;
 mod member;
 mod party;
 mod uploads;

@@ -4,7 +4,7 @@ use jobledger_schema::{Id, JobId};
 use reqwest::Method;
 
 use super::*;
-use crate::support::{Receiver, items};
+use crate::support::{DOCKET, Receiver, items};
 
 const ASKED: &str = "steps = [{ id = 'sign', do = 'ask', to = 'sign' }, { id = 'w', do = 'work' }]";
 
@@ -111,13 +111,17 @@ async fn only_a_rows_listed_callers_get_in() {
 
 #[tokio::test]
 async fn no_row_lets_a_buyer_reach_another_buyers_object() {
-    let node = selling(ASKED).no_simulate().start().await;
+    let node = selling(ASKED).service("docket", DOCKET).no_simulate().start().await;
     let (job, receiver) = (node.buyer.order(order_of_a()).await, Receiver::start());
     let ask = node.buyer.job(&job).await["next"]["arguments"]["ask"].clone();
     let watch = node.buyer.watch(&receiver, json!({"types": ["receipt.*"]})).await;
     let file = Answer::to(node.buyer.request(Method::PUT, "/files/a.txt").body("a")).await.unwrap();
     let event = items(&node.buyer.get("/events").await.expect(200))[0]["id"].clone();
-    let ids = json!({"jobs": job, "asks": ask, "watches": watch.id, "files": file.json["id"], "events": event});
+    let mut ids = json!({"jobs": job, "asks": ask, "watches": watch.id, "files": file.json["id"], "events": event});
+    ids["test_clocks"] = node.buyer.order_docket().await.into();
+    for noun in ["clocks", "subjects", "subscriptions"] {
+        ids[noun] = node.buyer.list(&format!("/{noun}")).await[0]["id"].clone();
+    }
     let (_, stranger) = node.new_buyer(json!({})).await;
 
     let rows = rows(&node.setup).await;

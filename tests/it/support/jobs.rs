@@ -6,6 +6,12 @@ use serde_json::{Value, json};
 
 use super::{Answer, Client, Node, eventually, items, text};
 
+/// A Service, one order of which opens a subscription, a subject and a clock.
+pub const DOCKET: &str = "name = 'Docket'\nprice = 1\nper = 'month'
+    subject = { kind = 'trademark', key = 'serial' }
+    steps = [{ id = 'due', do = 'clock', label = 'Due', due = '9d' }, { id = 'work', do = 'work' }]
+    [input]\nserial = 'text'";
+
 /// An output that the built-in brand accepts.
 pub fn translated() -> Value {
     json!({"output": {"document": {"url": "https://example.com/bail.pdf", "name": "bail.pdf"}}})
@@ -19,6 +25,14 @@ impl Client {
     /// Orders, and gives the job's id.
     pub async fn order(&self, body: Value) -> String {
         text(&self.post("/jobs", body).await.expect(202)["id"]).to_owned()
+    }
+
+    /// Orders [`DOCKET`], sold as `docket`, on a new test clock, and gives that clock's id.
+    pub async fn order_docket(&self) -> String {
+        let clock = self.post("/test_clocks", json!({})).await.expect(201)["id"].take();
+        self.order(json!({"service": "docket", "serial": "1", "max_usd": 1, "test_clock": clock}))
+            .await;
+        text(&clock).to_owned()
     }
 
     pub async fn job(&self, id: &str) -> Value {

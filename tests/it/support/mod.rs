@@ -24,7 +24,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 pub use self::{
     client::{Answer, Client},
     cluster::{connect, database_url},
-    jobs::{translated, types},
+    jobs::{DOCKET, translated, types},
     node::Node,
     people::sign_in,
     proxy::{Moment, Proxy},

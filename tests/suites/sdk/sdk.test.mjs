@@ -101,6 +101,13 @@ test("a refusal has the same body over HTTP, MCP, the CLI and the SDK", async ()
   assert.equal((await buyer.asks.complete(ask, answer, { link })).status, "completed");
 });
 
+test("it advances a test clock until a job is late", async () => {
+  const clock = await lingua.testClocks.create({ frozen_at: "2027-01-31T09:00:00Z" });
+  const { id } = await lingua.jobs.order({ ...parked, test_clock: clock.id });
+  await lingua.testClocks.advance(clock.id, { by: "3d" });
+  assert.equal((await lingua.jobs.get(id)).ended_because, "late");
+});
+
 test("an order whose answer is lost is sent again, and happens once", async () => {
   const faults = [
     () => Promise.reject(new TypeError("connection reset")),

@@ -47,7 +47,7 @@ STORIES = [
     ],
 ]
 # Fields of a job that the example does not keep.
-NOT_MIRRORED = {"object", "next", "receipts"}
+NOT_MIRRORED = {"object", "next", "receipts", "subscription", "subject", "test_clock"}
 
 
 @contextmanager

@@ -14,7 +14,6 @@ use crate::{
     text::nearest,
 };
 
-pub const UNSUPPORTED: &str = "This release does not support it.";
 /// A mistake quotes this much of a key or a value.
 const QUOTED_CHARACTERS_MAX: usize = 60;
 
@@ -209,13 +208,6 @@ impl<'a> Table<'a> {
     pub fn missing<T>(&self, key: &str, fix: impl Display) -> Option<T> {
         self.node.note(format!("`{key}` is missing. {fix}"));
         None
-    }
-
-    /// Refuses keys that mean something to jobledger, so that "the nearest" would mislead.
-    pub fn refuse_unsupported(&mut self, keys: &[&str]) {
-        for entry in keys.iter().filter_map(|key| self.take(key)) {
-            entry.note(format!("{} cannot be set. {UNSUPPORTED} Remove it.", entry.quoted_key()));
-        }
     }
 
     /// Lets the other keys pass, once a mistake has made it unclear which ones belong.

@@ -11,6 +11,7 @@ mod people;
 mod references;
 mod service;
 mod steps;
+mod subject;
 
 use std::{
     collections::{BTreeMap, BTreeSet},

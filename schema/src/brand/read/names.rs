@@ -63,7 +63,11 @@ pub fn unit(node: Node<'_>) -> Option<String> {
     let is_plain = |c: char| c.is_alphanumeric() || " ,-".contains(c);
     Some(node.phrase()?)
         .filter(|unit| unit.len() <= NAME_BYTES_MAX && unit.chars().all(is_plain))
-        .or_else(|| node.refuse("Write \"job\", or a unit in a few plain words, such as \"page\"."))
+        .or_else(|| {
+            node.refuse(
+                "Write \"job\", \"month\", or a unit in a few plain words, such as \"page\".",
+            )
+        })
 }
 
 pub fn step_id(node: Node<'_>) -> Option<String> {

@@ -75,7 +75,7 @@ impl<'a> Earlier<'a> {
         listed.into_iter().flatten().filter_map(|item| self.shown(item)).collect()
     }
 
-    fn shown(self, node: Node<'_>) -> Option<Shown> {
+    pub fn shown(self, node: Node<'_>) -> Option<Shown> {
         let name = node.text()?;
         let (source, field) = name.split_once('.').map_or((name, None), |(a, b)| (a, Some(b)));
         // Only an input's and an ask's fields are declared. A worker names its own.

@@ -3,8 +3,8 @@
 use toml::de::DeValue;
 
 use super::{
-    document::{Node, Table, UNSUPPORTED},
-    fields, names, steps,
+    document::{Node, Table},
+    fields, names, steps, subject,
 };
 use crate::{
     Cents, Dollars,
@@ -32,7 +32,7 @@ pub fn read(id: &str, table: &mut Table<'_>) -> Option<Service> {
     let steps = table.get("steps").map(|node| steps::read(node, input.as_ref(), output.as_ref()));
     let steps = steps.unwrap_or_else(|| Some(steps::default()));
     let review = table.get("review").and_then(|node| node.one_of(Review::ALL));
-    table.refuse_unsupported(&["subject"]);
+    let subject = subject::read(table, input.as_ref(), steps.as_deref());
     let (charged, charged_on) = charged(table, steps.as_deref())?;
     Some(Service {
         id: id.into(),
@@ -47,6 +47,7 @@ pub fn read(id: &str, table: &mut Table<'_>) -> Option<Service> {
         ai_cap,
         revisions,
         live: live.unwrap_or(true),
+        subject,
         input: input?,
         output,
         steps: steps?,
@@ -81,9 +82,8 @@ fn per(table: &mut Table<'_>, input: Option<&Fields>) -> Option<Per> {
         ("job", Some(quantity)) => {
             quantity.refuse("A price per job has no quantity. Remove it, or set per = \"page\".")
         }
-        ("month", _) => {
-            per?.refuse(format!("{UNSUPPORTED} Write \"job\", or a unit such as \"page\"."))
-        }
+        ("month", None) => Some(Per::Month),
+        ("month", Some(quantity)) => quantity.refuse("A monthly price has no quantity. Remove it."),
         (_, None) => {
             per?.refuse("A unit needs the integer input that counts it. Add quantity = \"pages\".")
         }
@@ -120,7 +120,7 @@ fn charged(table: &mut Table<'_>, steps: Option<&[Step]>) -> Option<(Charged, Op
 fn ai_cap(node: Node<'_>, price: Option<Cents>, per: Option<&Per>) -> Option<Percent> {
     let share: Percent = node.parsed()?;
     let is_always_spent = match per? {
-        Per::Job => share.of(price?).is_zero(),
+        Per::Job | Per::Month => share.of(price?).is_zero(),
         Per::Unit { .. } => price?.is_zero(),
     };
     if is_always_spent {

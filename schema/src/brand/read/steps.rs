@@ -1,9 +1,10 @@
 //! Reads a Service's `[[steps]]`. A kind of step is one arm of `action`.
 
 use super::{
-    document::{Node, Table, UNSUPPORTED},
+    document::{Node, Table},
     names, people,
     references::Earlier,
+    subject,
 };
 use crate::brand::{Action, Choices, Fields, Shown, Span, Step};
 
@@ -53,7 +54,8 @@ pub fn read(node: Node<'_>, input: Option<&Fields>, output: Option<&Fields>) -> 
         node.note(format!("{cause}, so nothing is delivered. Add a step with do = \"work\"."));
     }
     for (step, item) in steps.iter().zip(items) {
-        let unfit = step.action.shows().iter().filter_map(|it| outside(output?, it, &steps));
+        let used = step.action.shows().iter().chain(step.action.date());
+        let unfit = used.filter_map(|it| outside(output?, it, &steps));
         unfit.for_each(|advice| item.note(advice));
     }
     Some(steps)
@@ -70,7 +72,7 @@ fn outside(output: &Fields, shown: &Shown, steps: &[Step]) -> Option<String> {
     let field = shown.field.as_ref().filter(|name| output.iter().all(|it| it.name != **name))?;
     let is_draft = Step::surely_among(&steps[index + 1..], &steps[index].when, Action::is_work);
     (!is_draft).then(|| {
-        format!("This step shows {}, but [output] has no `{field}`. Add it there.", shown.name())
+        format!("This step needs {}, but [output] has no `{field}`. Add it there.", shown.name())
     })
 }
 
@@ -94,7 +96,7 @@ fn action(
     earlier: Earlier<'_>,
     when: Option<&Choices>,
 ) -> Option<Action> {
-    const FIX: &str = "Write \"work\", \"submit\", \"signal\", \"ask\" or \"task\".";
+    const FIX: &str = "Write \"work\", \"submit\", \"signal\", \"ask\", \"task\" or \"clock\".";
     let kind = table.require("do", "\"work\"")?;
     match kind.phrase()?.as_str() {
         "work" => Some(Action::Work { attempts: attempts(table) }),
@@ -105,7 +107,7 @@ fn action(
         }),
         "ask" => people::ask(table, earlier, when).map(Action::Ask),
         "task" => people::task(table, earlier),
-        "clock" => kind.refuse(format!("{UNSUPPORTED} {FIX}")),
+        "clock" => subject::clock(table, earlier, when),
         _ => kind.refuse(FIX),
     }
 }
