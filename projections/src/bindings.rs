@@ -10,7 +10,8 @@ use uuid::Uuid;
 
 use crate::{
     Contradiction, Row, Table,
-    sql::{self, Query},
+    jobs::Job,
+    sql::{self, Database, Listing, Query},
 };
 
 pub(crate) const TABLE: &str = "
@@ -98,4 +99,18 @@ impl Row for Binding {
         .column(rows, |binding| binding.slot)
         .column(rows, |binding| binding.seq)
     }
+}
+
+/// The jobs of the events that these slots are bound to, newest first.
+pub async fn jobs_of(db: &Database, slots: Vec<Slot>, limit: i64) -> sql::Result<Listing<Job>> {
+    // Each limit keeps its step one look-up, whatever the planner believes of the table.
+    let sql = "select state from unnest($1::uuid[]) wanted,
+                   lateral (select seq from projection.bindings where slot = wanted limit 1) bound,
+                   lateral (select job from ledger.events where seq = bound.seq limit 1) event,
+                   lateral (select seq, state from projection.jobs where id = event.job limit 1) found
+               order by found.seq desc limit $2";
+    let head = Query::new("select seq from ledger.head where singleton");
+    let [head, rows] = db.by_index([head, Query::new(sql).bind(slots).bind(limit)]).await?;
+    let rows = rows.iter().map(Job::decode).collect::<sql::Result<_>>()?;
+    Ok(Listing { rows, head_seq: head[0].try_get(0)? })
 }

@@ -94,3 +94,8 @@ pub async fn list(db: &Database, before: Seq, limit: i64) -> sql::Result<Listing
     let sql = "select state from projection.buyers where seq < $1 order by seq desc limit $2";
     db.list(Query::new(sql).bind(before).bind(limit)).await
 }
+
+pub async fn ids(db: &Database, limit: i64) -> sql::Result<Vec<BuyerId>> {
+    let sql = "select array(select id from projection.buyers limit $1)";
+    Ok(db.query(Query::new(sql).bind(limit)).await?[0].try_get(0)?)
+}

@@ -231,3 +231,9 @@ pub async fn failed(
                where watch = $1 and status = 'failed' and seq > $2 order by seq limit $3)";
     Ok(db.query(Query::new(sql).bind(watch).bind(after).bind(limit)).await?[0].try_get(0)?)
 }
+
+pub async fn oldest_pending(db: &Database, watch: WatchId) -> sql::Result<Option<Seq>> {
+    let sql = "select min(seq) from projection.deliveries where watch = $1 and status = 'pending'";
+    let [rows] = db.by_index([Query::new(sql).bind(watch)]).await?;
+    Ok(rows[0].try_get(0)?)
+}

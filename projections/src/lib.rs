@@ -31,6 +31,7 @@ mod table;
 pub mod tasks;
 pub mod test_clocks;
 pub mod timers;
+pub mod totals;
 pub mod transfers;
 pub mod watches;
 

@@ -32,6 +32,7 @@ use crate::{
     tasks::{self, Task},
     test_clocks::{self, TestClock},
     timers::Pending,
+    totals,
     transfers::{self, Entry},
     watches::{self, Watch, WatchCount},
 };
@@ -57,6 +58,7 @@ pub const TABLES: &[(&str, &str)] = &[
     ("subscriptions", subscriptions::TABLE),
     ("tasks", tasks::TABLE),
     ("test_clocks", test_clocks::TABLE),
+    ("totals", totals::TABLE),
     ("transfers", transfers::TABLE),
     ("watch_counts", watches::COUNTS_TABLE),
     ("watches", watches::TABLE),
@@ -133,6 +135,7 @@ pub struct State {
     pub transfers: Vec<Entry>,
     pub watch_counts: Table<WatchCount>,
     pub watches: Table<Watch>,
+    totals: totals::Changes,
     wanted_open_jobs_of: Vec<BuyerId>,
     /// The timelines whose timers are wanted, and once they are loaded, where that stopped short.
     pub(crate) horizons: HashMap<Timeline, Option<Pending>>,
@@ -177,6 +180,7 @@ impl State {
             transfers: Vec::new(),
             watch_counts: Table::new(whole),
             watches: Table::new(whole),
+            totals: totals::Changes::default(),
             wanted_open_jobs_of: Vec::new(),
             horizons: HashMap::new(),
             wanted_queues: Vec::new(),
@@ -227,7 +231,9 @@ impl State {
         }
         Catalog::fold(&mut self.catalog, record)?;
         buyers::fold(&mut self.buyers, record)?;
+        let was = totals::status_before(&self.jobs, record)?;
         jobs::fold(&mut self.jobs, record)?;
+        self.totals.fold(&self.jobs, was, record)?;
         keys::fold(&mut self.keys, &self.jobs, record)?;
         members::fold(&mut self.members, record)?;
         logins::fold(&mut self.logins, record)?;
@@ -404,6 +410,7 @@ impl State {
     /// The statements that store every row that was added or changed.
     pub fn changes(&mut self) -> Vec<Query<'_>> {
         let mut queries = Vec::from_iter(transfers::insert(&std::mem::take(&mut self.transfers)));
+        queries.extend(self.totals.take_query());
         for table in self.tables() {
             let table: &dyn AnyTable = table;
             table.store(&mut queries);

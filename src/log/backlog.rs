@@ -32,6 +32,14 @@ pub async fn upcoming(db: &Database, watch: &Watch) -> sql::Result<Vec<Seq>> {
     Ok(seqs)
 }
 
+/// The oldest event that a watch has tried and not settled, or else has yet to reach.
+pub async fn oldest(db: &Database, watch: &Watch) -> sql::Result<Option<Seq>> {
+    match deliveries::oldest_pending(db, watch.id).await? {
+        None => Ok(upcoming(db, watch).await?.first().copied()),
+        tried => Ok(tried),
+    }
+}
+
 /// The first `limit` events that are left of a replay, oldest first.
 pub async fn to_replay(
     db: &Database,

@@ -3,6 +3,7 @@
 use jobledger_projections::{
     Need, books,
     jobs::{self as stored, Job},
+    sql::Listing,
 };
 use jobledger_schema::{AcceptPolicy, JobId, JobStatus, ReviewPolicy, event::TypeSet};
 use schemars::JsonSchema;
@@ -144,9 +145,17 @@ async fn list(call: Call, input: ListInput) -> Result<Reply<List<JobView>>> {
     };
     let limit = Limit::or_default(input.limit);
     let listing = stored::list(&call.log().db, filter, before, limit as i64 + 1).await?;
+    reply_jobs(&call, listing, limit).await
+}
+
+pub(super) async fn reply_jobs(
+    call: &Call,
+    listing: Listing<Job>,
+    limit: usize,
+) -> Result<Reply<List<JobView>>> {
     let newest = listing.rows.iter().map(|job| job.definition_seq).max();
     let catalog = call.catalog_with(newest.unwrap_or(0)).await?;
-    call.reply_page(listing, limit, |job| JobView::new(&call, &catalog, job)).await
+    call.reply_page(listing, limit, |job| JobView::new(call, &catalog, job)).await
 }
 
 /// A mistyped Service is refused, since matching nothing would look like having no jobs.

@@ -6,6 +6,7 @@ mod asks;
 mod audit;
 mod books;
 mod buyers;
+mod caller;
 mod caps;
 mod clocks;
 mod codes;
@@ -17,6 +18,7 @@ mod holds;
 mod jobs;
 mod keys;
 mod logins;
+mod lookups;
 mod members;
 mod messages;
 mod orders;
@@ -28,6 +30,7 @@ mod synthetic;
 mod system;
 mod tasks;
 mod test_clocks;
+mod totals;
 mod transfers;
 mod watches;
 mod work;
@@ -82,6 +85,9 @@ pub fn all() -> &'static [Row] {
             books::rows(),
             holds::rows(),
             transfers::rows(),
+            totals::rows(),
+            lookups::rows(),
+            caller::rows(),
             audit::rows(),
             erasures::rows(),
             buyers::rows(),

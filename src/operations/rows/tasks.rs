@@ -54,7 +54,10 @@ pub fn rows() -> Vec<Row> {
             .acts("Returns a {noun} that waits on a member to the worker, with a note.")
             .refuses(&[Code::WrongStatus]),
     ];
-    rows.map(|row| row.by(STAFF).no_tool(PERSONS_OWN)).into()
+    let all = Row::new("task.list_all", (Get, "/owner/tasks"), list)
+        .reads("Lists every member's tasks, newest first, without what they show.")
+        .by(super::AUDITORS);
+    rows.map(|row| row.by(STAFF).no_tool(PERSONS_OWN)).into_iter().chain([all]).collect()
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -202,6 +202,7 @@ fn welcome(log: &Log, credentials: &Credentials, data_dir: &Path) -> anyhow::Res
   buyer     {buyer} (or send no key)
   worker    {worker}
   operator  {operator}
+  console   {url}/console (sign in with the operator key)
 
 Ask for an offer:
 

@@ -1,7 +1,7 @@
 //! HTTP: one service that finds a request's row in the registry, so there is no route to forget.
 
 pub(super) mod request;
-mod response;
+pub(super) mod response;
 pub mod session;
 
 use std::{net::TcpListener, sync::Arc, time::Duration};
@@ -10,8 +10,7 @@ use actix_web::{App, HttpRequest, HttpResponse, HttpServer, dev::Server, web};
 use futures_util::TryStreamExt;
 use tokio_util::task::TaskTracker;
 
-use super::mcp;
-use super::pages;
+use super::{console, mcp, pages};
 use crate::{
     operations::{self, Node, Response},
     rules::{Refusal, Result},
@@ -77,6 +76,10 @@ async fn handle(server: web::Data<Http>, http: HttpRequest, body: web::Payload) 
     let _in_flight = server.in_flight.token();
     if let Some(page) = pages::Route::of(&http).filter(|_| server.require_open_to(&http).is_ok()) {
         return Box::pin(page.answer(&server.node, &http, body)).await;
+    }
+    if console::takes(&http) && server.require_open_to(&http).is_ok() {
+        // Boxed, so that every other call's future stays small.
+        return Box::pin(console::answer(&server.node, &http, body)).await;
     }
     let response = server.answer(&http, body).await;
     let response = response.unwrap_or_else(|refusal| server.node.refuse(&refusal));

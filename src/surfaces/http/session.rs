@@ -12,21 +12,35 @@ const COOKIE: &str = "jobledger_session";
 
 /// The `Set-Cookie` value that keeps `token` for a time. No time removes it.
 pub fn cookie(public_url: &str, token: &str, seconds: u64) -> String {
+    named_cookie(public_url, (COOKIE, "/"), token, seconds)
+}
+
+pub fn named_cookie(
+    public_url: &str,
+    (name, path): (&str, &str),
+    value: &str,
+    seconds: u64,
+) -> String {
     let secure = if public_url.starts_with("https:") { "; Secure" } else { "" };
-    format!("{COOKIE}={token}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}")
+    format!("{name}={value}; Path={path}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}")
+}
+
+/// The values of the request's cookies of this name.
+pub fn cookies<'r>(http: &'r HttpRequest, wanted: &'r str) -> impl Iterator<Item = &'r str> {
+    let lines = http.headers().get_all(header::COOKIE).map(|it| it.as_bytes());
+    // Another program on this host may have set a cookie that is not UTF-8.
+    let pairs = lines.flat_map(|line| line.split(|byte| *byte == b';'));
+    let pairs = pairs.filter_map(|pair| str::from_utf8(pair).ok()?.trim().split_once('='));
+    pairs.filter_map(move |(name, value)| (name == wanted).then_some(value))
 }
 
 /// The session's token, if the request has one in its cookie.
 pub fn token(http: &HttpRequest, public_url: &str) -> Result<Option<String>> {
-    let lines = http.headers().get_all(header::COOKIE).map(|it| it.as_bytes());
-    // Another program on this host may have set a cookie that is not UTF-8.
-    let pairs = lines.flat_map(|line| line.split(|byte| *byte == b';'));
-    let mut pairs = pairs.filter_map(|pair| str::from_utf8(pair).ok()?.trim().split_once('='));
-    let token = pairs.find(|(name, value)| *name == COOKIE && value.starts_with("ses_"));
+    let token = cookies(http, COOKIE).find(|value| value.starts_with("ses_"));
     if token.is_some() && !http.method().is_safe() {
         require_same_origin(http, public_url)?;
     }
-    Ok(token.map(|(_, value)| value.into()))
+    Ok(token.map(String::from))
 }
 
 /// Refuses a request that a browser says another site made.

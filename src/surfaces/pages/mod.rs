@@ -7,13 +7,13 @@ mod ask;
 mod cap;
 mod clock;
 mod entry;
-mod form;
+pub(super) mod form;
 mod multipart;
 mod shown;
 mod sign_in;
 mod tasks;
-mod visit;
-mod words;
+pub(super) mod visit;
+pub(super) mod words;
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ use crate::operations::Node;
 
 const PAGES_CSS: &str = include_str!("../../../templates/pages.css");
 const REFERENCE_CSS: &str = include_str!("../../../templates/reference.css");
-const POLICY: &str = "default-src 'none'; style-src 'self'; form-action 'self'; \
+pub(super) const POLICY: &str = "default-src 'none'; style-src 'self'; form-action 'self'; \
                       base-uri 'none'; frame-ancestors 'none'";
 
 /// A page, and the id in its path.
@@ -95,11 +95,15 @@ impl<'p> Route<'p> {
     }
 }
 
-fn stylesheet(css: &'static str) -> HttpResponse {
+pub(super) fn stylesheet(css: &'static str) -> HttpResponse {
+    asset("text/css; charset=utf-8", css)
+}
+
+pub(super) fn asset(content_type: &'static str, text: &'static str) -> HttpResponse {
     HttpResponse::Ok()
-        .content_type("text/css; charset=utf-8")
+        .content_type(content_type)
         .insert_header((header::CACHE_CONTROL, "public, max-age=3600"))
-        .body(css)
+        .body(text)
 }
 
 /// What every page is sent with. A page's address may hold a token, so no request repeats it.

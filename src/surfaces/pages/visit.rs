@@ -124,8 +124,13 @@ impl<'a> Visit<'a> {
     }
 
     pub async fn call<T: DeserializeOwned>(&self, row: &str, arguments: Value) -> Result<T> {
+        read(self.respond(row, arguments).await?)
+    }
+
+    /// A row's answer as it is, be it a refusal or no JSON.
+    pub async fn respond(&self, row: &str, arguments: Value) -> Result<Response> {
         let (row, request) = self.request(row, arguments)?;
-        read(operations::call(self.node, row, request).await)
+        Ok(operations::call(self.node, row, request).await)
     }
 
     pub async fn put<T: DeserializeOwned>(

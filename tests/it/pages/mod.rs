@@ -1,6 +1,7 @@
 //! The pages, over plain HTTP. tests/suites/browser has them in a browser.
 
 mod clock;
+mod console;
 mod member;
 mod party;
 mod uploads;

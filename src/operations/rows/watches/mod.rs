@@ -4,6 +4,7 @@
 //! the count as it was a moment before.
 
 mod deliveries;
+mod lag;
 mod settings;
 
 use std::time::Duration;
@@ -20,7 +21,7 @@ use jobledger_schema::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{BUYERS_AND_AUDITORS, BUYERS_AND_SELLERS};
+use super::{AUDITORS, BUYERS_AND_AUDITORS, BUYERS_AND_SELLERS};
 use crate::{
     log::{backlog, reader},
     operations::{
@@ -76,6 +77,9 @@ pub fn rows() -> Vec<Row> {
         Row::new("watch.deliveries", (Get, "/watches/{id}/deliveries"), deliveries::list)
             .reads("Lists a watch's deliveries and their attempts, newest first.")
             .by(BUYERS_AND_AUDITORS),
+        Row::new("watch.lag", (Get, "/owner/watches"), lag::list)
+            .reads("Lists watches with how far behind the log each is, newest first.")
+            .by(AUDITORS),
     ];
     rows.map(|row| row.no_tool(NO_TOOL)).into()
 }
@@ -266,6 +270,12 @@ async fn get(call: Call, ById { id }: ById<WatchId>) -> Result<Reply<WatchView>>
 }
 
 async fn list(call: Call, input: Paging<WatchId>) -> Result<Reply<List<WatchView>>> {
+    let (page, limit) = page(&call, input).await?;
+    call.reply_page(page, limit, |(pending, watch)| Ok(WatchView::new(watch, *pending))).await
+}
+
+/// A page's watches, each after its backlog, and the page's limit.
+async fn page(call: &Context, input: Paging<WatchId>) -> Result<(Listing<(usize, Watch)>, usize)> {
     // A deleted watch keeps its place, so that deleting a page's watches does not lose the next page.
     let place = |it: &Watch| call.buyer().is_none_or(|id| it.buyer == Some(id)).then_some(it.seq);
     let before = call.seq_before(input.starting_after, place).await?;
@@ -275,6 +285,5 @@ async fn list(call: Call, input: Paging<WatchId>) -> Result<Reply<List<WatchView
     for watch in found.rows {
         rows.push((backlog::count(&call.log().db, &watch).await?, watch));
     }
-    let view = |(pending, watch): &(usize, Watch)| Ok(WatchView::new(watch, *pending));
-    call.reply_page(Listing { rows, head_seq: found.head_seq }, limit, view).await
+    Ok((Listing { rows, head_seq: found.head_seq }, limit))
 }

@@ -1,0 +1,43 @@
+//! Who is calling, for a program that offers only what its user may do.
+
+use jobledger_projections::Contradiction;
+use jobledger_schema::{KeyId, Mode};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::AUDITORS;
+use crate::{
+    operations::{Call, Method::Get, Row, credentials::Caller, input::Nothing, reply::Reply},
+    rules::Result,
+};
+
+pub fn rows() -> Vec<Row> {
+    vec![
+        Row::new("caller.get", (Get, "/owner/caller"), get)
+            .reads("Reads what kind of credential yours is, and the operations that take it.")
+            .by(AUDITORS),
+    ]
+}
+
+#[derive(Serialize, JsonSchema)]
+struct CallerView {
+    /// The key's, or the session's.
+    id: Option<KeyId>,
+    #[schemars(extend("const" = "caller"))]
+    object: &'static str,
+    kind: Caller,
+    mode: Mode,
+    operations: Vec<&'static str>,
+}
+
+async fn get(call: Call, _: Nothing) -> Result<Reply<CallerView>> {
+    let kind = Contradiction::require(call.principal.as_ref(), "caller")?.caller;
+    let open = super::all().iter().filter(|row| row.callers.is_none_or(|it| it.contains(&kind)));
+    Ok(call.reply_as_is(&CallerView {
+        id: call.origin().key,
+        object: "caller",
+        kind,
+        mode: call.log().catalog.get().identity()?.mode,
+        operations: open.map(|row| row.name).collect(),
+    }))
+}

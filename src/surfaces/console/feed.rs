@@ -1,0 +1,71 @@
+//! The end of the log, newest first.
+//!
+//! The page's script keeps it live by asking for the same page again with `wait_after`. Each answer
+//! is whole, so a busy ledger costs one page at a time and there is no stream to fall behind on.
+
+use actix_web::http::header::CONTENT_SECURITY_POLICY;
+use askama::Template;
+use jobledger_schema::Seq;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::{
+    events::Event,
+    frame::{Console, Frame, Listed, ROWS_PER_PAGE},
+    names::Names,
+    text::{Count, Moment, Money, Short},
+};
+use crate::{
+    rules::Refusal,
+    surfaces::pages::{
+        POLICY,
+        visit::{Outcome, Result},
+        words::label,
+    },
+};
+
+const WAIT_SECONDS: u32 = 25;
+
+#[derive(Template)]
+#[template(path = "console/feed.html")]
+struct FeedPage<'a> {
+    frame: &'a Frame,
+    head_seq: Seq,
+    /// The page has the events after this one.
+    after: Seq,
+    events: Vec<Event>,
+    names: Names,
+}
+
+fn seq_in(frame: &Frame, name: &str) -> Result<Option<Seq>> {
+    let not_a_seq = || Refusal::invalid(name, format!("{name} must be a seq, such as 1200."));
+    let seq = |text: &str| text.replace(',', "").parse().ok().filter(|seq| *seq >= 0);
+    Ok(frame.asked(name).map(|text| seq(text).ok_or_else(not_a_seq)).transpose()?)
+}
+
+pub async fn page(console: &Console<'_>) -> Outcome {
+    let Console { visit, frame } = console;
+    let news = match seq_in(frame, "wait_after")? {
+        Some(seen) => json!({ "after": seen, "limit": 1, "wait": WAIT_SECONDS }),
+        None => json!({ "limit": 1 }),
+    };
+    let Listed::<IgnoredAny> { head_seq, .. } = visit.call("event.list", news).await?;
+    let through = seq_in(frame, "through")?.map_or(head_seq, |seq| seq.clamp(1, head_seq));
+    let after = (through - ROWS_PER_PAGE as Seq).max(0);
+
+    // Seq has no gaps, so the count is known. Large inputs may spread it over several answers.
+    let (mut events, mut reached) = (Vec::<Event>::new(), after);
+    while reached < through {
+        let wanted = json!({ "after": reached, "limit": through - reached });
+        let listed: Listed<Event> = visit.call("event.list", wanted).await?;
+        reached = listed.data.last().map_or(through, |last| last.seq);
+        events.extend(listed.data);
+    }
+    events.reverse();
+    let names = Names::of(console, events.iter().filter_map(|event| event.buyer)).await?;
+    let mut response = console.show(&FeedPage { frame, head_seq, after, events, names })?;
+    let policy = format!("{POLICY}; script-src 'self'; connect-src 'self'");
+    let policy = policy.try_into().map_err(Refusal::fault)?;
+    response.headers_mut().insert(CONTENT_SECURITY_POLICY, policy);
+    Ok(response)
+}

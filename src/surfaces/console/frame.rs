@@ -1,0 +1,151 @@
+//! One request for a console page, and what the frame around every page needs.
+
+use actix_web::HttpResponse;
+use askama::Template;
+use indexmap::IndexMap;
+use jobledger_schema::{Mode, Seq};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+use url::form_urlencoded;
+
+use super::ROOT;
+use crate::{
+    operations::{Site, credentials::Caller},
+    rules::Code,
+    surfaces::{
+        http::request,
+        pages::{
+            visit::{Outcome, Problem, Result, Visit},
+            words::label,
+        },
+    },
+};
+
+pub const ROWS_PER_PAGE: usize = 50;
+const CURSOR: &str = "starting_after";
+/// The fields that a page's links do not carry on.
+const PASSING: [&str; 3] = [CURSOR, "done", "format"];
+
+/// Each section's name, then its path and those of its tabs.
+const SECTIONS: &[(&str, &[&str])] = &[
+    ("Overview", &[""]),
+    ("Jobs", &["jobs"]),
+    ("Feed", &["feed"]),
+    ("Balances", &["balances"]),
+    ("Statement", &["statement"]),
+    ("Watches", &["watches"]),
+    ("Tasks", &["tasks", "clocks"]),
+    ("Buyers", &["buyers", "keys"]),
+];
+
+#[derive(Deserialize)]
+pub struct Visitor {
+    pub kind: Caller,
+    mode: Mode,
+    operations: Vec<String>,
+}
+
+pub struct Frame {
+    pub site: Site,
+    /// Where the console is, as a link.
+    pub home: String,
+    pub visitor: Option<Visitor>,
+    section: String,
+    /// Without the fields that were left blank.
+    query: IndexMap<String, String>,
+}
+
+impl Frame {
+    /// Each section's name, its path, and whether this page is in it.
+    pub fn sections(&self) -> impl Iterator<Item = (&str, &str, bool)> {
+        SECTIONS.iter().map(|(name, paths)| (*name, paths[0], paths.contains(&&*self.section)))
+    }
+
+    pub fn may(&self, row: &str) -> bool {
+        self.visitor.as_ref().is_some_and(|it| it.operations.iter().any(|name| name == row))
+    }
+
+    pub fn who(&self) -> Option<String> {
+        self.visitor.as_ref().map(|it| label(it.kind.as_str()))
+    }
+
+    pub fn is_test_mode(&self) -> bool {
+        self.visitor.as_ref().is_some_and(|it| it.mode == Mode::Test)
+    }
+
+    pub fn asked(&self, name: &str) -> Option<&str> {
+        self.query.get(name).map(String::as_str)
+    }
+
+    /// What a field of this page's form holds.
+    pub fn typed(&self, name: &str) -> &str {
+        self.asked(name).unwrap_or_default()
+    }
+
+    /// A link to this page from its start, with one field changed. A blank removes it.
+    pub fn with(&self, name: &str, value: impl ToString) -> String {
+        self.with_all(&[(name, &value.to_string())])
+    }
+
+    pub fn with_all(&self, fields: &[(&str, &str)]) -> String {
+        let stays = |name: &str| !PASSING.contains(&name) && fields.iter().all(|it| it.0 != name);
+        let kept = self.query.iter().filter(|(name, _)| stays(name));
+        let changed = fields.iter().filter(|(_, value)| !value.is_empty());
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        format!("?{}", query.extend_pairs(kept).extend_pairs(changed).finish())
+    }
+}
+
+/// A page of a list.
+#[derive(Deserialize)]
+pub struct Listed<T> {
+    pub data: Vec<T>,
+    pub has_more: bool,
+    pub head_seq: Seq,
+}
+
+impl<T> Listed<T> {
+    /// What the next page starts after, if there is one.
+    pub fn last_before_more(&self) -> Option<&T> {
+        self.data.last().filter(|_| self.has_more)
+    }
+}
+
+pub struct Console<'a> {
+    pub visit: Visit<'a>,
+    pub frame: Frame,
+}
+
+#[derive(Template)]
+#[template(path = "console/problem.html")]
+struct ProblemPage<'a> {
+    frame: &'a Frame,
+    problem: Problem,
+}
+
+impl<'a> Console<'a> {
+    pub fn new(visit: Visit<'a>, section: Option<&str>) -> Self {
+        let query = request::query(visit.http).filter(|(_, value)| !value.trim().is_empty());
+        let query = query.map(|(name, value)| (name.into(), value.trim().into())).collect();
+        let (site, section) = (visit.node.site(), section.unwrap_or_default().into());
+        let home = format!("{}{ROOT}", site.base);
+        Self { visit, frame: Frame { site, home, visitor: None, section, query } }
+    }
+
+    /// Reads the page of a list that the visitor is at.
+    pub async fn page_of<T: DeserializeOwned>(&self, row: &str, mut arguments: Value) -> Result<T> {
+        arguments["limit"] = ROWS_PER_PAGE.into();
+        arguments[CURSOR] = self.frame.asked(CURSOR).into();
+        self.visit.call(row, arguments).await
+    }
+
+    pub fn show(&self, page: &impl Template) -> Outcome {
+        self.visit.show(200, page)
+    }
+
+    pub fn explain(&self, problem: Problem) -> HttpResponse {
+        self.visit
+            .show(problem.status, &ProblemPage { frame: &self.frame, problem })
+            .unwrap_or_else(|_| HttpResponse::InternalServerError().finish())
+    }
+}

@@ -1,0 +1,92 @@
+//! The console: the seller's pages over the whole ledger.
+//!
+//! Like the other pages it calls rows and reads their JSON, so it shows and does nothing that its
+//! visitor's credential could not over the API. Each page asks for a bounded number of bounded things.
+
+mod balances;
+mod buyers;
+mod chart;
+mod clocks;
+mod events;
+mod feed;
+mod frame;
+mod jobs;
+mod names;
+mod overview;
+mod sign_in;
+mod statement;
+mod tasks;
+mod text;
+mod watches;
+
+use std::sync::Arc;
+
+use actix_web::{HttpRequest, HttpResponse, http::Method, web};
+use serde_json::json;
+
+use self::frame::Console;
+use super::{
+    http::session,
+    pages::{
+        self,
+        visit::{Outcome, Visit},
+    },
+};
+use crate::{
+    operations::Node,
+    rules::{Code, Refusal},
+};
+
+const ROOT: &str = "/console";
+const STYLES: &str = include_str!("../../../templates/console/console.css");
+const FEED_SCRIPT: &str = include_str!("../../../templates/console/feed.js");
+
+pub fn takes(http: &HttpRequest) -> bool {
+    http.path().strip_prefix(ROOT).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        && matches!(*http.method(), Method::GET | Method::HEAD | Method::POST)
+}
+
+pub async fn answer(node: &Arc<Node>, http: &HttpRequest, body: web::Payload) -> HttpResponse {
+    let path = Vec::from_iter(http.path().split('/').skip(2).filter(|it| !it.is_empty()));
+    let mut console = Console::new(Visit::new(node, http, body), path.first().copied());
+    let outcome = route(&mut console, &path).await;
+    outcome.unwrap_or_else(|problem| console.explain(problem))
+}
+
+async fn route(console: &mut Console<'_>, path: &[&str]) -> Outcome {
+    let is_post = console.visit.is_post();
+    if is_post {
+        session::require_same_origin(console.visit.http, &console.visit.node.public_url)?;
+    }
+    match (is_post, path) {
+        (false, ["console.css"]) => return Ok(pages::stylesheet(STYLES)),
+        (false, ["feed.js"]) => return Ok(pages::asset("text/javascript", FEED_SCRIPT)),
+        (true, ["sign-in"]) => return sign_in::with_key(console).await,
+        (true, ["sign-out"]) => return sign_in::sign_out(console).await,
+        _ => {}
+    }
+    if let Some(form) = sign_in::admit(console).await? {
+        return Ok(form);
+    }
+    match (is_post, path) {
+        (false, []) => overview::page(console).await,
+        (false, ["sign-in"]) => Ok(console.visit.go_to(ROOT)),
+        (false, ["jobs"]) => jobs::list(console).await,
+        (false, ["jobs", id]) => jobs::page(console, id).await,
+        (false, ["feed"]) => feed::page(console).await,
+        (false, ["balances"]) => balances::page(console).await,
+        (false, ["statement"]) => statement::page(console).await,
+        (false, ["watches"]) => watches::list(console).await,
+        (false, ["watches", id]) => watches::page(console, id).await,
+        (true, ["watches", id, "replay"]) => watches::replay(console, id).await,
+        (true, ["watches", id, "resume"]) => {
+            watches::act(console, ("watch.resume", "resumed"), json!({ "id": id })).await
+        }
+        (false, ["tasks"]) => tasks::list(console).await,
+        (false, ["clocks"]) => clocks::list(console).await,
+        (false, ["buyers"]) => buyers::list(console).await,
+        (false, ["buyers", id]) => buyers::page(console, id).await,
+        (false, ["keys"]) => buyers::keys(console).await,
+        _ => Err(Refusal::new(Code::NotFound, "The console has no such page.").into()),
+    }
+}

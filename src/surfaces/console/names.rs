@@ -1,0 +1,71 @@
+//! The buyers on a page, read in one call, so that it shows names where rows give ids.
+
+use std::collections::BTreeSet;
+
+use jobledger_schema::{Account, BuyerId, Cents};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{frame::Console, text::Short};
+use crate::surfaces::pages::{visit::Result, words::label};
+
+/// As many as one call takes. Any more are shown by id.
+const BUYERS_MAX: usize = 200;
+
+#[derive(Deserialize)]
+struct Standing {
+    buyer: BuyerId,
+    name: Option<String>,
+    cents: Cents,
+    held_cents: Cents,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Names {
+    data: Vec<Standing>,
+}
+
+impl Names {
+    pub async fn of(console: &Console<'_>, buyers: impl Iterator<Item = BuyerId>) -> Result<Self> {
+        let distinct = BTreeSet::from_iter(buyers).into_iter().take(BUYERS_MAX);
+        let buyers = Vec::from_iter(distinct.map(|id| id.to_string())).join(",");
+        match buyers.is_empty() {
+            true => Ok(Self::default()),
+            false => console.visit.call("buyer.balances", json!({ "buyers": buyers })).await,
+        }
+    }
+
+    fn find(&self, id: &BuyerId) -> Option<&Standing> {
+        self.data.iter().find(|it| it.buyer == *id)
+    }
+
+    pub fn buyer(&self, id: &BuyerId) -> String {
+        self.find(id).and_then(|it| it.name.clone()).unwrap_or_else(|| id.short())
+    }
+
+    pub fn balance(&self, id: &BuyerId) -> Cents {
+        self.find(id).map_or(Cents::ZERO, |it| it.cents)
+    }
+
+    pub fn held(&self, id: &BuyerId) -> Cents {
+        self.find(id).map_or(Cents::ZERO, |it| it.held_cents)
+    }
+
+    /// The kind comes first, so that no buyer's name can pass for one of the seller's accounts.
+    pub fn account(&self, account: &Account) -> String {
+        match account {
+            Account::Buyer(id) => format!("Buyer: {}", self.buyer(id)),
+            Account::Held(id) => format!("Held: {}", self.buyer(id)),
+            Account::Revenue(service) => format!("Revenue: {service}"),
+            Account::Cost(service) => format!("Cost: {service}"),
+            plain => label(plain.to_string()),
+        }
+    }
+}
+
+pub fn buyer_of(account: &Account) -> Option<BuyerId> {
+    match account {
+        Account::Buyer(id) | Account::Held(id) => Some(*id),
+        _ => None,
+    }
+}

@@ -1,0 +1,135 @@
+//! Watches, their attempts, and sending again.
+
+use askama::Template;
+use jobledger_schema::{
+    AttemptError, BuyerId, DeliveryStatus, DisabledBecause, EventId, JobId, Seq, Timestamp,
+    WatchId, WatchStatus, event::EventType,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    ROOT,
+    frame::{Console, Frame, Listed},
+    names::Names,
+    text::{Count, Moment, Short},
+};
+use crate::{
+    log::backlog::PENDING_MAX,
+    surfaces::pages::{visit::Outcome, words::label},
+};
+
+#[derive(Deserialize)]
+pub struct Watch {
+    pub id: WatchId,
+    buyer: Option<BuyerId>,
+    url: Option<String>,
+    types: Vec<String>,
+    pub status: WatchStatus,
+    disabled_because: Option<DisabledBecause>,
+    pending: i64,
+    pub failed: i64,
+    last_success_at: Option<Timestamp>,
+    last_error: Option<Attempt>,
+    /// Only in a list.
+    pub lag_seconds: Option<i64>,
+}
+
+impl Watch {
+    pub fn address(&self) -> &str {
+        self.url.as_deref().unwrap_or("(erased)")
+    }
+
+    pub fn backlog(&self) -> String {
+        self.pending.grouped() + if self.pending < PENDING_MAX as i64 { "" } else { "+" }
+    }
+
+    fn why_disabled(&self) -> Option<&'static str> {
+        Some(match self.disabled_because? {
+            DisabledBecause::Gone => "Its receiver answered 410 Gone.",
+            DisabledBecause::Failing => {
+                "A delivery ran out of retries, and none succeeded meanwhile."
+            }
+            DisabledBecause::KeyRevoked => "The key that set it up was revoked.",
+            DisabledBecause::SecretLost => "The server no longer has the secret that signs for it.",
+            DisabledBecause::UrlErased => "Its URL was erased.",
+        })
+    }
+}
+
+#[derive(Deserialize)]
+struct Delivery {
+    id: EventId,
+    seq: Seq,
+    event_type: EventType,
+    job: Option<JobId>,
+    status: DeliveryStatus,
+    next_attempt_at: Option<Timestamp>,
+    attempts: Vec<Attempt>,
+}
+
+#[derive(Deserialize)]
+struct Attempt {
+    at: Timestamp,
+    duration_ms: i64,
+    status: Option<u16>,
+    error: Option<AttemptError>,
+    replay: bool,
+    reply: Option<String>,
+}
+
+impl Attempt {
+    fn outcome(&self) -> String {
+        let error = || self.error.map(|error| label(error.as_str())).unwrap_or_default();
+        self.status.map_or_else(error, |status| format!("HTTP {status}"))
+    }
+}
+
+#[derive(Template)]
+#[template(path = "console/watches.html")]
+struct ListPage<'a> {
+    frame: &'a Frame,
+    watches: Listed<Watch>,
+    names: Names,
+}
+
+pub async fn list(console: &Console<'_>) -> Outcome {
+    let watches: Listed<Watch> = console.page_of("watch.lag", json!({})).await?;
+    let names = Names::of(console, watches.data.iter().filter_map(|it| it.buyer)).await?;
+    console.show(&ListPage { frame: &console.frame, watches, names })
+}
+
+#[derive(Template)]
+#[template(path = "console/watch.html")]
+struct WatchPage<'a> {
+    frame: &'a Frame,
+    watch: Watch,
+    deliveries: Listed<Delivery>,
+    names: Names,
+}
+
+pub async fn page(console: &Console<'_>, id: &str) -> Outcome {
+    let Console { visit, frame } = console;
+    let watch: Watch = visit.call("watch.get", json!({ "id": id })).await?;
+    let filter = json!({ "id": id, "status": frame.asked("status") });
+    let deliveries = console.page_of("watch.deliveries", filter).await?;
+    let names = Names::of(console, watch.buyer.into_iter()).await?;
+    console.show(&WatchPage { frame, watch, deliveries, names })
+}
+
+/// Sends one event again, or all that failed.
+pub async fn replay(console: &mut Console<'_>, id: &str) -> Outcome {
+    let form = console.visit.form().await?;
+    let arguments = match (form.value("seq"), form.value("seq").parse::<Seq>()) {
+        ("", _) => json!({ "id": id, "only_failed": true }),
+        (_, Ok(seq)) => json!({ "id": id, "after": seq.saturating_sub(1), "through": seq }),
+        (not_a_seq, Err(_)) => json!({ "id": id, "through": not_a_seq }),
+    };
+    act(console, ("watch.replay", "replayed"), arguments).await
+}
+
+/// Calls a row, and goes back to the watch, which says what was `done`.
+pub async fn act(console: &Console<'_>, (row, done): (&str, &str), arguments: Value) -> Outcome {
+    let Watch { id, .. } = console.visit.call(row, arguments).await?;
+    Ok(console.visit.go_to(&format!("{ROOT}/watches/{id}?done={done}")))
+}
