@@ -25,6 +25,9 @@ const PATHS: &[&str] = &[
     "/events?after=SEQ",
     "/events?types=payment.*",
     "/watches",
+    "/subjects",
+    "/subscriptions",
+    "/clocks",
     "/owner/buyers",
     "/owner/keys",
     "/owner/log?after=SEQ",
@@ -38,6 +41,17 @@ const PATHS: &[&str] = &[
     "/owner/transfers?account=cash",
     "/owner/transfers?account=held:BUYER&to=TIME",
     "/owner/statement?account=buyer:BUYER&from=TIME",
+    "/console",
+    "/console/jobs",
+    "/console/jobs/JOB",
+    "/console/feed",
+    "/console/balances",
+    "/console/statement",
+    "/console/statement?account=buyer:BUYER",
+    "/console/watches",
+    "/console/tasks",
+    "/console/buyers",
+    "/console/keys",
 ];
 
 /// The median time of each path, for an operator, on a log of `events` orders.
