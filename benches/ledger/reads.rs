@@ -50,6 +50,7 @@ const PATHS: &[&str] = &[
     "/console/statement?account=buyer:BUYER",
     "/console/watches",
     "/console/tasks",
+    "/console/clocks",
     "/console/buyers",
     "/console/keys",
 ];

@@ -16,6 +16,8 @@ impl Shop {
     }
 }
 
+type Keeps<'a> = &'a dyn Fn(&Value) -> bool;
+
 fn touches(transfer: &Value, account: &str) -> bool {
     transfer["from"] == account || transfer["to"] == account
 }
@@ -81,7 +83,7 @@ async fn transfers_are_those_of_the_feed_under_every_mix_of_filters() {
     let (job, account, from) =
         (text(&charge["job"]), text(&charge["to"]), text(&charge["created"]));
     let to = text(&all[10]["created"]);
-    let filters: [(String, &dyn Fn(&Value) -> bool); 4] = [
+    let filters: [(String, Keeps); 4] = [
         (format!("&job={job}"), &|it| it["job"] == job),
         (format!("&account={account}"), &|it| touches(it, account)),
         (format!("&from={from}"), &|it| text(&it["created"]) >= from),
