@@ -6,6 +6,8 @@
 mod audit;
 mod background;
 pub mod database;
+#[cfg(test)]
+mod fuzz;
 mod log;
 mod mail;
 mod metrics;

@@ -107,6 +107,10 @@ pub struct Cost(pub Cents);
 
 /// Reads a decimal number of dollars as whole cents, and whether a fraction of a cent was left.
 fn whole_cents(text: &str) -> Result<(Cents, bool), BadAmount> {
+    // The decimal parser skips underscores wherever they are, so 4_9 would be $49.
+    if text.contains('_') {
+        return Err(BadAmount::NotANumber);
+    }
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let mantissa = Decimal::from_str_exact(mantissa).or(Err(BadAmount::NotANumber))?.normalize();
     let exponent: i16 = exponent.parse().or(Err(BadAmount::NotANumber))?;
@@ -214,6 +218,11 @@ mod tests {
         ] {
             assert_eq!(dollars(json), Err(cause.to_string()), "{json}");
         }
+    }
+
+    #[test]
+    fn an_underscore_is_no_part_of_a_typed_amount() {
+        assert_eq!("4_9".parse::<Dollars>(), Err(BadAmount::NotANumber));
     }
 
     #[test]

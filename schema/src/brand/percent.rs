@@ -34,6 +34,7 @@ impl FromStr for Percent {
         let number = text.trim().strip_suffix('%').ok_or(BadPercent)?.trim_end();
         Decimal::from_str_exact(number)
             .ok()
+            .filter(|_| !number.contains('_'))
             .and_then(|percent| percent.checked_mul(Decimal::ONE_HUNDRED))
             .filter(Decimal::is_integer)
             .and_then(|basis_points| basis_points.to_u16())
@@ -81,7 +82,7 @@ mod tests {
 
     #[test]
     fn a_share_out_of_range_or_without_its_sign_is_refused() {
-        for typed in ["0%", "-5%", "100.01%", "0.001%", "20", "0.2", "12,5%", "%"] {
+        for typed in ["0%", "-5%", "100.01%", "0.001%", "20", "0.2", "12,5%", "%", "2_0%"] {
             assert_eq!(typed.parse::<Percent>(), Err(BadPercent), "{typed}");
         }
     }

@@ -1,6 +1,6 @@
 //! HTTP: one service that finds a request's row in the registry, so there is no route to forget.
 
-pub(super) mod request;
+pub(crate) mod request;
 pub(super) mod response;
 pub mod session;
 

@@ -80,7 +80,9 @@ fn a_version_may_be_a_bare_date_and_a_noun_any_case() {
 
 #[test]
 fn a_price_is_read_from_its_digits() {
-    for (price, cents) in [("0", 0), ("0.07", 7), ("0.29", 29), ("1.15", 115), ("1e2", 10_000)] {
+    for (price, cents) in
+        [("0", 0), ("0.07", 7), ("0.29", 29), ("1.15", 115), ("1e2", 10_000), ("1_000", 100_000)]
+    {
         assert_eq!(service(&file("", "").replace("49", price)).price, Cents(cents), "{price}");
     }
 }
