@@ -295,7 +295,7 @@ impl State {
         match &record.data {
             _ if record.synthetic => return,
             Fact::SubscriptionCreated(created) => self.jobs.want(created.job),
-            Fact::JobOrdered(order) => self.keys.want(order.api_key),
+            Fact::JobOrdered(order) => order.api_key.or(record.actor).into_iter().for_each(|id| self.keys.want(id)),
             Fact::WatchCreated(_) | Fact::WatchDeleted(_) => self.watch_counts.want(record.buyer),
             Fact::DeliveryAttempted(report) => {
                 report.seqs().for_each(|seq| self.deliveries.want((report.watch, seq)));

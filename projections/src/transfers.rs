@@ -55,9 +55,10 @@ pub(crate) fn insert(entries: &[Entry]) -> Option<Query<'static>> {
     fn each<T>(entries: &[Entry], value: fn(&Entry) -> T) -> Vec<T> {
         entries.iter().map(value).collect()
     }
-    let sql = "insert into projection.transfers select * from unnest(
-                   $1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[],
-                   $5::uuid[], $6::smallint[], $7::text[], $8::text[])";
+    let sql = "insert into projection.transfers
+               select unnest($1::bigint[]), unnest($2::bigint[]), unnest($3::bigint[]),
+                      unnest($4::bigint[]), unnest($5::uuid[]), unnest($6::smallint[]),
+                      unnest($7::text[]), unnest($8::text[])";
     (!entries.is_empty()).then(|| {
         Query::new(sql)
             .bind(each(entries, |entry| entry.seq))

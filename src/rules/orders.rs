@@ -52,7 +52,7 @@ pub fn place(decision: &mut Decision, order: Order) -> Result<JobId> {
     let is_monthly = *per == Per::Month;
     let ordered = JobOrdered {
         definition_seq: order.definition.seq,
-        api_key,
+        api_key: None,
         key: order.key,
         policy: order.policy,
         due_at: decision.now_on(order.test_clock)? + within.duration(),

@@ -54,7 +54,7 @@ pub(super) fn renew(decision: &mut Decision, id: SubscriptionId) -> Result {
     let service = decision.service_of(it.period.job)?;
     let ordered = JobOrdered {
         definition_seq: terms.definition_seq,
-        api_key: terms.api_key,
+        api_key: Some(terms.api_key),
         key: None,
         policy: terms.policy,
         due_at: starts_at + service.within.duration(),

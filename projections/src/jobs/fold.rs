@@ -38,7 +38,7 @@ fn ordered(record: &Record, order: &JobOrdered, amount: Cents) -> Result<Job, Co
         service: Contradiction::require(record.service.clone(), "service")?,
         definition_seq: order.definition_seq,
         buyer: Contradiction::require(record.buyer, "buyer")?,
-        api_key: order.api_key,
+        api_key: Contradiction::require(order.api_key.or(record.actor), "key")?,
         key: order.key.clone(),
         created: record.created,
         due_at: order.due_at,

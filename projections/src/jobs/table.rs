@@ -61,14 +61,11 @@ impl Row for Job {
 
     fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
         let sql = "insert into projection.jobs
-                   select id, buyer, seq, timer_at, ready_at, simulated, status, service, state,
-                          string_to_array(nullif(open_files, ''), ',')::uuid[], test_clock, test_timer_at
-                   from unnest(
-                       $1::uuid[], $2::uuid[], $3::bigint[], $4::timestamptz[], $5::timestamptz[],
-                       $6::boolean[], $7::text[], $8::text[], $9::text[], $10::text[],
-                       $11::uuid[], $12::timestamptz[]
-                   ) job (id, buyer, seq, timer_at, ready_at, simulated, status, service, state,
-                          open_files, test_clock, test_timer_at)";
+                   select unnest($1::uuid[]), unnest($2::uuid[]), unnest($3::bigint[]),
+                          unnest($4::timestamptz[]), unnest($5::timestamptz[]), unnest($6::boolean[]),
+                          unnest($7::text[]), unnest($8::text[]), unnest($9::text[]),
+                          string_to_array(nullif(unnest($10::text[]), ''), ',')::uuid[],
+                          unnest($11::uuid[]), unnest($12::timestamptz[])";
         Query::new(sql)
             .column(rows, |job| job.id)
             .column(rows, |job| job.buyer)

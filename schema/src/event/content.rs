@@ -57,7 +57,7 @@ impl Content {
     }
 
     /// The text to store, if there is anything to say.
-    pub fn salted(&self, salt: [u8; 16]) -> Option<String> {
+    pub fn salted(&self, salt: [u8; 12]) -> Option<String> {
         let (name, salt, members) = (Self::SALT, hex::encode(salt), &self.members);
         (!members.is_empty()).then(|| ["{\"", name, "\":\"", &salt, "\"", members, "}"].concat())
     }

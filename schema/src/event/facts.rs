@@ -72,9 +72,11 @@ facts! {
     JobOrdered {
         /// The `service.published` event that the job keeps for life.
         definition_seq: Seq,
-        /// The key whose cap the price counts against.
-        api_key: KeyId,
+        /// The key whose cap the price counts against, where that is not the record's actor.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        api_key: Option<KeyId>,
         key: Option<String>,
+        #[serde(default, skip_serializing_if = "Policy::is_default")]
         policy: Policy,
         due_at: Timestamp,
         next_step: String,

@@ -7,7 +7,7 @@ use std::collections::{HashMap, hash_map::Entry};
 
 use jobledger_projections::sql::{self, Database};
 use jobledger_schema::{
-    BuyerId, Dollars, EventId, JobId, KeyId, RequestId, Seq, Timestamp,
+    BuyerId, Dollars, EventId, JobId, KeyId, Policy, RequestId, Seq, Timestamp,
     event::{Audience, Content, EventType, Fields, facts},
 };
 use schemars::JsonSchema;
@@ -205,6 +205,9 @@ impl Serialize for Data<'_> {
         let content = self.content.0.iter().filter(|(name, _)| Content::is_shown(name));
         for (name, value) in fact.chain(content) {
             data.serialize_entry(name, value)?;
+        }
+        if self.record.kind == EventType::JobOrdered && self.record.data.get("policy").is_none() {
+            data.serialize_entry("policy", &Policy::default())?;
         }
         if let Some(after) = self.record.after {
             if self.content.get("metadata").is_none() {
