@@ -102,8 +102,7 @@ pub async fn oldest_pending(db: &Database) -> sql::Result<Option<Erasure>> {
     db.query(Query::new(sql)).await?.first().map(Erasure::decode).transpose()
 }
 
-/// Those requested after a seq, pending or not.
-pub async fn after(session: &mut Session, seq: Seq) -> sql::Result<Vec<Erasure>> {
-    let sql = "select state from projection.erasures where requested > $1";
-    session.query(Query::new(sql).bind(seq)).await?.iter().map(Erasure::decode).collect()
+pub async fn all(session: &mut Session) -> sql::Result<Vec<Erasure>> {
+    let sql = "select state from projection.erasures";
+    session.query(Query::new(sql)).await?.iter().map(Erasure::decode).collect()
 }

@@ -4,7 +4,7 @@
 
 use jobledger_schema::{
     Seq, Timestamp,
-    event::{self, Fact, Hash, Record},
+    event::{self, EventType, Fact, Hash, Record},
 };
 use sha2::{Digest, Sha256};
 
@@ -77,6 +77,10 @@ impl Checker {
                 require!(self.header.is_none() && self.events == 0, "it is a second header");
                 let is_bundle = header.format == Format::Bundle;
                 require!(is_bundle == header.job.is_some(), "a bundle, and no export, names a job");
+                require!(
+                    !is_bundle || self.anchors.checkpoint.is_none(),
+                    "this is one job's bundle, which no checkpoint can prove: pass --public-key"
+                );
                 self.digest = is_bundle.then(Sha256::new);
                 self.header = Some(header.clone());
             }
@@ -123,7 +127,7 @@ impl Checker {
         (self.seq, self.created, self.last_seq) = (seq, record.created, record.command.last_seq);
         self.events += 1;
         match &self.anchors.checkpoint {
-            Some(kept) if kept.seq == seq && !self.is_bundle() => self.check_kept(kept),
+            Some(kept) if kept.seq == seq => self.check_kept(kept),
             _ => Ok(()),
         }
     }
@@ -134,6 +138,12 @@ impl Checker {
         require!(record.created >= self.created, at seq, "it is older than the event before it");
         let fits = last_seq >= seq && (self.last_seq < seq || last_seq == self.last_seq);
         require!(fits, at seq, "its command cannot end at seq {last_seq}");
+        if let Some(job) = self.header.as_ref().and_then(|header| header.job) {
+            use EventType::{FileStored, LedgerOpened, SecretRotated, SubscriptionCreated};
+            let is_shared = [LedgerOpened, SecretRotated, FileStored, SubscriptionCreated];
+            let belongs = record.job == Some(job) || is_shared.contains(&record.kind);
+            require!(belongs, at seq, "it is no part of {job}");
+        }
         if let (Fact::LedgerOpened(opened), Some(header)) = (&record.data, &self.header) {
             let is_same = (&opened.brand, opened.mode, opened.ledger)
                 == (&header.brand, header.mode, header.ledger);
@@ -191,7 +201,7 @@ impl Checker {
                 "the signature of your checkpoint is not valid"
             );
             require!(self.keys.ledger == Some(kept.ledger), at 1, "your checkpoint is of {}", kept.ledger);
-            let reaches = self.is_bundle() || (1..next).contains(&kept.seq);
+            let reaches = (1..next).contains(&kept.seq);
             require!(reaches, at next, "the log is cut short here: your checkpoint is of seq {}", kept.seq);
             pinned.push(kept.public_key);
         }
@@ -216,7 +226,7 @@ impl Checker {
             job: self.header.as_ref().and_then(|header| header.job),
             seq: self.seq,
             public_key: self.keys.line.last().copied(),
-            checkpoint_seq: kept.filter(|_| !self.is_bundle()).map(|kept| kept.seq),
+            checkpoint_seq: kept.map(|kept| kept.seq),
             events: self.events,
             holds: self.holds.count(),
             files: self.missing.files_checked,

@@ -87,10 +87,12 @@ impl Holds {
                 require!(cents <= left, "it refunds {cents} of {job}, which has {left} charged");
                 *refunded = *refunded + cents;
             }
-            (Some(_), ..) | (None, Account::Revenue(_), Account::Buyer(_)) => {
-                return Err(Finding::new(format!("no hold explains a move from {from} to {to}")));
-            }
-            (None, ..) => {}
+            (None, Account::Cash | Account::Credits, Account::Buyer(_))
+            | (None, Account::Buyer(_), Account::Cash)
+            | (None, Account::Suppliers, Account::Cost(_)) => {}
+            // These fail the check of the held account, below.
+            (None, Account::Held(_), _) | (None, _, Account::Held(_)) => {}
+            _ => return Err(Finding::new(format!("no hold explains a move from {from} to {to}"))),
         }
         for (account, change) in [(from, -cents), (to, cents)] {
             let Account::Held(buyer) = account else { continue };

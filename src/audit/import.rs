@@ -40,10 +40,11 @@ pub async fn import(db: &Database, path: &Path, progress: Progress<'_>) -> Resul
     }
     checker.finish()?;
 
-    // An erasure that came during the export found its first lines already written.
-    let (seq, began_at) = checker.progress();
-    for late in erasures::after(&mut session, began_at).await? {
-        erasure::remove(&mut session, None, &late).await?;
+    // An erasure that came during the export found its first lines already written. Which ones
+    // did is not signed, so each is carried out again.
+    let seq = checker.seq;
+    for requested in erasures::all(&mut session).await? {
+        erasure::remove(&mut session, None, &requested).await?;
     }
     let sql = "update ledger.head set (seq, hash, created, catalog_seq) = ($1, $2, $3, $4)";
     let head = Query::new(sql).bind(seq).bind(checker.hash.as_slice()).bind(checker.created);

@@ -9,7 +9,7 @@ use jobledger_projections::{
     Contradiction, TABLES,
     sql::{Database, Query, Session},
 };
-use jobledger_schema::{Seq, Timestamp};
+use jobledger_schema::{Seq, Timestamp, event::Record};
 use serde_json::Value;
 
 use super::{Finding, report::WrongRow};
@@ -149,7 +149,7 @@ impl Shape {
         Ok(found.first().map(|row| row.try_get(0)).transpose()?)
     }
 
-    /// One query for how many rows a range should have, and one for those that differ.
+    /// One query for how many rows a range should have and has, and one for those that differ.
     fn comparing(&self, after: &Bound, through: &Bound, limit: i64) -> [Query<'static>; 2] {
         let (table, key) = (self.table, self.key().join(", "));
         let range =
@@ -162,7 +162,10 @@ impl Shape {
              full join (select * from projection.{table} where {range}) folded using ({key})
              where row({stored}) is distinct from row({folded}) limit $3"
         );
-        let count = format!("select count(*) from projection.{table} where {range}");
+        let count = format!(
+            "select count(*), (select count(*) from ledger.{table} where {range})
+             from projection.{table} where {range}"
+        );
         let in_range = |sql| Query::new(sql).bind(after.clone()).bind(through.clone());
         [in_range(count), in_range(differing).bind(limit)]
     }
@@ -192,6 +195,18 @@ impl Comparison<'_> {
         Ok(())
     }
 
+    /// The next event will be no older than the head row says, so a false time there ends jobs early.
+    async fn check_time_of_head(&mut self, session: &mut Session, seq: Seq) -> Result<()> {
+        let sql = "select head.created, record from ledger.head join ledger.events using (seq)";
+        for row in session.query(Query::new(sql)).await? {
+            let is_true = Record::parse_envelope(row.try_get(1)?)?.created == row.try_get(0)?;
+            if !is_true && self.found.iter().all(|finding| finding.seq.is_none()) {
+                self.found.push(Finding::at(seq, "the head row's time is not this event's"));
+            }
+        }
+        Ok(())
+    }
+
     /// Returns where the range ended.
     async fn compare_range(&mut self, shape: &Shape, after: &Bound, room: i64) -> Result<Bound> {
         let (table, mut session) = (shape.table, self.scratch.tables.session().await?);
@@ -207,10 +222,17 @@ impl Comparison<'_> {
             "the head row's catalog_seq is not the last set-up event",
         )?;
 
+        self.check_time_of_head(&mut session, head.seq).await?;
+
         let through = shape.end_of_range(&mut session, after).await?;
         let results = session.pipeline(&shape.comparing(after, &through, room)).await?;
         session.query(Query::new("commit")).await?;
-        self.rows += results[0][0].try_get::<_, i64>(0)?;
+        let (due, found): (i64, i64) = (results[0][0].try_get(0)?, results[0][0].try_get(1)?);
+        self.rows += due;
+        if found > due && results[1].is_empty() && room > 0 {
+            let problem = format!("{table} has a row twice; `jobledger rebuild` repairs that");
+            self.found.push(Finding::new(problem));
+        }
         for row in &results[1] {
             let side = |column| -> Result<Value> {
                 Ok(row.try_get::<_, Option<&str>>(column)?.unwrap_or("null").parse()?)

@@ -67,7 +67,7 @@ fn a_body_that_is_taken_is_what_a_plain_parser_reads() {
     let order = format!(r#"{{"document":{{"url":"{FILE_URL}","name":"a\"b"}},"max_usd":49.5}}"#);
     damaged(&[&order, r#"{"a":[[{"b":null}],true,-1e3],"\u00e9":"\\"}"#], |text| {
         let Ok(arguments) = parse_body(text.as_bytes()) else { return };
-        Mentions::among(&arguments).elsewhere("https://example.org");
+        Mentions::among(&arguments).urls();
         let plain = text.strip_prefix('\u{feff}').unwrap_or(text);
         let expected = if plain.trim().is_empty() { "{}" } else { plain };
         assert_eq!(Value::Object(arguments), expected.parse::<Value>().unwrap());

@@ -57,10 +57,10 @@ impl Context {
         decide: impl FnOnce(&mut Decision, &Context) -> Result<T> + Send + 'static,
     ) -> Result<Reply<T>> {
         let idempotency = self.idempotency()?;
-        // Refused only if the call is no repeat: a retry may name the address that the ledger had then.
-        let files_at_home = self.require_files_at_home().await;
+        // Refused only if the call is no repeat: a retry may name a file as it was then.
+        let files_usable = self.require_files_usable().await;
         let decide = |decision: &mut Decision, call: &Context| {
-            files_at_home.and_then(|()| decide(decision, call))
+            files_usable.and_then(|()| decide(decision, call))
         };
         let call = self.clone();
         let decide = move |decision: &mut Decision| match decide(decision, &call) {

@@ -12,6 +12,16 @@ fn still_open(job: &Job, what: &str) -> Refusal {
     Refusal::new(Code::WrongStatus, reason).next(NextCall::on_job("job.end", job.id))
 }
 
+/// A job's own files go with it, so no other may be working from one.
+fn require_files_unneeded(decision: &Decision, id: JobId) -> Result {
+    let state = decision.state();
+    let own: Vec<_> = state.files.rows().filter(|it| it.job == Some(id)).map(|it| it.id).collect();
+    let needs_one =
+        |job: &&Job| job.status.is_open() && job.files.named().any(|it| own.contains(&it));
+    let what = format!("{id}, whose file it names,");
+    state.jobs.rows().find(needs_one).map_or(Ok(()), |other| Err(still_open(other, &what)))
+}
+
 /// Erases a closed job, with what it is the last to share: files that were put ahead of it, and a
 /// canceled subscription's input.
 pub fn of_job(decision: &mut Decision, id: JobId) -> Result<Seq> {
@@ -19,6 +29,8 @@ pub fn of_job(decision: &mut Decision, id: JobId) -> Result<Seq> {
     if job.status.is_open() {
         return Err(still_open(job, "it"));
     }
+    require_files_unneeded(decision, id)?;
+    let job = decision.job(id)?;
     let mut released: Vec<_> = job.files.named().collect();
     let (subscription, mut shared_seqs) = (job.ties.subscription, Vec::new());
     let kept = subscription.map(|id| decision.state().subscriptions.get(&id)).transpose()?;

@@ -162,11 +162,9 @@ impl Mentions {
         }
     }
 
-    /// Each field and file whose URL is not under `public_url`.
-    pub fn elsewhere(&self, public_url: &str) -> Vec<(&str, FileId)> {
-        let home = format!("{public_url}/files/");
-        let away = self.0.iter().filter(|mention| !mention.url.starts_with(&home));
-        away.filter_map(|mention| Some((mention.field.as_str(), mention.file?))).collect()
+    /// Each one's field, URL and file.
+    pub fn urls(&self) -> Vec<(&str, &str, FileId)> {
+        self.0.iter().filter_map(|it| Some((&*it.field, &*it.url, it.file?))).collect()
     }
 
     pub fn needs(&self) -> impl Iterator<Item = Need> + use<'_> {

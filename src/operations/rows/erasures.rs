@@ -1,7 +1,7 @@
 //! Erasing a job's or a buyer's content.
 
 use jobledger_projections::{
-    Contradiction, Need, Row as _, erasures::Erasure, subscriptions, watches,
+    Contradiction, Need, Row as _, erasures::Erasure, files, subscriptions, watches,
 };
 use jobledger_schema::{
     BuyerId, EventId, JobId, Seq, SubscriptionStatus, Timestamp, event::Record,
@@ -62,7 +62,14 @@ impl Written for ErasureView {
 }
 
 async fn of_job(call: Call, ById { id }: ById<JobId>) -> Result<Reply<ErasureView>> {
-    let needs = call.job(id).await?.files.named().map(Need::File).chain([Need::Job(id)]).collect();
+    let job = call.job(id).await?;
+    let files = files::of_job(&call.log().db, &job).await?;
+    let mut needs: Vec<_> =
+        files.iter().map(|it| Need::File(it.id)).chain([Need::Job(id)]).collect();
+    let own_mentions = |file| job.files.named().filter(|named| *named == file).count();
+    if files.iter().any(|it| it.job == Some(id) && it.mentions as usize > own_mentions(it.id)) {
+        needs.push(Need::OpenJobsOf(job.buyer));
+    }
     call.write(needs, move |decision, _| {
         let seq = erasure::of_job(decision, id)?;
         ErasureView::decided(decision, seq)

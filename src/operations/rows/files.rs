@@ -107,18 +107,25 @@ async fn put_for_job(call: Call, Within { id, name }: Within<JobId>) -> Result<R
 }
 
 impl Context {
-    /// Refuses a stored file's id at another address: a person would be shown the stored bytes while a
-    /// worker fetched others, and a download token would be sent there.
-    pub(in crate::operations) async fn require_files_at_home(&self) -> Result {
-        let home = &self.node.public_url;
-        for (field, id) in files::Mentions::among(&self.arguments).elsewhere(home) {
-            if Box::pin(File::find(&self.log().db, id)).await?.is_some() {
-                let field = format!("{field:.100}");
-                let reason = format!("{field} must name {id} by its own url, {home}/files/{id}.");
-                return Err(Refusal::invalid(field, reason));
-            }
+    /// What only content and the node's address can tell of the files that a call names.
+    pub(in crate::operations) async fn require_files_usable(&self) -> Result {
+        for (field, url, id) in files::Mentions::among(&self.arguments).urls() {
+            Box::pin(self.require_usable(format!("{field:.100}"), url, id)).await?;
         }
         Ok(())
+    }
+
+    async fn require_usable(&self, field: String, url: &str, id: FileId) -> Result {
+        let (db, home) = (&self.log().db, &self.node.public_url);
+        let Some(file) = File::find(db, id).await? else { return Ok(()) };
+        // A person would be shown the stored bytes while a worker fetched others, and a download
+        // token would be sent there.
+        if !url.starts_with(&format!("{home}/files/")) {
+            let reason = format!("{field} must name {id} by its own url, {home}/files/{id}.");
+            return Err(Refusal::invalid(field, reason));
+        }
+        let name_unless_erased = name_of(&file).read::<Option<String>>(db).await?;
+        name_unless_erased.map(drop).ok_or_else(|| Refusal::not_found(id).param(field))
     }
 
     async fn file(&self, id: FileId) -> Result<File> {

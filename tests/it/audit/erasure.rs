@@ -229,3 +229,20 @@ async fn an_erasure_takes_one_kept_answer_and_leaves_those_of_its_batch() {
         assert_eq!(place(at).await.text(), first.text());
     }
 }
+
+#[tokio::test]
+async fn a_file_is_not_erased_under_an_open_job_and_once_erased_cannot_be_named() {
+    let node = Setup::new().no_simulate().start().await;
+    let home = node.buyer.order(order()).await;
+    let file = node.buyer.put(&format!("/jobs/{home}/files/own.txt"), "Own").await.expect(200);
+    let naming_it = with(order(), json!({"document": file}));
+    let other = node.buyer.order(naming_it.clone()).await;
+    node.buyer.act(&home, "cancel", json!({})).await.expect(200);
+
+    let refusal = node.operator.post(&format!("/owner/jobs/{home}/erase"), json!({})).await;
+    assert!(text(&refusal.refused(409, "wrong_status")["reason"]).contains(&other));
+    node.buyer.act(&other, "cancel", json!({})).await.expect(200);
+    node.erase(&format!("jobs/{home}")).await;
+    let refusal = node.buyer.post("/jobs", naming_it).await.refused(404, "not_found");
+    assert_eq!(refusal["param"], "document");
+}

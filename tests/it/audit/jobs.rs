@@ -31,10 +31,11 @@ async fn a_bundle_verifies_alone_and_has_nothing_of_other_jobs() {
     let Story { node, job, .. } = story().await;
     let (owner, path) = (node.sign_in_owner().await, format!("/jobs/{job}/export"));
     let (bundle, afar) = (owner.get(&path).await, Setup::without_database());
-    let (_, checkpoint) = node.keep_checkpoint().await;
+    let (kept, checkpoint) = node.keep_checkpoint().await;
     let file = afar.save("bundle.jsonl", &bundle.bytes);
     let pinned = ["--file", &file, "--public-key", text(&checkpoint["public_key"])];
     assert_has(&afar.assert_verifies(&pinned).await, json!({"job": job, "holds": 1, "files": 1}));
+    assert_eq!(afar.verify(&["--file", &file, "--checkpoint", &kept]).await["ok"], false);
     assert!(!bundle.text().contains("lease.pdf"));
     assert!(Setup::new().run(&["import", &file]).await.failed().contains("bundle"));
 

@@ -54,6 +54,7 @@ async fn a_change_to_the_log_or_a_file_is_named_by_its_seq() {
         ("UPDATE chunks SET bytes = ''".into(), file, "no erasure"),
         ("DELETE FROM chunks WHERE start > 0".into(), file, "no erasure"),
         ("UPDATE head SET hash = sha256('')".into(), scene.head, "head row"),
+        ("UPDATE head SET created = '2031-01-01'".into(), scene.head, "head row"),
         ("UPDATE head SET seq = seq - 1".into(), scene.head, "head row"),
         ("UPDATE head SET seq = seq + 1".into(), scene.head + 1, "missing"),
     ] {
@@ -71,7 +72,9 @@ async fn only_a_kept_checkpoint_shows_a_cut_tail_or_a_recomputed_chain() {
     let cut = setup.seq_of("payment.refunded").await;
     let shorten = format!(
         "DELETE FROM events WHERE seq >= {cut};
-         UPDATE head SET (seq, hash) = (SELECT seq, hash FROM events WHERE seq = {cut} - 1)"
+         UPDATE head SET (seq, hash, created) = (
+             SELECT seq, hash, (record::json ->> 'created')::timestamptz
+             FROM events WHERE seq = {cut} - 1)"
     );
     setup.tamper(&shorten).await;
     setup.run(&["rebuild"]).await.succeeded();
@@ -87,6 +90,8 @@ async fn only_a_kept_checkpoint_shows_a_cut_tail_or_a_recomputed_chain() {
 
 #[tokio::test]
 async fn a_recomputed_chain_cannot_hide_a_broken_hold_or_a_false_after() {
+    const UNEXPLAINED: &str =
+        r#""transfers":[{"from":"cash","to":"revenue:a","cents":1}],"after":"#;
     let scene = Scene::new().await;
     let setup = &scene.setup;
     for (kind, from, to, words) in [
@@ -94,6 +99,7 @@ async fn a_recomputed_chain_cannot_hide_a_broken_hold_or_a_false_after() {
         ("payment.refunded", "\"cents\":115", "\"cents\":4901", "it refunds"),
         ("payment.refunded", "\"refunded_cents\":115", "\"refunded_cents\":1", "`after`"),
         ("payment.charged", "\"hold\":", "\"held\":", "open holds"),
+        ("job.accepted", "\"after\":", UNEXPLAINED, "no hold explains"),
         ("job.accepted", "\"status\":\"accepted\"", "\"status\":\"ended\"", "`after`"),
     ] {
         let seq = setup.seq_of(kind).await;
@@ -162,6 +168,12 @@ async fn a_changed_missing_or_added_row_is_named_in_each_projection() {
 
     setup.run(&["rebuild"]).await.succeeded();
     setup.assert_verifies(&[]).await;
+    let twice = "CREATE TABLE keyless AS TABLE balances;
+                 INSERT INTO keyless SELECT * FROM balances WHERE account = 'cash';
+                 DROP TABLE balances; ALTER TABLE keyless RENAME TO balances";
+    setup.tamper(twice).await;
+    assert!(setup.run(&["verify"]).await.stdout.contains("balances has a row twice"));
+    setup.run(&["rebuild"]).await.succeeded();
     setup.tamper("UPDATE balances SET account = 'credits' WHERE account = 'cash'").await;
     let printed = setup.run(&["verify"]).await.stdout;
     for words in ["balances cash", "balances credits", "stored: null", "folded: null", "-500"] {
