@@ -295,7 +295,9 @@ impl State {
         match &record.data {
             _ if record.synthetic => return,
             Fact::SubscriptionCreated(created) => self.jobs.want(created.job),
-            Fact::JobOrdered(order) => order.api_key.or(record.actor).into_iter().for_each(|id| self.keys.want(id)),
+            Fact::JobOrdered(order) => {
+                order.api_key.or(record.actor).into_iter().for_each(|id| self.keys.want(id))
+            }
             Fact::WatchCreated(_) | Fact::WatchDeleted(_) => self.watch_counts.want(record.buyer),
             Fact::DeliveryAttempted(report) => {
                 report.seqs().for_each(|seq| self.deliveries.want((report.watch, seq)));
@@ -356,6 +358,8 @@ impl State {
             self.buyers.want(subscription.buyer);
             subscription.terms.files.values().flatten().for_each(|&id| self.files.want(id));
         }
+        let of_record = self.subjects.rows().filter_map(|it| it.of_record.as_ref());
+        of_record.for_each(|it| self.members.want(it.member));
         self.subject_digests.rows().for_each(|digest| self.subjects.want(digest.subject));
         self.clocks.rows().filter_map(|it| it.test_clock).for_each(|id| self.test_clocks.want(id));
     }

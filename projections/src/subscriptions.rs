@@ -163,13 +163,13 @@ impl Subscription {
         self.canceled_at.is_some() && erased == self.periods_ordered as usize
     }
 
-    /// How many timers it brings up to `until`, if it stays as it is: a retry each day, or else an
-    /// order each month and the timer that closes that order's job.
-    pub(crate) fn timers_until(&self, until: Timestamp) -> usize {
+    /// The most timers that it can bring up to `until`: a retry each day if a period may be refused,
+    /// or else an order each month and the timer that closes that order's job.
+    pub(crate) fn timers_until(&self, until: Timestamp, may_be_refused: bool) -> usize {
         let Some(first) = self.orders_at.filter(|first| *first <= until) else { return 0 };
-        match self.past_due_because {
-            Some(_) => 1 + (until.since(first).as_secs() / Timestamp::DAY.as_secs()) as usize,
-            None => 2 * (1 + until.months_since(first) as usize),
+        match may_be_refused {
+            true => 2 + (until.since(first).as_secs() / Timestamp::DAY.as_secs()) as usize,
+            false => 2 * (1 + until.months_since(first) as usize),
         }
     }
 }

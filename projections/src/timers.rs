@@ -3,13 +3,17 @@
 //! Timers have no table. A job, a subscription and a clock each index their own next one, and this
 //! merges the three indexes. Only the soonest are loaded, so the state also says how far it can see.
 
+use std::collections::{HashMap, hash_map::Entry};
+
 use jobledger_schema::{
     ClockId, JobId, Seq, SubscriptionId, TestClockId, Timeline, Timestamp, event::Record,
 };
 
 use crate::{
     Contradiction, Need, Row, State,
+    buyers::Buyer,
     clocks::{self, Clock},
+    keys::Key,
     sql::{self, Database, Query, Session},
     subscriptions::Subscription,
     table::AnyTable,
@@ -169,8 +173,15 @@ pub async fn count_until(
     let found = db.session().await?.pipeline(&queries).await?;
     // Any of a job's timers closes it.
     let mut count = found[0].len();
+    let mut is_limited = HashMap::new();
     for row in &found[1] {
-        count += Subscription::decode(row)?.timers_until(until);
+        let it = Subscription::decode(row)?;
+        if let Entry::Vacant(unknown) = is_limited.entry(it.terms.api_key) {
+            let cap = Key::find(db, it.terms.api_key).await?.and_then(|key| key.cap);
+            let credit = Buyer::find(db, it.buyer).await?.and_then(|buyer| buyer.credit_limit);
+            unknown.insert(cap.or(credit).is_some());
+        }
+        count += it.timers_until(until, is_limited[&it.terms.api_key]);
     }
     for row in &found[2] {
         count += Clock::decode(row)?.timers_until(until);

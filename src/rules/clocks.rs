@@ -58,6 +58,8 @@ pub(super) fn start(decision: &mut Decision, id: JobId, step: &str, wanted: &Obl
     };
     let subject = Contradiction::require(job.ties.subject, "subject")?;
     let of_record = decision.state().subjects.get(&subject)?.of_record.as_ref();
+    let of_record = of_record.filter(|_| wanted.owner == ClockOwner::Member);
+    let member = of_record.map(|it| decision.state().members.get(&it.member)).transpose()?;
     let started = ClockStarted {
         clock,
         step: step.into(),
@@ -67,7 +69,7 @@ pub(super) fn start(decision: &mut Decision, id: JobId, step: &str, wanted: &Obl
         remind_at: reminders(wanted, due_at, now),
         choices: wanted.choices.clone(),
         owner: wanted.owner,
-        member: of_record.filter(|_| wanted.owner == ClockOwner::Member).map(|it| it.member),
+        member: member.filter(|it| it.removed_at.is_none()).map(|it| it.id),
     };
     decision.emit(Draft::new(started).for_job(id).for_subject(subject))?;
     lapse_if_past(decision, clock)?;

@@ -9,7 +9,8 @@ use jobledger_schema::{
 use serde_json::Value;
 
 use super::{
-    Code, Decision, Draft, NextCall, Origin, Refusal, Result, asks, clocks, flow, steps, timers,
+    Code, Decision, Draft, NextCall, Origin, Refusal, Result, asks, clocks, flow, steps,
+    subscriptions, timers,
 };
 
 const BEING_SUBMITTED: &str = "It is being submitted, and cannot stop until the outcome is known.";
@@ -60,6 +61,19 @@ fn wrong_status<T>(decision: &Decision, id: JobId, rule: &str) -> Result<T> {
     };
     let reason = format!("{id} is {}. {rule}", job.status);
     Err(Refusal::new(Code::WrongStatus, reason).param("id").next(next))
+}
+
+/// Whoever tries to stop a period that is past stopping is shown how to stop the next ones.
+fn too_late_to_stop(decision: &Decision, id: JobId, rule: &str) -> Result {
+    let subscription = decision.job(id)?.ties.subscription;
+    let subscription =
+        subscription.map(|id| decision.state().subscriptions.get(&id)).transpose()?;
+    let Some(renewing) = subscription.filter(|it| it.canceled_at.is_none()) else {
+        return wrong_status(decision, id, rule);
+    };
+    let rule = format!("{rule} {} still renews, until it is canceled.", renewing.id);
+    let next = NextCall::new("subscription.cancel").with("id", renewing.id.to_string());
+    wrong_status(decision, id, &rule).map_err(|refusal| refusal.next(next))
 }
 
 pub fn accept(decision: &mut Decision, id: JobId) -> Result {
@@ -113,7 +127,7 @@ pub fn cancel(decision: &mut Decision, id: JobId) -> Result {
                 .map_err(|refusal| refusal.next(NextCall::on_job("job.end", id)))
         }
         JobStatus::Working | JobStatus::Waiting => flow::cancel(decision, id),
-        _ => wrong_status(decision, id, "A job can be canceled only before it is delivered."),
+        _ => too_late_to_stop(decision, id, "A job can be canceled only before it is delivered."),
     }
 }
 
@@ -121,13 +135,13 @@ pub fn end(decision: &mut Decision, id: JobId) -> Result {
     let by_buyer = decision.origin().by == By::Buyer;
     let job = reach(decision, id)?;
     match job.status {
-        JobStatus::Ended => Ok(()),
+        JobStatus::Ended => subscriptions::cancel_with(decision, id),
         _ if job.is_being_submitted() => wrong_status(decision, id, BEING_SUBMITTED),
         JobStatus::Accepted | JobStatus::Canceled => {
-            wrong_status(decision, id, "Only an open job can be ended.")
+            too_late_to_stop(decision, id, "Only an open job can be ended.")
         }
         JobStatus::Delivered if by_buyer => {
-            wrong_status(decision, id, "Accept it or send it back.")
+            too_late_to_stop(decision, id, "Accept it or send it back.")
         }
         _ if by_buyer => flow::end(decision, id, EndedBecause::BuyerEnded),
         _ => flow::end(decision, id, EndedBecause::SellerEnded),

@@ -60,6 +60,13 @@ impl Brand {
                      the agent that hands it on. Add verify = \"known_email\" or \"email\"."
                 )
             }));
+            if service.per == Per::Month && !self.settings.tools.contains(&ToolGroup::Subscriptions)
+            {
+                warnings.push(format!(
+                    "services/{id}.toml: An agent can start this subscription but not cancel it. \
+                     Add tools = [\"subscriptions\"] to brand.toml."
+                ));
+            }
         }
         warnings
     }

@@ -1,6 +1,6 @@
 //! What members do: tasks, and the review before a delivery.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use jobledger_projections::{
     Contradiction, Need, Row as _,
@@ -140,6 +140,8 @@ struct TaskPage {
     shown: Map<String, Value>,
     /// Of `shown`, as compact JSON.
     shown_sha256: String,
+    /// The fields of `output` that must be dates, because each sets a clock.
+    dates: Vec<String>,
     /// Whether there is work that `job.return` could have redone.
     can_return: bool,
     /// When the job is late.
@@ -173,7 +175,11 @@ async fn get(call: Call, ById { id }: ById<TaskId>) -> Result<Reply<TaskPage>> {
     }
     let (job, service) = job_of(&call, task.job).await?;
     let shown = shown(&call, &service, &task).await?;
+    let step = task.step.as_deref().filter(|_| task.to != Duty::Resolve);
+    let dates = step.into_iter().flat_map(|step| service.dates_taken_from(step));
+    let dates: BTreeSet<_> = dates.map(|(_, field)| field.to_owned()).collect();
     Ok(call.reply_as_is(&TaskPage {
+        dates: dates.into_iter().collect(),
         brand: call.log().catalog.get().identity()?.brand.clone(),
         service_name: service.name.clone(),
         shown_sha256: sha256(&shown),

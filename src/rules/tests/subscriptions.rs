@@ -87,3 +87,22 @@ fn after_an_outage_only_the_period_still_running_is_left_to_work() {
     );
     assert_eq!(jobs[1].due_at, ledger.now + 2 * DAY);
 }
+
+#[test]
+fn ending_a_period_that_has_ended_by_itself_still_cancels_the_subscription() {
+    let (mut ledger, job) = given_ordered(MONTHLY);
+    ledger.wait(3 * DAY);
+    ledger.sweep().then(&["job.ended", "payment.released"]);
+    ledger.end(job).then(&["subscription.canceled"]);
+    ledger.end(job).then(&[]);
+}
+
+#[test]
+fn a_period_that_is_past_stopping_points_to_its_subscription() {
+    let (mut ledger, job) = given_ordered(MONTHLY);
+    ledger.work().done();
+    for tried in [ledger.cancel(job), ledger.end(job)] {
+        let refusal = tried.then_refused(Code::WrongStatus);
+        assert_eq!(refusal.next.unwrap().operation, "subscription.cancel");
+    }
+}

@@ -40,7 +40,7 @@ impl Task {
     }
 
     /// The row that a posted form stands for, and its arguments.
-    fn call_for(&self, form: &mut Form) -> (&'static str, Value) {
+    fn call_for(&self, form: &mut Form, dates: &[String]) -> (&'static str, Value) {
         let (on_job, on_task) =
             (json!({ "portal": "member", "id": self.job }), json!({ "id": self.id }));
         if form.value("do") == "return" {
@@ -55,7 +55,9 @@ impl Task {
             (Duty::Resolve, _) => ("task.complete", on_task, &["outcome"]),
             (Duty::Attest | Duty::Sign, _) => ("task.complete", on_task, &[]),
         };
-        (row, form.arguments(arguments, &[fields, &["note", "shown_sha256"]].concat()))
+        let arguments = form.arguments(arguments, &[fields, &["note", "shown_sha256"]].concat());
+        let dates: Vec<_> = dates.iter().map(|name| format!("output.{name}")).collect();
+        (row, form.arguments(arguments, &dates))
     }
 }
 
@@ -89,6 +91,7 @@ struct Details {
     service_name: String,
     shown: Map<String, Value>,
     shown_sha256: String,
+    dates: Vec<String>,
     can_return: bool,
     due_at: Timestamp,
 }
@@ -121,7 +124,7 @@ pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
     let mut form = visit.form().await?;
     // A closed task's job may wait on another by now, which this form was not about.
     if visit.is_post() && task.status == TaskStatus::Open {
-        let (row, arguments) = task.call_for(&mut form);
+        let (row, arguments) = task.call_for(&mut form, &details.dates);
         if form.note(visit.call::<IgnoredAny>(row, arguments).await).is_some() {
             return Ok(visit.reload());
         }

@@ -8,12 +8,16 @@ use super::{
 };
 use crate::{
     Cents, Dollars,
-    brand::{Charged, Fields, Kind, ORDER_FIELDS, Per, Percent, Review, Service, Span, Step},
+    brand::{
+        Charged, Fields, Kind, ORDER_FIELDS, Per, Percent, Review, Service, Shown, Span, Step,
+    },
 };
 
 const WITHIN_DEFAULT: Span = Span::hours(48);
 const FINAL_AFTER_DEFAULT: Span = Span::days(7);
 const REVISIONS_MAX: u32 = 1000;
+const SAME_DATE_EACH_MONTH: &str =
+    "Each month would start a clock for the same date of the input. Take the date from a step.";
 
 pub fn read(id: &str, table: &mut Table<'_>) -> Option<Service> {
     let name = table.require("name", "\"Translation\"").and_then(names::title);
@@ -29,7 +33,14 @@ pub fn read(id: &str, table: &mut Table<'_>) -> Option<Service> {
     let revisions = table.get("revisions").and_then(|node| node.count(0..=REVISIONS_MAX));
     let live = table.get("live").and_then(Node::boolean);
     let output = table.get("output").and_then(|node| fields::read(node, &[]));
-    let steps = table.get("steps").map(|node| steps::read(node, input.as_ref(), output.as_ref()));
+    let steps = table.get("steps").map(|node| {
+        let steps = steps::read(node, input.as_ref(), output.as_ref())?;
+        let mut dates = steps.iter().filter_map(|step| step.action.date());
+        if per == Some(Per::Month) && dates.any(|date| date.source == Shown::INPUT) {
+            node.note(SAME_DATE_EACH_MONTH.into());
+        }
+        Some(steps)
+    });
     let steps = steps.unwrap_or_else(|| Some(steps::default()));
     let review = table.get("review").and_then(|node| node.one_of(Review::ALL));
     let subject = subject::read(table, input.as_ref(), steps.as_deref());

@@ -6,7 +6,7 @@ use super::{
     references::Earlier,
     subject,
 };
-use crate::brand::{Action, Choices, Fields, Shown, Span, Step};
+use crate::brand::{Action, Choices, Fields, Kind, Shown, Span, Step};
 
 const STEPS_MAX: usize = 100;
 /// Finding whether a step's output may be the delivery walks each path.
@@ -56,7 +56,8 @@ pub fn read(node: Node<'_>, input: Option<&Fields>, output: Option<&Fields>) -> 
     for (step, item) in steps.iter().zip(items) {
         let used = step.action.shows().iter().chain(step.action.date());
         let unfit = used.filter_map(|it| outside(output?, it, &steps));
-        unfit.for_each(|advice| item.note(advice));
+        let no_date = step.action.date().and_then(|it| holds_no_date(output?, it, &steps));
+        unfit.chain(no_date).for_each(|advice| item.note(advice));
     }
     Some(steps)
 }
@@ -66,13 +67,26 @@ fn paths(steps: &[Step]) -> usize {
     forks.fold(1, |paths, choices| paths.saturating_mul(choices.len()))
 }
 
-/// A step whose output may be the delivery can return no field but those of `output`.
-fn outside(output: &Fields, shown: &Shown, steps: &[Step]) -> Option<String> {
+/// The field that `shown` names, if it is of a step whose output may be the delivery.
+fn delivered_field<'s>(shown: &'s Shown, steps: &[Step]) -> Option<&'s String> {
     let index = steps.iter().position(|it| it.id == shown.source && it.action.is_work())?;
-    let field = shown.field.as_ref().filter(|name| output.iter().all(|it| it.name != **name))?;
     let is_draft = Step::surely_among(&steps[index + 1..], &steps[index].when, Action::is_work);
-    (!is_draft).then(|| {
+    shown.field.as_ref().filter(|_| !is_draft)
+}
+
+/// Such a step can return no field but those of `output`.
+fn outside(output: &Fields, shown: &Shown, steps: &[Step]) -> Option<String> {
+    let field = delivered_field(shown, steps)?;
+    output.iter().all(|it| it.name != *field).then(|| {
         format!("This step needs {}, but [output] has no `{field}`. Add it there.", shown.name())
+    })
+}
+
+fn holds_no_date(output: &Fields, date: &Shown, steps: &[Step]) -> Option<String> {
+    let field = delivered_field(date, steps)?;
+    let kind = &output.iter().find(|it| it.name == *field)?.kind;
+    (!matches!(kind, Kind::Date | Kind::Text)).then(|| {
+        format!("This clock is due at {}. In [output], write {field} = \"date\".", date.name())
     })
 }
 

@@ -201,3 +201,19 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_clock_needs_a_date_that_can_be_given_and_that_no_month_repeats() {
+    let service = |terms: &str, due: &str| {
+        format!(
+            "steps = [{{ id = 'w', do = 'work' }}, {{ id = 'c', do = 'clock', label = 'C', due = '{due}' }}]
+             name = 'A'\nprice = 1\nsubject = {{ kind = 'mark', key = 'serial' }}\n{terms}
+             input = {{ serial = 'text', by = 'date' }}"
+        )
+    };
+    assert_mistake(&service("per = 'month'", "input.by"), 1, "Each month");
+    assert_mistake(&service("output = { by = 'integer' }", "w.by"), 1, "by = \"date\"");
+    let monthly = service("per = 'month'\noutput = { by = 'date' }", "w.by");
+    let warnings = Brand::parse(SETTINGS, &[("a", &monthly)]).unwrap().warnings();
+    assert!(matches!(&warnings[..], [one] if one.contains("not cancel it")), "{warnings:?}");
+}
