@@ -59,19 +59,23 @@ impl Connection {
 
     /// Reads up to the body, and answers its length unless it is chunked.
     pub async fn answer_head(&mut self, expected: u16) -> Result<Option<usize>> {
-        let (status, length) = self
-            .parse(|bytes| {
-                let mut headers = [EMPTY_HEADER; HEADERS_MAX];
-                let mut head = httparse::Response::new(&mut headers);
-                let Status::Complete(used) = head.parse(bytes)? else { return Ok(None) };
-                Ok(Some((used, (head.code.unwrap_or(0), content_length(head.headers)))))
-            })
-            .await?;
+        let (status, length) = self.any_head().await?;
         if status != expected {
             let body = self.take(length.unwrap_or(0)).await?;
             bail!("expected {expected}, got {status}: {}", String::from_utf8_lossy(&body));
         }
         Ok(length)
+    }
+
+    /// The same, with the status, whatever it is.
+    pub async fn any_head(&mut self) -> Result<(u16, Option<usize>)> {
+        self.parse(|bytes| {
+            let mut headers = [EMPTY_HEADER; HEADERS_MAX];
+            let mut head = httparse::Response::new(&mut headers);
+            let Status::Complete(used) = head.parse(bytes)? else { return Ok(None) };
+            Ok(Some((used, (head.code.unwrap_or(0), content_length(head.headers)))))
+        })
+        .await
     }
 
     /// The next chunk of a body that should never end.
@@ -114,7 +118,7 @@ impl Connection {
         }
     }
 
-    async fn take(&mut self, length: usize) -> Result<BytesMut> {
+    pub async fn take(&mut self, length: usize) -> Result<BytesMut> {
         while self.incoming.len() < length {
             self.fill(length - self.incoming.len()).await?;
         }

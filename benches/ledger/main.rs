@@ -14,6 +14,7 @@ mod mcp;
 mod million;
 mod nodes;
 mod orders;
+mod overload;
 mod reads;
 mod receiver;
 mod report;
@@ -35,6 +36,7 @@ const SCENARIOS: &[&str] = &[
     "webhook-latency",
     "feed",
     "crowd",
+    "overload",
     "timers-due",
     "timers-idle",
     "million",
@@ -51,6 +53,8 @@ struct Size {
     /// How many idle watches there are in a crowd, and how many idle streams.
     crowd: usize,
     crowd_rounds: usize,
+    /// How many calls the overloaded server takes at once.
+    capacity: usize,
     /// A short log and a long one, in events.
     log_lengths: [u64; 2],
 }
@@ -63,6 +67,7 @@ const FULL: Size = Size {
     latency_samples: 300,
     crowd: 1000,
     crowd_rounds: 3,
+    capacity: 1024,
     log_lengths: [10_000, 1_000_000],
 };
 
@@ -74,6 +79,7 @@ const TINY: Size = Size {
     latency_samples: 5,
     crowd: 10,
     crowd_rounds: 1,
+    capacity: 8,
     log_lengths: [25, 250],
 };
 
@@ -130,6 +136,7 @@ impl Bench {
             "webhook-latency" => webhooks::latency(self).await,
             "feed" => feed::catch_up(self).await,
             "crowd" => crowd::run(self).await,
+            "overload" => overload::run(self).await,
             "million" => million::run(self).await,
             "timers-due" => timers::due(self).await,
             "timers-idle" => timers::idle(self).await,

@@ -74,20 +74,25 @@ pub fn peak_memory_of(process: &Child) -> Option<u64> {
 
 impl<'a> Server<'a> {
     pub async fn start(bench: &'a Bench) -> Result<Self> {
+        Self::start_with(bench, &[]).await
+    }
+
+    pub async fn start_with(bench: &'a Bench, variables: &[(&str, String)]) -> Result<Self> {
         bench.clear(SCHEMA).await?;
-        Self::spawn(bench, hex::encode(rand::random::<[u8; 32]>())).await
+        Self::spawn(bench, hex::encode(rand::random::<[u8; 32]>()), variables).await
     }
 
     /// Another node of the same ledger.
     pub async fn beside(&self) -> Result<Self> {
-        Self::spawn(self.bench, self.secret.clone()).await
+        Self::spawn(self.bench, self.secret.clone(), &[]).await
     }
 
-    async fn spawn(bench: &'a Bench, secret: String) -> Result<Self> {
+    async fn spawn(bench: &'a Bench, secret: String, variables: &[(&str, String)]) -> Result<Self> {
         let data = tempfile::tempdir()?;
         let mut process = command(bench, &secret)
             .args(["dev", "--port", "0", "--no-simulate", "--data"])
             .arg(data.path())
+            .envs(variables.iter().cloned())
             .spawn()?;
         let credentials: Credentials = load::patiently(async {
             loop {
@@ -250,6 +255,16 @@ impl Buyer<'_> {
         let answer = self.connection.answer(status).await?;
         self.server.orders_taken.update(|taken| taken + i64::from(path == "/jobs"));
         Ok(answer)
+    }
+
+    /// Sends an order, and answers whether the server had room for it.
+    pub async fn offer(&mut self, order: &str) -> Result<bool> {
+        self.connection.send("POST /jobs", &self.server.headers, order).await?;
+        let (status, length) = self.connection.any_head().await?;
+        let answer = self.connection.take(length.unwrap_or(0)).await?;
+        ensure!(matches!(status, 202 | 503), "{status}: {}", String::from_utf8_lossy(&answer));
+        self.server.orders_taken.update(|taken| taken + i64::from(status == 202));
+        Ok(status == 202)
     }
 
     pub async fn get(&mut self, path: &str) -> Result<BytesMut> {

@@ -4,6 +4,8 @@
 //! the folded ones. Naming the real schema in each statement costs a string replacement, and buys
 //! connections that carry no `search_path`.
 
+mod pooler;
+
 use std::{borrow::Cow, sync::Arc, task::Poll, time::Duration};
 
 use deadpool_postgres::{Object, Pool, PoolError};
@@ -13,8 +15,10 @@ use futures_util::{
 };
 use jobledger_schema::Seq;
 use serde::{Serialize, de::DeserializeOwned};
+use tokio::time::timeout;
 use tokio_postgres::{Row, error::SqlState, types::ToSql};
 
+use self::pooler::Pooler;
 use crate::Contradiction;
 
 /// A connection that is silent for this long is taken for dead.
@@ -91,6 +95,10 @@ impl<'a> Query<'a> {
         self.bind(rows.iter().copied().map(value).collect::<Vec<T>>())
     }
 
+    fn values(&self) -> impl Iterator<Item = &(dyn ToSql + Sync)> {
+        self.parameters.iter().map(|parameter| &**parameter as _)
+    }
+
     pub(crate) fn followed_by(mut self, clause: &str) -> Self {
         self.sql.to_mut().extend([" ", clause]);
         self
@@ -111,6 +119,7 @@ pub fn from_state<T: DeserializeOwned>(row: &Row) -> Result<T> {
 #[derive(Clone)]
 pub struct Database {
     pool: Pool,
+    pooler: Arc<Pooler>,
     names: Arc<Names>,
 }
 
@@ -140,21 +149,34 @@ pub struct Listing<T> {
 
 impl Database {
     pub fn new(pool: Pool, schema: &str) -> Self {
-        Self { pool, names: Names::new(schema, "") }
+        Self { pool, pooler: Arc::default(), names: Names::new(schema, "") }
     }
 
     /// The same log, with projection tables whose names start with `prefix`.
     pub fn with_table_prefix(&self, prefix: &str) -> Self {
-        Self { pool: self.pool.clone(), names: Names::new(&self.names.schema, prefix) }
+        Self { names: Names::new(&self.names.schema, prefix), ..self.clone() }
     }
 
     pub fn schema(&self) -> &str {
         &self.names.schema
     }
 
+    /// Whether any connection so far has led to a pooler, and not to PostgreSQL itself.
+    pub fn is_behind_a_pooler(&self) -> bool {
+        self.pooler.is_there()
+    }
+
     pub async fn session(&self) -> Result<Session> {
         let client = self.pool.get().await.map_err(Error::Pool)?;
-        Ok(Session { client: Some(client), names: self.names.clone(), reusable: true })
+        let is_new = Object::metrics(&client).recycle_count == 0;
+        let (names, pooler) = (self.names.clone(), self.pooler.clone());
+        let mut session = Session { client: Some(client), names, pooler, reusable: false };
+        if is_new {
+            let looked = timeout(ROUND_TRIP_MAX, self.pooler.look_for(session.client())).await;
+            looked.or(Err(Error::Silent))??;
+        }
+        session.reusable = true;
+        Ok(session)
     }
 
     pub async fn query(&self, query: Query<'_>) -> Result<Vec<Row>> {
@@ -194,6 +216,7 @@ impl Database {
 pub struct Session {
     client: Option<Object>,
     names: Arc<Names>,
+    pooler: Arc<Pooler>,
     reusable: bool,
 }
 
@@ -208,33 +231,29 @@ impl Session {
         let was_reusable = self.reusable;
         // Stays false if this future is dropped halfway or the link falls silent.
         self.reusable = false;
-        let results = tokio::time::timeout(ROUND_TRIP_MAX, self.send(queries)).await;
-        let results = results.or(Err(Error::Silent))??;
         let begins = queries.iter().any(|query| query.sql.starts_with("begin"));
+        let results = timeout(ROUND_TRIP_MAX, self.send(queries, begins || !was_reusable)).await;
+        let results = results.or(Err(Error::Silent))??;
         self.reusable = queries.last().is_some_and(ends) || (was_reusable && !begins);
         Ok(results)
     }
 
-    async fn send(&self, queries: &[Query<'_>]) -> Result<Vec<Vec<Row>>> {
+    async fn send(&self, queries: &[Query<'_>], in_transaction: bool) -> Result<Vec<Vec<Row>>> {
         let client = self.client();
+        let texts: Vec<_> = queries.iter().map(|query| self.names.resolve(&query.sql)).collect();
+        if self.pooler.is_there() {
+            // Boxed, so that every direct query's future is no larger for it.
+            return Box::pin(self.pooler.send(client, (queries, texts), in_transaction)).await;
+        }
         // Preparing takes round trips of its own, so all of it comes before anything is sent.
-        let mut statements = Vec::with_capacity(queries.len());
-        for query in queries {
-            statements.push(client.prepare_cached(&self.names.resolve(&query.sql)).await?);
-        }
         let mut replies = Vec::with_capacity(queries.len());
-        for (query, statement) in queries.iter().zip(&statements) {
-            let mut reply = Box::pin(async move {
-                let parameters: Vec<_> = query.parameters.iter().map(|p| &**p as _).collect();
-                client.query(statement, &parameters).await
-            });
-            // The first poll sends it. One that cannot be encoded must stop a `commit` behind it.
-            replies.push(match poll!(&mut reply) {
-                Poll::Ready(rows) => Either::Left(ready(Ok(rows?))),
-                Poll::Pending => Either::Right(reply),
-            });
+        for (query, sql) in queries.iter().zip(texts) {
+            let statement = client.prepare_cached(&sql).await?;
+            replies.push(
+                async move { client.query(&statement, &Vec::from_iter(query.values())).await },
+            );
         }
-        Ok(try_join_all(replies).await?)
+        send_in_order(replies).await
     }
 
     /// Runs a script of statements with no parameters and no time limit, inside a transaction that
@@ -246,6 +265,22 @@ impl Session {
     fn client(&self) -> &Object {
         self.client.as_ref().expect("the client is taken only on drop")
     }
+}
+
+/// Sends every statement before it waits for the first one's reply.
+async fn send_in_order(
+    statements: Vec<impl Future<Output = Result<Vec<Row>, tokio_postgres::Error>>>,
+) -> Result<Vec<Vec<Row>>> {
+    let mut replies = Vec::with_capacity(statements.len());
+    for statement in statements {
+        let mut reply = Box::pin(statement);
+        // The first poll sends it. One that cannot be encoded must stop a `commit` behind it.
+        replies.push(match poll!(&mut reply) {
+            Poll::Ready(rows) => Either::Left(ready(Ok(rows?))),
+            Poll::Pending => Either::Right(reply),
+        });
+    }
+    Ok(try_join_all(replies).await?)
 }
 
 impl Drop for Session {

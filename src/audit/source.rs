@@ -12,13 +12,14 @@ use futures_util::{
 use jobledger_projections::sql::{self, Database, Query};
 use jobledger_schema::{FileId, JobId, Seq, event::Fact};
 use tokio::sync::mpsc;
+use tokio_postgres::Row;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Checkpoint, Entry, Part, Parts,
     part::{Chunk, Format, Header},
 };
-use crate::log::{Copies, Log, chunks, erasure::SHOWN_CONTENT};
+use crate::log::{Copies, Log, Span, chunks, erasure::SHOWN_CONTENT};
 
 pub(super) const EVENTS_PER_READ: i64 = 2000;
 const BYTES_PER_READ: i64 = 2 << 20;
@@ -125,9 +126,15 @@ impl<S: Source> Walk<S> {
     }
 }
 
-/// Up to `limit` events after a seq, and fewer if they are long.
-pub async fn entries(db: &Database, after: Seq, limit: i64) -> sql::Result<Vec<Entry>> {
-    read_entries(db, selecting("seq > $1", after, limit)).await
+/// Up to `limit` events after a seq, and fewer if they are long, and the seq at the head.
+pub async fn history(log: &Log, after: Seq, limit: usize) -> sql::Result<(Vec<Entry>, Seq)> {
+    let rest = |in_hand: &[Row], read_up_to| {
+        let is_full = in_hand.last().is_some_and(|last| last.get::<_, Seq>(0) < read_up_to);
+        selecting("seq > $1", read_up_to, if is_full { 0 } else { (limit - in_hand.len()) as i64 })
+    };
+    let head = "select seq from ledger.head where singleton";
+    let [head, rows] = log.read_history(Span { after, limit }, head, rest).await?;
+    Ok((entries(&rows)?, head[0].try_get(0)?))
 }
 
 /// `condition` has the seq to start after as `$1`, and may bind more from `$4`.
@@ -145,7 +152,12 @@ pub(super) fn selecting(condition: &str, after: Seq, limit: i64) -> Query<'stati
 }
 
 pub(super) async fn read_entries(db: &Database, query: Query<'_>) -> sql::Result<Vec<Entry>> {
-    let entry = |row: &tokio_postgres::Row| {
+    let [rows] = db.by_index([query]).await?;
+    entries(&rows)
+}
+
+fn entries(rows: &[Row]) -> sql::Result<Vec<Entry>> {
+    let entry = |row: &Row| {
         let copies = Copies {
             kind: row.try_get::<_, String>(4)?.into(),
             job: row.try_get(5)?,
@@ -155,7 +167,6 @@ pub(super) async fn read_entries(db: &Database, query: Query<'_>) -> sql::Result
         let (seq, record, content) = (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
         Ok(Entry { seq, record, content, hash: row.try_get(3)?, copies: Some(copies) })
     };
-    let [rows] = db.by_index([query]).await?;
     rows.iter().map(entry).collect()
 }
 
@@ -167,7 +178,7 @@ impl Source for Database {
     }
 
     async fn events(&self, after: Seq) -> Result<Vec<Entry>> {
-        Ok(entries(self, after, EVENTS_PER_READ).await?)
+        Ok(read_entries(self, selecting("seq > $1", after, EVENTS_PER_READ)).await?)
     }
 
     async fn file(&self, id: FileId) -> Result<FileBytes> {
@@ -182,7 +193,7 @@ impl Source for Log {
     }
 
     async fn events(&self, after: Seq) -> Result<Vec<Entry>> {
-        self.db.events(after).await
+        Ok(history(self, after, EVENTS_PER_READ as usize).await?.0)
     }
 
     async fn file(&self, id: FileId) -> Result<FileBytes> {

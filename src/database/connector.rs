@@ -37,7 +37,17 @@ impl Connector {
     /// Reads `url` and the certificates that it names, without connecting. Given several hosts,
     /// connections go to the one that accepts writes, unless `target_session_attrs` says otherwise.
     pub fn new(url: &str) -> anyhow::Result<Self> {
-        let (mut hosts, tls) = super::url::parse(url).context("the database URL is not valid")?;
+        Self::parse(url, true)
+    }
+
+    /// Like [`Self::new`], but any of several hosts will do.
+    pub fn for_reading(url: &str) -> anyhow::Result<Self> {
+        Self::parse(url, false)
+    }
+
+    fn parse(url: &str, for_writing: bool) -> anyhow::Result<Self> {
+        let (mut hosts, tls) =
+            super::url::parse(url, for_writing).context("the database URL is not valid")?;
         let (ssl_mode, tls) =
             tls.build().context("the database URL's TLS options are not valid")?;
         for host in &mut hosts {

@@ -22,7 +22,8 @@ const DEFAULT_OPTIONS: [&str; 5] = [
 /// How jobledger's backends are told apart in `pg_stat_activity`.
 const APPLICATION_NAME: &str = "jobledger";
 
-pub(super) fn parse(url: &str) -> Result<(Vec<Config>, TlsOptions)> {
+/// Of several hosts, only one that accepts writes will do if `for_writing`.
+pub(super) fn parse(url: &str, for_writing: bool) -> Result<(Vec<Config>, TlsOptions)> {
     let (_, rest) = (url.trim().split_once("://"))
         .filter(|(scheme, _)| {
             ["postgres", "postgresql"].contains(&scheme.to_ascii_lowercase().as_str())
@@ -39,7 +40,7 @@ pub(super) fn parse(url: &str) -> Result<(Vec<Config>, TlsOptions)> {
     let (hosts, database) = location.split_once('/').unwrap_or((location, ""));
 
     let mut options = DEFAULT_OPTIONS.to_vec();
-    if hosts.contains(',') {
+    if for_writing && hosts.contains(',') {
         options.push("target_session_attrs=read-write");
     }
     let mut tls = TlsOptions::default();
@@ -76,7 +77,7 @@ mod tests {
 
     #[test]
     fn several_hosts_look_for_the_primary_unless_told_otherwise() {
-        let (configs, _) = parse(" postgresql://ann:p%40ss@a:1,[::1]/books\n").unwrap();
+        let (configs, _) = parse(" postgresql://ann:p%40ss@a:1,[::1]/books\n", true).unwrap();
         assert_eq!(configs.len(), 2);
         assert_eq!(
             (configs[1].get_hosts(), configs[1].get_ports()),
@@ -88,7 +89,7 @@ mod tests {
             assert_eq!(config.get_target_session_attrs(), TargetSessionAttrs::ReadWrite);
         }
         let (configs, _) =
-            parse("postgres://a,b?target_session_attrs=any&connect_timeout=9").unwrap();
+            parse("postgres://a,b?target_session_attrs=any&connect_timeout=9", true).unwrap();
         assert_eq!(configs[0].get_target_session_attrs(), TargetSessionAttrs::Any);
         assert_eq!(configs[0].get_connect_timeout(), Some(&Duration::from_secs(9)));
     }
@@ -105,7 +106,7 @@ mod tests {
             ("postgres://ann:hunter2@host/db?colour=red", "colour"),
             ("postgres://ann@host/db?hunter2", "name=value"),
         ] {
-            let error = format!("{:#}", parse(url).err().unwrap());
+            let error = format!("{:#}", parse(url, true).err().unwrap());
             assert!(error.contains(cause) && !error.contains("hunter2"), "{url}: {error}");
         }
     }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use jobledger_projections::{
     LAYOUT,
-    sql::{Database, Query, Session},
+    sql::{self, Database, Query, Session},
 };
 use jobledger_schema::MIGRATIONS;
+use tokio_postgres::error::SqlState;
 
-use super::{Head, SharedCatalog, Tail, Writer, rebuild};
+use super::{Head, SharedCatalog, Tail, Writer, continuity::Seen, rebuild, replica::Replica};
 use crate::{database::Connector, metrics::Metrics, secrets::Secrets};
 
 const READ_CONNECTIONS_MAX: usize = 8;
@@ -24,6 +25,7 @@ pub struct Log {
     pub catalog: SharedCatalog,
     pub secrets: Arc<Secrets>,
     pub metrics: Arc<Metrics>,
+    pub(super) replica: Option<Arc<Replica>>,
 }
 
 impl Log {
@@ -39,6 +41,7 @@ impl Log {
 
         let (secrets, metrics) = (Arc::new(secrets), Arc::<Metrics>::default());
         let tail = Tail::new(schema);
+        tail.continuity.advance(Seen(head.seq, head.hash));
         // A connection of its own, so that no crowd of readers can starve it.
         let own = Database::new(connector.pool(1), schema);
         let writer = Writer::start(
@@ -48,12 +51,28 @@ impl Log {
             tail.clone(),
             metrics.clone(),
         );
-        Ok(Self { db, writer, tail, catalog, secrets, metrics })
+        Ok(Self { db, writer, tail, catalog, secrets, metrics, replica: None })
+    }
+
+    /// Reads history from a replica too. It need not be up yet.
+    pub fn with_replica(self, connector: &Connector) -> Self {
+        let db = Database::new(connector.pool(READ_CONNECTIONS_MAX), self.db.schema());
+        Self { replica: Some(Arc::new(Replica::new(db))), ..self }
     }
 }
 
 /// Creates the schema, or brings it and its projections up to this release. Returns the head.
 pub async fn prepare(db: &Database) -> anyhow::Result<Head> {
+    bring_up_to_date(db).await.map_err(|error| {
+        let is_denied = |it: &sql::Error| it.is(&SqlState::INSUFFICIENT_PRIVILEGE);
+        match error.downcast_ref().is_some_and(is_denied) {
+            true => error.context("run `jobledger migrate` as the role that owns the schema"),
+            false => error,
+        }
+    })
+}
+
+async fn bring_up_to_date(db: &Database) -> anyhow::Result<Head> {
     let mut session = db.session().await.context("cannot connect to PostgreSQL")?;
     require_suitable_server(&mut session).await?;
     migrate(&mut session, db.schema()).await.context("cannot bring the schema up to date")?;

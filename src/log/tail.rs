@@ -27,6 +27,8 @@ use super::{Head, continuity::Continuity, reader::Filter};
 use crate::database::Connector;
 
 const POLL_EVERY: Duration = Duration::from_millis(500);
+/// A pooler lends no backend for long enough to listen on, so there the poll is all there is.
+const POLL_BEHIND_A_POOLER_EVERY: Duration = Duration::from_millis(50);
 /// A listening connection that has been quiet for this long must answer a probe within as long again.
 const PROBE_AFTER: Duration = Duration::from_secs(5);
 const NOTICES_PER_READ_MAX: i64 = 10_000;
@@ -120,7 +122,7 @@ impl Tail {
     pub async fn follow(self, db: Database, connector: Connector) {
         let hint = Notify::new();
         let listen = async {
-            loop {
+            while !db.is_behind_a_pooler() {
                 if let Err(error) = self.listen(&connector, &hint).await {
                     tracing::warn!(
                         "not listening for other nodes' events, only polling: {error:#}"
@@ -128,13 +130,17 @@ impl Tail {
                 }
                 sleep(POLL_EVERY * 2).await;
             }
+            tracing::info!("the database is behind a pooler: polling, and preparing no statements");
         };
         let poll = async {
             loop {
-                if let Err(error) = self.catch_up(&db).await {
-                    tracing::warn!("cannot follow the log: {error}");
+                let mut pause = POLL_EVERY;
+                match self.catch_up(&db).await {
+                    Err(error) => tracing::warn!("cannot follow the log: {error}"),
+                    Ok(()) if db.is_behind_a_pooler() => pause = POLL_BEHIND_A_POOLER_EVERY,
+                    Ok(()) => {}
                 }
-                timeout(POLL_EVERY, hint.notified()).await.ok();
+                timeout(pause, hint.notified()).await.ok();
             }
         };
         tokio::join!(listen, poll);

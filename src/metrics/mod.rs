@@ -31,6 +31,8 @@ pub struct Metrics {
     batch_commands: Histogram,
     batch_seconds: Histogram,
     head_seq: Gauge,
+    replica_reads: Family<[(&'static str, &'static str); 1], Counter>,
+    replica_events: Counter,
     pub webhooks: Arc<WebhookMetrics>,
 }
 
@@ -62,6 +64,16 @@ impl Default for Metrics {
                 Histogram::new(exponential_buckets(0.001, 2.0, 14))
             ),
             head_seq: register!("head_seq", "The last seq in the log", Gauge::<i64>::default()),
+            replica_reads: register!(
+                "replica_reads",
+                "Reads of history that tried the replica, by outcome",
+                Family::<[(&str, &str); 1], Counter>::default()
+            ),
+            replica_events: register!(
+                "replica_events",
+                "Events that the replica supplied",
+                Counter::<u64>::default()
+            ),
             webhooks: WebhookMetrics::register(&mut registry),
             registry,
         }
@@ -80,6 +92,11 @@ impl Metrics {
 
     pub fn count_events(&self, events: usize) {
         self.events.inc_by(events as u64);
+    }
+
+    pub fn count_replica_read(&self, outcome: &'static str, events: usize) {
+        self.replica_reads.get_or_create(&[("outcome", outcome)]).inc();
+        self.replica_events.inc_by(events as u64);
     }
 
     /// In the OpenMetrics text format.

@@ -16,6 +16,7 @@ use url::Url;
 use super::{
     Body, Credential, Row,
     arguments::excerpt,
+    capacity::{self, Calls, Limits},
     credentials::{KeyCache, Principal},
     reply::Reply,
     stream::Streams,
@@ -46,6 +47,7 @@ pub struct Node {
     pub(super) keys: KeyCache,
     pub(super) streams: Streams,
     pub(super) tools: ToolsCache,
+    calls: Calls,
 }
 
 /// What the frame of every page needs.
@@ -61,6 +63,7 @@ impl Node {
         mailer: Mailer,
         public_url: &str,
         guard: Guard,
+        limits: Limits,
         simulates: bool,
         key_of_the_keyless: Option<KeyId>,
     ) -> Arc<Self> {
@@ -77,6 +80,7 @@ impl Node {
             keys,
             streams,
             tools: ToolsCache::default(),
+            calls: Calls::new(limits),
         })
     }
 
@@ -161,7 +165,12 @@ pub(super) async fn call_carrying(
     upload: Option<Upload>,
 ) -> Response {
     let id = RequestId::random();
-    let response = match admit(node, row, id, request, upload).await {
+    let place = node.calls.begin(row, &request.credential);
+    let admitted = match &place {
+        Ok(_) => admit(node, row, id, request, upload).await,
+        Err(refusal) => Err(refusal.clone()),
+    };
+    let response = match admitted {
         Ok(call) => {
             let reply = handle(&call).await.unwrap_or_else(|refusal| {
                 Reply::json(refusal.status, render(node, id, &refusal, Some(&call)))
@@ -226,6 +235,9 @@ async fn handle(call: &Call) -> Result<Reply<()>> {
     if let Some(principal) = cached.filter(|_| !call.reached_the_writer.load(Ordering::Relaxed)) {
         call.node.check_again(principal).await?;
     }
+    if let (true, Ok(Reply { body: Body::Json(json), .. })) = (call.row.is_read(), &reply) {
+        capacity::require_room_to_send(json.len())?;
+    }
     reply
 }
 
@@ -277,6 +289,7 @@ impl Context {
     /// Waits for news, and returns false if the deadline or a shutdown came first. A key that is
     /// revoked or expires meanwhile ends the wait with a refusal.
     pub async fn wait(&self, subscription: &Subscription, deadline: Instant) -> Result<bool> {
+        let _at_rest = self.node.calls.wait();
         let has_news = Instant::now() < deadline
             && tokio::select! {
                 () = subscription.changed() => true,

@@ -16,6 +16,7 @@ use uuid::Uuid;
 
 use super::{
     Node,
+    capacity::turn_of_a_stranger,
     passes::{self, Held},
 };
 use crate::{
@@ -174,19 +175,28 @@ impl Node {
                 Refusal::new(Code::KeyMissing, "Send a key, as Authorization: Bearer <key>.")
             })?,
         };
-        let cached = self.keys.get(id).filter(|_| may_use_cache);
-        let is_cached = cached.is_some();
-        let key = match cached {
+        let known = self.keys.get(id);
+        let was_known = known.is_some();
+        let mut key = match known {
             Some(key) => key,
-            None => Box::pin(self.read_key(id)).await?.ok_or_else(invalid)?,
+            None => Box::pin(self.read_strangers_key(id)).await?.ok_or_else(invalid)?,
         };
         if let Credential::Token(shown) = credential {
             let expected = token(&self.log.secrets, self.log.catalog.get().identity()?, &key);
             let genuine = expected.is_some_and(|it| is_same(&it, shown));
             genuine.then_some(()).ok_or_else(invalid)?;
         }
+        if was_known && !may_use_cache {
+            key = Box::pin(self.read_key(id)).await?.ok_or_else(invalid)?;
+        }
         self.require_valid(&key).await?;
+        let is_cached = was_known && may_use_cache;
         Ok(Principal { caller: Caller::holding(&key), key: Some(key), is_cached, held: None })
+    }
+
+    async fn read_strangers_key(&self, id: KeyId) -> Result<Option<Arc<Key>>> {
+        let _turn = turn_of_a_stranger().await?;
+        self.read_key(id).await
     }
 
     /// Reads a key, and in the same round trip learns whether the catalog has moved on.

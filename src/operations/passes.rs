@@ -9,6 +9,7 @@ use uuid::{Uuid, fmt::Simple};
 
 use super::{
     Context, Node,
+    capacity::turn_of_a_stranger,
     credentials::{Caller, MAC_BYTES, Principal, is_same},
 };
 use crate::rules::{Code, Refusal, Result, asks::Pass, caps, codes};
@@ -82,6 +83,7 @@ impl Node {
     /// A link that was replaced, used or left to expire is let in, so that its row can say which.
     pub(super) async fn authenticate_pass(&self, token: &str) -> Result<Principal> {
         let id = token.get(LINK.len()..LINK.len() + Simple::LENGTH).map(Uuid::try_parse);
+        let _turn = turn_of_a_stranger().await?;
         let held = match id {
             Some(Ok(id)) if token.starts_with(CAP) => self.cap_link(id.into(), token).await?,
             Some(Ok(id)) if is_pass(token) => self.ask_pass(id.into(), token).await?,

@@ -17,7 +17,7 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Body, Call,
+    Body, Call, capacity,
     views::event::{self, EventView},
 };
 use crate::{
@@ -35,6 +35,7 @@ const READS_AT_ONCE_MAX: usize = 4;
 const PAGE_BYTES: usize = 512 << 10;
 const PAGE_EVENTS_FIRST: usize = 100;
 const PAGE_EVENTS_MAX: usize = 1_000;
+const PAGE_EVENTS_WHEN_BACKED_UP: usize = 4;
 const KEEP_ALIVE_EVERY: Duration = Duration::from_secs(10);
 const KEEP_ALIVE: Bytes = Bytes::from_static(b": keep-alive\n\n");
 const DATABASE_RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -149,16 +150,19 @@ impl Follower {
         (self.after, self.ahead) = (next_seq, ahead.filter(|_| next_seq == page.next_seq));
         if count > 0 {
             self.limit = (count * PAGE_BYTES / chunk.len()).clamp(1, PAGE_EVENTS_MAX);
-            self.chunks.send(chunk.into()).await.ok();
+            self.chunks.send(capacity::until_sent(chunk)).await.ok();
         }
         Ok(has_more)
     }
 
     fn read(&self, after: Seq) -> impl Future<Output = Result<Page>> + use<> {
-        let (node, filter, limit) = (self.call.node.clone(), self.filter, self.limit);
+        let (node, filter, mut limit) = (self.call.node.clone(), self.filter, self.limit);
         async move {
             let _turn = node.streams.reads.acquire().await;
-            Ok(reader::page(&node.log.db, filter, after, limit).await?)
+            if capacity::is_backed_up() {
+                limit = limit.min(PAGE_EVENTS_WHEN_BACKED_UP);
+            }
+            Ok(reader::history(&node.log, filter, after, limit).await?)
         }
     }
 }

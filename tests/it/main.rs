@@ -11,6 +11,7 @@ mod files;
 mod mcp;
 mod pages;
 mod people;
+mod production;
 mod readme;
 mod running;
 mod sign_in;

@@ -18,7 +18,7 @@ use jobledger_schema::{
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio_postgres::Row;
 
-use super::{contents::PAGE_BYTES_MAX, erasure::SHOWN_CONTENT};
+use super::{Log, Span, contents::PAGE_BYTES_MAX, erasure::SHOWN_CONTENT};
 
 /// Longer content is left for `Contents::read_for`, which keeps a page within its budget.
 const INLINE_CONTENT_BYTES_MAX: i64 = 16 << 10;
@@ -156,7 +156,16 @@ const HEAD: &str = "select seq, coalesce((
 /// Up to `limit` events after seq `after` that match, oldest first.
 pub async fn page(db: &Database, filter: Filter, after: Seq, limit: usize) -> sql::Result<Page> {
     let events = filter.query(&stored(), after, limit + 1);
-    let [head, mut rows] = db.by_index([Query::new(HEAD), events]).await?;
+    page_of(db.by_index([Query::new(HEAD), events]).await?, after, limit)
+}
+
+/// The same page, with as much of it as can be from the replica.
+pub async fn history(log: &Log, filter: Filter, after: Seq, limit: usize) -> sql::Result<Page> {
+    let rest = |in_hand: &[Row], after| filter.query(&stored(), after, limit + 1 - in_hand.len());
+    page_of(log.read_history(Span { after, limit }, HEAD, rest).await?, after, limit)
+}
+
+fn page_of([head, mut rows]: [Vec<Row>; 2], after: Seq, limit: usize) -> sql::Result<Page> {
     let (head_seq, last_revocation): (Seq, Seq) = (head[0].try_get(0)?, head[0].try_get(1)?);
     let has_more = rows.len() > limit;
     rows.truncate(limit);

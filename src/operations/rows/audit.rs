@@ -15,7 +15,6 @@ use super::{AUDITORS, BUYERS_AND_AUDITORS, OWNERS};
 use crate::{
     audit::{Checkpoint, Entry, bundle, source},
     log::{
-        Head,
         contents::Contents,
         reader::{self, Filter},
     },
@@ -68,9 +67,9 @@ struct LogInput {
 }
 
 async fn raw_log(call: Call, input: LogInput) -> Result<Reply<List<Entry>>> {
-    let (db, after) = (&call.log().db, input.after.map_or(0, |after| after.0));
-    let entries = source::entries(db, after, Limit::or_default(input.limit) as i64).await?;
-    let head_seq = Head::read(db).await?.seq;
+    let after = input.after.map_or(0, |after| after.0);
+    let (entries, head_seq) =
+        source::history(call.log(), after, Limit::or_default(input.limit)).await?;
     let next_seq = entries.last().map_or(after, |last| last.seq);
     let has_more = !entries.is_empty() && next_seq < head_seq;
     let list = List { has_more, next_seq: Some(next_seq), ..call.list(head_seq) };
@@ -137,7 +136,7 @@ async fn ledger(call: Call, LedgerInput { id, after }: LedgerInput) -> Result<Re
     // Filled alone, because the events hold callers' JSON, which may look like a quote.
     let job = RawValue::from_string(Contents::default().fill(db, sql::to_state(&view)).await?)?;
     let (filter, after) = (Filter { job: Some(id), ..Filter::ALL }, after.map_or(0, |it| it.0));
-    let page = reader::page(db, filter, after, LEDGER_EVENTS_MAX).await?;
+    let page = reader::history(call.log(), filter, after, LEDGER_EVENTS_MAX).await?;
     let shown = event::show(db, &page.events, None).await?;
     let (next_seq, has_more) = page.after_showing(shown.len());
 

@@ -114,7 +114,7 @@ async fn list(call: Call, input: ListInput) -> Result<Reply<List<EventView<'stat
     let (filter, after) = Selection { after, after_event, types, job }.resolve(&call).await?;
     let (db, limit) = (&call.log().db, Limit::or_default(input.limit));
     let news = call.log().tail.subscribe(filter);
-    let mut page = reader::page(db, filter, after, limit).await?;
+    let mut page = reader::history(call.log(), filter, after, limit).await?;
     while page.events.len() == 0 && call.wait(&news, deadline).await? {
         page = reader::page(db, filter, page.next_seq, limit).await?;
     }

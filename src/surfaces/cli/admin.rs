@@ -15,7 +15,7 @@ use super::{
     progress::with_bar,
 };
 use crate::{
-    log::{Log, rebuild::rebuild},
+    log::{self, Log, rebuild::rebuild},
     operations::credentials,
     rules::{self, Decision, Origin, access, sessions, setup},
     secrets::Secrets,
@@ -117,6 +117,20 @@ impl Login {
             Ok(credentials::login_url(log, &base, &login.await?)?)
         };
         println!("{}", self.access.with_log(issue).await?);
+        Ok(())
+    }
+}
+
+#[derive(Args)]
+pub struct Migrate {
+    #[command(flatten)]
+    access: Access,
+}
+
+impl Migrate {
+    pub async fn run(self) -> anyhow::Result<()> {
+        self.access.with_database(log::prepare).await?;
+        println!("The schema is up to date.");
         Ok(())
     }
 }

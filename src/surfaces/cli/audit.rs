@@ -177,10 +177,24 @@ impl Import {
     }
 }
 
+/// A long read is not given up for a rate limit, or for a moment of overload.
+const RETRIES_MAX: u32 = 30;
+const RETRY_AFTER: std::time::Duration = std::time::Duration::from_secs(1);
+
 impl Remote {
     async fn get(&self, operation: &str, arguments: Value) -> Result<Response> {
         let row = rows::named(operation).context("no such operation")?;
-        self.send(self.request(row, &serde_json::from_value(arguments)?)).await
+        let arguments = serde_json::from_value(arguments)?;
+        let is_busy = |it: &Refused| matches!(it.status.as_u16(), 429 | 503);
+        for _ in 0..RETRIES_MAX {
+            match self.send(self.request(row, &arguments)).await {
+                Err(error) if error.downcast_ref().is_some_and(is_busy) => {
+                    tokio::time::sleep(RETRY_AFTER).await
+                }
+                answer => return answer,
+            }
+        }
+        self.send(self.request(row, &arguments)).await
     }
 
     async fn read<T: DeserializeOwned>(&self, operation: &str, arguments: Value) -> Result<T> {

@@ -112,6 +112,7 @@ impl Dev {
         fs::remove_file(&credentials_file).ok();
         let guard = environment::webhook_guard(false, &["127.0.0.0/8", "::1"])?;
         let background = environment::background(!self.no_simulate)?;
+        let limits = environment::limits(None)?;
         let url = format!("http://localhost:{}", listener.local_addr()?.port());
         let secret = environment::variable(SECRET).map_or_else(|| own_secret(data_dir), Ok)?;
         let (log, connector) = environment::open_log(&database_url, &secret).await?;
@@ -130,7 +131,15 @@ impl Dev {
         let welcome = welcome(&log, &credentials, data_dir)?;
         let public_url = environment::public_url()?.unwrap_or(url);
         let mailer = environment::mailer(&public_url)?.unwrap_or(Mailer::Print);
-        let node = Node::new(log, mailer, &public_url, guard, background.simulate, Some(buyer_key));
+        let node = Node::new(
+            log,
+            mailer,
+            &public_url,
+            guard,
+            limits,
+            background.simulate,
+            Some(buyer_key),
+        );
         let ready = Ready { url: credentials.url.clone(), stop: node.draining.clone(), welcome };
         let server = Server { node, connector, listener, local_only: true, background };
         server

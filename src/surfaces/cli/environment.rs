@@ -6,6 +6,7 @@ use std::{
     fs,
     io::Write,
     net::IpAddr,
+    num::{NonZeroU32, NonZeroUsize},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     time::Duration,
@@ -24,11 +25,13 @@ use crate::{
     database::{Connector, Embedded, default_data_dir},
     log::Log,
     mail::Mailer,
+    operations::capacity::{CALLS_AT_ONCE_DEFAULT, Limits},
     secrets::Secrets,
 };
 
 pub const DATABASE_URL: &str = "JOBLEDGER_DATABASE_URL";
 pub const SECRET: &str = "JOBLEDGER_SECRET";
+const READ_URL: &str = "JOBLEDGER_READ_URL";
 const WEBHOOK_RETRIES: &str = "JOBLEDGER_WEBHOOK_RETRIES";
 /// A fold reads ahead on one connection while it writes on another.
 const COMMAND_CONNECTIONS_MAX: usize = 4;
@@ -70,6 +73,22 @@ pub fn background(simulate: bool) -> anyhow::Result<background::Settings> {
     })
 }
 
+/// `rate_default` is in calls a second for each key.
+pub fn limits(rate_default: Option<NonZeroU32>) -> anyhow::Result<Limits> {
+    let calls_per_second = match variable("JOBLEDGER_RATE_LIMIT") {
+        None => rate_default,
+        Some(text) if text.eq_ignore_ascii_case("off") => None,
+        Some(text) => Some(text.parse().ok().context(
+            "JOBLEDGER_RATE_LIMIT must be off, or a whole number of calls a second from 1",
+        )?),
+    };
+    let at_once = variable("JOBLEDGER_CALLS_AT_ONCE").map(|text| text.parse::<NonZeroUsize>().ok());
+    let at_once =
+        at_once.map(|it| it.context("JOBLEDGER_CALLS_AT_ONCE must be a whole number from 1"));
+    let calls_at_once = at_once.transpose()?.map_or(CALLS_AT_ONCE_DEFAULT, usize::from);
+    Ok(Limits { calls_per_second, calls_at_once })
+}
+
 /// Where webhooks may go: public addresses, the ranges in `JOBLEDGER_WEBHOOK_ALLOW`, and `also`.
 pub fn webhook_guard(https_only: bool, also: &[&str]) -> anyhow::Result<Guard> {
     let listed = variable("JOBLEDGER_WEBHOOK_ALLOW").unwrap_or_default();
@@ -99,7 +118,10 @@ pub async fn open_log(url: &str, secret: &str) -> anyhow::Result<(Log, Connector
     let old_secrets = variable("JOBLEDGER_OLD_SECRETS").unwrap_or_default();
     let secrets = Secrets::new(secret, old_secrets.split(','))?;
     let connector = Connector::new(url).context(DATABASE_URL)?;
-    Ok((Log::open(&connector, &schema, secrets).await?, connector))
+    let replica = variable(READ_URL).map(|url| Connector::for_reading(&url).context(READ_URL));
+    let replica = replica.transpose()?;
+    let log = Log::open(&connector, &schema, secrets).await?;
+    Ok((replica.iter().fold(log, Log::with_replica), connector))
 }
 
 /// Where `dev` keeps its secret. It is written before the ledger opens, so a crash cannot lose it.

@@ -66,6 +66,8 @@ enum Command {
     Bootstrap(admin::Bootstrap),
     /// Print a single-use sign-in link, for an owner or a member
     Login(admin::Login),
+    /// Create the schema, or bring it up to this release
+    Migrate(admin::Migrate),
     /// Rebuild every projection from the log
     Rebuild(admin::Rebuild),
     /// Check the log, its files, the holds and every projection row
@@ -171,6 +173,7 @@ impl Command {
             Self::Completions { shell } => completions(shell),
             Self::Bootstrap(command) => command.run().await,
             Self::Login(command) => command.run().await,
+            Self::Migrate(command) => command.run().await,
             Self::Rebuild(command) => command.run().await,
             Self::Verify(command) => command.run().await,
             Self::Export(command) => command.run().await,

@@ -1,9 +1,12 @@
 //! `jobledger serve`.
 
-use std::path::PathBuf;
+use std::{num::NonZeroU32, path::PathBuf};
 
 use clap::Args;
-use jobledger_schema::{Mode, brand::Brand};
+use jobledger_schema::{
+    Mode, Verify,
+    brand::{Action, Brand},
+};
 
 use super::{
     brands,
@@ -14,6 +17,8 @@ use crate::{
     operations::Node,
     server::{self, Server},
 };
+
+const CALLS_PER_SECOND_DEFAULT: u32 = 1000;
 
 #[derive(Args)]
 pub struct Serve {
@@ -40,16 +45,20 @@ impl Serve {
         let brand = Brand::load(&self.brand)?;
         let guard = environment::webhook_guard(!self.test, &[])?;
         let background = environment::background(self.test && !self.no_simulate)?;
+        let limits = environment::limits(NonZeroU32::new(CALLS_PER_SECOND_DEFAULT))?;
         let listener = server::bind(&self.listen).await?;
         let address = format!("http://{}", listener.local_addr()?);
         let public_url = environment::public_url()?.unwrap_or_else(|| address.clone());
-        let mailer = environment::mailer(&public_url)?.unwrap_or(Mailer::Off);
+        let mailer = environment::mailer(&public_url)?.unwrap_or_else(|| {
+            warn_of_steps_that_need_mail(&brand);
+            Mailer::Off
+        });
 
         let mode = if self.test { Mode::Test } else { Mode::Live };
         let name = brand.settings.name.clone();
         let (log, connector) = environment::open_log(&url, &secret).await?;
         brands::publish(&log, brand, mode, self.rollback).await?;
-        let node = Node::new(log, mailer, &public_url, guard, background.simulate, None);
+        let node = Node::new(log, mailer, &public_url, guard, limits, background.simulate, None);
         let server = Server { node, connector, listener, local_only: false, background };
         server
             .run(|| {
@@ -57,5 +66,21 @@ impl Serve {
                 Ok(())
             })
             .await
+    }
+}
+
+fn warn_of_steps_that_need_mail(brand: &Brand) {
+    for service in brand.services.values() {
+        let needs = service.steps.iter().filter_map(|step| match &step.action {
+            Action::Ask(request) if request.verify != Verify::Link => {
+                Some(format!("{} (a one-time code)", step.id))
+            }
+            Action::Task { .. } => Some(format!("{} (a member's sign-in link)", step.id)),
+            _ => None,
+        });
+        let (service, needs) = (&service.id, needs.collect::<Vec<_>>().join(", "));
+        if !needs.is_empty() {
+            tracing::warn!("JOBLEDGER_SMTP_URL is not set, and {service} needs mail for: {needs}");
+        }
     }
 }

@@ -3,10 +3,11 @@
 pub(crate) mod request;
 pub(super) mod response;
 pub mod session;
+mod unread_body;
 
 use std::{net::TcpListener, sync::Arc, time::Duration};
 
-use actix_web::{App, HttpRequest, HttpResponse, HttpServer, dev::Server, web};
+use actix_web::{App, HttpRequest, HttpResponse, HttpServer, dev::Server, http::header, web};
 use futures_util::TryStreamExt;
 use tokio_util::task::TaskTracker;
 
@@ -19,6 +20,11 @@ use crate::{
 /// Longer than a load balancer's usual minute, so that it is the one to close an idle connection.
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
 const HEADERS_TIME_MAX: Duration = Duration::from_secs(15);
+/// How long a caller may leave an answer or a stream unread, once the network's buffers are full.
+#[cfg(target_os = "linux")]
+const UNREAD_TIME_MAX: Duration = Duration::from_secs(60);
+/// Any more wait in the listener's backlog.
+const CONNECTIONS_MAX: usize = 16_384;
 
 #[derive(Clone)]
 pub struct Http {
@@ -32,10 +38,15 @@ impl Http {
     pub fn serve(self, listener: TcpListener) -> std::io::Result<Server> {
         // The writer and PostgreSQL need cores too.
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let workers = cores.div_ceil(2);
+        // actix-web has no time limit on writing. Each connection inherits this one.
+        #[cfg(target_os = "linux")]
+        socket2::SockRef::from(&listener).set_tcp_user_timeout(Some(UNREAD_TIME_MAX))?;
         let http = web::Data::new(self);
         let app = move || App::new().app_data(http.clone()).default_service(web::to(handle));
         let server = HttpServer::new(app)
-            .workers(cores.div_ceil(2))
+            .workers(workers)
+            .max_connections(CONNECTIONS_MAX.div_ceil(workers))
             .keep_alive(KEEP_ALIVE)
             .client_request_timeout(HEADERS_TIME_MAX)
             .tcp_nodelay(true)
@@ -71,17 +82,30 @@ impl Http {
     }
 }
 
+async fn handle(
+    server: web::Data<Http>,
+    http: HttpRequest,
+    body: web::Payload,
+) -> actix_web::Result<HttpResponse> {
+    let (held, body) = match http.headers().contains_key(header::TRANSFER_ENCODING) {
+        true => unread_body::Held::new(&http, body).map(|(held, body)| (Some(held), body))?,
+        false => (None, body),
+    };
+    let response = respond(&server, &http, body).await;
+    Ok(held.into_iter().fold(response, |response, held| held.until_sent(response)))
+}
+
 /// A future is as large as its largest branch and is copied several times, so rare branches are boxed.
-async fn handle(server: web::Data<Http>, http: HttpRequest, body: web::Payload) -> HttpResponse {
+async fn respond(server: &Http, http: &HttpRequest, body: web::Payload) -> HttpResponse {
     let _in_flight = server.in_flight.token();
-    if let Some(page) = pages::Route::of(&http).filter(|_| server.require_open_to(&http).is_ok()) {
-        return Box::pin(page.answer(&server.node, &http, body)).await;
+    if let Some(page) = pages::Route::of(http).filter(|_| server.require_open_to(http).is_ok()) {
+        return Box::pin(page.answer(&server.node, http, body)).await;
     }
-    if console::takes(&http) && server.require_open_to(&http).is_ok() {
+    if console::takes(http) && server.require_open_to(http).is_ok() {
         // Boxed, so that every other call's future stays small.
-        return Box::pin(console::answer(&server.node, &http, body)).await;
+        return Box::pin(console::answer(&server.node, http, body)).await;
     }
-    let response = server.answer(&http, body).await;
+    let response = server.answer(http, body).await;
     let response = response.unwrap_or_else(|refusal| server.node.refuse(&refusal));
     response::write(response, http.method() == "HEAD", server.node.draining.is_cancelled())
 }

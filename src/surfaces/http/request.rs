@@ -7,11 +7,12 @@ use std::{
 };
 
 use actix_web::{
-    HttpRequest,
+    HttpMessage, HttpRequest,
     body::{BodyStream, to_bytes_limited},
     http::header,
     web,
 };
+use futures_util::StreamExt;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 use url::{Host, Url, form_urlencoded};
@@ -19,7 +20,8 @@ use url::{Host, Url, form_urlencoded};
 use super::session;
 use crate::{
     operations::{
-        BODY_BYTES_MAX, Credential, Method, Request, Row, credentials::LINK_TOKEN, parse_body, rows,
+        BODY_BYTES_MAX, Credential, Method, Request, Row, capacity::BodyRoom,
+        credentials::LINK_TOKEN, parse_body, rows,
     },
     rules::{Code, Refusal, Result},
 };
@@ -114,11 +116,22 @@ pub async fn bytes_of(http: &HttpRequest, body: &mut web::Payload) -> Result<web
     if declared_bytes(http).is_some_and(|bytes| bytes > BODY_BYTES_MAX as u64) {
         return Err(too_large());
     }
-    tokio::time::timeout(BODY_TIME_MAX, to_bytes_limited(BodyStream::new(body), BODY_BYTES_MAX))
+    let (mut room, mut arrived) = (BodyRoom::default(), 0);
+    room.for_bytes(declared_bytes(http).unwrap_or(0) as usize)?;
+    let pieces = BodyStream::new(body.map(|piece| {
+        let piece = piece.map_err(unreadable)?;
+        arrived += piece.len();
+        room.for_bytes(arrived).map(|()| piece)
+    }));
+    let bytes = tokio::time::timeout(BODY_TIME_MAX, to_bytes_limited(pieces, BODY_BYTES_MAX))
         .await
         .map_err(|_| refuse(format!("The body took over {BODY_TIME_MAX:?} to arrive.")))?
-        .map_err(|_| too_large())?
-        .map_err(unreadable)
+        .map_err(|_| too_large())??;
+    room.for_values(&bytes)?;
+    if room.is_taken() {
+        http.extensions_mut().insert(room);
+    }
+    Ok(bytes)
 }
 
 pub fn text_of<'r>(http: &'r HttpRequest, name: &str) -> Result<Option<&'r str>> {

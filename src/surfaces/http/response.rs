@@ -13,7 +13,7 @@ use futures_util::StreamExt;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::{
-    operations::{Body, Download, Response},
+    operations::{Body, Download, Response, capacity::until_sent},
     surfaces::pages,
 };
 
@@ -36,19 +36,21 @@ pub fn write(response: Response, is_head: bool, then_close: bool) -> HttpRespons
     match status {
         StatusCode::UNAUTHORIZED => http.insert_header((header::WWW_AUTHENTICATE, fixed("Bearer"))),
         StatusCode::METHOD_NOT_ALLOWED => http.insert_header((header::ALLOW, fixed("POST"))),
-        StatusCode::SERVICE_UNAVAILABLE => http.insert_header((header::RETRY_AFTER, fixed("1"))),
+        StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+            http.insert_header((header::RETRY_AFTER, fixed("1")))
+        }
         _ => &mut http,
     };
     if then_close {
         http.force_close();
     }
     match response.body {
-        Body::Json(json) => http.content_type(fixed("application/json")).body(json),
+        Body::Json(json) => http.content_type(fixed("application/json")).body(until_sent(json)),
         Body::Document { content_type, text } => {
             if content_type.starts_with("text/html") {
                 pages::guard(&mut http);
             }
-            http.content_type(fixed(content_type)).body(text)
+            http.content_type(fixed(content_type)).body(until_sent(text))
         }
         Body::Stream { content_type, chunks, download } => {
             // actix-web reads a body to its end even for HEAD, and this one may have none.

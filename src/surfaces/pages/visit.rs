@@ -148,6 +148,9 @@ impl<'a> Visit<'a> {
         let mut response =
             HttpResponse::build(StatusCode::from_u16(status).map_err(Refusal::fault)?);
         guard(&mut response).content_type("text/html; charset=utf-8");
+        if matches!(status, 429 | 503) {
+            response.insert_header((header::RETRY_AFTER, "1"));
+        }
         if !self.is_for_a_party {
             // Under `no-referrer` a form posts with no `Origin`, which a session's post may need.
             response.insert_header((header::REFERRER_POLICY, "strict-origin"));

@@ -11,6 +11,7 @@ mod cluster;
 mod jobs;
 mod node;
 mod people;
+mod pgbouncer;
 mod proxy;
 mod receiver;
 mod setup;
@@ -27,6 +28,7 @@ pub use self::{
     jobs::{DOCKET, translated, types},
     node::Node,
     people::sign_in,
+    pgbouncer::PgBouncer,
     proxy::{Moment, Proxy},
     receiver::{Received, Receiver, Reply, Watch},
     setup::{Ran, SECRET, Setup},

@@ -10,7 +10,7 @@ use std::{
 
 use tempfile::TempDir;
 
-use super::{Node, PATIENCE, connect, database_url};
+use super::{Node, PATIENCE, connect, database_url, pgbouncer::url_for_nodes};
 
 pub const SECRET: &str = "5e0c1b7a9d3f48e2a6c4b8d0f1e3a5c7092b4d6f8a1c3e5079b2d4f6a8c0e1f3";
 
@@ -41,7 +41,7 @@ impl Setup {
     /// The built-in brand, in a fresh schema of the shared cluster.
     pub fn new() -> Self {
         let schema = format!("test_{:016x}", rand::random::<u64>());
-        (Self::without_database().env("JOBLEDGER_DATABASE_URL", database_url()))
+        (Self::without_database().env("JOBLEDGER_DATABASE_URL", url_for_nodes()))
             .env("JOBLEDGER_SECRET", SECRET)
             .env("JOBLEDGER_SCHEMA", &schema)
     }

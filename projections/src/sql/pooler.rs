@@ -1,0 +1,108 @@
+//! Running statements through a pooler, such as PgBouncer in transaction mode.
+//!
+//! There each transaction may get another backend, so no statement can be prepared ahead. Each is sent
+//! whole instead, with its parameters' types, and is planned every time.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use jobledger_schema::{Id, RequestId};
+use tokio_postgres::{Client, Row, SimpleQueryMessage, types::Type};
+use uuid::Uuid;
+
+use super::{Query, Result, send_in_order};
+use crate::Contradiction;
+
+/// A backend that we reached directly took these two from our startup message. A pooler's backend
+/// started with the pooler's own, and is told ours by `SET`.
+const IS_DIRECT: &str = "select count(*) = 2 from pg_settings where source = 'client'
+    and (name = 'client_encoding' or (name, reset_val) = ('application_name', 'jobledger'))";
+
+/// What is known of a pooler between a pool and PostgreSQL.
+#[derive(Default)]
+pub(super) struct Pooler {
+    /// Never unset: what works through a pooler also works without one.
+    is_there: AtomicBool,
+    parameter_types: Mutex<HashMap<String, Arc<[Type]>>>,
+}
+
+impl Pooler {
+    pub fn is_there(&self) -> bool {
+        self.is_there.load(Ordering::Acquire)
+    }
+
+    /// For each new connection, since a URL's hosts need not be alike.
+    pub async fn look_for(&self, client: &Client) -> Result<()> {
+        if !self.is_there()
+            && !client.query_typed_one(IS_DIRECT, &[]).await?.try_get::<_, bool>(0)?
+        {
+            self.is_there.store(true, Ordering::Release);
+        }
+        Ok(())
+    }
+
+    /// `statements` has the final text of each of `queries`.
+    pub async fn send(
+        &self,
+        client: &Client,
+        (queries, statements): (&[Query<'_>], Vec<String>),
+        is_one_transaction: bool,
+    ) -> Result<Vec<Vec<Row>>> {
+        let mut replies = Vec::with_capacity(queries.len());
+        for (query, sql) in queries.iter().zip(statements) {
+            let types = match query.parameters.is_empty() {
+                true => Arc::default(),
+                false => self.types_in(&sql, client).await?,
+            };
+            replies.push(async move {
+                let parameters: Vec<_> = query.values().zip(types.iter().cloned()).collect();
+                client.query_typed(&sql, &parameters).await
+            });
+        }
+        if is_one_transaction {
+            return send_in_order(replies).await;
+        }
+        // The backend may change hands as each of these ends, so the next must not be on its way.
+        let mut results = Vec::with_capacity(replies.len());
+        for reply in replies {
+            results.push(reply.await?);
+        }
+        Ok(results)
+    }
+
+    async fn types_in(&self, sql: &str, client: &Client) -> Result<Arc<[Type]>> {
+        if let Some(types) = self.known_types().get(sql) {
+            return Ok(types.clone());
+        }
+        // One message, so one backend gets all of it. Were that cut short, a fixed name would stay taken.
+        let name = format!("jobledger_{}", Uuid::from(RequestId::random()).simple());
+        let script = format!(
+            "prepare {name} as {sql}
+             ; select unnest(parameter_types)::oid from pg_prepared_statements where name = '{name}'
+             ; deallocate {name}"
+        );
+        let replies = client.simple_query(&script).await?;
+        let types = replies.iter().filter_map(|reply| match reply {
+            SimpleQueryMessage::Row(row) => Some(row.get(0).and_then(built_in_type)),
+            _ => None,
+        });
+        let types: Option<Arc<[Type]>> = types.collect();
+        let types =
+            types.ok_or_else(|| Contradiction("a parameter's type is not built in".into()))?;
+        self.known_types().insert(sql.into(), types.clone());
+        Ok(types)
+    }
+
+    fn known_types(&self) -> MutexGuard<'_, HashMap<String, Arc<[Type]>>> {
+        self.parameter_types.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn built_in_type(oid: &str) -> Option<Type> {
+    Type::from_oid(oid.parse().ok()?)
+}
