@@ -8,6 +8,7 @@ mod database;
 mod events;
 mod faults;
 mod files;
+mod formats;
 mod mcp;
 mod pages;
 mod people;

@@ -11,16 +11,16 @@ use serde_json::{Value, json};
 use crate::support::{Answer, Client, Mailbox, Node, Setup, eventually, text};
 
 /// The link in a `hand_to_person`, as the routes that its token opens.
-struct Link {
-    token: String,
+pub(crate) struct Link {
+    pub(crate) token: String,
     /// `/asks/<id>` or `/keys/<id>`.
-    path: String,
+    pub(crate) path: String,
     client: Client,
 }
 
 impl Link {
     #[track_caller]
-    fn from(node: &Node, next: &Value) -> Self {
+    pub(crate) fn from(node: &Node, next: &Value) -> Self {
         assert_eq!(next["do"], "hand_to_person", "{next}");
         let (page, token) = text(&next["url"]).split_once("?t=").unwrap();
         let id = page.rsplit('/').next().unwrap();
@@ -29,7 +29,7 @@ impl Link {
     }
 
     /// The link of the ask that a job waits on, once it does.
-    async fn of(node: &Node, job: &str) -> Self {
+    pub(crate) async fn of(node: &Node, job: &str) -> Self {
         Self::from(node, &waiting_on(node, job, "party").await["next"])
     }
 
@@ -37,7 +37,7 @@ impl Link {
         self.client.get(&format!("{}?t={}", self.path, self.token)).await
     }
 
-    async fn post(&self, ending: &str, body: Value) -> Answer {
+    pub(crate) async fn post(&self, ending: &str, body: Value) -> Answer {
         self.client.post(&format!("{}{ending}?t={}", self.path, self.token), body).await
     }
 }
@@ -50,7 +50,7 @@ async fn waiting_on(node: &Node, job: &str, whom: &str) -> Value {
 }
 
 /// The recipient and the code of the next letter.
-async fn mailed_code(mailbox: &mut Mailbox) -> (String, String) {
+pub(crate) async fn mailed_code(mailbox: &mut Mailbox) -> (String, String) {
     let mut letter = mailbox.next().await;
     let is_code = |word: &&str| word.len() == 6 && word.bytes().all(|it| it.is_ascii_digit());
     let code = letter.text.split_whitespace().find(is_code).unwrap().to_owned();
