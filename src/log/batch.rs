@@ -53,6 +53,8 @@ impl Wanted {
 pub struct Batch<'a> {
     secrets: &'a Secrets,
     head: Head,
+    /// Whether this node has itself committed at or after `head`.
+    is_head_safe: bool,
     /// The state as it was loaded, to go back to if a command faults halfway.
     loaded: State,
     state: State,
@@ -63,13 +65,13 @@ pub struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    /// Takes the head's lock and loads all that is wanted.
+    /// Takes the head's lock and loads all that is wanted. `None` if the lock is not free yet.
     pub async fn open(
         session: &mut Session,
         secrets: &'a Secrets,
         (catalog, continuity): (&SharedCatalog, &Continuity),
         Wanted { mut state, slots }: Wanted,
-    ) -> rules::Result<Self> {
+    ) -> rules::Result<Option<Self>> {
         let mut opening = Head::locking_queries();
         let head_position = opening.len() - 1;
         opening.extend((!slots.is_empty()).then(|| answers::used_among(slots)));
@@ -77,6 +79,7 @@ impl<'a> Batch<'a> {
         let opened = state.load(session, opening).await;
         if opened.as_ref().is_err_and(|error| error.is(&SqlState::LOCK_NOT_AVAILABLE)) {
             Head::free_from_a_frozen_node(session).await?;
+            return Ok(None);
         }
         let opened = opened?;
         let head = Head::decode(&opened[head_position])?;
@@ -90,7 +93,17 @@ impl<'a> Batch<'a> {
         state.seq = head.seq;
         state.catalog = catalog.at(&head, session).await?;
         let (loaded, events, answers) = (state.clone(), Vec::new(), Kept::default());
-        Ok(Self { secrets, head, loaded, state, answered_slots, events, answers })
+        let is_head_safe = continuity.is_safe(head.seq);
+        Ok(Some(Self {
+            secrets,
+            head,
+            is_head_safe,
+            loaded,
+            state,
+            answered_slots,
+            events,
+            answers,
+        }))
     }
 
     /// Decides one command. If it faults, the batch goes on as if it had never been there.
@@ -200,11 +213,14 @@ impl<'a> Batch<'a> {
             ]);
         }
         queries.extend(self.answers.insert(self.secrets, self.head.now));
-        // Taking the lock wrote to the head row, so even an empty commit would wait for the disk.
-        queries.push(Query::new(if queries.is_empty() { "rollback" } else { "commit" }));
+        // Taking the lock wrote to the head row, so even an empty commit waits for the disk and any
+        // synchronous standby. A replay needs that wait unless the events behind it have had one.
+        let needs_commit = !queries.is_empty() || !self.is_head_safe;
+        queries.push(Query::new(if needs_commit { "commit" } else { "rollback" }));
         session.pipeline(&queries).await?;
         let notices = events.iter().map(|event| Notice::of(&event.record)).collect();
-        let last = events.last().map(|last| Seen(last.record.seq, last.hash)).unwrap_or_default();
+        let last = events.last().map(|last| Seen(last.record.seq, last.hash));
+        let last = last.unwrap_or(Seen(self.head.seq, self.head.hash));
         Ok(Committed { catalog, notices, last })
     }
 }

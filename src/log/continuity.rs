@@ -3,8 +3,15 @@
 //! A node holds places in the log: each stream's, each watch's, the tail's. If other events come to
 //! have those seqs, going on from them would skip events in silence. So the node stops instead, and
 //! starts again from what the database says.
+//!
+//! Seeing an event does not make it safe: after a crash, a primary shows commits that its synchronous
+//! standby never got. Only a later commit waits for the standby, so a write answers for an event that
+//! another transaction stored only once this node has made one.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{
+    Mutex, PoisonError,
+    atomic::{AtomicI64, Ordering},
+};
 
 use jobledger_projections::{
     Contradiction,
@@ -24,6 +31,8 @@ pub struct Seen(pub Seq, pub Hash);
 #[derive(Default)]
 pub struct Continuity {
     seen: Mutex<Seen>,
+    /// The end of the log at this node's last commit.
+    safe_seq: AtomicI64,
     pub broken: CancellationToken,
 }
 
@@ -37,6 +46,16 @@ impl Continuity {
         if to.0 > seen.0 {
             *seen = to;
         }
+    }
+
+    /// This node's own commit has ended, with the log at `last`.
+    pub fn committed(&self, last: Seen) {
+        self.advance(last);
+        self.safe_seq.fetch_max(last.0, Ordering::Relaxed);
+    }
+
+    pub fn is_safe(&self, seq: Seq) -> bool {
+        seq <= self.safe_seq.load(Ordering::Relaxed)
     }
 
     /// Fails unless the log that `head` ends still has `seen`, which was taken before `head` was read.

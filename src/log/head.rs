@@ -30,18 +30,23 @@ impl Head {
 
     /// Opens a transaction that holds the head's lock, and reads the head last. Every statement
     /// after these sees all that the lock's previous holder committed.
+    ///
+    /// A frozen holder loses the lock after 5 s: by the idle limit here, or else to a waiter, which
+    /// gives up each second in order to [look for one](Self::free_from_a_frozen_node).
     pub fn locking_queries() -> Vec<Query<'static>> {
         // A plan made while a table was empty would scan it for as long as the connection lives.
-        // The idle limit frees the lock when a node freezes between statements.
         let settings = "select set_config('enable_seqscan', 'off', true),
                                set_config('jit', 'off', true),
                                set_config('plan_cache_mode', 'force_generic_plan', true),
-                               set_config('lock_timeout', '10s', true),
-                               set_config('idle_in_transaction_session_timeout', '8s', true)";
+                               set_config('lock_timeout', '1s', true),
+                               set_config('idle_in_transaction_session_timeout', '5s', true)";
+        // Later locks get longer: `NOTIFY` takes one that every brand in the cluster shares.
+        let lock = "with locked as (select from ledger.head where singleton for update)
+                    select set_config('lock_timeout', '10s', true) from locked";
         vec![
             Query::new("begin isolation level read committed"),
             Query::new(settings),
-            Query::new("select from ledger.head where singleton for update"),
+            Query::new(lock),
             Self::query(),
         ]
     }
@@ -52,7 +57,7 @@ impl Head {
         let sql = "select pg_terminate_backend(pid) from pg_stat_activity
                    where backend_xid = (select xmax from ledger.head where singleton)
                      and application_name = 'jobledger' and wait_event_type = 'Client'
-                     and state = 'active' and state_change < now() - interval '8 seconds'";
+                     and state = 'active' and state_change < now() - interval '5 seconds'";
         session.query(Query::new("rollback")).await?;
         if !session.query(Query::new(sql)).await?.is_empty() {
             tracing::warn!("ended the database session of a frozen node that held the log's lock");

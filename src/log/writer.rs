@@ -24,6 +24,8 @@ const QUEUE_COMMANDS_MAX: usize = 4096;
 const QUEUE_BYTES_MAX: usize = 128 << 20;
 /// A command that has waited this long is refused unrun: its caller has likely given up.
 const QUEUE_WAIT_MAX: Duration = Duration::from_secs(20);
+/// Longer than a frozen node can keep the log's lock, so that callers elsewhere only wait.
+const LOCK_WAIT_MAX: Duration = Duration::from_secs(10);
 const BATCH_COMMANDS_MAX: usize = 512;
 const BATCH_BYTES_MAX: usize = 8 << 20;
 
@@ -152,14 +154,23 @@ impl Task {
 
     /// A failed commit is never tried again here: it may have gone through.
     async fn write(&self, commands: Vec<Command>) -> rules::Result<Vec<rules::Result<Outcome>>> {
-        let wanted = Wanted::by(&commands);
         let mut session = self.db.session().await?;
         let known = (&self.catalog, &*self.tail.continuity);
-        let mut batch = Batch::open(&mut session, &self.secrets, known, wanted).await?;
+        let deadline = Instant::now() + LOCK_WAIT_MAX;
+        let mut batch = loop {
+            match Batch::open(&mut session, &self.secrets, known, Wanted::by(&commands)).await? {
+                Some(batch) => break batch,
+                None if Instant::now() < deadline => {}
+                None => {
+                    tracing::warn!("another session has held the log's lock for {LOCK_WAIT_MAX:?}");
+                    return Err(Refusal::unavailable("The ledger is busy. Try again shortly."));
+                }
+            }
+        };
         let outcomes = commands.into_iter().map(|it| batch.run(it)).collect::<Result<_, _>>()?;
         let committed = batch.commit(&mut session, self.tail.wake_other_nodes()).await?;
         self.catalog.advance(&committed.catalog);
-        self.tail.continuity.advance(committed.last);
+        self.tail.continuity.committed(committed.last);
         self.metrics.count_events(committed.notices.len());
         self.tail.announce(&committed.notices);
         Ok(outcomes)

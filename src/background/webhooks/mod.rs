@@ -26,9 +26,12 @@ use crate::{
 /// However many watches wake at once, callers keep the rest of the pool.
 const READS_AT_ONCE_MAX: usize = 4;
 
+/// While a synchronous standby is away, one renewal waits for it with the row locked. Without the
+/// timeout, each later one would stay behind it after being abandoned, until connections ran out.
 const RENEW: &str = "
     with renewed as (
-        insert into ledger.nodes values ($1, now() + make_interval(secs => $2))
+        insert into ledger.nodes select $1::uuid, now() + make_interval(secs => $2)
+        where set_config('lock_timeout', '2s', true) is not null
         on conflict (id) do update set expires_at = excluded.expires_at
     ), forgotten as (
         delete from ledger.nodes where id <> $1 and expires_at < now() - interval '1 hour'

@@ -147,3 +147,19 @@ async fn a_watch_whose_server_secret_was_dropped_is_disabled_until_it_is_rotated
     node.operator.tell(&watch, "resume", json!({})).await;
     assert!(receiver.wait_for(2).await[1].is_signed_by(text(&rotated["secret"])));
 }
+
+/// As when an earlier renewal waits for a standby that is away. PostgreSQL does not notice that a
+/// waiting session's client has left, so each abandoned try would keep a connection for good.
+#[tokio::test]
+async fn a_renewal_that_is_blocked_does_not_stay_in_the_database() {
+    let node = quiet_node().await;
+    let (holder, observer) = (node.setup.sql().await, node.setup.sql().await);
+    let registered = async || holder.query_opt("select from nodes", &[]).await.unwrap();
+    eventually("a first renewal", registered).await;
+    holder.batch_execute("begin; select from nodes for update").await.unwrap();
+    let pid: i32 = holder.query_one("select pg_backend_pid()", &[]).await.unwrap().get(0);
+    let sql = "select from pg_stat_activity where $1 = any(pg_blocking_pids(pid))";
+    let is_blocked = async || !observer.query(sql, &[&pid]).await.unwrap().is_empty();
+    eventually("a renewal to wait", async || is_blocked().await.then_some(())).await;
+    eventually("it to give up", async || (!is_blocked().await).then_some(())).await;
+}
