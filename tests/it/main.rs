@@ -4,6 +4,7 @@
 mod api;
 mod audit;
 mod books;
+mod chaos;
 mod database;
 mod events;
 mod faults;

@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use futures_util::future::join_all;
 use serde_json::json;
 
-use crate::support::{Answer, Client, Moment, Proxy, Setup, eventually, order, with};
+use crate::support::{Answer, Client, Fate, Moment, Proxy, Setup, eventually, order, with};
 
 async fn order_until_answered(client: &Client) -> Answer {
     eventually("an answer", async || {
@@ -26,11 +26,11 @@ async fn a_link_cut_around_commit_and_a_retry_leave_one_job_and_one_hold() {
         [Moment::BeforeCommit, Moment::AfterCommit].into_iter().cycle().take(4).enumerate()
     {
         let key = format!("cut-{earlier}");
-        proxy.cut_at(moment, &key);
+        proxy.trap(Fate::Cut, moment, &key);
         let keyed = node.buyer.idempotent(&key);
         let uncertain = keyed.post("/jobs", order()).await;
         uncertain.refused(503, "api_error");
-        assert!(proxy.has_cut() && uncertain.header("retry-after").is_some());
+        assert!(proxy.has_sprung() && uncertain.header("retry-after").is_some());
         let committed = moment == Moment::AfterCommit;
         assert_eq!(stored().await, earlier + usize::from(committed));
 

@@ -29,7 +29,7 @@ pub use self::{
     node::Node,
     people::sign_in,
     pgbouncer::PgBouncer,
-    proxy::{Moment, Proxy},
+    proxy::{Fate, Moment, Proxy},
     receiver::{Received, Receiver, Reply, Watch},
     setup::{Ran, SECRET, Setup},
     smtp::{Letter, Mailbox},

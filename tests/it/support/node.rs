@@ -122,6 +122,10 @@ impl Node {
         self.exited().await
     }
 
+    pub fn is_running(&mut self) -> bool {
+        self.process.child.try_wait().unwrap().is_none()
+    }
+
     pub async fn exited(&mut self) -> ExitStatus {
         eventually("the node to exit", async || self.process.child.try_wait().unwrap()).await
     }

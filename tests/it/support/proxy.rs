@@ -1,7 +1,8 @@
-//! A loopback TCP proxy to the shared cluster, whose links a test can cut or black-hole.
+//! A loopback TCP proxy to PostgreSQL, whose links a test can cut, black-hole or hold.
 
 use std::{
     io,
+    path::PathBuf,
     sync::{Arc, Mutex},
 };
 
@@ -20,9 +21,15 @@ use super::database_url;
 const READ_BYTES_MAX: usize = 256 * 1024;
 /// The server's CommandComplete message for a commit.
 const COMMITTED: &[u8] = b"C\0\0\0\x0bCOMMIT\0";
+/// The client's Execute message, which follows a statement's parameters.
+const EXECUTE: &[u8] = b"E\0\0\0\x09\0\0\0\0\0";
+/// `LISTEN` and the preparing of `commit` each come alone, so longer reads are not searched for them.
+const LONE_STATEMENT_BYTES_MAX: usize = 256;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Moment {
+    /// The server has a statement's parameters, and waits to be told to run it.
+    InStatement,
     /// The server never hears `COMMIT`.
     BeforeCommit,
     /// The server commits, and the client never hears of it.
@@ -30,9 +37,18 @@ pub enum Moment {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Fate {
+pub enum Fate {
     Cut,
+    /// Nothing more passes either way, not even a close.
     BlackHole,
+    /// The bytes from that moment on wait for [`Proxy::release`].
+    Held,
+}
+
+struct Trap {
+    fate: Fate,
+    moment: Moment,
+    marker: String,
 }
 
 struct Link {
@@ -45,7 +61,7 @@ struct State {
     links: Vec<Link>,
     /// What new links meet.
     outage: Option<Fate>,
-    trap: Option<(Moment, String)>,
+    trap: Option<Trap>,
 }
 
 pub struct Proxy {
@@ -57,12 +73,17 @@ pub struct Proxy {
 }
 
 impl Proxy {
+    /// To the shared cluster.
     pub async fn start() -> Self {
         let config: tokio_postgres::Config = database_url().parse().unwrap();
         let Host::Unix(folder) = &config.get_hosts()[0] else {
             panic!("the cluster listens on a socket")
         };
-        let socket = folder.join(".s.PGSQL.5432");
+        Self::to(folder.join(".s.PGSQL.5432")).await
+    }
+
+    /// To whichever server listens on `socket` when a link opens. With none there, the link closes.
+    pub async fn to(socket: PathBuf) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let port = listener.local_addr().unwrap().port();
         let state = Arc::<Mutex<State>>::default();
@@ -71,11 +92,9 @@ impl Proxy {
             loop {
                 let (client, _) = listener.accept().await.unwrap();
                 client.set_nodelay(true).unwrap();
-                tokio::spawn(carry(
-                    client,
-                    UnixStream::connect(&socket).await.unwrap(),
-                    shared.clone(),
-                ));
+                if let Ok(server) = UnixStream::connect(&socket).await {
+                    tokio::spawn(carry(client, server, shared.clone()));
+                }
             }
         });
         Self {
@@ -86,14 +105,26 @@ impl Proxy {
         }
     }
 
-    /// Cuts, once, the link that next sends `marker`, at its next commit.
-    pub fn cut_at(&self, moment: Moment, marker: &str) {
-        self.state.lock().unwrap().trap = Some((moment, marker.to_owned()));
+    /// Deals `fate`, once, to the link that next sends `marker`: in that statement, or at its next commit.
+    pub fn trap(&self, fate: Fate, moment: Moment, marker: &str) {
+        self.state.lock().unwrap().trap = Some(Trap { fate, moment, marker: marker.to_owned() });
     }
 
-    /// Whether the cut asked for by [`Self::cut_at`] has happened.
-    pub fn has_cut(&self) -> bool {
+    /// Whether a link has met the [`Self::trap`].
+    pub fn has_sprung(&self) -> bool {
         self.state.lock().unwrap().trap.is_none()
+    }
+
+    /// Lets held links go on.
+    pub fn release(&self) {
+        for link in &self.state.lock().unwrap().links {
+            link.fate.send_if_modified(|fate| fate.take_if(|it| *it == Fate::Held).is_some());
+        }
+    }
+
+    /// Closes the links that were black-holed, as each end's keepalive would in time.
+    pub fn cut_black_holes(&self) {
+        self.doom(Fate::Cut, |link| *link.fate.borrow() == Some(Fate::BlackHole));
     }
 
     /// How many working links have sent `LISTEN`.
@@ -152,13 +183,13 @@ async fn carry(mut client: TcpStream, mut server: UnixStream, state: Arc<Mutex<S
     };
     tokio::select! {
         biased;
-        _ = fate.wait_for(Option::is_some) => {}
+        _ = fate.wait_for(|fate| matches!(fate, Some(Fate::Cut | Fate::BlackHole))) => {}
         _ = relay(&mut client, &mut server, &state, index) => return,
     }
     fate.wait_for(|fate| *fate == Some(Fate::Cut)).await.ok();
 }
 
-/// Copies both ways until a side closes or the trap springs.
+/// Copies both ways until a side closes.
 async fn relay(
     client: &mut TcpStream,
     server: &mut UnixStream,
@@ -167,29 +198,30 @@ async fn relay(
 ) -> io::Result<()> {
     let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
         (client.split(), server.split());
+    let fate = state.lock().unwrap().links[index].fate.clone();
     let marked = Mutex::new(false);
-    let springs = |now: Moment| {
-        *marked.lock().unwrap()
-            && state.lock().unwrap().trap.take_if(|(moment, _)| *moment == now).is_some()
+    let spring = |now: Moment, place: usize| {
+        let is_marked = *marked.lock().unwrap();
+        let trap = state.lock().unwrap().trap.take_if(|trap| is_marked && trap.moment == now)?;
+        Some((place, trap.fate))
     };
     let mut commit_name = None;
-    let upstream = copy_until(&mut from_client, &mut to_server, |seen| {
-        state.lock().unwrap().links[index].listens |=
-            memmem::find(&seen.to_ascii_uppercase(), b"LISTEN ").is_some();
-        commit_name = prepared_commit(seen).or(commit_name.take());
-        let marker = state
-            .lock()
-            .unwrap()
-            .trap
-            .as_ref()
-            .and_then(|(_, marker)| memmem::find(seen, marker.as_bytes()));
+    let upstream = copy(&mut from_client, &mut to_server, &fate, |seen| {
+        if seen.len() <= LONE_STATEMENT_BYTES_MAX {
+            state.lock().unwrap().links[index].listens |=
+                memmem::find(&seen.to_ascii_uppercase(), b"LISTEN ").is_some();
+            commit_name = prepared_commit(seen).or(commit_name.take());
+        }
+        let marker = memmem::find(seen, state.lock().unwrap().trap.as_ref()?.marker.as_bytes());
         *marked.lock().unwrap() |= marker.is_some();
-        let start = marker.unwrap_or(0);
-        let commit = start + memmem::find(&seen[start..], commit_name.as_ref()?)?;
-        springs(Moment::BeforeCommit).then_some(commit)
+        let find = |start: usize, bytes: &[u8]| Some(start + memmem::find(&seen[start..], bytes)?);
+        let in_statement = || spring(Moment::InStatement, find(marker?, EXECUTE)?);
+        let commit = || find(marker.unwrap_or(0), commit_name.as_ref()?);
+        in_statement().or_else(|| spring(Moment::BeforeCommit, commit()?))
     });
-    let downstream = copy_until(&mut from_server, &mut to_client, |seen| {
-        memmem::find(seen, COMMITTED).filter(|_| springs(Moment::AfterCommit))
+    let downstream = copy(&mut from_server, &mut to_client, &fate, |seen| {
+        let is_marked = *marked.lock().unwrap();
+        spring(Moment::AfterCommit, is_marked.then(|| memmem::find(seen, COMMITTED))??)
     });
     tokio::select! {
         ended = upstream => ended,
@@ -203,19 +235,26 @@ fn prepared_commit(sent: &[u8]) -> Option<Vec<u8>> {
     Some([b"\0", &sent[memchr::memrchr(b's', &sent[..end])?..=end]].concat())
 }
 
-/// `stop` sees each read, and may name the place in it from which nothing more is passed on.
-async fn copy_until(
+/// `stop` sees each read, and may name the place in it at which the link meets a fate.
+async fn copy(
     from: &mut (impl AsyncReadExt + Unpin),
     to: &mut (impl AsyncWriteExt + Unpin),
-    mut stop: impl FnMut(&[u8]) -> Option<usize>,
+    fate: &watch::Sender<Option<Fate>>,
+    mut stop: impl FnMut(&[u8]) -> Option<(usize, Fate)>,
 ) -> io::Result<()> {
     let mut buffer = vec![0; READ_BYTES_MAX];
     loop {
         let length = from.read(&mut buffer).await?;
-        let end = stop(&buffer[..length]);
-        to.write_all(&buffer[..end.unwrap_or(length)]).await?;
-        if length == 0 || end.is_some() {
+        if length == 0 {
             return Ok(());
         }
+        let mut rest = &buffer[..length];
+        if let Some((place, met)) = stop(rest) {
+            to.write_all(&rest[..place]).await?;
+            rest = &rest[place..];
+            fate.send_replace(Some(met));
+            fate.subscribe().wait_for(Option::is_none).await.unwrap();
+        }
+        to.write_all(rest).await?;
     }
 }

@@ -125,6 +125,11 @@ impl Receiver {
         self.shared.requests.lock().unwrap().clone()
     }
 
+    /// The requests since this was last called, which then count for nothing else.
+    pub fn take(&self) -> Vec<Received> {
+        std::mem::take(&mut self.shared.requests.lock().unwrap())
+    }
+
     /// The seq of each request, in order of arrival.
     pub fn seqs(&self) -> Vec<u64> {
         self.shared.requests.lock().unwrap().iter().map(|request| request.seq).collect()

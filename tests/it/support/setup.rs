@@ -112,9 +112,11 @@ impl Setup {
         Node::start(self, subcommand).await.err().unwrap_or_else(|| panic!("{subcommand} started"))
     }
 
-    /// The binary, with this ledger's variables and no others of ours.
+    /// The binary (`JOBLEDGER_BIN` picks another), with this ledger's variables and no others of ours.
     pub fn command(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_jobledger"));
+        let binary = std::env::var("JOBLEDGER_BIN");
+        let binary = binary.as_deref().unwrap_or(env!("CARGO_BIN_EXE_jobledger"));
+        let mut command = Command::new(std::path::absolute(binary).unwrap());
         let ours =
             |name: &String| name.starts_with("JOBLEDGER_") && name != "JOBLEDGER_POSTGRES_BIN";
         for name in std::env::vars().map(|(name, _)| name).filter(ours) {

@@ -1,0 +1,108 @@
+//! Buyers, workers and an operator at a steady pace. They often act on the same few jobs, so that
+//! their calls race.
+
+use std::{cell::RefCell, collections::VecDeque, time::Duration};
+
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use serde_json::Value;
+use tokio::time::{MissedTickBehavior, interval};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Plan,
+    calls::Callers,
+    model::{Act, Action, SERVICES},
+};
+use crate::support::{items, text};
+
+const BURSTS_PER_SECOND: u32 = 10;
+const RECENT_JOBS_MAX: usize = 40;
+
+#[derive(Clone)]
+struct Job {
+    buyer: String,
+    id: String,
+}
+
+impl Job {
+    fn action(self, act: Act) -> Action {
+        Action::OnJob { buyer: self.buyer, job: self.id, act }
+    }
+}
+
+/// What callers have learnt from their answers.
+#[derive(Default)]
+struct Known {
+    recent: VecDeque<Job>,
+    /// The newest is worked on first, so a stall makes some leases lapse and not all later ones too.
+    claimed: Vec<(Job, String)>,
+    delivered: VecDeque<Job>,
+}
+
+/// Calls until `stop`, then waits for the calls under way.
+pub async fn run(callers: &Callers, plan: &Plan, stop: &CancellationToken) {
+    let known = RefCell::<Known>::default();
+    let call = async |action: Action| {
+        if let Some(body) = callers.call(action.clone(), None).await {
+            known.borrow_mut().learn(action, &body);
+        }
+    };
+    let mut bursts = interval(Duration::from_secs(1) / BURSTS_PER_SECOND);
+    bursts.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut under_way = FuturesUnordered::new();
+    while !stop.is_cancelled() {
+        tokio::select! {
+            Some(()) = under_way.next() => {}
+            _ = bursts.tick(), if under_way.len() < plan.calls_under_way_max() => {
+                let burst = 0..plan.calls_per_second.div_ceil(BURSTS_PER_SECOND);
+                under_way.extend(burst.map(|_| call(known.borrow_mut().choose(callers))));
+            }
+        }
+    }
+    under_way.count().await;
+}
+
+impl Known {
+    fn choose(&mut self, callers: &Callers) -> Action {
+        let buyer = callers.buyers[callers.below(callers.buyers.len())].0.clone();
+        let recent = self.recent.get(callers.below(self.recent.len().max(1))).cloned();
+        let on_recent = |act| recent.map(|job| job.action(act));
+        let cents_up_to = |most| 1 + callers.below(most) as i64;
+        let chosen = match callers.below(100) {
+            0..12 => {
+                Some(Action::Order { buyer: buyer.clone(), service: callers.below(SERVICES.len()) })
+            }
+            // A little less than is spent, so that buyers keep running out.
+            12..16 => Some(Action::Pay { buyer: buyer.clone(), cents: cents_up_to(4500) }),
+            16..21 => Some(Action::Claim),
+            21..44 => self.claimed.pop().map(|(job, work)| job.action(Act::Complete { work })),
+            44 => self.claimed.pop().map(|(job, work)| job.action(Act::Fail { work })),
+            45..55 => self.delivered.pop_front().map(|job| job.action(Act::Accept)),
+            55 => self.delivered.pop_back().map(|job| job.action(Act::SendBack)),
+            56..58 => on_recent(Act::Accept),
+            58..61 => on_recent(Act::Cancel),
+            61..63 => on_recent(Act::Refund { cents: cents_up_to(700) }),
+            63..90 => on_recent(Act::Read),
+            _ => None,
+        };
+        chosen.unwrap_or(Action::ReadBalance { buyer })
+    }
+
+    fn learn(&mut self, action: Action, body: &Value) {
+        match action {
+            Action::Order { buyer, .. } => {
+                self.recent.truncate(RECENT_JOBS_MAX - 1);
+                self.recent.push_front(Job { buyer, id: text(&body["id"]).into() });
+            }
+            Action::Claim => self.claimed.extend(items(body).iter().map(|claim| {
+                let [buyer, id, work] =
+                    [&claim["input"]["for"], &claim["job"], &claim["id"]].map(|it| text(it).into());
+                (Job { buyer, id }, work)
+            })),
+            Action::OnJob { buyer, job, act: Act::Complete { .. } } => {
+                self.delivered.push_back(Job { buyer, id: job });
+            }
+            _ => {}
+        }
+    }
+}
