@@ -63,7 +63,9 @@ async fn search(call: Call, input: SearchInput) -> Result<Reply<List<JobView>>> 
         return Err(Refusal::invalid("buyer", reason));
     }
     let slot = |&buyer| Slot::of_key(KeyScope::Buyer, Some(buyer), None, &input.key);
-    let slots = buyers.iter().map(slot).collect();
+    let sellers =
+        input.buyer.is_none().then(|| Slot::of_key(KeyScope::Seller, None, None, &input.key));
+    let slots = buyers.iter().map(slot).chain(sellers).collect();
     let found = bindings::jobs_of(db, slots, MATCHES_MAX as i64 + 1).await?;
     reply_jobs(&call, found, MATCHES_MAX).await
 }

@@ -50,16 +50,21 @@ impl<'de> Deserialize<'de> for Data {
         let by = By::deserialize(fields.get("by").unwrap_or_default());
         let details = fields.iter().filter(|(name, _)| !NOT_DETAILS.contains(&name.as_str()));
         let details =
-            details.filter_map(|(name, value)| Some((name.replace('_', " "), brief(value)?)));
+            details.filter_map(|(name, value)| Some((name.replace('_', " "), brief(name, value)?)));
         Ok(Self { by: by.map_err(serde::de::Error::custom)?, details: details.collect() })
     }
 }
 
-fn brief(value: &Value) -> Option<String> {
+fn brief(name: &str, value: &Value) -> Option<String> {
+    // A person's own text stays as it was typed, even if it reads as a time.
+    let is_time = ["_at", "_time", "_until", "_start", "_end"].iter().any(|it| name.ends_with(it));
     match value {
         Value::String(text) => Some(match text.char_indices().nth(DETAIL_CHARACTERS_MAX) {
             Some((end, _)) => format!("{}…", &text[..end]),
-            None => text.parse().map_or_else(|_| text.clone(), |at: Timestamp| at.minute()),
+            None if is_time => {
+                text.parse().map_or_else(|_| text.clone(), |at: Timestamp| at.minute())
+            }
+            None => text.clone(),
         }),
         Value::Number(_) | Value::Bool(true) => Some(value.to_string()),
         _ => None,

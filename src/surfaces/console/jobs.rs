@@ -34,6 +34,7 @@ pub struct Job<Content = IgnoredAny> {
     ended_because: Option<EndedBecause>,
     pub key: Option<String>,
     pub created: Timestamp,
+    test_clock: Option<IgnoredAny>,
     due_at: Timestamp,
     final_at: Option<Timestamp>,
     pub payment: Payment,

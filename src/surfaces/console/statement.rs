@@ -91,8 +91,9 @@ impl StatementPage<'_> {
 
 pub async fn page(console: &Console<'_>) -> Outcome {
     let Console { visit, frame } = console;
-    let [account, from, to, tz] = ["account", "from", "to", "tz"].map(|name| frame.asked(name));
-    let wanted = json!({ "account": account, "from": from, "to": to, "tz": tz });
+    let [account, from, to, as_of, tz] =
+        ["account", "from", "to", "as_of", "tz"].map(|name| frame.asked(name));
+    let wanted = json!({ "account": account, "from": from, "to": to, "as_of": as_of, "tz": tz });
     if frame.asked("format") == Some("csv") {
         let mut as_csv = wanted.clone();
         as_csv["format"] = "csv".into();

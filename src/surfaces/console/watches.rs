@@ -3,7 +3,7 @@
 use askama::Template;
 use jobledger_schema::{
     AttemptError, BuyerId, DeliveryStatus, DisabledBecause, EventId, JobId, Seq, Timestamp,
-    WatchId, WatchStatus, event::EventType,
+    WatchId, WatchStatus, event::EventType, event::TypeSet,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -42,6 +42,15 @@ impl Watch {
 
     pub fn backlog(&self) -> String {
         self.pending.grouped() + if self.pending < PENDING_MAX as i64 { "" } else { "+" }
+    }
+
+    /// A replay of what was delivered takes only the types that the watch has now.
+    fn can_replay(&self, delivery: &Delivery) -> bool {
+        let is_watched = || TypeSet::watched(&self.types).contains(delivery.event_type);
+        match delivery.status {
+            DeliveryStatus::Pending => false,
+            status => status == DeliveryStatus::Failed || is_watched(),
+        }
     }
 
     fn why_disabled(&self) -> Option<&'static str> {
@@ -122,7 +131,11 @@ pub async fn replay(console: &mut Console<'_>, id: &str) -> Outcome {
     let form = console.visit.form().await?;
     let arguments = match (form.value("seq"), form.value("seq").parse::<Seq>()) {
         ("", _) => json!({ "id": id, "only_failed": true }),
-        (_, Ok(seq)) => json!({ "id": id, "after": seq.saturating_sub(1), "through": seq }),
+        (_, Ok(seq)) => {
+            // A failed delivery is found as such even if the watch no longer has its type.
+            let only_failed = console.frame.asked("failed").is_some();
+            json!({ "id": id, "after": seq.saturating_sub(1), "through": seq, "only_failed": only_failed })
+        }
         (not_a_seq, Err(_)) => json!({ "id": id, "through": not_a_seq }),
     };
     act(console, ("watch.replay", "replayed"), arguments).await

@@ -68,6 +68,8 @@ async fn statements_for_adjoining_days_join_exactly_when_the_clocks_change() {
                 }
                 assert_eq!(statement["closing_cents"], balance, "{path}");
                 let at_the_end = shop.balances(&format!("as_of={to}&tz={tz}")).await;
+                let cut = format!("/owner/statement?account={account}&as_of={to}&tz={tz}");
+                assert_eq!(shop.read(&cut).await["closing_cents"], balance, "{cut}");
                 assert_eq!(at_the_end.get(&account).copied().unwrap_or(0), balance, "{path}");
             }
             assert_eq!((balance, due.next()), (last, None));

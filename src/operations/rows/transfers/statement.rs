@@ -12,7 +12,7 @@ use crate::{
     operations::{
         Call,
         books::{
-            Boundary, Zone, seqs_between,
+            AsOf, Boundary, Zone, seqs_between,
             sheet::{self, Cell, Format},
         },
         input::Limit,
@@ -29,6 +29,8 @@ pub(super) struct StatementInput {
     from: Option<Boundary>,
     /// The first moment to leave out. The log's end unless given.
     to: Option<Boundary>,
+    /// Leaves out all that the log gained after this seq, time or date.
+    as_of: Option<AsOf>,
     /// The time zone of dates, such as `Europe/Berlin`: UTC unless given.
     tz: Option<Zone>,
     /// `csv` answers every line as one file, whatever `limit` says.
@@ -91,7 +93,11 @@ pub(super) async fn statement(call: Call, input: StatementInput) -> Result<Reply
     let (db, zone, account) = (&call.log().db, input.tz.unwrap_or_default(), input.account);
     require_account(&call, &account).await?;
     let [from, to] = [input.from, input.to].map(|end| end.map(|it| it.time(&zone)));
-    let seqs = seqs_between(db, [from, to], Head::read(db).await?.seq).await?;
+    let last_seq = match input.as_of {
+        Some(as_of) => as_of.seq(db, &zone).await?,
+        None => Head::read(db).await?.seq,
+    };
+    let seqs = seqs_between(db, [from, to], last_seq).await?;
     let (opening_seq, closing_seq) = (seqs.start() - 1, *seqs.end());
     let mut wanted =
         Movements { account: Some(account.clone()), job: None, seqs, newest_first: false };
