@@ -19,7 +19,7 @@ use tokio::time::timeout;
 use tokio_postgres::{Row, error::SqlState, types::ToSql};
 
 use self::pooler::Pooler;
-use crate::Contradiction;
+use crate::{Contradiction, TABLES};
 
 /// A connection that is silent for this long is taken for dead.
 const ROUND_TRIP_MAX: Duration = Duration::from_secs(15);
@@ -193,7 +193,14 @@ impl Database {
                                set_config('enable_incremental_sort', 'off', true),
                                set_config('jit', 'off', true),
                                set_config('plan_cache_mode', 'force_generic_plan', true)";
-        let opening = ["begin isolation level repeatable read read only", settings].map(Query::new);
+        let begin = "begin isolation level repeatable read read only";
+        // A rebuild swaps this table first. Were the snapshot taken before waiting for that, it
+        // would show the new tables without their rows.
+        let reads_projections = reads.iter().any(|read| read.sql.contains("projection."));
+        let lock = format!("lock table projection.{} in access share mode", TABLES[0].0);
+        let mut opening = vec![Query::new(begin)];
+        opening.extend(reads_projections.then(|| Query::new(lock)));
+        opening.push(Query::new(settings));
         let skipped = opening.len();
         let queries: Vec<_> =
             opening.into_iter().chain(reads).chain([Query::new("commit")]).collect();

@@ -150,3 +150,23 @@ async fn a_rebuild_that_is_killed_halfway_changes_no_answer_and_repeats_no_webho
     node.buyer.order(order()).await;
     assert_each_was_sent_once(&node, &receiver, &watch).await;
 }
+
+#[tokio::test]
+async fn a_read_that_meets_the_swap_sees_whole_tables() {
+    let node = Setup::new().no_simulate().start().await;
+    fill(&node).await;
+    let path = format!("/owner/balances?as_of={}", node.head_seq().await);
+    let (before, is_done) = (node.operator.get(&path).await.expect(200), Cell::new(false));
+    let read = async || {
+        while !is_done.get() {
+            assert_eq!(node.operator.get(&path).await.expect(200), before);
+        }
+    };
+    let rebuild = async {
+        for _ in 0..3 {
+            node.setup.run(&["rebuild"]).await.succeeded();
+        }
+        is_done.set(true);
+    };
+    tokio::join!(read(), read(), read(), rebuild);
+}
