@@ -87,8 +87,7 @@ impl<'a> Batch<'a> {
         if !head.fits_this_release() {
             return Err(Refusal::unavailable("This node is too old to write to the ledger."));
         }
-        let answered = opened[head_position + 1..].iter().flatten().map(|row| row.try_get(0));
-        let answered_slots = answered.collect::<Result<_, _>>().map_err(sql::Error::from)?;
+        let answered_slots = slots_in(&opened[head_position + 1..])?;
 
         state.seq = head.seq;
         state.catalog = catalog.at(&head, session).await?;
@@ -104,6 +103,19 @@ impl<'a> Batch<'a> {
             events,
             answers,
         }))
+    }
+
+    /// Loads again for more commands, before any has run.
+    pub async fn widen(
+        &mut self,
+        session: &mut Session,
+        Wanted { mut state, slots }: Wanted,
+    ) -> sql::Result<()> {
+        let answered = state.load(session, vec![answers::used_among(slots)]).await?;
+        (state.seq, state.catalog) = (self.state.seq, self.state.catalog.clone());
+        (self.answered_slots, self.loaded, self.state) =
+            (slots_in(&answered)?, state.clone(), state);
+        Ok(())
     }
 
     /// Decides one command. If it faults, the batch goes on as if it had never been there.
@@ -223,6 +235,10 @@ impl<'a> Batch<'a> {
         let last = last.unwrap_or(Seen(self.head.seq, self.head.hash));
         Ok(Committed { catalog, notices, last })
     }
+}
+
+fn slots_in(results: &[Vec<tokio_postgres::Row>]) -> sql::Result<HashSet<Slot>> {
+    results.iter().flatten().map(|row| Ok(row.try_get(0)?)).collect()
 }
 
 pub struct Committed {

@@ -104,14 +104,17 @@ struct Task {
 }
 
 impl Task {
-    async fn run(self, mut waiting: mpsc::Receiver<(Command, Waiter)>) {
+    async fn run(self, mut waiting: Queue) {
         while let Some(first) = waiting.recv().await {
-            let (commands, waiters) = gather(first, &mut waiting);
-            if commands.is_empty() {
+            let mut gathered = Gathered::default();
+            gathered.add(first);
+            gathered.take_from(&mut waiting);
+            if gathered.commands.is_empty() {
                 continue;
             }
             let started = Instant::now();
-            let written = self.write(commands).await;
+            let written = self.write(&mut gathered, &mut waiting).await;
+            let waiters = gathered.waiters;
             self.metrics.count_batch(waiters.len(), started.elapsed());
             match written {
                 Ok(outcomes) => self.answer(waiters.into_iter().zip(outcomes)),
@@ -153,12 +156,17 @@ impl Task {
     }
 
     /// A failed commit is never tried again here: it may have gone through.
-    async fn write(&self, commands: Vec<Command>) -> rules::Result<Vec<rules::Result<Outcome>>> {
+    async fn write(
+        &self,
+        gathered: &mut Gathered,
+        waiting: &mut Queue,
+    ) -> rules::Result<Vec<rules::Result<Outcome>>> {
         let mut session = self.db.session().await?;
         let known = (&self.catalog, &*self.tail.continuity);
         let deadline = Instant::now() + LOCK_WAIT_MAX;
         let mut batch = loop {
-            match Batch::open(&mut session, &self.secrets, known, Wanted::by(&commands)).await? {
+            let wanted = Wanted::by(&gathered.commands);
+            match Batch::open(&mut session, &self.secrets, known, wanted).await? {
                 Some(batch) => break batch,
                 None if Instant::now() < deadline => {}
                 None => {
@@ -167,7 +175,14 @@ impl Task {
                 }
             }
         };
-        let outcomes = commands.into_iter().map(|it| batch.run(it)).collect::<Result<_, _>>()?;
+        // While other nodes had the lock, more may have come than there were. One more round trip
+        // for them is cheaper than one more turn at the lock.
+        if waiting.len() > gathered.commands.len() && !gathered.is_full() {
+            gathered.take_from(waiting);
+            batch.widen(&mut session, Wanted::by(&gathered.commands)).await?;
+        }
+        let outcomes =
+            gathered.commands.drain(..).map(|it| batch.run(it)).collect::<Result<_, _>>()?;
         let committed = batch.commit(&mut session, self.tail.wake_other_nodes()).await?;
         self.catalog.advance(&committed.catalog);
         self.tail.continuity.committed(committed.last);
@@ -177,23 +192,34 @@ impl Task {
     }
 }
 
-fn gather(
-    first: (Command, Waiter),
-    waiting: &mut mpsc::Receiver<(Command, Waiter)>,
-) -> (Vec<Command>, Vec<Waiter>) {
-    let (mut commands, mut waiters, mut bytes) = (Vec::new(), Vec::new(), 0);
-    let now = Instant::now();
-    for (command, waiter) in
-        [first].into_iter().chain(std::iter::from_fn(|| waiting.try_recv().ok()))
-    {
-        if now.saturating_duration_since(waiter.since) < QUEUE_WAIT_MAX {
-            bytes += command.bytes;
-            commands.push(command);
-            waiters.push(waiter);
-        }
-        if commands.len() == BATCH_COMMANDS_MAX || bytes >= BATCH_BYTES_MAX {
-            break;
+type Queue = mpsc::Receiver<(Command, Waiter)>;
+
+/// The commands of the next batch, and who waits for each.
+#[derive(Default)]
+struct Gathered {
+    commands: Vec<Command>,
+    waiters: Vec<Waiter>,
+    bytes: usize,
+}
+
+impl Gathered {
+    fn is_full(&self) -> bool {
+        self.commands.len() >= BATCH_COMMANDS_MAX || self.bytes >= BATCH_BYTES_MAX
+    }
+
+    fn add(&mut self, (command, waiter): (Command, Waiter)) {
+        if waiter.since.elapsed() < QUEUE_WAIT_MAX {
+            self.bytes += command.bytes;
+            self.commands.push(command);
+            self.waiters.push(waiter);
         }
     }
-    (commands, waiters)
+
+    fn take_from(&mut self, waiting: &mut Queue) {
+        while !self.is_full()
+            && let Ok(next) = waiting.try_recv()
+        {
+            self.add(next);
+        }
+    }
 }
