@@ -21,6 +21,8 @@ use crate::rules::{Refusal, Result};
 /// Two of the writer's largest batches: one that commits, and one that gathers.
 pub const CALLS_AT_ONCE_DEFAULT: usize = 1024;
 const STRANGERS_AT_ONCE_MAX: usize = 4;
+/// Each has a call's place while it waits, so they must not be able to take them all.
+const STRANGERS_WAITING_MAX: usize = 256;
 const STRANGER_WAIT_MAX: Duration = Duration::from_secs(5);
 
 const BODIES_WEIGHT_MAX: usize = 128 << 20;
@@ -98,7 +100,11 @@ impl Calls {
 /// flood of them leaves room for callers that the node knows.
 pub(super) async fn turn_of_a_stranger() -> Result<SemaphorePermit<'static>> {
     static TURNS: Semaphore = Semaphore::const_new(STRANGERS_AT_ONCE_MAX);
-    let turn = timeout(STRANGER_WAIT_MAX, TURNS.acquire()).await.ok().and_then(|it| it.ok());
+    static QUEUE: Semaphore = Semaphore::const_new(STRANGERS_WAITING_MAX);
+    let turn = match QUEUE.try_acquire() {
+        Ok(_place) => timeout(STRANGER_WAIT_MAX, TURNS.acquire()).await.ok().and_then(|it| it.ok()),
+        Err(_) => None,
+    };
     turn.ok_or_else(|| {
         Refusal::unavailable("Too many new keys are being checked. Try again shortly.")
     })
@@ -109,7 +115,7 @@ pub(super) async fn turn_of_a_stranger() -> Result<SemaphorePermit<'static>> {
 pub struct BodyRoom(Option<SemaphorePermit<'static>>);
 
 impl BodyRoom {
-    /// Before that many bytes are read.
+    /// For the bytes that have arrived. What is only announced takes none, since that costs a caller nothing.
     pub fn for_bytes(&mut self, bytes: usize) -> Result {
         self.grow_to(bytes * WEIGHT_PER_BYTE)
     }

@@ -117,7 +117,6 @@ pub async fn bytes_of(http: &HttpRequest, body: &mut web::Payload) -> Result<web
         return Err(too_large());
     }
     let (mut room, mut arrived) = (BodyRoom::default(), 0);
-    room.for_bytes(declared_bytes(http).unwrap_or(0) as usize)?;
     let pieces = BodyStream::new(body.map(|piece| {
         let piece = piece.map_err(unreadable)?;
         arrived += piece.len();

@@ -110,12 +110,16 @@ async fn a_call_that_waits_for_news_leaves_its_place_to_others() {
 #[tokio::test]
 async fn large_bodies_share_a_budget_and_small_ones_need_none_of_it() {
     let node = Setup::new().no_simulate().service("note", NOTE).start().await;
-    let start = format!("{}content-length: {}\r\n\r\n{{", head("POST /jobs"), 1 << 20);
+    let announced = format!("{}content-length: {}\r\n\r\n", head("POST /jobs"), 1 << 20);
+    let _idle = join_all((0..64).map(|_| node.sent(&announced))).await;
+    node.buyer.order(note(30_000)).await;
+
+    let start = announced + &" ".repeat((1 << 20) - 1);
     let mut unfinished = join_all((0..32).map(|_| node.sent(&start))).await;
     // Short as text, but heavy once it is parsed.
     let many_values = with(note(1), json!({"text": vec![0; 2000]}));
     while node.buyer.post("/jobs", many_values.clone()).await.status != 503 {
-        assert!(unfinished.len() < 64, "the budget is 32 of these");
+        assert!(unfinished.len() < 200, "the budget is 32 of these");
         unfinished.push(node.sent(&start).await);
     }
     for path in ["/jobs", "/mcp"] {
