@@ -24,6 +24,7 @@ impl PgBouncer {
 }
 
 #[tokio::test]
+#[ignore = "needs pgbouncer: `.ci/run pgbouncer` runs it"]
 async fn two_nodes_migrate_together_and_deliver_each_event_once_through_a_rebuild() {
     let pooler = PgBouncer::start(BACKENDS);
     let setup = pooler.setup();
@@ -64,6 +65,7 @@ async fn two_nodes_migrate_together_and_deliver_each_event_once_through_a_rebuil
 }
 
 #[tokio::test]
+#[ignore = "needs pgbouncer: `.ci/run pgbouncer` runs it"]
 async fn a_waiter_hears_of_another_nodes_event_and_files_erasure_and_import_work() {
     let pooler = PgBouncer::start(BACKENDS);
     let (first, setup) = (pooler.setup().start().await, pooler.setup());
@@ -88,6 +90,7 @@ async fn a_waiter_hears_of_another_nodes_event_and_files_erasure_and_import_work
 }
 
 #[tokio::test]
+#[ignore = "needs pgbouncer: `.ci/run pgbouncer` runs it"]
 async fn a_direct_connection_keeps_its_prepared_statements() {
     use jobledger_projections::sql::{Database, Query};
 

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::support::{Setup, assert_has};
 
 #[tokio::test]
+#[ignore = "needs jq: `.ci/run pgbouncer` runs it"]
 async fn the_manuals_calls_make_a_job_late_and_make_up_an_event() {
     let node = Setup::new().start().await;
     let blocks = include_str!("../../../docs/testing.md").split("```sh\n").skip(1);
