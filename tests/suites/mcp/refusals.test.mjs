@@ -80,7 +80,7 @@ async function provocations(call, url, operator) {
   const paid = { max_usd: 5 };
   const order = (name) => [
     [name, "policy_invalid", { policy: { accept: "never" } }],
-    [name, "not_found", { test_clock: noClock }],
+    [name, "not_found", { ...paid, test_clock: noClock }],
     [name, "cap_reached", paid, capped],
     [name, "funds_short", paid, short],
   ];
