@@ -105,10 +105,16 @@ pub struct Dollars(pub Cents);
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Cost(pub Cents);
 
+/// It skips underscores, so 4_9 would be 49. It also recurses for each digit, so that a long run of
+/// zeros can overflow the stack.
+pub(crate) fn suits_the_decimal_parser(text: &str) -> bool {
+    const BYTES_MAX: usize = 100;
+    text.len() <= BYTES_MAX && !text.contains('_')
+}
+
 /// Reads a decimal number of dollars as whole cents, and whether a fraction of a cent was left.
 fn whole_cents(text: &str) -> Result<(Cents, bool), BadAmount> {
-    // The decimal parser skips underscores wherever they are, so 4_9 would be $49.
-    if text.contains('_') {
+    if !suits_the_decimal_parser(text) {
         return Err(BadAmount::NotANumber);
     }
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
@@ -223,6 +229,11 @@ mod tests {
     #[test]
     fn an_underscore_is_no_part_of_a_typed_amount() {
         assert_eq!("4_9".parse::<Dollars>(), Err(BadAmount::NotANumber));
+    }
+
+    #[test]
+    fn a_long_run_of_zeros_is_refused() {
+        assert_eq!("0".repeat(1 << 20).parse::<Dollars>(), Err(BadAmount::NotANumber));
     }
 
     #[test]

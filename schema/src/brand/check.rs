@@ -157,7 +157,7 @@ impl Kind {
 pub(super) fn integer(value: &Value) -> Option<i64> {
     let number = value.as_number()?;
     number.as_i64().or_else(|| {
-        let text = number.as_str();
+        let text = Some(number.as_str()).filter(|it| crate::money::suits_the_decimal_parser(it))?;
         let decimal = Decimal::from_str_exact(text).or_else(|_| Decimal::from_scientific(text));
         decimal.ok().filter(Decimal::is_integer)?.to_i64()
     })

@@ -32,9 +32,9 @@ impl FromStr for Percent {
 
     fn from_str(text: &str) -> Result<Self, BadPercent> {
         let number = text.trim().strip_suffix('%').ok_or(BadPercent)?.trim_end();
-        Decimal::from_str_exact(number)
-            .ok()
-            .filter(|_| !number.contains('_'))
+        Some(number)
+            .filter(|number| crate::money::suits_the_decimal_parser(number))
+            .and_then(|number| Decimal::from_str_exact(number).ok())
             .and_then(|percent| percent.checked_mul(Decimal::ONE_HUNDRED))
             .filter(Decimal::is_integer)
             .and_then(|basis_points| basis_points.to_u16())
