@@ -18,11 +18,14 @@ use crate::{
 const BACKLOG: u32 = 4096;
 const DRAIN_TIME_MAX: Duration = Duration::from_secs(30);
 
-/// HTTP takes half of the cores and this the other half, so that a node has no more threads than cores.
+/// HTTP takes one half and the writer's runtime the other, so that a node has no more threads than cores.
+fn half_of_the_cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from).div_ceil(2)
+}
+
 pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
     tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(cores.div_ceil(2))
+        .worker_threads(half_of_the_cores())
         .enable_all()
         .build()
 }
@@ -59,7 +62,7 @@ impl Server {
         node.tools()?;
         let under_way = TaskTracker::new();
         let http = Http { node: node.clone(), local_only, in_flight: under_way.clone() };
-        let http = http.serve(listener)?;
+        let http = http.serve(listener, half_of_the_cores())?;
         let (handle, mut serving) = (http.handle(), tokio::spawn(http));
         let follow = node.log.tail.clone().follow(node.log.db.clone(), connector);
         tokio::spawn(node.draining.clone().run_until_cancelled_owned(follow));

@@ -14,7 +14,8 @@ use crate::{
     sql::{self, Database, Query},
 };
 
-const HOUR_MILLIS: i64 = 3_600_000;
+/// What one row covers, and so the shortest period that can be read.
+pub const HOUR_MILLIS: i64 = 3_600_000;
 const STATUSES: usize = JobStatus::ALL.len();
 
 /// The counts are in the order of [`JobStatus::ALL`].

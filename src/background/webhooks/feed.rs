@@ -28,7 +28,7 @@ use super::report;
 use crate::{
     log::{
         Subscription, backlog,
-        contents::{Contents, Quote},
+        contents::Quote,
         reader::{self, Events},
     },
     metrics::WatchMeter,
@@ -88,9 +88,8 @@ pub async fn open(
 }
 
 async fn url(node: &Node, watch: &Watch) -> Result<Option<Url>, StoreError> {
-    let quote = serde_json::to_string(&Quote { seq: watch.url_seq, field: "url" })?;
-    let text = Contents::default().fill(&node.log.db, quote).await?;
-    Ok(serde_json::from_str::<Option<String>>(&text)?.map(|url| url.parse()).transpose()?)
+    let url = Quote { seq: watch.url_seq, field: "url" }.read::<Option<String>>(&node.log.db);
+    Ok(url.await?.map(|url| url.parse()).transpose()?)
 }
 
 /// The watch's secrets, newest first, or `None` if its current one can no longer be derived.

@@ -21,10 +21,7 @@ use super::{
     services::{as_sold, find_service},
 };
 use crate::{
-    log::{
-        Answer,
-        contents::{Contents, Quote},
-    },
+    log::{Answer, contents::Quote},
     operations::{
         Call, Context,
         Method::Post,
@@ -111,9 +108,8 @@ async fn order(call: Call, order: OrderInput) -> Result<Reply<Ordered>> {
 
 async fn again(call: Call, input: AgainInput) -> Result<Reply<Ordered>> {
     let job = call.job(input.id).await?;
-    let quote = sql::to_state(&Quote { seq: job.seq, field: "input" });
-    let fields = Contents::default().fill(&call.log().db, quote).await?;
-    let fields = serde_json::from_str::<Option<_>>(&fields)?.ok_or_else(|| {
+    let fields = Quote { seq: job.seq, field: "input" }.read::<Option<_>>(&call.log().db).await?;
+    let fields = fields.ok_or_else(|| {
         Refusal::new(Code::WrongStatus, format!("{}'s input was erased.", job.id)).param("id")
     })?;
     let AgainInput { max_usd, key, .. } = input;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use jobledger_projections::totals::{self, Totals};
+use jobledger_projections::totals::{self, HOUR_MILLIS, Totals};
 use jobledger_schema::{Cents, JobStatus, Timestamp, words};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,6 @@ use crate::{
 
 const PERIODS_DEFAULT: i64 = 30;
 const PERIODS_MAX: i64 = 366;
-const HOUR_MILLIS: i64 = 3_600_000;
 /// 5 January 1970.
 const FIRST_MONDAY_MILLIS: i64 = 4 * 24 * HOUR_MILLIS;
 

@@ -1,7 +1,5 @@
 //! A file, and the links to a delivered one.
 
-use std::time::Duration;
-
 use futures_util::{StreamExt, future::ready};
 use jobledger_projections::{Contradiction, Row, files::File, jobs::Job};
 use jobledger_schema::{
@@ -24,7 +22,6 @@ use crate::{
     rules::{Decision, Refusal, Result},
 };
 
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const LINK_DAYS_MIN: u32 = 7;
 
 #[derive(Serialize, JsonSchema)]
@@ -74,8 +71,10 @@ impl Context {
     /// A job's delivered output, in which each stored file's URL is a link that needs no key.
     pub(super) fn delivered_output(&self, job: &Job, seq: Seq) -> Result<LinkedQuote> {
         // It moves a day at a time, so that reading a job twice gives the same answer.
-        let days_old = (Timestamp::now().since(job.created).as_secs() / DAY.as_secs()) as u32;
-        let expires = (job.created + DAY * (days_old + 1 + LINK_DAYS_MIN)).millis() / 1000;
+        let days_old =
+            (Timestamp::now().since(job.created).as_secs() / Timestamp::DAY.as_secs()) as u32;
+        let expires =
+            (job.created + Timestamp::DAY * (days_old + 1 + LINK_DAYS_MIN)).millis() / 1000;
         let link = |file| {
             let token = self.link_tokens(file, expires)?.swap_remove(0);
             Ok((file, format!("/download?expires={expires}&token={token}")))

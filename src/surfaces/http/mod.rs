@@ -35,10 +35,7 @@ pub struct Http {
 }
 
 impl Http {
-    pub fn serve(self, listener: TcpListener) -> std::io::Result<Server> {
-        // The writer and PostgreSQL need cores too.
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let workers = cores.div_ceil(2);
+    pub fn serve(self, listener: TcpListener, workers: usize) -> std::io::Result<Server> {
         // actix-web has no time limit on writing. Each connection inherits this one.
         #[cfg(target_os = "linux")]
         socket2::SockRef::from(&listener).set_tcp_user_timeout(Some(UNREAD_TIME_MAX))?;
