@@ -132,6 +132,38 @@ impl JsonSchema for Wait {
     schema!({ "type": "number", "minimum": 0 });
 }
 
+/// An argument, with `#[serde(default)]`, for which null is not the same as leaving it out. Only
+/// leaving it out gives `None`: `Given<Dollars>` refuses null, and `Given<Option<Dollars>>` takes it.
+#[derive(Debug, Clone, Copy)]
+pub struct Given<T>(pub Option<T>);
+
+/// Marks a [`Given`] in its schema.
+pub(super) const NULL_IS_NOT_ABSENT: &str = "x-null-is-not-absent";
+
+impl<T> Default for Given<T> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Given<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        T::deserialize(deserializer).map(|given| Self(Some(given)))
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for Given<T> {
+    fn schema_name() -> Cow<'static, str> {
+        std::any::type_name::<Self>().into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let mut schema = generator.subschema_for::<T>();
+        schema.insert(NULL_IS_NOT_ABSENT.into(), true.into());
+        schema
+    }
+}
+
 /// For `#[serde(default, deserialize_with)]` on a field where null means something other than absent.
 pub fn nullable<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     deserializer: D,

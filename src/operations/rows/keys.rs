@@ -21,13 +21,10 @@ use crate::{
         call::edition,
         credentials::token,
         idempotency::Written,
-        input::{ById, Label, Limit, Paging, nullable},
+        input::{ById, Given, Label, Limit, Paging},
         reply::{List, Reply},
     },
-    rules::{
-        Code, Refusal, Result,
-        access::{self, Change},
-    },
+    rules::{Code, Refusal, Result, access},
 };
 
 pub fn rows() -> Vec<Row> {
@@ -166,15 +163,15 @@ async fn create(call: Call, input: CreateInput) -> Result<Reply<KeyView>> {
 struct CapsInput {
     id: KeyId,
     /// Null lifts it.
-    #[serde(default, deserialize_with = "nullable")]
-    cap_usd: Change<Dollars>,
+    #[serde(default)]
+    cap_usd: Given<Option<Dollars>>,
     /// Null lifts it.
-    #[serde(default, deserialize_with = "nullable")]
-    max_cap_usd: Change<Dollars>,
+    #[serde(default)]
+    max_cap_usd: Given<Option<Dollars>>,
 }
 
 async fn set_caps(call: Call, input: CapsInput) -> Result<Reply<KeyView>> {
-    let in_cents = |change: Change<Dollars>| change.map(|cap| cap.map(|cap| cap.0));
+    let in_cents = |Given(cap): Given<Option<Dollars>>| cap.map(|cap| cap.map(|cap| cap.0));
     let (id, cap, max_cap) = (input.id, in_cents(input.cap_usd), in_cents(input.max_cap_usd));
     call.write(vec![Need::Key(id)], move |decision, _| {
         access::set_caps(decision, id, cap, max_cap)?;
