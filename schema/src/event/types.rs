@@ -159,7 +159,7 @@ event_types! {
     WatchCreated = "watch.created", Buyer, "A watch was created.";
     WatchUpdated = "watch.updated", Buyer, "A watch's URL, types, ordering or version changed.";
     WatchPaused = "watch.paused", Buyer, "A watch was paused.";
-    WatchResumed = "watch.resumed", Buyer, "A paused or disabled watch was resumed.";
+    WatchResumed = "watch.resumed", Buyer, "A watch was resumed, and its waiting retries went at once.";
     WatchDisabled = "watch.disabled", Buyer, "A watch stopped sending, and waits to be resumed.";
     WatchRotated = "watch.rotated", Buyer, "A watch got a new secret.";
     WatchReplayed = "watch.replayed", Buyer, "A watch was asked to send old events again.";

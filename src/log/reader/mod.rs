@@ -192,6 +192,7 @@ pub struct Heading {
     pub kind: EventType,
     pub created: Timestamp,
     pub job: Option<JobId>,
+    pub buyer: Option<BuyerId>,
 }
 
 pub async fn headings(db: &Database, seqs: Vec<Seq>) -> sql::Result<HashMap<Seq, Heading>> {
