@@ -40,7 +40,7 @@ macro_rules! codes {
 codes! {
     InputInvalid = "input_invalid", 400,
         "A field is missing, unknown, or has a value that does not fit.",
-        "Correct the field that param names, fill in those in next.fill, and send the call again.";
+        "Correct the field that param names and send the call again. If there is a next, supply what next.fill names and send that.";
     PolicyInvalid = "policy_invalid", 400,
         "The policy has an unknown setting, or one that this Service does not offer.",
         "Set accept to manual or auto. Set review only where the Service leaves it to the buyer.";
@@ -165,7 +165,7 @@ pub struct Refusal {
     pub status: u16,
     pub reason: String,
     pub param: Option<String>,
-    /// The required fields that the call left out.
+    /// The arguments that `next` asks for: those left out, and one that needs another value.
     pub missing: Box<[String]>,
     pub next: Option<Box<NextCall>>,
 }
@@ -200,6 +200,14 @@ impl Refusal {
         Self { param: Some(param.into()), ..self }
     }
 
+    /// Says that another value for `param` would do, so that `next` is the same call with that
+    /// argument to fill in. A refusal that no value can cure leaves this out, and has no `next`.
+    pub fn to_fill(self) -> Self {
+        let argument = self.param.as_deref().and_then(|param| param.split(['.', '[']).next());
+        let argument = argument.map(String::from).filter(|it| !self.missing.contains(it));
+        Self { missing: argument.into_iter().chain(self.missing).collect(), ..self }
+    }
+
     pub fn next(self, next: NextCall) -> Self {
         Self { next: Some(Box::new(next)), ..self }
     }
@@ -216,6 +224,7 @@ impl std::error::Error for Refusal {}
 impl From<Misfit> for Refusal {
     fn from(misfit: Misfit) -> Self {
         Self { missing: misfit.missing.into(), ..Self::invalid(misfit.param, misfit.reason) }
+            .to_fill()
     }
 }
 
