@@ -60,6 +60,10 @@ pub(super) fn encode(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
+/// The rows whose text counts against a quota that can refuse it.
+const STORING_TEXT: [&str; 6] =
+    ["service.order", "job.again", "job.message", "job.signal", "watch.create", "watch.update"];
+
 type Handler = Box<dyn Fn(Call) -> BoxFuture<'static, Result<Reply<()>>> + Send + Sync>;
 
 pub struct Row {
@@ -229,6 +233,7 @@ impl Row {
             }
             Code::LinkExpired => self.callers.is_some_and(|it| it.contains(&Caller::Party)),
             Code::NotFound => self.path.contains('{'),
+            Code::QuotaReached => self.takes_bytes || STORING_TEXT.contains(&self.name),
             Code::KeyReused => !self.is_read(),
             _ => false,
         };

@@ -16,12 +16,20 @@ pub struct BuyerChange {
     pub name: Option<String>,
     pub email: Change<String>,
     pub credit_limit: Change<Cents>,
+    pub storage_mib: Change<u32>,
+    pub daily_storage_mib: Change<u32>,
+    pub watches: Change<u32>,
 }
 
 impl BuyerChange {
-    fn over(&self, credit_limit: Option<Cents>) -> (BuyerDetails, Content) {
+    fn over(&self, credit_limit: Option<Cents>, limits: BuyerLimits) -> (BuyerDetails, Content) {
         let details = BuyerDetails {
             credit_limit_cents: self.credit_limit.unwrap_or(credit_limit),
+            limits: BuyerLimits {
+                storage_mib: self.storage_mib.unwrap_or(limits.storage_mib),
+                daily_storage_mib: self.daily_storage_mib.unwrap_or(limits.daily_storage_mib),
+                watches: self.watches.unwrap_or(limits.watches),
+            },
             has_name: self.name.is_some(),
             has_email: self.email.is_some(),
         };
@@ -37,14 +45,15 @@ pub(super) fn buyer<'d>(decision: &'d Decision, id: BuyerId) -> Result<&'d Buyer
 pub fn create_buyer(decision: &mut Decision, id: BuyerId, change: &BuyerChange) -> Result {
     // A live buyer pays first unless the seller says otherwise. Test money is free.
     let prepaid = decision.state().catalog.identity()?.mode == Mode::Live;
-    let (details, content) = change.over(prepaid.then_some(Cents::ZERO));
+    let (details, content) = change.over(prepaid.then_some(Cents::ZERO), BuyerLimits::default());
     decision.emit(Draft::new(BuyerCreated(details)).for_buyer(id).with(content)).map(drop)
 }
 
 pub fn update_buyer(decision: &mut Decision, id: BuyerId, change: &BuyerChange) -> Result {
-    let credit_limit = buyer(decision, id)?.credit_limit;
-    let (details, content) = change.over(credit_limit);
-    if details.has_name || details.has_email || details.credit_limit_cents != credit_limit {
+    let Buyer { credit_limit, limits, .. } = *buyer(decision, id)?;
+    let (details, content) = change.over(credit_limit, limits);
+    let has_new_limits = (details.credit_limit_cents, details.limits) != (credit_limit, limits);
+    if details.has_name || details.has_email || has_new_limits {
         decision.emit(Draft::new(BuyerUpdated(details)).for_buyer(id).with(content))?;
     }
     Ok(())

@@ -12,7 +12,7 @@ use jobledger_schema::{
     },
 };
 
-use super::Result;
+use super::{Result, quotas};
 
 /// Who sent a command, and as which operation.
 #[derive(Debug, Clone, Copy)]
@@ -211,9 +211,12 @@ impl<'a> Decision<'a> {
         fired
     }
 
-    /// Appends an event and folds it.
+    /// Appends an event and folds it. A buyer's quota may refuse the first that is no timer's.
     pub fn emit(&mut self, draft: Draft) -> Result<Seq> {
         let (content, mut record) = self.place(draft)?;
+        if self.events.iter().all(|event| event.record.due.is_some()) {
+            quotas::require_room_for(self.state, &record)?;
+        }
         self.state.evolve(&record)?;
         if let Some(id) = record.job {
             record.after = Some(self.job(id)?.summary());

@@ -17,6 +17,7 @@ pub mod jobs;
 pub mod money;
 pub mod orders;
 mod outputs;
+pub mod quotas;
 mod refusal;
 pub mod sessions;
 pub mod setup;

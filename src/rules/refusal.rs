@@ -74,6 +74,9 @@ codes! {
     FundsShort = "funds_short", 403,
         "The order would have the buyer owe more than its credit limit.",
         "Pay the seller or ask for a higher limit, then send the same order again.";
+    QuotaReached = "quota_reached", 403,
+        "The buyer has stored as much as it may, or has as many watches. What is stored stays.",
+        "Ask the seller to raise the limit that the reason names, then send the call again.";
     NotFound = "not_found", 404,
         "There is no such route or object, or it belongs to another buyer.",
         "Check the path and the id, and that the key is the one whose buyer made the object.";
@@ -99,8 +102,8 @@ codes! {
         "The log lacks the event that the reader handled last, as after a restore from a backup.",
         "Rebuild your copy from the lists, then follow the feed from their head_seq.";
     RateLimited = "rate_limited", 429,
-        "The key made too many calls.",
-        "Wait for as long as Retry-After says, then send the call again.";
+        "The key made too many calls, or its buyer has its share of this node in use.",
+        "Close what the reason says is left open, wait as long as Retry-After says, and send the call again.";
     ApiError = "api_error", 500,
         "The server failed (500), or is overloaded or without its database (503). A write may or may not have happened.",
         "Send the call again with the same idempotency key: it then happens exactly once.";

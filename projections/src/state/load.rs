@@ -10,7 +10,7 @@ use super::State;
 use crate::{
     asks,
     bindings::Slot,
-    clocks, files,
+    buyers, clocks, files,
     jobs::{self, Queue},
     keys, members,
     sql::{self, Query, Session},
@@ -34,9 +34,9 @@ pub enum Need {
     Erasure(Seq),
     /// A file, with the job that it was put for.
     File(FileId),
-    /// A job, with its key, its asks and every account that it can move money through.
+    /// A job, with its buyer, its key, its asks and every account that it can move money through.
     Job(JobId),
-    /// A key, with its member if it is a member's session.
+    /// A key, with its buyer or its member.
     Key(KeyId),
     Login(LoginId),
     Member(MemberId),
@@ -113,11 +113,9 @@ impl State {
                 report.seqs().for_each(|seq| self.deliveries.want((report.watch, seq)));
             }
             Fact::SessionOpened(opened) => self.logins.want(opened.login),
-            Fact::BuyerUpdated(_) | Fact::ErasureRequested(_) if record.job.is_none() => {
-                record.buyer.into_iter().for_each(|id| self.buyers.want(id));
-            }
             _ => record.job.into_iter().for_each(|id| self.jobs.want(id)),
         }
+        buyers::changed_by(record).into_iter().for_each(|id| self.buyers.want(id));
         keys::changed_by(&record.data).into_iter().for_each(|id| self.keys.want(id));
         asks::named_by(&record.data).into_iter().for_each(|id| self.asks.want(id));
         tasks::named_by(&record.data).into_iter().for_each(|id| self.tasks.want(id));
@@ -140,6 +138,7 @@ impl State {
     /// Wants the rows that the loaded ones lead to.
     fn follow_references(&mut self) {
         self.keys.rows().filter_map(|key| key.member).for_each(|id| self.members.want(id));
+        self.keys.rows().filter_map(|key| key.buyer).for_each(|id| self.buyers.want(id));
         self.files.rows().filter_map(|file| file.job).for_each(|id| self.jobs.want(id));
         for claim in self.claims.rows() {
             self.jobs.want(claim.job);
@@ -150,6 +149,7 @@ impl State {
             job.people.ask_ids().for_each(|id| self.asks.want(id));
             job.people.task.into_iter().for_each(|id| self.tasks.want(id));
             self.keys.want(job.api_key);
+            self.buyers.want(job.buyer);
             job.accounts().into_iter().for_each(|account| self.balances.want(account));
         }
         self.follow_ties();
@@ -171,6 +171,7 @@ impl State {
         let of_record = self.subjects.rows().filter_map(|it| it.of_record.as_ref());
         of_record.for_each(|it| self.members.want(it.member));
         self.subject_digests.rows().for_each(|digest| self.subjects.want(digest.subject));
+        self.clocks.rows().for_each(|clock| self.buyers.want(clock.buyer));
         self.clocks.rows().filter_map(|it| it.test_clock).for_each(|id| self.test_clocks.want(id));
     }
 

@@ -189,6 +189,8 @@ facts! {
     /// Content: `name`, `email`.
     BuyerDetails {
         credit_limit_cents: Option<Cents>,
+        #[serde(default, skip_serializing_if = "BuyerLimits::is_default")]
+        limits: BuyerLimits,
         /// Whether the content has a new name.
         has_name: bool,
         has_email: bool,
@@ -333,6 +335,20 @@ facts! {
         settings: Settings,
         /// Each Service on sale, and the seq of its definition.
         services: BTreeMap<String, Seq>,
+    }
+}
+
+/// The quotas that an operator set for a buyer. One that is absent is the default.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BuyerLimits {
+    pub storage_mib: Option<u32>,
+    pub daily_storage_mib: Option<u32>,
+    pub watches: Option<u32>,
+}
+
+impl BuyerLimits {
+    pub fn is_default(&self) -> bool {
+        *self == Self::default()
     }
 }
 

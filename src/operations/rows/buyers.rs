@@ -16,13 +16,14 @@ use crate::{
         Method::{Get, Post},
         Row,
         idempotency::Written,
-        input::{ById, Label, Limit, Paging, nullable},
+        input::{ById, Given, Label, Limit, Paging, Whole},
         reply::{List, Reply},
         schemas::QuotedText,
     },
     rules::{
         Refusal, Result,
         access::{self, BuyerChange, Change},
+        quotas::Quotas,
     },
 };
 
@@ -39,7 +40,7 @@ pub fn rows() -> Vec<Row> {
             .reads("Reads a buyer.")
             .by(AUDITORS),
         Row::new("buyer.update", (Post, "/owner/buyers/{id}"), update)
-            .records("Changes a buyer's name, address or credit limit.")
+            .records("Changes a buyer's name, address, credit limit or quotas.")
             .idempotent()
             .by(SELLERS),
     ]
@@ -55,17 +56,27 @@ struct BuyerView {
     #[schemars(with = "QuotedText")]
     email: Option<Quote>,
     credit_limit_usd: Option<Dollars>,
+    storage_limit_mib: u32,
+    daily_storage_limit_mib: u32,
+    watch_limit: u32,
+    /// The files and text that it and its parties have put, in all.
+    stored_bytes: u64,
     created: Timestamp,
 }
 
 impl BuyerView {
     fn of(buyer: &Buyer) -> Self {
+        let quotas = Quotas::of(buyer);
         Self {
             id: buyer.id,
             object: "buyer",
             name: buyer.name_seq.map(|seq| Quote { seq, field: "name" }),
             email: buyer.email_seq.map(|seq| Quote { seq, field: "email" }),
             credit_limit_usd: buyer.credit_limit.map(Dollars),
+            storage_limit_mib: quotas.storage_mib,
+            daily_storage_limit_mib: quotas.daily_storage_mib,
+            watch_limit: quotas.watches,
+            stored_bytes: buyer.stored.bytes,
             created: buyer.created,
         }
     }
@@ -82,13 +93,25 @@ impl Written for BuyerView {
     }
 }
 
+type Mebibytes = Whole<0, 1_000_000_000>;
+type Watches = Whole<0, 2500>;
+
 #[derive(Deserialize, JsonSchema)]
 struct CreateInput {
     name: Option<Label>,
     email: Option<Label>,
     /// How much it may owe; null is no limit. Unless given: 0 in live mode, null in test mode.
-    #[serde(default, deserialize_with = "nullable")]
-    credit_limit_usd: Change<Dollars>,
+    #[serde(default)]
+    credit_limit_usd: Given<Option<Dollars>>,
+    /// What it may store in all until it has had funds or credit; null is the default, 100.
+    #[serde(default)]
+    storage_limit_mib: Given<Option<Mebibytes>>,
+    /// What it may store each UTC day from then on; null is the default, 10240.
+    #[serde(default)]
+    daily_storage_limit_mib: Given<Option<Mebibytes>>,
+    /// How many watches it may have; null is the default, 50.
+    #[serde(default)]
+    watch_limit: Given<Option<Watches>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -96,19 +119,33 @@ struct UpdateInput {
     id: BuyerId,
     name: Option<Label>,
     /// Null removes it.
-    #[serde(default, deserialize_with = "nullable")]
-    email: Change<Label>,
+    #[serde(default)]
+    email: Given<Option<Label>>,
     /// How much it may owe; null is no limit.
-    #[serde(default, deserialize_with = "nullable")]
-    credit_limit_usd: Change<Dollars>,
+    #[serde(default)]
+    credit_limit_usd: Given<Option<Dollars>>,
+    /// What it may store in all until it has had funds or credit; null is the default, 100.
+    #[serde(default)]
+    storage_limit_mib: Given<Option<Mebibytes>>,
+    /// What it may store each UTC day from then on; null is the default, 10240.
+    #[serde(default)]
+    daily_storage_limit_mib: Given<Option<Mebibytes>>,
+    /// How many watches it may have; null is the default, 50.
+    #[serde(default)]
+    watch_limit: Given<Option<Watches>>,
+}
+
+fn change_of<T, U>(Given(field): Given<Option<T>>, value: fn(T) -> U) -> Change<U> {
+    field.map(|unless_null| unless_null.map(value))
 }
 
 fn change(
-    name: Option<Label>,
-    email: Change<Label>,
-    limit: Change<Dollars>,
+    (name, email): (Option<Label>, Given<Option<Label>>),
+    credit_limit: Given<Option<Dollars>>,
+    [storage, daily_storage]: [Given<Option<Mebibytes>>; 2],
+    watches: Given<Option<Watches>>,
 ) -> Result<BuyerChange> {
-    if email.iter().flatten().any(|email| !is_email(email)) {
+    if email.0.iter().flatten().any(|email| !is_email(email)) {
         return Err(Refusal::invalid(
             "email",
             "email must be an address such as name@example.com.",
@@ -116,13 +153,18 @@ fn change(
     }
     Ok(BuyerChange {
         name: name.map(|name| name.0),
-        email: email.map(|email| email.map(|email| email.0)),
-        credit_limit: limit.map(|limit| limit.map(|limit| limit.0)),
+        email: change_of(email, |email| email.0),
+        credit_limit: change_of(credit_limit, |limit| limit.0),
+        storage_mib: change_of(storage, |limit| limit.0 as u32),
+        daily_storage_mib: change_of(daily_storage, |limit| limit.0 as u32),
+        watches: change_of(watches, |limit| limit.0 as u32),
     })
 }
 
 async fn create(call: Call, input: CreateInput) -> Result<Reply<BuyerView>> {
-    let change = change(input.name, input.email.map(Some), input.credit_limit_usd)?;
+    let contact = (input.name, Given(input.email.map(Some)));
+    let storage = [input.storage_limit_mib, input.daily_storage_limit_mib];
+    let change = change(contact, input.credit_limit_usd, storage, input.watch_limit)?;
     call.write(Vec::new(), move |decision, _| {
         let id = decision.new_id();
         access::create_buyer(decision, id, &change)?;
@@ -132,7 +174,9 @@ async fn create(call: Call, input: CreateInput) -> Result<Reply<BuyerView>> {
 }
 
 async fn update(call: Call, input: UpdateInput) -> Result<Reply<BuyerView>> {
-    let (id, change) = (input.id, change(input.name, input.email, input.credit_limit_usd)?);
+    let (id, contact) = (input.id, (input.name, input.email));
+    let storage = [input.storage_limit_mib, input.daily_storage_limit_mib];
+    let change = change(contact, input.credit_limit_usd, storage, input.watch_limit)?;
     call.write(vec![Need::Buyer(id)], move |decision, _| {
         access::update_buyer(decision, id, &change)?;
         Ok(BuyerView::of(decision.state().buyers.get(&id)?))

@@ -12,6 +12,7 @@ mod money;
 mod people;
 mod properties;
 mod publishing;
+mod quotas;
 mod sessions;
 mod signals;
 mod submissions;

@@ -104,9 +104,11 @@ fn a_sender_that_has_not_heard_of_a_resume_neither_disables_nor_delays() {
 #[test]
 fn each_owner_has_its_own_limit_of_watches_and_a_deletion_makes_room() {
     let (mut ledger, first) = given_watch();
-    (1..2500).for_each(|_| _ = ledger.create_watch(ledger.buyer).done());
-    ledger.create_watch(ledger.buyer).then_refused(Code::InputInvalid);
-    ledger.create_watch(ledger.operator).done();
+    (1..50).for_each(|_| _ = ledger.create_watch(ledger.buyer).done());
+    let refusal = ledger.create_watch(ledger.buyer).then_refused(Code::QuotaReached);
+    assert!(refusal.reason.contains("raise watch_limit"), "{refusal}");
+    (0..2500).for_each(|_| _ = ledger.create_watch(ledger.operator).done());
+    ledger.create_watch(ledger.operator).then_refused(Code::InputInvalid);
     ledger.when(ledger.operator, |it| watches::delete(it, first)).then(&["watch.deleted"]);
     ledger.create_watch(ledger.buyer).done();
 }

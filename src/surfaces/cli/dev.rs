@@ -182,7 +182,7 @@ async fn standing_key(log: &Log, role: Role) -> anyhow::Result<(KeyId, String)> 
                 access::create_buyer(
                     decision,
                     buyer,
-                    &BuyerChange { name, email, credit_limit: None },
+                    &BuyerChange { name, email, ..Default::default() },
                 )?;
             }
             admin::ensure_key(decision, &secrets, (id, role), buyer)
