@@ -87,6 +87,9 @@ def receive(database: str, webhook: Webhook, headers: dict[str, str], body: byte
         event = webhook.verify(body, headers)
     except (WebhookVerificationError, ValueError):
         return HTTPStatus.UNAUTHORIZED
+    # Any buyer in test mode can make one up, with money in it that never moved.
+    if event.get("synthetic"):
+        return HTTPStatus.NO_CONTENT
     try:
         with closing(sqlite3.connect(database)) as db, db:
             db.execute("begin immediate")

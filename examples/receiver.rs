@@ -11,6 +11,9 @@ use serde::Deserialize;
 struct Event {
     seq: u64,
     r#type: String,
+    /// Made up for a test, so nothing must be booked for it.
+    #[serde(default)]
+    synthetic: bool,
 }
 
 async fn receive(
@@ -25,7 +28,8 @@ async fn receive(
     }
     match serde_json::from_slice::<Event>(&body) {
         Ok(event) => {
-            println!("verified: seq {} {}", event.seq, event.r#type);
+            let mark = if event.synthetic { " (synthetic)" } else { "" };
+            println!("verified: seq {} {}{mark}", event.seq, event.r#type);
             HttpResponse::NoContent().finish()
         }
         Err(error) => HttpResponse::BadRequest().body(error.to_string()),

@@ -220,16 +220,18 @@ pub async fn list(
     db.list(Query::new(sql).bind(watch).bind(before).bind(limit)).await
 }
 
-/// The first seqs after `after` whose delivery failed for good.
-pub async fn failed(
+/// The first seqs after `after` whose delivery is pending, or failed for good.
+pub async fn seqs(
     db: &Database,
-    watch: WatchId,
+    (watch, status): (WatchId, DeliveryStatus),
     after: Seq,
-    limit: i64,
+    limit: usize,
 ) -> sql::Result<Vec<Seq>> {
-    let sql = "select array(select seq from projection.deliveries
-               where watch = $1 and status = 'failed' and seq > $2 order by seq limit $3)";
-    Ok(db.query(Query::new(sql).bind(watch).bind(after).bind(limit)).await?[0].try_get(0)?)
+    let sql = format!(
+        "select array(select seq from projection.deliveries
+         where watch = $1 and status = '{status}' and seq > $2 order by seq limit $3)"
+    );
+    Ok(db.query(Query::new(sql).bind(watch).bind(after).bind(limit as i64)).await?[0].try_get(0)?)
 }
 
 pub async fn oldest_pending(db: &Database, watch: WatchId) -> sql::Result<Option<Seq>> {

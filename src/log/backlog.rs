@@ -1,11 +1,13 @@
 //! What a watch has yet to send. It is stored nowhere, so it is read from the log, and only so far.
 
+use std::collections::HashSet;
+
 use jobledger_projections::{
-    Row, deliveries,
+    deliveries,
     sql::{self, Database},
     watches::{Replay, Watch},
 };
-use jobledger_schema::{BuyerId, Seq, event::TypeSet};
+use jobledger_schema::{BuyerId, DeliveryStatus, Seq, event::TypeSet};
 
 use super::reader::{self, Filter};
 
@@ -48,7 +50,9 @@ pub async fn to_replay(
     limit: usize,
 ) -> sql::Result<Vec<Seq>> {
     let mut seqs = match replay.only_failed {
-        true => deliveries::failed(db, watch.id, replay.after, limit as i64).await?,
+        true => {
+            deliveries::seqs(db, (watch.id, DeliveryStatus::Failed), replay.after, limit).await?
+        }
         false => {
             reader::seqs(db, filter(watch.buyer, watch.type_set()), replay.after, limit).await?
         }
@@ -57,17 +61,19 @@ pub async fn to_replay(
     Ok(seqs)
 }
 
-/// How many deliveries are unsettled, beyond the cursor or waiting in a replay.
+/// How many deliveries are unsettled, beyond the cursor or waiting in a replay. Each counts once.
 pub async fn count(db: &Database, watch: &Watch) -> sql::Result<usize> {
-    let mut count = watch.unsettled as usize + upcoming(db, watch).await?.len();
+    let mut seqs = HashSet::<Seq>::from_iter(upcoming(db, watch).await?);
+    if watch.replays.is_empty() {
+        return Ok((seqs.len() + watch.unsettled as usize).min(PENDING_MAX));
+    }
     for &replay in &watch.replays {
-        let replay = Replay { through: replay.through.min(watch.cursor), ..replay };
-        count += to_replay(db, watch, replay, PENDING_MAX.saturating_sub(count)).await?.len();
+        if seqs.len() < PENDING_MAX {
+            let replay = Replay { through: replay.through.min(watch.cursor), ..replay };
+            seqs.extend(to_replay(db, watch, replay, PENDING_MAX).await?);
+        }
     }
-    if watch.replays.iter().any(|replay| replay.only_failed) {
-        // Those that a replay has taken up since `watch` was read are no longer found among the failed.
-        let failed_now = Watch::find(db, watch.id).await?.map_or(0, |now| now.failed);
-        count += watch.failed.saturating_sub(failed_now) as usize;
-    }
-    Ok(count.min(PENDING_MAX))
+    // Read last, so that a failed delivery that a replay takes up meanwhile is found here.
+    seqs.extend(deliveries::seqs(db, (watch.id, DeliveryStatus::Pending), 0, PENDING_MAX).await?);
+    Ok(seqs.len().min(PENDING_MAX))
 }

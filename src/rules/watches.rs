@@ -103,9 +103,10 @@ pub fn pause(decision: &mut Decision, id: WatchId) -> Result {
     }
 }
 
-pub fn resume(decision: &mut Decision, id: WatchId) -> Result {
+/// On an active watch that `is_behind`, it makes waiting retries go at once.
+pub fn resume(decision: &mut Decision, id: WatchId, is_behind: bool) -> Result {
     let watch = own(decision, id)?;
-    if watch.status != WatchStatus::Active {
+    if watch.status != WatchStatus::Active || is_behind {
         decision.emit(about(watch, WatchResumed { watch: id }))?;
     }
     Ok(())

@@ -34,6 +34,8 @@ pub mod header {
     pub const SERVICES_SIGNATURE: &str = "services-signature";
     /// `true` on a delivery that was asked for again; absent otherwise.
     pub const SERVICES_REPLAY: &str = "services-replay";
+    /// `true` on an event that was made up for a test; absent otherwise. The signed body says so too.
+    pub const SERVICES_SYNTHETIC: &str = "services-synthetic";
     /// The version of the brand that the watch is pinned to.
     pub const SERVICES_VERSION: &str = "services-version";
     /// The event's id, the same on every attempt.

@@ -44,7 +44,9 @@ pub(crate) fn fold(
             watch.earlier_secrets.retain(|&(_, until)| until > record.created);
         }
         &Fact::WatchReplayed(WatchReplayed { after, through, only_failed, .. }) => {
-            watch.replays.push(Replay { seq: record.seq, after, through, only_failed });
+            let replay = Replay { seq: record.seq, after, through, only_failed };
+            watch.replays.retain(|waiting| !replay.covers(waiting));
+            watch.replays.push(replay);
             // A replay leaves what lies past the cursor to ordinary sending, which must then carry
             // the types that were added since.
             let from = after.max(watch.cursor);

@@ -98,6 +98,14 @@ pub struct Replay {
     pub only_failed: bool,
 }
 
+impl Replay {
+    /// Whether it sends all that `other` has left to send.
+    fn covers(&self, other: &Self) -> bool {
+        (self.after <= other.after && other.through <= self.through)
+            && (other.only_failed || !self.only_failed)
+    }
+}
+
 impl Watch {
     /// Whether `buyer`, or an operator, can see it.
     pub fn exists_for(&self, buyer: Option<BuyerId>) -> bool {

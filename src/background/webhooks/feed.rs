@@ -14,17 +14,17 @@ use jobledger_projections::{
     watches::{self, Watch},
 };
 use jobledger_schema::{
-    DeliveryStatus, Derivation, DisabledBecause, JobId, Seq, Timestamp, WatchId, WatchOrdering,
+    BuyerId, DeliveryStatus, Derivation, DisabledBecause, JobId, Seq, Timestamp, WatchId,
+    WatchOrdering,
 };
 use jobledger_webhooks::dispatcher::{
-    self, Event, Feed, Lane, Lease, Message, Page, Progress, Recorded, Replay, Report,
-    SigningSecret, StoreError, Unsettled,
+    self, Event, Feed, Lane, Lease, Message, Owner, Page, Progress, Recorded, Replay, Report,
+    Share, SigningSecret, StoreError, Unsettled,
 };
-use tokio::sync::Semaphore;
 use url::Url;
 use uuid::Uuid;
 
-use super::report;
+use super::{LedgerStore, report};
 use crate::{
     log::{
         Subscription, backlog,
@@ -43,7 +43,8 @@ const NOT_CAUGHT_UP: Seq = -1;
 
 pub struct WatchFeed {
     node: Arc<Node>,
-    reads: Arc<Semaphore>,
+    reads: Share,
+    reports: Share,
     lease: Lease<WatchId>,
     watch: Watch,
     news: Subscription,
@@ -52,23 +53,28 @@ pub struct WatchFeed {
     meter: WatchMeter,
 }
 
-pub async fn open(
-    node: &Arc<Node>,
-    reads: &Arc<Semaphore>,
+pub(super) async fn open(
+    LedgerStore { node, reads, reports, .. }: &LedgerStore,
     lease: Lease<WatchId>,
 ) -> Result<Option<dispatcher::Watch<WatchFeed>>, StoreError> {
-    let _turn = reads.acquire().await?;
+    // Whose it is, is not known yet.
+    let turn = reads.share_of(Owner::Seller).take(1).await;
     let watch = Watch::find(&node.log.db, lease.watch).await?;
+    drop(turn);
     let Some(watch) = watch.filter(|watch| watch.revision == lease.revision) else {
         return Ok(None);
     };
+    let owner = watch.buyer.map_or(Owner::Seller, |id| Owner::Buyer(Uuid::from(id).as_u128()));
+    let (reads, reports) = (reads.share_of(owner), reports.share_of(owner));
+    let _turn = reads.take(1).await;
     let because = match (url(node, &watch).await?, secrets(node, &watch).await?) {
         (None, _) => DisabledBecause::UrlErased,
         (_, None) => DisabledBecause::SecretLost,
         (Some(url), Some(secrets)) => {
             let feed = WatchFeed {
                 node: node.clone(),
-                reads: reads.clone(),
+                reads,
+                reports,
                 news: node.log.tail.subscribe(backlog::filter(watch.buyer, watch.type_set())),
                 caught_up_at: NOT_CAUGHT_UP.into(),
                 meter: node.log.metrics.webhooks.meter(watch.id),
@@ -76,7 +82,7 @@ pub async fn open(
                 watch,
             };
             let (progress, version) = (feed.progress().await?, feed.watch.version.clone());
-            return Ok(Some(dispatcher::Watch { url, version, secrets, progress, feed }));
+            return Ok(Some(dispatcher::Watch { owner, url, version, secrets, progress, feed }));
         }
     };
     let give_up = move |decision: &mut Decision| {
@@ -125,7 +131,7 @@ impl WatchFeed {
                 self.meter.read([(delivery.seq, event.created)]);
                 unsettled.push(Unsettled {
                     seq: delivery.seq,
-                    lane: self.lane(event.job),
+                    lane: self.lane(event.job, event.buyer),
                     replay: delivery.replay,
                     failures: retrying.map_or(0, |it| it.failures),
                     failing_since: retrying.map(|it| it.since.into()),
@@ -144,9 +150,15 @@ impl WatchFeed {
         Ok(Progress { cursor: watch.cursor, unsettled, replays, last_success })
     }
 
-    fn lane(&self, job: Option<JobId>) -> Lane {
-        let job = job.filter(|_| self.watch.ordering == WatchOrdering::Job);
-        job.map(Uuid::from).unwrap_or_default().as_u128()
+    /// An event with no job waits only for its own buyer's, so that one customer's failing webhook
+    /// holds up no other's payments.
+    fn lane(&self, job: Option<JobId>, buyer: Option<BuyerId>) -> Lane {
+        match self.watch.ordering {
+            WatchOrdering::Seq => 0,
+            WatchOrdering::Job => {
+                job.map(Uuid::from).or(buyer.map(Uuid::from)).unwrap_or_default().as_u128()
+            }
+        }
     }
 
     /// Shows `events`, which were searched for up to `through`. Much content may end the page sooner.
@@ -156,8 +168,11 @@ impl WatchFeed {
         let through = through.min(cut_at.unwrap_or(through));
         shown.retain(|event| event.seq <= through);
         self.meter.read(shown.iter().map(|event| (event.seq, event.created)));
-        let event =
-            |it: ShownEvent| Event { seq: it.seq, lane: self.lane(it.job), message: message(it) };
+        let event = |it: ShownEvent| Event {
+            seq: it.seq,
+            lane: self.lane(it.job, it.about),
+            message: message(it),
+        };
         Ok(Page { events: shown.into_iter().map(event).collect(), through })
     }
 
@@ -169,7 +184,7 @@ impl WatchFeed {
 }
 
 fn message(event: ShownEvent) -> Message {
-    Message { id: event.id.to_string(), body: event.json.into() }
+    Message { id: event.id.to_string(), body: event.json.into(), synthetic: event.synthetic }
 }
 
 impl Feed for WatchFeed {
@@ -177,7 +192,7 @@ impl Feed for WatchFeed {
         if self.caught_up_at.swap(NOT_CAUGHT_UP, Ordering::Relaxed) == after {
             self.news.changed().await;
         }
-        let _turn = self.reads.acquire().await?;
+        let _turn = self.reads.take(1).await;
         let (types, through) = self.watch.types_after(after);
         let filter = backlog::filter(self.watch.buyer, types);
         let found = reader::page(&self.node.log.db, filter, after, limit).await?;
@@ -193,7 +208,7 @@ impl Feed for WatchFeed {
     }
 
     async fn replay(&self, replay: Replay, limit: usize) -> Result<Page, StoreError> {
-        let _turn = self.reads.acquire().await?;
+        let _turn = self.reads.take(1).await;
         let (db, Replay { id, after, through, only_failed }) = (&self.node.log.db, replay);
         let left = watches::Replay { seq: id, after, through, only_failed };
         let seqs = backlog::to_replay(db, &self.watch, left, limit).await?;
@@ -202,13 +217,14 @@ impl Feed for WatchFeed {
     }
 
     async fn message(&self, seq: Seq) -> Result<Message, StoreError> {
-        let _turn = self.reads.acquire().await?;
+        let _turn = self.reads.take(1).await;
         let (db, buyer) = (&self.node.log.db, self.watch.buyer);
         let shown = views::event::show(db, &reader::at(db, vec![seq]).await?, buyer).await?.pop();
         Ok(message(Contradiction::require(shown, "delivered event")?))
     }
 
     async fn record(&self, report: &Report) -> Result<Recorded, StoreError> {
+        let _turn = self.reports.take(1).await;
         let recorded = report::record(&self.node.log, self.lease, report).await?;
         self.meter.count(report);
         Ok(recorded)

@@ -12,9 +12,8 @@ use std::{sync::Arc, time::Duration};
 use jobledger_projections::sql::Query;
 use jobledger_schema::{WatchId, event::TypeSet};
 use jobledger_webhooks::dispatcher::{
-    Census, Dispatcher, Lease, Schedule, Sender, Store, StoreError, Watch,
+    Census, Dispatcher, Lease, Pool, Schedule, Sender, Sizes, Store, StoreError, Watch,
 };
-use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use self::feed::WatchFeed;
@@ -24,7 +23,9 @@ use crate::{
 };
 
 /// However many watches wake at once, callers keep the rest of the pool.
-const READS_AT_ONCE_MAX: usize = 4;
+const READS_AT_ONCE: Sizes = Sizes { seller: 2, all_buyers: 3, each_buyer: 2 };
+/// However many watches report at once, callers keep most of each batch and of the writer's queue.
+const REPORTS_AT_ONCE: Sizes = Sizes { seller: 32, all_buyers: 96, each_buyer: 32 };
 
 /// While a synchronous standby is away, one renewal waits for it with the row locked. Without the
 /// timeout, each later one would stay behind it after being abandoned, until connections ran out.
@@ -77,7 +78,8 @@ pub fn deliver(
         node: node.clone(),
         id: Uuid::from_bytes(rand::random()),
         changes: node.log.tail.subscribe(changes),
-        reads: Arc::new(Semaphore::new(READS_AT_ONCE_MAX)),
+        reads: Pool::new(READS_AT_ONCE),
+        reports: Pool::new(REPORTS_AT_ONCE),
     };
     let dispatcher = Dispatcher::new(store, Sender::new(node.guard.clone())?, retries);
     Ok(dispatcher.run(node.draining.clone().cancelled_owned()))
@@ -88,7 +90,8 @@ struct LedgerStore {
     /// Names this run of this node.
     id: Uuid,
     changes: Subscription,
-    reads: Arc<Semaphore>,
+    reads: Pool,
+    reports: Pool,
 }
 
 impl Store for LedgerStore {
@@ -132,6 +135,6 @@ impl Store for LedgerStore {
     }
 
     async fn open(&self, lease: Lease<WatchId>) -> Result<Option<Watch<WatchFeed>>, StoreError> {
-        feed::open(&self.node, &self.reads, lease).await
+        feed::open(self, lease).await
     }
 }

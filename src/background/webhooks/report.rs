@@ -11,18 +11,13 @@ use jobledger_schema::{
 use jobledger_webhooks::dispatcher::{
     self, Answer, Disable, Fault, Lease, Outcome, Recorded, Report,
 };
-use tokio::sync::Semaphore;
 
 use crate::{
     log::{Log, erasure},
     rules::{Code, Decision, Origin, Result, watches},
 };
 
-/// However many watches report at once, callers keep most of each batch and of the writer's queue.
-static REPORTING: Semaphore = Semaphore::const_new(128);
-
 pub async fn record(log: &Log, lease: Lease<WatchId>, report: &Report) -> Result<Recorded> {
-    let _turn = REPORTING.acquire().await;
     // A reply may quote an event that was erased while its webhook was on the way.
     let answered = report.attempts.iter().filter(|it| !it.exchange.reply.is_empty());
     let erased = erasure::erased_among(&log.db, answered.map(|it| it.seq).collect()).await?;

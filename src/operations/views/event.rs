@@ -33,8 +33,11 @@ pub struct ShownEvent {
     pub id: EventId,
     /// The buyer that may see it.
     pub buyer: Option<BuyerId>,
+    /// The buyer that it concerns, who may not be one that sees it.
+    pub about: Option<BuyerId>,
     pub job: Option<JobId>,
     pub created: Timestamp,
+    pub synthetic: bool,
     pub json: String,
 }
 
@@ -48,13 +51,15 @@ pub async fn show(
     let keep = |view: &EventView| {
         let is_buyers = view.data.record.audience == Audience::Buyer;
         let json = serde_json::to_string(view)?;
-        let bytes = json.len();
+        let (bytes, about) = (json.len(), view.buyer.map(Raw::parse).transpose()?);
         shown.push(ShownEvent {
             seq: view.seq,
             id: view.id.parse()?,
-            buyer: view.buyer.filter(|_| is_buyers).map(Raw::parse).transpose()?,
+            buyer: about.filter(|_| is_buyers),
+            about,
             job: view.job.map(Raw::parse).transpose()?,
             created: view.created.parse()?,
+            synthetic: view.synthetic,
             json,
         });
         Ok(bytes)

@@ -90,8 +90,8 @@ fn a_sender_that_has_not_heard_of_a_resume_neither_disables_nor_delays() {
     let known = ledger.watch(watch).revision;
     ledger.when(ledger.buyer, |it| watches::pause(it, watch)).then(&["watch.paused"]);
     ledger.when(ledger.buyer, |it| watches::pause(it, watch)).then(&[]);
-    ledger.when(ledger.buyer, |it| watches::resume(it, watch)).then(&["watch.resumed"]);
-    ledger.when(ledger.buyer, |it| watches::resume(it, watch)).then(&[]);
+    ledger.when(ledger.buyer, |it| watches::resume(it, watch, false)).then(&["watch.resumed"]);
+    ledger.when(ledger.buyer, |it| watches::resume(it, watch, false)).then(&[]);
 
     ledger.report(watch, (1, 1), (5, DeliveryStatus::Pending)).done();
     let give_up = |it: &mut Decision| watches::give_up(it, watch, known, DisabledBecause::Failing);
@@ -134,6 +134,23 @@ fn a_replay_needs_a_range_in_the_log_and_room_to_wait() {
         |range| ledger.when(ledger.buyer, |it| watches::replay(it, watch, range, false));
     assert_eq!(replay((3, Some(2))).then_refused(Code::InputInvalid).param.unwrap(), "through");
     assert_eq!(replay((999, None)).then_refused(Code::InputInvalid).param.unwrap(), "after");
-    (0..100).for_each(|_| replay((0, None)).then(&["watch.replayed"]));
-    replay((0, None)).then_refused(Code::WrongStatus);
+    (0..100).for_each(|seq| replay((seq, Some(seq + 1))).then(&["watch.replayed"]));
+    replay((100, None)).then_refused(Code::WrongStatus);
+}
+
+#[test]
+fn a_replay_takes_the_place_of_waiting_ones_that_it_covers() {
+    let (mut ledger, watch) = given_watch();
+    let mut replay = |after, only_failed| {
+        ledger
+            .when(ledger.buyer, |it| watches::replay(it, watch, (after, None), only_failed))
+            .done();
+        let waiting = ledger.watch(watch).replays.iter();
+        waiting.map(|it| (it.after, it.only_failed)).collect::<Vec<_>>()
+    };
+    assert_eq!(replay(1, true), [(1, true)]);
+    assert_eq!(replay(1, true), [(1, true)]);
+    assert_eq!(replay(2, false), [(1, true), (2, false)]);
+    assert_eq!(replay(0, true), [(2, false), (0, true)]);
+    assert_eq!(replay(0, false), [(0, false)]);
 }

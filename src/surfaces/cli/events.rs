@@ -12,6 +12,7 @@ use jobledger_webhooks::{
     dispatcher::{Answer, Guard, Message, Sender},
 };
 use rand::distr::{Alphanumeric, SampleString};
+use serde_json::Value;
 use url::Url;
 
 use super::{
@@ -120,7 +121,8 @@ impl Forwarder {
     /// Posts until there is an answer, since a developer's server is often restarting. Any status
     /// is one: a handler that fails on an event must not keep the later ones back.
     async fn forward(&self, event: &Event) -> String {
-        let message = Message { id: event.id.clone(), body: event.json.clone().into() };
+        let synthetic = event.json.parse::<Value>().is_ok_and(|it| it["synthetic"] == true);
+        let message = Message { id: event.id.clone(), body: event.json.clone().into(), synthetic };
         let (url, secrets) = (&self.url, std::slice::from_ref(&self.secret));
         let mut reported = None;
         loop {
@@ -130,7 +132,10 @@ impl Forwarder {
                     return format!("{status} in {} ms", exchange.duration.as_millis());
                 }
                 Answer::Fault(fault) if reported.replace(fault) != Some(fault) => {
-                    tracing::warn!("no answer from {url} ({fault:?}); trying until there is one");
+                    tracing::warn!(
+                        "no answer from {url}, trying until there is one: {}",
+                        exchange.cause
+                    );
                 }
                 Answer::Fault(_) => {}
             }

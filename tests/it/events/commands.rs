@@ -135,6 +135,11 @@ async fn listen_waits_for_a_receiver_that_is_down_but_not_for_one_that_fails() {
     }
     assert_eq!(receiver.seqs(), node.buyer.events().await.iter().map(seq).collect::<Vec<_>>());
     assert!(receiver.requests().iter().all(|request| request.is_signed_by(SECRET)));
+
+    node.buyer.post("/events/synthetic", json!({"type": "job.ordered"})).await.expect(201);
+    let requests = receiver.wait_for(4).await;
+    let marks = requests.iter().map(|request| request.headers.contains_key("services-synthetic"));
+    assert_eq!(marks.collect::<Vec<_>>(), [false, false, false, true]);
 }
 
 #[tokio::test]

@@ -34,6 +34,19 @@ async fn each_event_of_a_job_arrives_signed_and_as_the_feed_shows_it() {
 }
 
 #[tokio::test]
+async fn only_a_synthetic_event_is_marked_as_one_on_every_attempt() {
+    let receiver = Receiver::answering(|request| if request.attempt == 1 { 500 } else { 200 });
+    let node = quiet_node().await;
+    node.buyer.watch(&receiver, of_jobs()).await;
+    node.buyer.post("/events/synthetic", json!({"type": "job.ordered"})).await.expect(201);
+    let real = node.buyer.job_of(1).await[0];
+    for request in receiver.wait_for(4).await {
+        let mark = request.headers.get("services-synthetic").map(String::as_str);
+        assert_eq!(mark, (request.seq != real).then_some("true"));
+    }
+}
+
+#[tokio::test]
 async fn the_bytes_that_are_signed_are_the_bytes_sent_on_every_attempt() {
     let receiver = Receiver::answering(|request| if request.attempt < 3 { 500 } else { 200 });
     let node = quiet_node().await;

@@ -5,6 +5,7 @@ mod managing;
 mod nodes;
 mod refusals;
 mod retries;
+mod shares;
 
 use serde_json::{Value, json};
 

@@ -159,3 +159,46 @@ async fn a_dead_receiver_is_probed_and_not_sent_its_backlog() {
     let accepted = receiver.requests().into_iter().filter(|it| it.status == 200).map(|it| it.seq);
     assert_eq!(sorted(accepted.collect()), node.buyer.job_seqs().await);
 }
+
+#[tokio::test]
+async fn resuming_an_active_watch_sends_its_waiting_retries_at_once() {
+    let node = retrying("1h").start().await;
+    let receiver = Receiver::answering(|it| if it.attempt == 1 { 500 } else { 200 });
+    let watch = node.buyer.watch(&receiver, of_jobs()).await;
+    let events = node.buyer.job_of(1).await;
+    node.buyer.last_error(&watch).await;
+    node.buyer.tell(&watch, "resume", json!({})).await;
+    node.buyer.drained(&watch).await;
+    assert_eq!(receiver.seqs(), events.repeat(2));
+
+    let head = node.head_seq().await;
+    node.buyer.tell(&watch, "resume", json!({})).await;
+    assert_eq!(node.head_seq().await, head, "with nothing waiting there is nothing to record");
+}
+
+#[tokio::test]
+async fn asking_for_a_replay_again_neither_counts_nor_sends_its_events_twice() {
+    let node = retrying("1s").start().await;
+    let (poison, other) = (node.buyer.job_of(1).await[0], node.buyer.job_of(1).await[0]);
+    let receiver = Receiver::answering(move |it| if it.seq == poison { 500 } else { 200 });
+    let watch = node.buyer.watch(&receiver, with(of_jobs(), json!({"after": 0}))).await;
+    assert_eq!(node.buyer.drained(&watch).await["failed"], 1);
+    receiver.answer(|_| 410);
+    let waiting = node.buyer.job_of(1).await[0];
+    node.buyer.watch_when(&watch, "status", "disabled").await;
+
+    let (failed, all) = (json!({"only_failed": true}), json!({}));
+    for (range, pending) in [(&failed, 2), (&failed, 2), (&all, 3), (&all, 3)] {
+        assert_eq!(node.buyer.tell(&watch, "replay", range.clone()).await["pending"], pending);
+        assert_eq!(node.buyer.get(&watch.path).await.json["pending"], pending);
+    }
+    receiver.answer(|_| 200);
+    receiver.take();
+    node.buyer.tell(&watch, "resume", json!({})).await;
+    node.buyer.drained(&watch).await;
+    assert_eq!(
+        [poison, other].map(|seq| receiver.seqs().iter().filter(|&&it| it == seq).count()),
+        [1, 1]
+    );
+    assert!(receiver.seqs().contains(&waiting));
+}

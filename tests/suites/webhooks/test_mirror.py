@@ -105,6 +105,10 @@ def listed(server):
     )
 
 
+def is_drained(server, watch):
+    return server.call("operator", f"/watches/{watch['id']}")["pending"] == 0
+
+
 @pytest.fixture
 def errands(tmp_path, quick_retries):
     (tmp_path / "services").mkdir()
@@ -137,7 +141,7 @@ def test_with_one_request_in_five_failing_and_the_server_killed_twice(errands, r
 
         def is_at_rest():
             busy = server.call("operator", "/jobs?status=working")["data"]
-            return not busy and server.call("operator", f"/watches/{watch['id']}")["pending"] == 0
+            return not busy and is_drained(server, watch)
 
         eventually("the work and the deliveries to end", is_at_rest)
         jobs, balances = listed(server)
@@ -151,3 +155,15 @@ def test_with_one_request_in_five_failing_and_the_server_killed_twice(errands, r
         assert post(url, headers, body.replace(b'"evt_', b'"eve_')) == 401
         assert post(url, headers, body) == 204
         assert mirrored(database) == (jobs, balances)
+
+
+def test_a_synthetic_event_books_nothing(errands, receiver, tmp_path):
+    server, database = errands, tmp_path / "mirror.db"
+    watch = server.call("operator", "/watches", {"url": receiver.url})
+    with mirror(database, watch["secret"]) as url:
+        receiver.answer = lambda headers, body: post(url, headers, body)
+        for kind in ["payment.received", "job.ordered", "job.delivered"]:
+            server.call("buyer", "/events/synthetic", {"type": kind})
+        eventually("deliveries", lambda: is_drained(server, watch))
+    assert [headers["services-synthetic"] for headers, _ in receiver.requests] == ["true"] * 3
+    assert mirrored(database) == ({}, {})

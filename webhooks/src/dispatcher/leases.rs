@@ -7,7 +7,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use tokio::{
-    sync::{Semaphore, watch},
+    sync::watch,
     task::{AbortHandle, JoinSet},
     time::{Instant, sleep, timeout},
 };
@@ -23,8 +23,6 @@ const LEASE_TERM: Duration = Duration::from_secs(5);
 const RENEWAL_GAP: Duration = Duration::from_secs(1);
 /// A burst of changes to watches shares one round.
 const ROUND_GAP_MIN: Duration = Duration::from_millis(20);
-/// Requests in flight on a node, beyond the one that each watch can always have.
-const EXTRA_REQUESTS_MAX: usize = 512;
 /// At shutdown, how long requests get to end, and then how long the store gets for each last write.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
@@ -55,18 +53,9 @@ impl<WatchId> Running<WatchId> {
 
 impl<S: Store> Dispatcher<S> {
     pub fn new(store: S, sender: Sender, schedule: Schedule) -> Self {
-        let extra_requests = Semaphore::new(EXTRA_REQUESTS_MAX);
-        let large_bodies = Semaphore::new(session::LARGE_BODIES_BYTES_MAX);
-        let leased_until = watch::Sender::new(Instant::now());
         Self {
             store: Arc::new(store),
-            shared: Arc::new(Shared {
-                sender,
-                schedule,
-                extra_requests,
-                large_bodies,
-                leased_until,
-            }),
+            shared: Arc::new(Shared::new(sender, schedule)),
             running: HashMap::new(),
             sessions: JoinSet::new(),
         }

@@ -9,7 +9,8 @@
 //! | `leases` | Shares the watches among nodes, and runs one `session` for each that it holds |
 //! | `session` | Does the I/O that one watch's `window` asks for |
 //! | `window` | Decides what to read, send and record. Pure: it is handed time and chance |
-//! | `sender`, `guard` | One signed request, to an address that is allowed |
+//! | `shares` | Gives each buyer a share of what a node's sessions have in common |
+//! | `sender`, `guard`, `trust` | One signed request, to an address that is allowed |
 //! | `store` | What all of this needs from the log |
 
 mod guard;
@@ -17,14 +18,18 @@ mod leases;
 mod schedule;
 mod sender;
 mod session;
+mod shares;
 mod store;
+mod trust;
 mod window;
 
 pub use guard::{Forbidden, Guard};
 pub use leases::Dispatcher;
 pub use schedule::{MalformedSchedule, Schedule};
-pub use sender::{Answer, Exchange, Fault, Message, Sender};
+pub use sender::{Answer, Exchange, Fault, Message, Sender, USER_AGENT};
+pub use shares::{Owner, Pool, Share, Sizes, Taken};
 pub use store::{
-    Attempt, Census, Disable, Event, Feed, Lane, Lease, Outcome, Page, Progress, Recorded, Replay,
-    Report, Seq, SigningSecret, Store, StoreError, Unsettled, Watch,
+    Attempt, BARRIER, Census, Disable, Event, Feed, Lane, Lease, Outcome, Page, Progress, Recorded,
+    Replay, Report, Seq, SigningSecret, Store, StoreError, Unsettled, Watch,
 };
+pub use trust::{explain_tls, trusted_roots};

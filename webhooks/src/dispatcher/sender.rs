@@ -4,8 +4,7 @@
 //! that the guard never saw.
 
 use std::{
-    error::Error,
-    io, iter,
+    io,
     net::SocketAddr,
     sync::Arc,
     time::{Duration, Instant, SystemTime},
@@ -23,9 +22,9 @@ use url::Url;
 
 use super::{
     guard::{self, Forbidden, Guard},
-    schedule,
+    schedule, trust,
 };
-use crate::{Secret, sign};
+use crate::{Secret, header, sign};
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(15);
 /// The status has decided the attempt by then, so a body that dawdles is not waited for.
@@ -35,13 +34,16 @@ const REPLY_READ_BYTES_MAX: usize = 8 * 1024;
 const REPLY_KEPT_BYTES_MAX: usize = 256;
 const IDLE_CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
 const IDLE_CONNECTIONS_PER_HOST_MAX: usize = 64;
-const USER_AGENT: &str = concat!("jobledger/", env!("CARGO_PKG_VERSION"));
+/// How jobledger names itself in every request that it makes.
+pub const USER_AGENT: &str = concat!("jobledger/", env!("CARGO_PKG_VERSION"));
 
 /// What is sent: an event's id, and the bytes that are signed.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Message {
     pub id: String,
     pub body: Bytes,
+    /// Made up for a test.
+    pub synthetic: bool,
 }
 
 /// One request and what came of it.
@@ -52,6 +54,8 @@ pub struct Exchange {
     pub answer: Answer,
     /// The start of a failing reply. Empty otherwise.
     pub reply: String,
+    /// Why there was no status, for a person to read. Empty otherwise.
+    pub cause: String,
     /// The wait that a failing reply asked for.
     pub retry_after: Option<Duration>,
 }
@@ -100,7 +104,7 @@ impl Sender {
     /// Trusts the system's root certificates, or those in `SSL_CERT_FILE`.
     pub fn new(guard: Guard) -> io::Result<Self> {
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        roots.add_parsable_certificates(trust::trusted_roots()?);
         #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds anywhere")]
         let provider = rustls::crypto::ring::default_provider();
         let tls = ClientConfig::builder_with_provider(provider.into())
@@ -134,11 +138,12 @@ impl Sender {
         headers: &[(&'static str, &str)],
     ) -> Exchange {
         let (started, stopwatch) = (SystemTime::now(), Instant::now());
-        let (answer, retry_after, reply) = match self.post(url, secrets, message, headers).await {
-            Ok(response) => read(response).await,
-            Err(fault) => (Answer::Fault(fault), None, String::new()),
-        };
-        Exchange { started, duration: stopwatch.elapsed(), answer, reply, retry_after }
+        let ((answer, retry_after, reply), cause) =
+            match self.post(url, secrets, message, headers).await {
+                Ok(response) => (read(response).await, String::new()),
+                Err((fault, cause)) => ((Answer::Fault(fault), None, String::new()), cause),
+            };
+        Exchange { started, duration: stopwatch.elapsed(), answer, reply, cause, retry_after }
     }
 
     async fn post(
@@ -147,9 +152,9 @@ impl Sender {
         secrets: &[Secret],
         message: Message,
         headers: &[(&'static str, &str)],
-    ) -> Result<Response, Fault> {
+    ) -> Result<Response, (Fault, String)> {
         // An address written in the URL never reaches the resolver.
-        self.guard.check_url(url).or(Err(Fault::Forbidden))?;
+        self.guard.check_url(url).map_err(|cause| (Fault::Forbidden, cause.to_string()))?;
         let client = if url.scheme() == "https" { &self.https } else { &self.http };
         let mut request = client.post(url.clone()).header(CONTENT_TYPE, "application/json");
         let signatures = sign(secrets, &message.id, SystemTime::now(), &message.body);
@@ -159,7 +164,10 @@ impl Sender {
         for &(name, value) in headers {
             request = request.header(name, value);
         }
-        request.body(message.body).send().await.map_err(|error| fault(&error))
+        if message.synthetic {
+            request = request.header(header::SERVICES_SYNTHETIC, "true");
+        }
+        request.body(message.body).send().await.map_err(|error| (fault(&error), cause(&error)))
     }
 }
 
@@ -183,14 +191,13 @@ async fn read(mut response: Response) -> (Answer, Option<Duration>, String) {
     (answer, retry_after, String::from_utf8_lossy(&body).into_owned())
 }
 
+fn cause(error: &reqwest::Error) -> String {
+    let deepest = || trust::causes(error).last().map(ToString::to_string);
+    trust::explain_tls(error).or_else(deepest).unwrap_or_default()
+}
+
 fn fault(error: &reqwest::Error) -> Fault {
-    // `io::Error::source` skips the error that it wraps.
-    let causes =
-        iter::successors(error.source(), |&cause| match cause.downcast_ref::<io::Error>() {
-            Some(wrapper) => wrapper.get_ref().map(|inner| inner as &(dyn Error + 'static)),
-            None => cause.source(),
-        });
-    for cause in causes {
+    for cause in trust::causes(error) {
         if cause.is::<Forbidden>() {
             return Fault::Forbidden;
         } else if cause.is::<Unresolved>() {
@@ -255,7 +262,7 @@ mod tests {
 
     async fn send(exempt: Option<&str>, url: String) -> Exchange {
         let sender = Sender::new(Guard::new(false, exempt.map(|range| range.parse().unwrap())));
-        let message = Message { id: "evt_1".into(), body: "{}".into() };
+        let message = Message { id: "evt_1".into(), body: "{}".into(), synthetic: false };
         sender.unwrap().send(&url.parse().unwrap(), &[], message, &[]).await
     }
 

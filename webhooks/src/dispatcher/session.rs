@@ -15,14 +15,14 @@ use futures_util::{
     stream::FuturesUnordered,
 };
 use tokio::{
-    sync::{Semaphore, SemaphorePermit, watch},
+    sync::watch,
     time::{Instant, sleep, sleep_until},
 };
 use url::Url;
 
 use super::{
-    Exchange, Feed, Lease, Message, Page, Recorded, Schedule, Sender, Seq, SigningSecret, Store,
-    StoreError, Watch,
+    Exchange, Feed, Lease, Message, Page, Pool, Recorded, Schedule, Sender, Seq, Share,
+    SigningSecret, Sizes, Store, StoreError, Taken, Watch,
     window::{Next, Read, SMALL_BODY_BYTES_MAX, Window},
 };
 use crate::header;
@@ -30,18 +30,31 @@ use crate::header;
 /// How long an outcome waits for others to share its report.
 const REPORT_LINGER: Duration = Duration::from_millis(100);
 const STORE_RETRY_GAP: Duration = Duration::from_millis(500);
-/// What a node's requests in flight may hold in large bodies, however many watches it has.
-pub const LARGE_BODIES_BYTES_MAX: usize = 64 << 20;
+/// Requests in flight, and so connections, beyond the one that each watch can always have.
+const EXTRA_REQUESTS: Sizes = Sizes { seller: 256, all_buyers: 512, each_buyer: 64 };
+/// What requests in flight may hold in large bodies, however many watches there are.
+const LARGE_BODY_BYTES: Sizes =
+    Sizes { seller: 32 << 20, all_buyers: 96 << 20, each_buyer: 8 << 20 };
 
 /// What a node's sessions have in common.
 pub struct Shared {
-    pub sender: Sender,
-    pub schedule: Schedule,
-    /// A watch can always have one request in flight. Each further one takes a permit.
-    pub extra_requests: Semaphore,
-    /// One permit for each byte of the large bodies in flight.
-    pub large_bodies: Semaphore,
+    sender: Sender,
+    schedule: Schedule,
+    extra_requests: Pool,
+    large_bodies: Pool,
     pub leased_until: watch::Sender<Instant>,
+}
+
+impl Shared {
+    pub fn new(sender: Sender, schedule: Schedule) -> Self {
+        Self {
+            sender,
+            schedule,
+            extra_requests: Pool::new(EXTRA_REQUESTS),
+            large_bodies: Pool::new(LARGE_BODY_BYTES),
+            leased_until: watch::Sender::new(Instant::now()),
+        }
+    }
 }
 
 /// What a session is told to do, in rising order of haste.
@@ -60,12 +73,24 @@ pub async fn run<S: Store>(
     lease: Lease<S::WatchId>,
     orders: watch::Receiver<Order>,
 ) {
-    let Some(Watch { url, version, secrets, progress, feed }) = insist(|| store.open(lease)).await
+    let Some(Watch { owner, url, version, secrets, progress, feed }) =
+        insist(|| store.open(lease)).await
     else {
         return;
     };
     let window = Window::new(progress, shared.schedule.clone());
-    let io = Io { shared: &shared, url, version, secrets, feed };
+    let extra_requests = shared.extra_requests.share_of(owner).half();
+    let large_bodies = shared.large_bodies.share_of(owner).half();
+    let io = Io {
+        shared: &shared,
+        extra_requests,
+        large_bodies,
+        orders: orders.clone(),
+        url,
+        version,
+        secrets,
+        feed,
+    };
     let steps = FuturesUnordered::new();
     let (reading, recording, report_at) = (false, false, None);
     Session { io: &io, window, steps, order: Order::Run, reading, recording, report_at }
@@ -88,11 +113,16 @@ async fn insist<T, F: Future<Output = Result<T, StoreError>>>(ask: impl Fn() -> 
 enum Done {
     Read(Read, Option<Page>),
     Sent(Seq, Exchange),
+    /// The session was told to end while a request waited for room.
+    Withdrawn,
     Recorded(Recorded),
 }
 
 struct Io<'a, F> {
     shared: &'a Shared,
+    extra_requests: Share,
+    large_bodies: Share,
+    orders: watch::Receiver<Order>,
     url: Url,
     version: String,
     secrets: Vec<SigningSecret>,
@@ -110,20 +140,26 @@ impl<F: Feed> Io<'_, F> {
         Done::Read(read, page)
     }
 
-    /// A large body takes from the node's room for them, and is not held while it waits for some.
-    async fn read_message(&self, seq: Seq) -> (Message, Option<SemaphorePermit<'_>>) {
+    /// A large body takes from the watch's room for them, and is not held while it waits for some.
+    /// `None` if the session is told to end meanwhile: a pause must not wait for the whole queue.
+    async fn read_message(&self, seq: Seq) -> Option<(Message, Option<Taken>)> {
         let read = || insist(|| self.feed.message(seq));
         let message = read().await;
-        if message.body.len() <= SMALL_BODY_BYTES_MAX {
-            return (message, None);
+        let bytes = message.body.len();
+        if bytes <= SMALL_BODY_BYTES_MAX {
+            return Some((message, None));
         }
-        let bytes = message.body.len().min(LARGE_BODIES_BYTES_MAX) as u32;
-        if let Ok(room) = self.shared.large_bodies.try_acquire_many(bytes) {
-            return (message, Some(room));
+        if let Some(room) = self.large_bodies.try_take(bytes) {
+            return Some((message, Some(room)));
         }
         drop(message);
-        let room = self.shared.large_bodies.acquire_many(bytes).await.ok();
-        (read().await, room)
+        let mut orders = self.orders.clone();
+        let room = tokio::select! {
+            biased;
+            _ = orders.wait_for(|order| *order != Order::Run) => return None,
+            room = self.large_bodies.take(bytes) => room,
+        };
+        Some((read().await, Some(room)))
     }
 
     async fn send(
@@ -131,12 +167,13 @@ impl<F: Feed> Io<'_, F> {
         seq: Seq,
         replay: bool,
         message: Option<Message>,
-        _permit: Option<SemaphorePermit<'_>>,
+        _request: Option<Taken>,
     ) -> Done {
-        let (message, _room) = match message {
-            Some(message) => (message, None),
+        let read = match message {
+            Some(message) => Some((message, None)),
             None => self.read_message(seq).boxed().await,
         };
+        let Some((message, _room)) = read else { return Done::Withdrawn };
         // A node that was frozen or cut off may have been replaced: it sends nothing until it knows.
         self.shared.leased_until.subscribe().wait_for(|until| Instant::now() < *until).await.ok();
         let now = SystemTime::now();
@@ -180,6 +217,7 @@ impl<F: Feed> Session<'_, F> {
                     }
                     Done::Read(_, None) => self.order = self.order.max(Order::Finish),
                     Done::Sent(seq, exchange) => self.window.finish(seq, exchange, rand::random()),
+                    Done::Withdrawn => self.window.withdraw(),
                     Done::Recorded(Recorded::Yes) => self.recording = false,
                     Done::Recorded(Recorded::Stale) => return,
                 },
@@ -204,9 +242,9 @@ impl<F: Feed> Session<'_, F> {
         let send_at = loop {
             let permit = match self.window.in_flight() {
                 0 => None,
-                _ => match self.io.shared.extra_requests.try_acquire() {
-                    Ok(permit) => Some(permit),
-                    Err(_) => break None,
+                _ => match self.io.extra_requests.try_take(1) {
+                    None => break None,
+                    taken => taken,
                 },
             };
             match self.window.next(now) {

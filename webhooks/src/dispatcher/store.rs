@@ -13,13 +13,15 @@ use std::{
 
 use url::Url;
 
-use super::{Exchange, Message};
+use super::{Exchange, Message, Owner};
 use crate::Secret;
 
 /// An event's place in the log.
 pub type Seq = i64;
 /// Events of one lane are delivered one at a time, in order. Lanes run in parallel.
 pub type Lane = u128;
+/// The lane of an event that changes what later ones mean. No later event is sent before it is settled.
+pub const BARRIER: Lane = Lane::MAX;
 /// The store is away. Whatever failed is asked again.
 pub type StoreError = Box<dyn Error + Send + Sync>;
 
@@ -104,6 +106,7 @@ pub struct Census<WatchId> {
 /// A watch as its session starts.
 #[derive(Debug)]
 pub struct Watch<Feed> {
+    pub owner: Owner,
     pub url: Url,
     pub version: String,
     pub secrets: Vec<SigningSecret>,

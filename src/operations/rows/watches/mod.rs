@@ -64,7 +64,7 @@ pub fn rows() -> Vec<Row> {
             .idempotent()
             .refuses(&[Code::WrongStatus]),
         Row::new("watch.resume", (Post, "/watches/{id}/resume"), resume)
-            .records("Resumes a paused or disabled watch, which sends everything it missed.")
+            .records("Sends everything that a watch missed, and its waiting retries, at once.")
             .by(BUYERS_AND_SELLERS)
             .idempotent(),
         Row::new("watch.rotate", (Post, "/watches/{id}/rotate"), rotate)
@@ -222,7 +222,10 @@ async fn pause(call: Call, ById { id }: ById<WatchId>) -> Result<Reply<WatchView
 
 async fn resume(call: Call, ById { id }: ById<WatchId>) -> Result<Reply<WatchView>> {
     let pending = pending_after(&call, id, |_| {}).await?;
-    apply(call, (id, pending), rules::watches::resume).await
+    apply(call, (id, pending), move |decision, id| {
+        rules::watches::resume(decision, id, pending > 0)
+    })
+    .await
 }
 
 #[derive(Deserialize, JsonSchema)]

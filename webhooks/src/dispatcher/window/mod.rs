@@ -17,8 +17,8 @@ use std::{
 
 use self::{lanes::Lanes, pace::Pace};
 use super::{
-    Answer, Attempt, Disable, Event, Exchange, Message, Outcome, Page, Progress, Replay, Report,
-    Schedule, Seq, Unsettled,
+    Answer, Attempt, BARRIER, Disable, Event, Exchange, Message, Outcome, Page, Progress, Replay,
+    Report, Schedule, Seq, Unsettled,
 };
 
 /// The most deliveries that a watch has unsettled behind its cursor.
@@ -108,7 +108,8 @@ impl Window {
         let limit = page.min(UNSETTLED_MAX.saturating_sub(self.unsettled.len()));
         let bytes = || self.messages.values().map(|message| message.body.len()).sum::<usize>();
         let stocked = self.messages.len().max(self.lanes.fresh().len()) >= page;
-        if limit == 0 || stocked || bytes() >= READ_AHEAD_BYTES_MAX {
+        let is_barred = self.lanes.members(BARRIER).next().is_some();
+        if limit == 0 || stocked || is_barred || bytes() >= READ_AHEAD_BYTES_MAX {
             return None;
         }
         Some(match self.replays.front() {
@@ -122,7 +123,11 @@ impl Window {
     }
 
     /// Takes in the `page` that `read` found.
-    pub fn admit(&mut self, read: Read, page: Page) {
+    pub fn admit(&mut self, read: Read, mut page: Page) {
+        if let Some(place) = page.events.iter().position(|event| event.lane == BARRIER) {
+            page.through = page.events[place].seq;
+            page.events.truncate(place + 1);
+        }
         match read {
             Read::Follow { .. } => self.cursor = self.cursor.max(page.through),
             Read::Replay { replay: asked, .. } => {
@@ -179,6 +184,11 @@ impl Window {
         self.lanes.start(delivery.lane);
         self.in_flight += 1;
         Next::Send { seq, replay: delivery.replay, message: self.messages.remove(&seq) }
+    }
+
+    /// Takes back an attempt that was never made, as its session ends. The next one will make it.
+    pub fn withdraw(&mut self) {
+        self.in_flight -= 1;
     }
 
     /// Ends the attempt at `seq`. `chance`, between 0 and 1, spreads retries out.

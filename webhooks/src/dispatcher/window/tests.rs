@@ -44,7 +44,7 @@ impl Rig {
                 Read::Replay { replay, limit } => (replay.after, replay.through, limit),
             };
             let through = end.min(after + limit as Seq);
-            let message = Message { id: String::new(), body: "{}".into() };
+            let message = Message { id: String::new(), body: "{}".into(), synthetic: false };
             let event = |seq| Event { seq, lane: self.lane(seq), message: message.clone() };
             let events = (after + 1..=through).map(event).collect();
             self.window.admit(read, Page { events, through });
@@ -65,7 +65,8 @@ impl Rig {
         let (seq, started) = self.flying.remove(index);
         let (duration, answer) =
             (self.now.duration_since(started).unwrap(), Answer::Status(status));
-        let exchange = Exchange { started, duration, answer, reply: String::new(), retry_after };
+        let (reply, cause) = Default::default();
+        let exchange = Exchange { started, duration, answer, reply, cause, retry_after };
         self.window.finish(seq, exchange, 0.0);
     }
 
@@ -130,6 +131,18 @@ fn a_failure_holds_up_its_own_lane_only() {
     let mut failed = false;
     rig.run(|seq| if seq == 1 && !mem::replace(&mut failed, true) { 500 } else { 200 });
     assert_eq!(rig.sent_seqs(), [1, 3, 4, 1, 2]);
+}
+
+#[test]
+fn nothing_overtakes_a_barrier_not_even_after_a_restart() {
+    let mut rig = Rig::new("1s", [1, BARRIER, 2, 3]);
+    rig.start();
+    rig.answer(0, 200, None);
+    rig.answer(0, 500, None);
+    rig.record();
+    rig.restart();
+    rig.run(|_| 200);
+    assert_eq!(rig.sent_seqs(), [1, 2, 2, 3, 4]);
 }
 
 #[test]
