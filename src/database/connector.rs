@@ -12,10 +12,12 @@ use rand::seq::SliceRandom;
 use tokio::{sync::mpsc, task::JoinHandle};
 use tokio_postgres::{
     AsyncMessage, Client, Config, Error, Socket,
-    config::{Host, LoadBalanceHosts, SslMode},
+    config::{Host, LoadBalanceHosts, SslMode, TargetSessionAttrs},
     tls::MakeTlsConnect,
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::{options, url::Keywords};
 
 /// How long a caller waits for a pooled connection that others are using.
 const POOL_WAIT_MAX: Duration = Duration::from_secs(5);
@@ -37,17 +39,27 @@ impl Connector {
     /// Reads `url` and the certificates that it names, without connecting. Given several hosts,
     /// connections go to the one that accepts writes, unless `target_session_attrs` says otherwise.
     pub fn new(url: &str) -> anyhow::Result<Self> {
-        Self::parse(url, true)
+        Self::parse(url, |keywords| keywords, true)
     }
 
-    /// Like [`Self::new`], but any of several hosts will do.
+    /// Like [`Self::new`], with `PGPASSWORD` and its like for what `url` leaves out.
+    pub fn with_variables(url: &str) -> anyhow::Result<Self> {
+        Self::parse(url, options::with_variables, true)
+    }
+
+    /// Like [`Self::with_variables`], but any of several hosts will do.
     pub fn for_reading(url: &str) -> anyhow::Result<Self> {
-        Self::parse(url, false)
+        Self::parse(url, options::with_variables, false)
     }
 
-    fn parse(url: &str, for_writing: bool) -> anyhow::Result<Self> {
-        let (mut hosts, tls) =
-            super::url::parse(url, for_writing).context("the database URL is not valid")?;
+    fn parse(
+        url: &str,
+        complete: fn(Keywords) -> Keywords,
+        for_writing: bool,
+    ) -> anyhow::Result<Self> {
+        let (mut hosts, tls) = super::url::parse(url)
+            .and_then(|keywords| options::read(complete(keywords), for_writing))
+            .context("the database URL is not valid")?;
         let (ssl_mode, tls) =
             tls.build().context("the database URL's TLS options are not valid")?;
         for host in &mut hosts {
@@ -97,6 +109,8 @@ impl Connector {
         let mut hosts: Vec<&Config> = self.hosts.iter().collect();
         if hosts[0].get_load_balance_hosts() == LoadBalanceHosts::Random {
             hosts.shuffle(&mut rand::rng());
+            // Under `prefer-standby`, settling for any host still comes last.
+            hosts.sort_by_key(|host| host.get_target_session_attrs() == TargetSessionAttrs::Any);
         }
         let mut opened = self.open_host(hosts[0]).await;
         for host in &hosts[1..] {

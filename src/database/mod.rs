@@ -3,6 +3,7 @@
 
 mod connector;
 mod embedded;
+mod options;
 mod tls;
 mod url;
 

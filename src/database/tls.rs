@@ -1,12 +1,13 @@
 //! Gives `sslmode`, `sslrootcert`, `sslcert` and `sslkey` the meanings that libpq gives them.
 //!
 //! Where the two differ, this is the stricter: a failed handshake is never retried in the clear, a
-//! named file must exist, certificates must be X.509 version 3, and a host name must be among the
-//! certificate's subject alternative names.
+//! named file must exist, a certificate that is checked must be X.509 version 3, and a host name must
+//! be among the certificate's subject alternative names.
 
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
+use jobledger_webhooks::dispatcher::trusted_roots;
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
     client::{
@@ -19,6 +20,13 @@ use rustls::{
 };
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
+use x509_cert::{
+    Certificate, Version,
+    der::{Decode, Encode},
+};
+
+const VERSION_1_ADVICE: &str = "the certificate is X.509 version 1, which cannot be checked. Sign it \
+    again as version 3: add -extfile <(echo subjectAltName=DNS:its.host.name) to `openssl x509 -req`";
 
 /// The TLS options of a URL, as written.
 #[derive(Default)]
@@ -75,11 +83,13 @@ impl TlsOptions {
             }));
         let mut config = match (&self.cert, &self.key) {
             (None, None) => builder.with_no_client_auth(),
-            (Some(cert), Some(key)) => builder.with_client_auth_cert(
-                read_certificates(cert.into()).context("cannot read sslcert")?,
-                PrivateKeyDer::from_pem_file(key)
-                    .with_context(|| format!("cannot read sslkey: {key}"))?,
-            )?,
+            (Some(cert), Some(key)) => {
+                let chain = read_certificates(cert.into()).context("cannot read sslcert")?;
+                chain.first().map_or(Ok(()), refuse_version_1).context("sslcert")?;
+                let key = PrivateKeyDer::from_pem_file(key)
+                    .with_context(|| format!("cannot read sslkey: {key}"))?;
+                builder.with_client_auth_cert(chain, key)?
+            }
             _ => bail!("sslcert and sslkey go together"),
         };
         // Servers insist on this under sslnegotiation=direct.
@@ -92,7 +102,7 @@ impl TlsOptions {
             Some(std::env::home_dir()?.join(".postgresql/root.crt")).filter(|file| file.exists())
         };
         let certificates = if self.root_cert.as_deref() == Some("system") {
-            rustls_native_certs::load_native_certs().certs
+            trusted_roots()?
         } else if let Some(file) = self.root_cert.as_ref().map(PathBuf::from).or_else(default_file)
         {
             read_certificates(file).context("cannot read sslrootcert")?
@@ -110,6 +120,19 @@ fn read_certificates(file: PathBuf) -> Result<Vec<CertificateDer<'static>>> {
     CertificateDer::pem_file_iter(&file)
         .and_then(Iterator::collect)
         .with_context(|| file.display().to_string())
+}
+
+/// The public key of a certificate such as PostgreSQL's manual makes, which rustls does not parse.
+fn key_if_version_1(certificate: &CertificateDer<'_>) -> Option<Vec<u8>> {
+    let fields = Certificate::from_der(certificate).ok()?.tbs_certificate;
+    fields.subject_public_key_info.to_der().ok().filter(|_| fields.version == Version::V1)
+}
+
+fn refuse_version_1(certificate: &CertificateDer<'_>) -> Result<(), rustls::Error> {
+    match key_if_version_1(certificate) {
+        Some(_) => Err(rustls::Error::General(VERSION_1_ADVICE.into())),
+        None => Ok(()),
+    }
 }
 
 #[derive(Debug)]
@@ -136,6 +159,7 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         let Some(roots) = &self.roots else { return Ok(ServerCertVerified::assertion()) };
+        refuse_version_1(certificate)?;
         let parsed = ParsedCertificate::try_from(certificate)?;
         match verify_server_cert_signed_by_trust_anchor(
             &parsed,
@@ -161,6 +185,7 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        refuse_version_1(certificate)?;
         crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
     }
 
@@ -170,7 +195,16 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
+        let algorithms = &self.algorithms;
+        match key_if_version_1(certificate) {
+            Some(key) => crypto::verify_tls13_signature_with_raw_key(
+                message,
+                &key.into(),
+                signature,
+                algorithms,
+            ),
+            None => crypto::verify_tls13_signature(message, certificate, signature, algorithms),
+        }
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

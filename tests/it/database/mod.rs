@@ -2,6 +2,7 @@
 
 mod connector;
 mod embedded;
+mod options;
 mod tls;
 
 use jobledger::database::Connector;

@@ -32,6 +32,10 @@ struct Server {
 
 impl Server {
     async fn start(signer: Option<&str>) -> Self {
+        Self::certified_by(|cluster| certify(cluster, "localhost", signer)).await
+    }
+
+    async fn certified_by(certify_localhost: impl FnOnce(&Path)) -> Self {
         let dir = tempfile::Builder::new()
             .permissions(fs::Permissions::from_mode(0o755))
             .tempdir()
@@ -45,11 +49,10 @@ impl Server {
 
         let cluster = dir.path().join("postgres");
         let owner = fs::metadata(&cluster).unwrap();
-        for (name, signer) in
-            [("ca", None), ("stranger", None), ("localhost", signer), ("holder", Some("ca"))]
-        {
+        for (name, signer) in [("ca", None), ("stranger", None), ("holder", Some("ca"))] {
             certify(&cluster, name, signer);
         }
+        certify_localhost(&cluster);
         chown(cluster.join("localhost.key"), Some(owner.uid()), None).unwrap();
         let rules = "hostssl all holder 127.0.0.1/32 cert\nhost all jobledger 127.0.0.1/32 trust\n";
         fs::write(cluster.join("pg_hba.conf"), rules).unwrap();
@@ -120,6 +123,10 @@ fn certify(dir: &Path, name: &str, signer: Option<&str>) {
         arguments +=
             &format!(" -CA {signer}.crt -CAkey {signer}.key -addext basicConstraints=CA:FALSE");
     }
+    openssl(dir, &arguments);
+}
+
+fn openssl(dir: &Path, arguments: &str) {
     let made = Command::new("openssl")
         .args(arguments.split(' '))
         .current_dir(dir)
@@ -172,6 +179,24 @@ async fn a_self_signed_server_can_be_its_own_root() {
     assert_eq!(server.encrypts("localhost", pinned).await, Ok(true));
     assert!(server.encrypts("other.invalid", pinned).await.is_err());
     assert!(server.encrypts("localhost", "sslmode=verify-ca&sslrootcert=~/ca.crt").await.is_err());
+}
+
+#[tokio::test]
+async fn a_version_1_certificate_encrypts_and_checking_it_says_how_to_make_a_later_one() {
+    // As in PostgreSQL's manual. OpenSSL 3.2 and later make version 3 of this.
+    let server = Server::certified_by(|dir| {
+        openssl(
+            dir,
+            "req -new -nodes -out localhost.csr -keyout localhost.key -subj /CN=localhost",
+        );
+        openssl(dir, "x509 -req -in localhost.csr -CA ca.crt -CAkey ca.key -out localhost.crt");
+    })
+    .await;
+    for options in ["", "sslmode=require"] {
+        assert_eq!(server.encrypts("localhost", options).await, Ok(true));
+    }
+    let checked = server.encrypts("localhost", "sslmode=verify-full&sslrootcert=~/ca.crt").await;
+    assert!(checked.unwrap_err().contains("subjectAltName"));
 }
 
 #[tokio::test]
