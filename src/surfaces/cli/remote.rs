@@ -5,12 +5,13 @@
 
 use std::{fmt, fs, io::ErrorKind, time::Duration};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use clap::Args;
 use jobledger_schema::{
     Role,
     brand::{Brand, Service},
 };
+use jobledger_webhooks::dispatcher::{USER_AGENT, explain_tls, trusted_roots};
 use reqwest::{
     Client, RequestBuilder, Response, StatusCode,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue},
@@ -112,12 +113,16 @@ impl Remote {
         rustls::crypto::ring::default_provider().install_default().ok();
         let mut client = Client::builder()
             .default_headers(headers)
+            .user_agent(USER_AGENT)
             .redirect(redirect::Policy::none())
             .connect_timeout(CONNECT_TIME_MAX)
             .read_timeout(SILENCE_MAX);
         if url.scheme() == "http" {
             // Loading the system's roots is slow, and fails where there are none.
             client = client.tls_certs_only([]);
+        } else {
+            // The client loads them itself, but would not say that a variable is wrong.
+            trusted_roots()?;
         }
         if is_loopback(&url) {
             client = client.no_proxy();
@@ -150,9 +155,12 @@ impl Remote {
 
     /// Sends a request. Anything but a 2xx is a [`Refused`].
     pub async fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {
-        let response = request.send().await.map_err(reqwest::Error::without_url);
-        let response = response.with_context(|| {
-            format!("no answer from {} (start `jobledger dev`, or pass --server)", self.url)
+        let response = request.send().await.map_err(|error| match explain_tls(&error) {
+            Some(cause) => anyhow!("no answer from {}: {cause}", self.url),
+            None => anyhow::Error::from(error.without_url()).context(format!(
+                "no answer from {} (start `jobledger dev`, or pass --server)",
+                self.url
+            )),
         })?;
         let status = response.status();
         if status.is_success() {
@@ -225,6 +233,10 @@ impl Refused {
         let is_passing =
             |it: StatusCode| it.is_server_error() || it == StatusCode::TOO_MANY_REQUESTS;
         error.downcast_ref::<Self>().is_some_and(|refused| !is_passing(refused.status))
+    }
+
+    pub fn has_code(&self, code: &str) -> bool {
+        self.body.parse::<Value>().is_ok_and(|body| body["code"] == code)
     }
 
     pub fn is_the_ledgers(&self) -> bool {

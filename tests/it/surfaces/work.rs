@@ -86,6 +86,20 @@ async fn steps_run_together_keep_their_leases_and_are_finished_after_a_signal() 
 }
 
 #[tokio::test]
+async fn an_idle_worker_claims_nothing_that_is_ordered_after_a_signal() {
+    let node = selling_notes().await;
+    let mut worker = work(&node, "--service note", r#"echo '{"line":"a"}'"#);
+    // It has just begun to wait for the next.
+    settled(&node, &order_note(&node).await).await;
+    kill(Pid::from_raw(worker.id().unwrap() as i32), Signal::SIGTERM).unwrap();
+    // Well within the wait of that claim. A worker that has stopped cuts this short.
+    tokio::time::timeout(std::time::Duration::from_secs(2), worker.wait()).await.ok();
+    order_note(&node).await;
+    assert!(worker.wait().await.unwrap().success());
+    assert_eq!(events(&node, "work.claimed").await.len(), 1);
+}
+
+#[tokio::test]
 async fn a_program_is_stopped_when_its_job_is_canceled() {
     let node = selling_notes().await;
     let job = order_note(&node).await;

@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use super::remote::{Refused, Remote, Target, with_key};
 use crate::operations::rows;
 
-/// A claim that was abandoned could still be granted, so a stop waits this long for one to end.
+/// While a claim waits, the slots of steps that end go unused.
 const CLAIM_WAIT_SECONDS: u32 = 3;
 const RETRY_EVERY: Duration = Duration::from_secs(1);
 
@@ -89,7 +89,7 @@ impl Worker {
         running: &mut JoinSet<anyhow::Result<()>>,
         stopping: &CancellationToken,
     ) -> anyhow::Result<()> {
-        let Work { service, concurrency, lease_seconds, .. } = &self.settings;
+        let Work { service, concurrency, .. } = &self.settings;
         // A wrong address is told at once. Later, the server is waited for.
         self.remote.definitions().await?;
         tracing::info!("working on {} for {}", service.join(", "), self.remote.url);
@@ -100,13 +100,7 @@ impl Worker {
                 ended??;
                 continue;
             }
-            let wanted = json!({
-                "services": service,
-                "max": free,
-                "wait": CLAIM_WAIT_SECONDS,
-                "lease_seconds": lease_seconds,
-            });
-            let claimed = self.insist::<Claimed>("work.claim", &wanted, stopping).await?;
+            let claimed = self.claim(free, stopping).await?;
             for item in claimed.into_iter().flat_map(|claimed| claimed.data) {
                 running.spawn(self.clone().step(item));
             }
@@ -114,19 +108,44 @@ impl Worker {
         Ok(())
     }
 
+    /// Waits for up to `max` steps. A stop ends the wait at once, and strands no step.
+    async fn claim(
+        &self,
+        max: usize,
+        stopping: &CancellationToken,
+    ) -> anyhow::Result<Option<Claimed>> {
+        let (Work { service, lease_seconds, .. }, key) = (&self.settings, fresh_key());
+        let ask = async |wait: u32| {
+            let wanted = json!({"services": service, "max": max, "wait": wait, "lease_seconds": lease_seconds});
+            self.insist::<Claimed>("work.claim", (&wanted, &key), stopping).await
+        };
+        if let Some(claimed) = stopping.run_until_cancelled(ask(CLAIM_WAIT_SECONDS)).await {
+            return claimed;
+        }
+        // The server may not have seen us hang up. A claim that does not wait uses the key up, so
+        // the first can no longer be granted. If it already was, asking again gives its answer.
+        match ask(0).await {
+            Err(error)
+                if error.downcast_ref().is_some_and(|it: &Refused| it.has_code("key_reused")) =>
+            {
+                ask(CLAIM_WAIT_SECONDS).await
+            }
+            claimed => claimed,
+        }
+    }
+
     /// Calls a row until it answers or refuses, under one idempotency key. `None` is giving up.
     async fn insist<T: serde::de::DeserializeOwned>(
         &self,
         name: &str,
-        arguments: &Value,
+        (arguments, key): (&Value, &str),
         give_up: &CancellationToken,
     ) -> anyhow::Result<Option<T>> {
         let (row, arguments) =
             rows::named(name).zip(arguments.as_object()).context("no such call")?;
-        let (key, mut is_reported) = (hex::encode(rand::random::<[u8; 16]>()), false);
+        let mut is_reported = false;
         loop {
-            match self.remote.json(with_key(self.remote.request(row, arguments), Some(&key))).await
-            {
+            match self.remote.json(with_key(self.remote.request(row, arguments), Some(key))).await {
                 Ok(answer) => return Ok(Some(answer)),
                 Err(error) if Refused::is_final(&error) => return Err(error),
                 Err(_) if give_up.is_cancelled() => return Ok(None),
@@ -137,4 +156,8 @@ impl Worker {
             sleep(RETRY_EVERY).await;
         }
     }
+}
+
+fn fresh_key() -> String {
+    hex::encode(rand::random::<[u8; 16]>())
 }

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json, value::RawValue};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::{Worker, program};
+use super::{Worker, fresh_key, program};
 use crate::{
     operations::{description::properties, rows},
     surfaces::cli::remote::Refused,
@@ -93,7 +93,8 @@ impl Worker {
         mut fields: Map<String, Value>,
     ) -> anyhow::Result<()> {
         fields.insert("id".into(), item.id.as_str().into());
-        self.insist::<IgnoredAny>(name, &fields.into(), &CancellationToken::new()).await.map(drop)
+        let (call, never) = ((&fields.into(), &*fresh_key()), CancellationToken::new());
+        self.insist::<IgnoredAny>(name, call, &never).await.map(drop)
     }
 }
 
