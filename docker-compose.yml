@@ -8,14 +8,28 @@ services:
     build: .
     command: ["serve", "--brand", "/brand", "--listen", "0.0.0.0:8787"]
     environment:
-      # The password goes into a URL, so keep it to letters and digits.
-      JOBLEDGER_DATABASE_URL: "postgres://jobledger:${POSTGRES_PASSWORD:?set it in .env}@postgres/jobledger"
+      JOBLEDGER_DATABASE_URL: "${JOBLEDGER_DATABASE_URL:-postgres://jobledger@postgres/jobledger}"
+      PGPASSWORD: "${POSTGRES_PASSWORD:?set it in .env}"
       JOBLEDGER_SECRET: "${JOBLEDGER_SECRET:?set it in .env}"
       JOBLEDGER_PUBLIC_URL: "${JOBLEDGER_PUBLIC_URL:-http://localhost:8787}"
-      JOBLEDGER_SMTP_URL: "${JOBLEDGER_SMTP_URL:-}"
-      JOBLEDGER_MAIL_FROM: "${JOBLEDGER_MAIL_FROM:-}"
+      # Each of these is passed on from .env or the shell, if it is set there.
+      JOBLEDGER_CALLS_AT_ONCE:
+      JOBLEDGER_LOG:
+      JOBLEDGER_MAIL_FROM:
+      JOBLEDGER_OLD_SECRETS:
+      JOBLEDGER_RATE_LIMIT:
+      JOBLEDGER_READ_URL:
+      JOBLEDGER_SCHEMA:
+      JOBLEDGER_SMTP_URL:
+      JOBLEDGER_SWEEP_INTERVAL:
+      JOBLEDGER_WEBHOOK_ALLOW:
+      JOBLEDGER_WEBHOOK_RETRIES:
     volumes:
-      - "${JOBLEDGER_BRAND:-./brands/lingua}:/brand:ro"
+      # In the short form, Compose would take a bare folder name for a named volume.
+      - type: bind
+        source: "${JOBLEDGER_BRAND:-./brands/lingua}"
+        target: /brand
+        read_only: true
     ports:
       # Plain HTTP, so loopback only: put a TLS proxy in front.
       - "127.0.0.1:8787:8787"

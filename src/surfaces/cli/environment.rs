@@ -57,9 +57,10 @@ pub fn public_url() -> anyhow::Result<Option<String>> {
 
 /// The mail server, if one is set. Unless told otherwise, mail comes from the host in `public_url`.
 pub fn mailer(public_url: &str) -> anyhow::Result<Option<Mailer>> {
-    let host = Url::parse(public_url)?.domain().unwrap_or("localhost").to_owned();
+    let public_url = Url::parse(public_url)?;
+    let host = public_url.domain().unwrap_or("localhost");
     let from = variable("JOBLEDGER_MAIL_FROM").unwrap_or_else(|| format!("no-reply@{host}"));
-    variable("JOBLEDGER_SMTP_URL").map(|url| Mailer::smtp(&url, &from)).transpose()
+    variable("JOBLEDGER_SMTP_URL").map(|url| Mailer::smtp(&url, &from, &public_url)).transpose()
 }
 
 pub fn background(simulate: bool) -> anyhow::Result<background::Settings> {
@@ -112,12 +113,20 @@ fn schema() -> anyhow::Result<String> {
     Ok(schema)
 }
 
+/// libpq's variables complete the operator's own URL, and never that of a `dev` folder.
+fn connector(url: &str) -> anyhow::Result<Connector> {
+    match variable(DATABASE_URL) {
+        Some(named) if named == url => Connector::with_variables(url).context(DATABASE_URL),
+        _ => Connector::new(url),
+    }
+}
+
 /// Opens the log in `JOBLEDGER_SCHEMA` of the database at `url`.
 pub async fn open_log(url: &str, secret: &str) -> anyhow::Result<(Log, Connector)> {
     let schema = schema()?;
     let old_secrets = variable("JOBLEDGER_OLD_SECRETS").unwrap_or_default();
     let secrets = Secrets::new(secret, old_secrets.split(','))?;
-    let connector = Connector::new(url).context(DATABASE_URL)?;
+    let connector = connector(url)?;
     let replica = variable(READ_URL).map(|url| Connector::for_reading(&url).context(READ_URL));
     let replica = replica.transpose()?;
     let log = Log::open(&connector, &schema, secrets).await?;
@@ -188,7 +197,7 @@ impl Access {
         action: impl AsyncFnOnce(&Database) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
         self.with_url(async |url, _| {
-            let pool = Connector::new(url).context(DATABASE_URL)?.pool(COMMAND_CONNECTIONS_MAX);
+            let pool = connector(url)?.pool(COMMAND_CONNECTIONS_MAX);
             action(&Database::new(pool, &schema()?)).await
         })
         .await

@@ -21,6 +21,8 @@ pub struct Mailbox {
 
 #[derive(Debug)]
 pub struct Letter {
+    /// The name that the sender gave in `EHLO`.
+    pub greeting: String,
     /// The envelope's recipients.
     pub to: Vec<String>,
     pub headers: String,
@@ -58,7 +60,7 @@ impl Drop for Mailbox {
 }
 
 impl Letter {
-    fn new(to: Vec<String>, data: &str) -> Self {
+    fn new(greeting: String, to: Vec<String>, data: &str) -> Self {
         let (headers, body) = data.split_once("\r\n\r\n").unwrap();
         let bytes = if headers.contains("Encoding: quoted-printable") {
             quoted_printable::decode(body, quoted_printable::ParseMode::Robust).unwrap()
@@ -68,7 +70,7 @@ impl Letter {
         } else {
             body.into()
         };
-        Self { to, headers: headers.into(), text: String::from_utf8(bytes).unwrap() }
+        Self { greeting, to, headers: headers.into(), text: String::from_utf8(bytes).unwrap() }
     }
 
     /// The first link in it.
@@ -80,8 +82,12 @@ impl Letter {
 async fn converse(socket: TcpStream, deliver: mpsc::UnboundedSender<Letter>) -> io::Result<()> {
     let (reader, mut writer) = socket.into_split();
     let (mut lines, mut to) = (BufReader::new(reader).lines(), Vec::new());
+    let mut greeting = String::new();
     writer.write_all(b"220 localhost\r\n").await?;
     while let Some(command) = lines.next_line().await? {
+        if let Some(name) = command.strip_prefix("EHLO ") {
+            name.clone_into(&mut greeting);
+        }
         if let Some(address) = command.strip_prefix("RCPT TO:") {
             to.push(address.trim_matches(['<', '>']).to_owned());
         }
@@ -91,7 +97,7 @@ async fn converse(socket: TcpStream, deliver: mpsc::UnboundedSender<Letter>) -> 
             while let Some(line) = lines.next_line().await?.filter(|line| line != ".") {
                 data.extend([line.strip_prefix('.').unwrap_or(&line), "\r\n"]);
             }
-            deliver.send(Letter::new(std::mem::take(&mut to), &data)).ok();
+            deliver.send(Letter::new(greeting.clone(), std::mem::take(&mut to), &data)).ok();
         }
         writer.write_all(if command == "QUIT" { b"221 ok\r\n" } else { b"250 ok\r\n" }).await?;
     }

@@ -2,7 +2,9 @@
 
 mod check;
 mod commands;
+mod compose;
 mod description;
+mod outgoing;
 mod versions;
 mod work;
 

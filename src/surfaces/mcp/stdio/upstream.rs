@@ -1,6 +1,7 @@
 //! The relay's end of `POST /mcp`.
 
 use bytes::BytesMut;
+use jobledger_webhooks::dispatcher::explain_tls;
 use reqwest::{
     Client, Response, StatusCode,
     header::{ACCEPT, CONTENT_TYPE},
@@ -37,9 +38,10 @@ impl Upstream {
         let request = request.header(ACCEPT, "application/json, text/event-stream").body(body);
         let request = headers.into_iter().fold(request, |it, (name, value)| it.header(name, value));
         let response = request.send().await.map_err(|error| {
-            let cause = anyhow::Error::from(error.without_url());
+            let chain = |error: reqwest::Error| format!("{:#}", anyhow::Error::from(error));
+            let cause = explain_tls(&error).unwrap_or_else(|| chain(error.without_url()));
             let advice = "Check that the server runs, then send the call again with the same key.";
-            Error::new(INTERNAL_ERROR, format!("No answer from {}: {cause:#}. {advice}", self.url))
+            Error::new(INTERNAL_ERROR, format!("No answer from {}: {cause}. {advice}", self.url))
         })?;
         let content_type = response.headers().get(CONTENT_TYPE);
         Ok(match response.status() {
