@@ -182,8 +182,12 @@ macro_rules! read_from_a_number {
                 stringify!($name).into()
             }
 
-            fn json_schema(_: &mut SchemaGenerator) -> Schema {
-                json_schema!({ "type": "number" })
+            fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+                // A balance that is shown may be negative. An amount that is sent may not.
+                match generator.contract().is_deserialize() {
+                    true => json_schema!({ "type": "number", "minimum": 0 }),
+                    false => json_schema!({ "type": "number" }),
+                }
             }
         }
     )*};

@@ -3,6 +3,7 @@
 use std::{cell::Cell, fmt, marker::PhantomData, str::FromStr};
 
 use serde::{Deserializer, Serialize, de};
+use serde_json::Value;
 
 /// The JSON of one of our own types, which always have some. It is written in a buffer that is used
 /// again: growing a fresh one costs about as much as the writing.
@@ -18,14 +19,32 @@ pub fn json(value: &impl Serialize) -> String {
     text
 }
 
-/// The known name that `typed` most resembles, for "did you mean" advice.
+/// The known name that `typed` was likely meant for, if one is close: a slip or two away whatever
+/// the case and punctuation, or the same but for a word or an ending that one of them adds.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     /// Comparing is quadratic, and no known name is this long.
     const COMPARED_CHARACTERS_MAX: usize = 64;
-    let typed: String = typed.chars().take(COMPARED_CHARACTERS_MAX).collect();
-    let typed = typed.to_lowercase();
-    let likeness = |name: &str| strsim::jaro_winkler(&typed, name);
-    known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+    /// A shorter stem, as in `to` and `token`, is shared by chance.
+    const STEM_BYTES_MIN: usize = 4;
+    let letters = |text: &str| text.replace(|it: char| !it.is_alphanumeric(), "");
+    let typed = typed.chars().take(COMPARED_CHARACTERS_MAX).collect::<String>().to_lowercase();
+    let is_part_of = |part: &str, whole: &str| {
+        let mut words = whole.split(|it: char| !it.is_alphanumeric());
+        (part.len() >= STEM_BYTES_MIN && whole.starts_with(part))
+            || (part.len() + 1 >= STEM_BYTES_MIN && words.any(|word| word == part))
+    };
+    let bare = letters(&typed);
+    let close = known.into_iter().filter_map(|name| {
+        let slips = strsim::damerau_levenshtein(&bare, &letters(name));
+        let is_a_slip = slips < bare.len() && slips <= (bare.len() / 4).clamp(1, 3);
+        (is_a_slip || is_part_of(&typed, name) || is_part_of(name, &typed)).then_some((slips, name))
+    });
+    close.min_by_key(|(slips, _)| *slips).map(|(_, name)| name)
+}
+
+/// The number, or the true or false, that `text` spells in JSON.
+pub fn number_or_boolean(text: &str) -> Option<Value> {
+    text.parse().map(Value::Bool).ok().or_else(|| text.parse().map(Value::Number).ok())
 }
 
 /// Items as a sentence lists them: `a, b and c`.
@@ -107,5 +126,23 @@ mod tests {
         assert_eq!(nearest("maxUSD", known), Some("max_usd"));
         assert_eq!(nearest("documnet", known), Some("document"));
         assert_eq!(nearest("anything", []), None);
+    }
+
+    #[test]
+    fn a_name_is_offered_only_if_it_is_close() {
+        let known =
+            ["credit_limit_usd", "after", "revisions", "amount_usd", "to", "month", "job.*"];
+        for far in ["country", "headers", "description", "token", "id", "t", "", "*"] {
+            assert_eq!(nearest(far, known), None, "{far}");
+        }
+        for (typed, meant) in [
+            ("amount", "amount_usd"),
+            ("credit_limit", "credit_limit_usd"),
+            ("starting_after", "after"),
+            ("monthly", "month"),
+            ("jobs", "job.*"),
+        ] {
+            assert_eq!(nearest(typed, known), Some(meant));
+        }
     }
 }

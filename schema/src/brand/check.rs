@@ -7,13 +7,14 @@ use std::fmt;
 
 use chrono::NaiveDate;
 use email_address::{EmailAddress, Options};
+use fluent_uri::Uri;
 use language_tags::LanguageTag;
 use rust_decimal::{Decimal, prelude::ToPrimitive};
 use serde_json::{Map, Value};
 use url::Url;
 
 use super::fields::{FILE, Fields, Kind, Members, PERSON};
-use crate::text::nearest;
+use crate::text::{nearest, number_or_boolean};
 
 /// A caller's own name for a field is cut to this length before it is repeated in a misfit.
 const ECHOED_CHARACTERS_MAX: usize = 100;
@@ -131,7 +132,18 @@ impl Kind {
             }
             _ => false,
         };
-        if fits { Ok(()) } else { Err(Misfit::new(path, format!("must be {}", self.expected()))) }
+        if fits {
+            return Ok(());
+        }
+        let unquoted = value.as_str().and_then(number_or_boolean);
+        let advice = match (self, value.as_str()) {
+            _ if unquoted.is_some_and(|it| self.check(&it, path).is_ok()) => ": drop the quotes",
+            (Self::Url, Some(text)) if has_web_scheme(text) && Url::parse(text).is_ok() => {
+                ": percent-encode each character that RFC 3986 does not allow"
+            }
+            _ => "",
+        };
+        Err(Misfit::new(path, format!("must be {}{advice}", self.expected())))
     }
 
     fn expected(&self) -> String {
@@ -174,16 +186,21 @@ pub fn is_email(text: &str) -> bool {
     is_unbroken(text) && EmailAddress::parse_with_options(text, bare_address).is_ok()
 }
 
-/// Other schemes, such as `javascript:` and `file:`, are a danger to whoever opens the value.
+/// `Uri` is the schema's `format: uri`, which a browser's parser is far more lenient than. `Url` adds
+/// that the host and port are ones that can be reached.
 fn is_web_address(text: &str) -> bool {
+    let has_host = |uri: Uri<&str>| uri.authority().is_some_and(|it| !it.host().is_empty());
+    has_web_scheme(text) && Uri::parse(text).is_ok_and(has_host) && Url::parse(text).is_ok()
+}
+
+/// Other schemes, such as `javascript:` and `file:`, are a danger to whoever opens the value.
+fn has_web_scheme(text: &str) -> bool {
     let is_web =
         |scheme: &str| ["http", "https"].iter().any(|web| scheme.eq_ignore_ascii_case(web));
     text.split_once("://").is_some_and(|(scheme, _)| is_web(scheme))
-        && is_unbroken(text)
-        && Url::parse(text).is_ok()
 }
 
-/// The parsers drop or allow spaces and line breaks, which would stay in the stored value.
+/// The parser allows spaces and line breaks, which would stay in the stored value.
 fn is_unbroken(text: &str) -> bool {
     !text.contains(|c: char| c.is_whitespace() || c.is_control())
 }

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Fields, Misfit, Percent, Request, Span, Step, SubjectKey, check::integer};
+use super::{
+    Action, Choices, Fields, Misfit, Percent, Request, Span, Step, SubjectKey, check::integer,
+};
 use crate::{Cents, Policy, ReviewPolicy, words};
 
 /// A Service's whole definition. A job keeps the one that it was ordered under.
@@ -102,6 +104,26 @@ impl Service {
             let cause = format!("is too large: at {price} per {unit}, the order would pass {most}");
             Misfit::new(quantity, cause)
         })
+    }
+
+    /// The schema of its input, with the bounds that [`Self::amount`] sets on a quantity.
+    pub fn input_schema(&self) -> Value {
+        let mut schema = self.input.json_schema();
+        if let Per::Unit { quantity, .. } = &self.per
+            && let Some(count) = schema["properties"].get_mut(quantity)
+        {
+            count["minimum"] = 1.into();
+            if let Some(most) = Cents::AMOUNT_MAX.0.checked_div(self.price.0) {
+                count["maximum"] = most.into();
+            }
+        }
+        schema
+    }
+
+    /// How often a delivery can in fact be sent back: a submission is never redone.
+    pub fn redos(&self) -> Option<u32> {
+        let surely_submits = Step::surely_among(&self.steps, &Choices::new(), Action::is_submit);
+        if surely_submits { Some(0) } else { self.revisions }
     }
 
     pub fn step(&self, id: &str) -> Option<&Step> {

@@ -17,6 +17,9 @@ use crate::{
 /// A mistake quotes this much of a key or a value.
 const QUOTED_CHARACTERS_MAX: usize = 60;
 
+pub const WRITE_DOLLARS: &str = "Write dollars as a number with no quotes or $: 49 or 19.99.";
+const WRITE_A_BOOLEAN: &str = "Write true or false, without quotes.";
+
 pub fn too_large() -> String {
     format!("It is larger than {} KiB. Shorten it.", FILE_BYTES_MAX / 1024)
 }
@@ -49,10 +52,8 @@ impl File {
             }
             Err(error) => {
                 let offset = error.span().map_or(0, |span| span.start);
-                let (cause, hint) = (error.message(), self.lookalike_hint(offset));
-                notes
-                    .borrow_mut()
-                    .push((offset, format!("This is not valid TOML: {cause}.{hint}")));
+                let advice = self.syntax_advice(offset, error.message());
+                notes.borrow_mut().push((offset, format!("This is not valid TOML{advice}")));
                 None
             }
         };
@@ -66,14 +67,24 @@ impl File {
         result
     }
 
-    /// Text pasted from a web page or a word processor can look right and not be.
-    fn lookalike_hint(&self, offset: usize) -> &'static str {
-        let start = self.text[..self.text.floor_char_boundary(offset)].rfind('\n');
-        let line = self.text[start.map_or(0, |end| end + 1)..].lines().next().unwrap_or_default();
-        if line.contains(['\u{a0}', '“', '”', '‘', '’']) {
-            " The line has a no-break space or a curly quote: type a plain one."
-        } else {
-            ""
+    /// The parser says to quote whatever it cannot read, which is wrong for a key that takes no text.
+    fn syntax_advice(&self, offset: usize, cause: &str) -> String {
+        let (before, after) = self.text.split_at(self.text.floor_char_boundary(offset));
+        let before = before.rsplit('\n').next().unwrap_or_default();
+        let after = after.lines().next().unwrap_or_default();
+        // Text pasted from a web page or a word processor can look right and not be.
+        if [before, after].iter().any(|it| it.contains(['\u{a0}', '“', '”', '‘', '’'])) {
+            return format!(
+                ": {cause}. The line has a no-break space or a curly quote: type a plain one."
+            );
+        }
+        let keys = before.rsplit_once('=').map_or("", |(keys, _)| keys);
+        match keys.trim_end().rsplit([' ', '\t', '{', ',']).next().unwrap_or_default() {
+            "price" if after.contains('$') => format!(". Drop the $. {WRITE_DOLLARS}"),
+            "price" => format!(". {WRITE_DOLLARS}"),
+            "live" | "required" | "one_order_tool" => format!(". {WRITE_A_BOOLEAN}"),
+            "revisions" | "attempts" => ". Write a whole number, without quotes.".into(),
+            _ => format!(": {cause}."),
         }
     }
 }
@@ -149,7 +160,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn boolean(self) -> Option<bool> {
-        self.value.as_bool().or_else(|| self.refuse("Write true or false, without quotes."))
+        self.value.as_bool().or_else(|| self.refuse(WRITE_A_BOOLEAN))
     }
 
     pub fn count(self, range: RangeInclusive<u32>) -> Option<u32> {
@@ -179,9 +190,11 @@ impl<'a> Node<'a> {
         let mut table = Table { node: self, unread: self.entries()?, known: Vec::new() };
         let result = read(&mut table);
         for entry in table.unread {
-            let nearest = nearest(entry.key, table.known.iter().copied()).unwrap_or_default();
-            let key = entry.quoted_key();
-            entry.note(format!("{key} is not a known key here. The nearest is `{nearest}`."));
+            let advice = match nearest(entry.key, table.known.iter().copied()) {
+                Some(name) => format!("The nearest is `{name}`."),
+                None => format!("The keys are: {}.", table.known.join(", ")),
+            };
+            entry.note(format!("{} is not a known key here. {advice}", entry.quoted_key()));
         }
         result
     }

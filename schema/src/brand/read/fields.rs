@@ -81,14 +81,14 @@ fn kind(word: Node<'_>, table: Option<&mut Table<'_>>) -> Option<Kind> {
 
 fn unknown_type_fix(typed: &str) -> String {
     let known: Vec<_> = PLAIN_KINDS.iter().map(|(name, _)| *name).chain(["enum", "list"]).collect();
+    let is_a_word = !typed.is_empty() && typed.bytes().all(|byte| byte.is_ascii_lowercase());
     let hint = match nearest(typed, known.iter().copied()) {
-        Some(name) if typed.bytes().all(|byte| byte.is_ascii_lowercase()) && !typed.is_empty() => {
-            format!("The nearest is \"{name}\".")
-        }
         // TOML gives a key to the table above it, which is easy to forget.
-        _ => "A setting of the Service goes above the first [table].".into(),
+        _ if !is_a_word => " A setting of the Service goes above the first [table].".into(),
+        Some(name) => format!(" The nearest is \"{name}\"."),
+        None => String::new(),
     };
-    format!("Write a type: {}. {hint}", known.join(", "))
+    format!("Write a type: {}.{hint}", known.join(", "))
 }
 
 fn enum_of(node: Node<'_>) -> Option<Kind> {

@@ -3,7 +3,7 @@
 use toml::de::DeValue;
 
 use super::{
-    document::{Node, Table},
+    document::{Node, Table, WRITE_DOLLARS},
     fields, names, steps, subject,
 };
 use crate::{
@@ -11,6 +11,7 @@ use crate::{
     brand::{
         Charged, Fields, Kind, ORDER_FIELDS, Per, Percent, Review, Service, Shown, Span, Step,
     },
+    text::nearest,
 };
 
 const WITHIN_DEFAULT: Span = Span::hours(48);
@@ -69,7 +70,7 @@ fn price(node: Node<'_>) -> Option<Cents> {
     let digits = match node.value {
         DeValue::Integer(integer) if integer.radix() == 10 => integer.as_str(),
         DeValue::Float(float) => float.as_str(),
-        _ => return node.refuse("Write dollars as a number with no quotes or $: 49 or 19.99."),
+        _ => return node.refuse(WRITE_DOLLARS),
     };
     // Much of the world writes a thousand as 1.000, which must not be sold for a dollar.
     let decimals = digits.split_once('.').map_or("", |(_, decimals)| decimals);
@@ -95,9 +96,13 @@ fn per(table: &mut Table<'_>, input: Option<&Fields>) -> Option<Per> {
         }
         ("month", None) => Some(Per::Month),
         ("month", Some(quantity)) => quantity.refuse("A monthly price has no quantity. Remove it."),
-        (_, None) => {
-            per?.refuse("A unit needs the integer input that counts it. Add quantity = \"pages\".")
-        }
+        (_, None) => match nearest(&word, ["job", "month"]) {
+            Some(meant) => per?.refuse(format!("Write \"{meant}\".")),
+            None => per?.refuse(
+                "Write \"job\" or \"month\". Any other unit needs the integer input that counts it. \
+                 Add quantity = \"pages\".",
+            ),
+        },
         (_, Some(quantity)) => {
             let name = quantity.text()?;
             let field = input?.iter().find(|field| field.name == name);

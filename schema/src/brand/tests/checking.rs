@@ -24,8 +24,20 @@ fn each_type_takes_its_own_values_and_no_others() {
         ),
         (
             "'url'",
-            &[r#""https://example.com/a?b#c""#, r#""HTTP://example.com""#],
-            &[r#""javascript://a""#, r#""example.com""#, r#""https://""#, r#""http://a/b c""#],
+            &[r#""https://example.com/a?b#c""#, r#""HTTP://[::1]:80/r%C3%A9sum%C3%A9""#],
+            &[
+                r#""javascript://a""#,
+                r#""example.com""#,
+                r#""https://""#,
+                r#""http://a/b c""#,
+                r#""http://a/\"""#,
+                r#""http://a/<b>""#,
+                r#""http://a\\b""#,
+                r#""http://a/%6G""#,
+                r#""http://a/é""#,
+                r#""http://a/?b=[1]""#,
+                r#""http:///a""#,
+            ],
         ),
         (
             "'language'",
@@ -54,6 +66,14 @@ fn a_misfit_names_its_place_inside_a_value() {
     for (kind, value, param, cause) in [
         ("'file'", r#"{"url":"a","name":"a"}"#, "a.url", "must be an http or https URL"),
         ("'file'", r#"{"url":"https://example.com"}"#, "a.name", "is required."),
+        (
+            "'url'",
+            r#""https://example.com/a|b""#,
+            "a",
+            "must be an http or https URL with no spaces, such as https://example.com/a.pdf: percent-encode",
+        ),
+        ("'integer'", r#""3""#, "a", "must be a whole number: drop the quotes."),
+        ("'integer'", r#""3.5""#, "a", "must be a whole number."),
         ("'file'", r#"{"uri":"a"}"#, "a.uri", "is not a known field. The nearest is url."),
         ("{ type = 'list', of = 'text' }", r#"["a","b",null]"#, "a[2]", "must be text."),
         (people, r#"[{"name":"A","email":"a"}]"#, "a[0].email", "must be an email address"),
