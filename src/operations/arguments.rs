@@ -1,16 +1,22 @@
 //! From what a caller sent to a row's typed input, or to a refusal that names the field.
 
-use jobledger_schema::text::nearest;
-use serde::de::DeserializeOwned;
+use std::borrow::Cow;
+
+use jobledger_schema::text::{nearest, number_or_boolean};
+use serde::de::{DeserializeOwned, value::MapDeserializer};
 use serde_json::{Map, Value};
 
-use super::{Row, field_names::PlainNames};
+use super::{Row, Tool, field_names::PlainNames, input::NULL_IS_NOT_ABSENT};
 use crate::rules::{Code, Refusal, Result};
 
 pub const BODY_BYTES_MAX: usize = 1 << 20;
 const NESTING_MAX: usize = 32;
 /// A reason quotes no more than this of what the caller sent.
 const QUOTED_CHARACTERS_MAX: usize = 200;
+
+/// Empty, these are a caller's unset variable. To go on without one would act twice, or handle events
+/// again.
+const NEVER_EMPTY: [&str; 3] = ["key", "after", "after_event"];
 
 /// Reads a body as a JSON object. An empty body is `{}`.
 pub fn parse_body(body: &[u8]) -> Result<Map<String, Value>> {
@@ -69,9 +75,19 @@ pub(super) fn excerpt(text: &str) -> String {
     }
 }
 
-/// " Did you mean …?", if anything is known.
+/// " Did you mean …?", if a known name is close.
 pub(super) fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     nearest(typed, known).map(|name| format!(" Did you mean {name}?")).unwrap_or_default()
+}
+
+/// Null, or text with nothing in it.
+pub(super) fn is_blank(value: &Value) -> bool {
+    value.is_null() || *value == ""
+}
+
+/// An argument with no type is any JSON, in which "" and {} are values like any other.
+fn has_type(schema: &Value) -> bool {
+    schema.get("type").is_some()
 }
 
 impl Row {
@@ -79,14 +95,54 @@ impl Row {
         self.input.get("properties")?.as_object()
     }
 
+    /// The names of its own arguments.
+    pub(super) fn fields(&self) -> impl Iterator<Item = &str> {
+        self.properties().into_iter().flat_map(Map::keys).map(String::as_str)
+    }
+
+    fn required(&self) -> impl Iterator<Item = &str> {
+        let required = self.input.get("required").and_then(Value::as_array);
+        required.into_iter().flatten().filter_map(Value::as_str)
+    }
+
+    /// Forms and models send "" for what they have no use for. The seller's writes do not take it so,
+    /// since an empty cap or reference would go through with none.
+    fn is_unused(&self, name: &str, value: &Value) -> bool {
+        let is_typed = || self.properties().is_some_and(|it| it.get(name).is_some_and(has_type));
+        *value == ""
+            && (self.is_read() || matches!(self.for_agents(), Tool::Named(..)))
+            && is_typed()
+            && !NEVER_EMPTY.contains(&name)
+            && self.required().all(|it| it != name)
+    }
+
+    /// What an argument says, apart from what is the same as leaving it, or a part of it, out.
+    pub(super) fn meaning<'v>(&self, name: &str, value: &'v Value) -> Option<Cow<'v, Value>> {
+        let Some(schema) = self.properties().and_then(|known| known.get(name)) else {
+            return (!is_blank(value)).then_some(Cow::Borrowed(value));
+        };
+        match value {
+            _ if schema.get(NULL_IS_NOT_ABSENT).is_some() => Some(Cow::Borrowed(value)),
+            Value::Null => None,
+            // An object with fields of ours, rather than the caller's own data.
+            Value::Object(members) if schema.get("properties").is_some() => {
+                let mut members = members.clone();
+                members.retain(|_, member| !member.is_null());
+                (!members.is_empty()).then(|| Cow::Owned(members.into()))
+            }
+            Value::Object(members) if members.is_empty() && has_type(schema) => None,
+            _ => (!self.is_unused(name, value)).then_some(Cow::Borrowed(value)),
+        }
+    }
+
     /// Adds an argument that came as text, in a path or a query, as the type that this row gives it.
     pub fn add_text(&self, arguments: &mut Map<String, Value>, name: &str, text: &str) -> Result {
         let kind = self.properties().and_then(|known| known.get(name)?.get("type"));
         let is_text =
             |kind: &Value| kind == "string" || kind.as_array().is_some_and(|it| it[0] == "string");
-        let parsed = kind.filter(|kind| !is_text(kind)).and_then(|_| text.parse::<Value>().ok());
-        let value =
-            parsed.filter(|it| it.is_number() || it.is_boolean()).unwrap_or_else(|| text.into());
+        let parsed =
+            kind.filter(|kind| !is_text(kind)).and_then(|_| number_or_boolean(text.trim()));
+        let value = parsed.unwrap_or_else(|| text.into());
         match arguments.insert(name.into(), value.clone()) {
             Some(other) if other != value => {
                 let name = excerpt(name);
@@ -101,36 +157,54 @@ impl Row {
 }
 
 pub(super) fn decode<T: DeserializeOwned>(row: &Row, arguments: &Map<String, Value>) -> Result<T> {
-    let known = || row.properties().into_iter().flat_map(Map::keys).map(String::as_str);
-    let unknown = |name: &&String| !known().any(|it| it == *name);
-    if let Some(name) = arguments.keys().filter(|_| !row.takes_service_fields).find(unknown) {
-        let advice = suggestion(name, known().filter(|it| !row.has_in_path(it)));
+    let is_unknown =
+        |name: &&String| !row.takes_service_fields && row.fields().all(|it| it != *name);
+    if let Some(name) = arguments.keys().find(is_unknown) {
+        let advice = suggestion(name, row.fields().filter(|it| !row.has_in_path(it)));
         let name = excerpt(name);
-        return Err(Refusal::invalid(&name, format!("{} has no field {name}.{advice}", row.name)));
+        let reason = format!("{} has no field {name}.{advice}", row.name);
+        return Err(Refusal::invalid(name, reason).to_fill());
     }
 
-    let required = row.input.get("required").and_then(Value::as_array).into_iter().flatten();
     let is_absent = |name: &&str| arguments.get(*name).is_none_or(Value::is_null);
-    let missing: Box<[String]> =
-        required.filter_map(Value::as_str).filter(is_absent).map(String::from).collect();
+    let missing: Box<[String]> = row.required().filter(is_absent).map(String::from).collect();
     if let Some(first) = missing.first() {
         let refusal =
             Refusal::invalid(first, format!("{} needs {}.", row.name, missing.join(" and ")));
         return Err(Refusal { missing, ..refusal });
     }
 
-    serde_path_to_error::deserialize(arguments).map_err(|error| {
-        let name = error.path().to_string();
+    let used = arguments.iter().filter(|(name, value)| !row.is_unused(name, value));
+    let used = MapDeserializer::new(used.map(|(name, value)| (name.as_str(), value)));
+    serde_path_to_error::deserialize(used).map_err(|error| {
+        let (name, cause): (_, &serde_json::Error) = (error.path().to_string(), error.inner());
         match arguments.get(&name).and_then(Value::as_str).filter(|_| row.has_in_path(&name)) {
             Some(text) => {
-                let reason = format!("Nothing is called {}: {}.", excerpt(text), error.inner());
+                let reason = format!("Nothing is called {}: {cause}.", excerpt(text));
                 Refusal::new(Code::NotFound, reason).param(name)
             }
             None => {
-                let cause = excerpt(&error.inner().to_string());
-                Refusal::invalid(&name, format!("{name} is not valid: {cause}."))
+                let advice = match is_needlessly_quoted(row, arguments, &name) {
+                    Some(true) => " Drop the quotes.",
+                    _ => "",
+                };
+                let (name, cause) = (excerpt(&name), excerpt(&cause.to_string()));
+                Refusal::invalid(&name, format!("{name} is not valid: {cause}.{advice}")).to_fill()
             }
         }
+    })
+}
+
+/// Whether the value at `path`, such as `receipt.fee_usd`, is a string that spells the wanted type.
+fn is_needlessly_quoted(row: &Row, arguments: &Map<String, Value>, path: &str) -> Option<bool> {
+    let mut names = path.split('.');
+    let value = arguments.get(names.next()?)?;
+    let unquoted = number_or_boolean(names.try_fold(value, Value::get)?.as_str()?)?;
+    let kind =
+        row.input.pointer(&format!("/properties/{}/type", path.replace('.', "/properties/")))?;
+    Some(match kind.get(0).unwrap_or(kind).as_str()? {
+        "number" | "integer" => unquoted.is_number(),
+        kind => kind == "boolean" && unquoted.is_boolean(),
     })
 }
 

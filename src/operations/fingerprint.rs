@@ -1,27 +1,49 @@
 //! Telling a retry from a different call, without keeping what either one sent.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use serde_json::{Value, value::RawValue};
+use serde_json::{Map, Value, value::RawValue};
 use sha2::{Digest, Sha256};
+
+use super::Row;
+
+/// What is compared of a call.
+pub type Arguments<'a> = BTreeMap<&'a str, Cow<'a, Value>>;
 
 /// Only a caller's own two calls are compared, so this guards against chance and nothing worse.
 const DIGEST_BYTES: usize = 6;
 
-/// An object with the digest of each of `arguments`.
-pub fn of<'a>(
-    arguments: impl Iterator<Item = (&'a str, &'a Value)>,
-) -> serde_json::Result<Box<RawValue>> {
-    let digests = arguments.map(|(name, value)| (name, digest(value)));
+/// An object with the digest of what each of `arguments` means.
+pub fn of(row: &Row, arguments: &Arguments) -> serde_json::Result<Box<RawValue>> {
+    let digests = arguments
+        .iter()
+        .filter_map(|(name, value)| Some((*name, digest(&*row.meaning(name, value)?))));
     serde_json::value::to_raw_value(&digests.collect::<BTreeMap<_, _>>())
 }
 
-/// The name of an argument in which two calls differ.
-pub fn difference(one: &RawValue, other: &RawValue) -> serde_json::Result<Option<String>> {
-    let parse = |it: &RawValue| serde_json::from_str::<BTreeMap<String, String>>(it.get());
-    let (one, other) = (parse(one)?, parse(other)?);
-    Ok(one.keys().chain(other.keys()).find(|name| one.get(*name) != other.get(*name)).cloned())
+/// The name of an argument in which a call differs from the one that `first` was taken of.
+///
+/// Stored fingerprints include those of arguments just as they were sent, blanks and all.
+pub fn difference(
+    row: &Row,
+    arguments: &Arguments,
+    first: &RawValue,
+) -> serde_json::Result<Option<String>> {
+    let first: BTreeMap<String, String> = serde_json::from_str(first.get())?;
+    let blanks = [Value::Null, "".into(), Map::new().into()];
+    let is_same = |name: &str| {
+        let (stored, sent) = (first.get(name), arguments.get(name).map(AsRef::as_ref));
+        let is_stored = |value: &Value| stored == Some(&digest(value));
+        let was_blank = || blanks.iter().any(|it| row.meaning(name, it).is_none() && is_stored(it));
+        sent.is_some_and(is_stored)
+            || match sent.and_then(|value| row.meaning(name, value)) {
+                Some(meant) => is_stored(&meant),
+                None => stored.is_none() || was_blank(),
+            }
+    };
+    let mut names = arguments.keys().copied().chain(first.keys().map(String::as_str));
+    Ok(names.find(|name| !is_same(name)).map(String::from))
 }
 
 /// Equal for equal JSON values, whatever their spacing, field order or spelling of numbers.
@@ -110,6 +132,47 @@ mod tests {
         ];
         let digests: std::collections::HashSet<_> = values.map(digest_of).into();
         assert_eq!(digests.len(), values.len());
+    }
+
+    /// The argument in which `again` differs from `first`, whether that was stored by meaning or as sent.
+    fn differences(row: &str, first: &str, again: &str) -> [Option<String>; 2] {
+        fn compared(call: &Map<String, Value>) -> Arguments<'_> {
+            call.iter().map(|(name, value)| (name.as_str(), Cow::Borrowed(value))).collect()
+        }
+        let row = crate::operations::rows::named(row).unwrap();
+        let [first, again] =
+            [first, again].map(|it| serde_json::from_str::<Map<_, _>>(it).unwrap());
+        let as_sent: BTreeMap<_, _> = first.iter().map(|(name, it)| (name, digest(it))).collect();
+        [of(row, &compared(&first)), serde_json::value::to_raw_value(&as_sent)]
+            .map(|stored| difference(row, &compared(&again), &stored.unwrap()).unwrap())
+    }
+
+    #[test]
+    fn a_blank_is_the_same_as_leaving_it_out_in_either_call() {
+        let blanks = r#"{"to":"de","metadata":null,"policy":{},"test_clock":"","note":null}"#;
+        let nested = r#"{"policy":{"accept":"auto","review":null}}"#;
+        for (first, again) in [
+            (blanks, blanks),
+            (blanks, r#"{"to":"de"}"#),
+            (r#"{"to":"de"}"#, blanks),
+            (nested, nested),
+            (r#"{"policy":{"accept":"auto"}}"#, nested),
+        ] {
+            assert_eq!(differences("service.order", first, again), [None, None], "{first} {again}");
+        }
+    }
+
+    #[test]
+    fn a_null_that_says_something_is_a_difference() {
+        for (row, one, other, name) in [
+            ("key.update", r#"{"cap_usd":null}"#, "{}", "cap_usd"),
+            ("service.order", r#"{"metadata":{"a":null}}"#, "{}", "metadata"),
+            ("job.signal", r#"{"data":""}"#, "{}", "data"),
+        ] {
+            let expected = [Some(name.to_owned()), Some(name.to_owned())];
+            assert_eq!(differences(row, one, other), expected);
+            assert_eq!(differences(row, other, one), expected);
+        }
     }
 
     #[test]

@@ -1,11 +1,14 @@
 //! Writing through the log, once for each idempotency key.
 
-use std::sync::{Arc, atomic::Ordering};
+use std::{
+    borrow::Cow,
+    sync::{Arc, atomic::Ordering},
+};
 
 use jobledger_projections::Need;
 use jobledger_schema::event::{By, KeyScope, Record};
 use serde::Serialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
 use super::{
     Context,
@@ -100,10 +103,10 @@ impl Context {
     }
 
     fn key_argument(&self) -> Option<&str> {
-        self.arguments.get("key").filter(|_| self.row.takes_key)?.as_str()
+        self.arguments.get("key").filter(|_| self.row.takes_key)?.as_str().map(str::trim)
     }
 
-    fn idempotency(&self) -> Result<Option<Idempotency>> {
+    pub(super) fn idempotency(&self) -> Result<Option<Idempotency>> {
         let header = self.idempotency_key.clone().map(Label::new).transpose();
         let refuse = |cause| Refusal::invalid(HEADER, format!("{HEADER} is not valid: {cause}."));
         let mut keys = Vec::from_iter(header.map_err(refuse)?.map(|key| key.0));
@@ -121,15 +124,16 @@ impl Context {
         if keys.is_empty() {
             return Ok(None);
         }
-        Ok(Some(Idempotency { scope, keys, fingerprint: self.fingerprint()? }))
+        let fingerprint = fingerprint::of(self.row, &self.compared())?;
+        Ok(Some(Idempotency { scope, keys, fingerprint }))
     }
 
     /// The `key` argument is left out: it means the same whether it comes there or as the header.
-    fn fingerprint(&self) -> serde_json::Result<Box<RawValue>> {
-        let arguments = self.arguments.iter().map(|(name, value)| (name.as_str(), value));
+    fn compared(&self) -> fingerprint::Arguments<'_> {
+        let arguments = self.arguments.iter().map(|(name, it)| (name.as_str(), Cow::Borrowed(it)));
         let compared = arguments.filter(|(name, _)| !self.row.takes_key || *name != "key");
         let bytes = self.upload.as_ref().and_then(|it| it.sha256.get().cloned()).map(Value::from);
-        fingerprint::of(compared.chain(bytes.iter().map(|sha256| ("file", sha256))))
+        compared.chain(bytes.map(|sha256| ("file", Cow::Owned(sha256)))).collect()
     }
 
     /// Answers a call whose key is already in use: as the first was answered, if it is the same call.
@@ -140,7 +144,7 @@ impl Context {
             let first = answers::first_use(&self.log().db, &self.log().secrets, earlier).await?;
             let first =
                 first.ok_or_else(|| reused(HEADER, "for a call whose answer is no longer kept"))?;
-            self.require_same(&first.call, &idempotency)?;
+            self.require_same(&first.call)?;
             uses.push(first);
         }
         // The header comes first. Beside a used one, a `key` that is new or another job's is a
@@ -171,12 +175,12 @@ impl Context {
         Ok(reply.replaying(first.request))
     }
 
-    fn require_same(&self, first: &FirstCall, again: &Idempotency) -> Result {
+    fn require_same(&self, first: &FirstCall) -> Result {
         if first.operation != self.row.name {
             return Err(reused(HEADER, &format!("to {}", first.operation)));
         }
         let Some(before) = &first.fingerprint else { return Ok(()) };
-        let different = fingerprint::difference(&again.fingerprint, before)?;
+        let different = fingerprint::difference(self.row, &self.compared(), before)?;
         different.map_or(Ok(()), |name| Err(differs(&name)))
     }
 }
@@ -187,7 +191,9 @@ fn differs(name: &str) -> Refusal {
 }
 
 fn reused(param: &str, how: &str) -> Refusal {
-    let reason =
-        format!("This {HEADER} was first sent {how}. Send a fresh key for a different call.");
+    let reason = format!(
+        "This {HEADER} was first sent {how}. To retry, send the first call unchanged. \
+         A fresh key makes a second call, on top of the first."
+    );
     Refusal::new(Code::KeyReused, reason).param(param)
 }

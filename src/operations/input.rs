@@ -77,13 +77,14 @@ impl<const MIN: i64, const MAX: i64> JsonSchema for Whole<MIN, MAX> {
 pub struct Text<const MAX: usize>(pub String);
 
 pub const KEY_CHARACTERS_MAX: usize = 255;
-/// A key, a name or a reference.
+/// A key, a name or a reference. The space around one is no part of it.
 pub type Label = Text<KEY_CHARACTERS_MAX>;
 /// A note, a reason or a message.
 pub type Prose = Text<100_000>;
 
 impl<const MAX: usize> Text<MAX> {
     pub fn new(text: String) -> Result<Self, String> {
+        let text = if MAX == KEY_CHARACTERS_MAX { text.trim().into() } else { text };
         let fits = !text.trim().is_empty() && text.chars().count() <= MAX;
         fits.then_some(Self(text)).ok_or_else(|| format!("expected text of 1 to {MAX} characters"))
     }
@@ -162,11 +163,4 @@ impl<T: JsonSchema> JsonSchema for Given<T> {
         schema.insert(NULL_IS_NOT_ABSENT.into(), true.into());
         schema
     }
-}
-
-/// For `#[serde(default, deserialize_with)]` on a field where null means something other than absent.
-pub fn nullable<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<Option<T>>, D::Error> {
-    Option::deserialize(deserializer).map(Some)
 }

@@ -43,7 +43,9 @@ pub fn next_call(service: &Service, job: &Job) -> Option<NextCall> {
     let call = |operation| NextCall::on_job(operation, job.id);
     match (job.status, steps::current(service, job).map(|step| &step.action)) {
         (JobStatus::Waiting, Some(Action::Signal { name, .. })) => {
-            Some(call("job.signal").with("name", name.as_str()))
+            let sets_a_clock = service.dates_taken_from(job.step.as_ref()?).next().is_some();
+            let fill = Vec::from_iter(sets_a_clock.then(|| "data".into()));
+            Some(NextCall { fill, ..call("job.signal").with("name", name.as_str()) })
         }
         (JobStatus::Working | JobStatus::Waiting, _) => Some(call("job.get").with("wait", 50)),
         (JobStatus::Delivered, _) => Some(call("job.accept")),
@@ -55,12 +57,19 @@ pub fn next_call(service: &Service, job: &Job) -> Option<NextCall> {
 fn wrong_status<T>(decision: &Decision, id: JobId, rule: &str) -> Result<T> {
     let job = decision.job(id)?;
     let next = match decision.origin().by {
-        By::Buyer => next_call(&*decision.service_of(id)?, job)
-            .unwrap_or_else(|| NextCall::on_job("job.again", id)),
-        _ => NextCall::on_job("job.get", id),
+        By::Buyer if job.status.is_open() => next_call(&*decision.service_of(id)?, job),
+        By::Buyer if !is_erased(decision, job)? => Some(NextCall::on_job("job.again", id)),
+        _ => None,
     };
+    let next = next.unwrap_or_else(|| NextCall::on_job("job.get", id));
     let reason = format!("{id} is {}. {rule}", job.status);
     Err(Refusal::new(Code::WrongStatus, reason).param("id").next(next))
+}
+
+/// Whether its input is gone, so that it cannot be ordered again.
+fn is_erased(decision: &Decision, job: &Job) -> Result<bool> {
+    let buyer = decision.state().buyers.get(&job.buyer)?;
+    Ok(job.is_erased || buyer.erased_seq.is_some_and(|erased| erased > job.seq))
 }
 
 /// Whoever tries to stop a period that is past stopping is shown how to stop the next ones.
@@ -189,11 +198,12 @@ pub fn signal(decision: &mut Decision, id: JobId, name: &str, data: &Value) -> R
     });
     let Some((_, step)) = signals.clone().find(|(known, _)| *known == name) else {
         let known: Vec<_> = signals.map(|(known, _)| known).collect();
-        let reason = match known.as_slice() {
-            [] => format!("{} waits on no signal.", service.id),
-            _ => format!("{} has no such signal. It waits on: {}.", service.id, known.join(", ")),
-        };
-        return Err(Refusal::invalid("name", reason));
+        if known.is_empty() {
+            return Err(Refusal::invalid("name", format!("{} waits on no signal.", service.id)));
+        }
+        let reason =
+            format!("{} has no such signal. It waits on: {}.", service.id, known.join(", "));
+        return Err(Refusal::invalid("name", reason).to_fill());
     };
     let job = decision.job(id)?;
     let in_progress = matches!(job.status, JobStatus::Working | JobStatus::Waiting);
@@ -202,7 +212,8 @@ pub fn signal(decision: &mut Decision, id: JobId, name: &str, data: &Value) -> R
     }
     let awaited = job.step.as_ref() == Some(&step.id);
     let signaled = JobSignaled { name: name.into(), step: step.id.clone() };
-    let dates = clocks::dates_in(&service, (&step.id, "data."), |field| data.get(field))?;
+    let dates = clocks::dates_in(&service, (&step.id, "data."), |field| data.get(field))
+        .map_err(Refusal::to_fill)?;
     decision.emit(Draft::new(signaled).for_job(id).with(Content::of("data", data)).dated(dates))?;
     if awaited { flow::resume(decision, id) } else { Ok(()) }
 }

@@ -5,7 +5,7 @@ use jobledger_schema::{
     Account, BuyerId, Cents, JobId, KeyId, Policy, SandboxBranch, Shortfall, Timeline,
     brand::{Per, Service},
     event::{
-        Content,
+        Content, NamedFiles,
         facts::{Dates, JobOrdered},
     },
 };
@@ -34,14 +34,22 @@ pub struct Order {
     pub content: Content,
 }
 
+impl Order {
+    /// Refuses a file or a test clock that is not the buyer's, and gives the files.
+    pub fn check_what_it_names(&self, decision: &Decision) -> Result<NamedFiles> {
+        let files = self.files.check(decision, None, "")?;
+        if let Some(id) = self.test_clock {
+            test_clocks::own(decision, id).map_err(|refusal| refusal.param("test_clock"))?;
+        }
+        Ok(files)
+    }
+}
+
 /// Opens a job for the command's buyer and holds its price. A monthly one opens a subscription.
 pub fn place(decision: &mut Decision, order: Order) -> Result<JobId> {
     let buyer = Contradiction::require(decision.origin().buyer, "buyer")?;
     let api_key = Contradiction::require(decision.origin().key, "key")?;
-    let files = order.files.check(decision, None, "")?;
-    if let Some(id) = order.test_clock {
-        test_clocks::own(decision, id).map_err(|refusal| refusal.param("test_clock"))?;
-    }
+    let files = order.check_what_it_names(decision)?;
     if let Some((_, refusal)) = shortfall(decision, buyer, api_key, order.amount)? {
         return Err(refusal);
     }

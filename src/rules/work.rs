@@ -174,6 +174,8 @@ fn finish_step(
 #[derive(Debug, Clone, Copy)]
 pub struct Failure<'a> {
     pub reason: Option<&'a str>,
+    /// For the buyer, who is told only if this failure ends the job.
+    pub message: Option<&'a str>,
     pub retry: bool,
     pub not_submitted: bool,
 }
@@ -187,8 +189,13 @@ pub fn fail(decision: &mut Decision, work: WorkId, failure: Failure, cost: Cents
     let may_retry = failure.retry && (!submits || not_submitted);
     let retry_at = next_attempt_at(decision, id)?.filter(|_| may_retry);
     let failed = Draft::new(WorkFailed(AttemptLost { work, retry_at, not_submitted }));
+    let ends_the_job = retry_at.is_none() && (!submits || not_submitted);
+    let message = failure.message.filter(|_| ends_the_job);
     let content = Content::default().and_some("reason", failure.reason.as_ref());
-    decision.emit(failed.for_job(id).with(content))?;
+    decision.emit(failed.for_job(id).with(content.and_some("message", message.as_ref())))?;
+    if let Some(text) = message {
+        decision.emit(Draft::new(JobMessaged {}).for_job(id).with(Content::of("text", &text)))?;
+    }
     after_a_lost_attempt(decision, id)?;
     Ok(id)
 }

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use jobledger_schema::{Cents, Dollars};
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::{Value, json, value::RawValue};
 
 /// Longer JSON is left to the answer itself.
 const QUOTED_BYTES_MAX: usize = 4 << 10;
@@ -35,6 +35,8 @@ struct Answer<'a> {
     service: Option<&'a str>,
     waiting_on: Option<&'a str>,
     ended_because: Option<&'a str>,
+    ended_message: Option<&'a RawValue>,
+    job_version: Option<u32>,
     payment: Option<Payment>,
     output: Option<&'a RawValue>,
     receipts: Option<Vec<&'a RawValue>>,
@@ -83,7 +85,8 @@ impl Wording<'_> {
             (_, Some("list")) => self.list(&answer),
             _ => {
                 let output = answer.output.map(|output| detail("output", quoted(output)));
-                [self.line(&answer)].into_iter().chain(output).collect()
+                let why = answer.ended_message.map(|message| detail("why", quoted(message)));
+                [self.line(&answer)].into_iter().chain(why).chain(output).collect()
             }
         };
         lines.extend(answer.next.iter().map(|next| self.next_line(next)));
@@ -128,13 +131,18 @@ impl Wording<'_> {
             return Vec::new();
         };
         let can_cancel = job.output.is_none() && job.receipts.as_ref().is_none_or(Vec::is_empty);
-        let verbs = ["get", if can_cancel { "cancel" } else { "end" }];
-        let arguments = format!(r#"{{"id":"{id}"}}"#);
-        let call = |verb| {
+        // The job already needs the buyer, so a bare `wait` would answer at once.
+        let version = job.job_version.unwrap_or_default();
+        let calls = [
+            ("get", json!({ "id": id, "wait": 50, "after_version": version })),
+            (if can_cancel { "cancel" } else { "end" }, json!({ "id": id })),
+        ];
+        let call = |(verb, arguments): (&str, Value)| {
+            let arguments = arguments.to_string();
             let command = self.command.and_then(|it| it(&format!("job.{verb}"), "", &arguments));
             command.unwrap_or_else(|| format!("{verb}_{} {arguments}", self.noun))
         };
-        verbs.map(|verb| detail("next", call(verb))).into()
+        calls.map(|it| detail("next", call(it))).into()
     }
 
     fn next_line(&self, next: &Next) -> String {
@@ -188,8 +196,6 @@ fn money(payment: &Payment) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
-
     use super::*;
 
     fn words(answer: Value) -> String {

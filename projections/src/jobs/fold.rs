@@ -62,6 +62,8 @@ fn ordered(record: &Record, order: &JobOrdered, amount: Cents) -> Result<Job, Co
         times_sent_back: 0,
         note_seq: None,
         ended_because: None,
+        failed_seq: None,
+        is_erased: false,
         files: Default::default(),
         ties: Ties::of(record, order),
         people: Default::default(),
@@ -106,6 +108,8 @@ fn fold_status(job: &mut Job, record: &Record) {
             job.enter(JobStatus::Ended);
             job.ended_because = Some(ended.ended_because);
         }
+        Fact::WorkFailed(_) => job.failed_seq = Some(record.seq),
+        Fact::ErasureRequested(_) => job.is_erased = true,
         Fact::ClockStarted(started) => {
             job.ties.clocks.insert(started.step.clone(), started.clock);
             job.move_to(started.next_step.clone());

@@ -85,6 +85,12 @@ pub struct Job {
     pub note_seq: Option<Seq>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub ended_because: Option<EndedBecause>,
+    /// Its latest `work.failed`, which has a `message` for the buyer only if it ended the job.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed_seq: Option<Seq>,
+    /// Whether it was erased by itself. Its buyer's erasure is on the buyer.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_erased: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub files: Files,
     #[serde(default, skip_serializing_if = "is_default")]

@@ -130,8 +130,7 @@ fn beside_the_path(row: &Row) -> Value {
 }
 
 fn order_of(service: &Service, own: &Value) -> Value {
-    let (id, input) =
-        (json!({ "type": "string", "const": service.id }), service.input.json_schema());
+    let (id, input) = (json!({ "type": "string", "const": service.id }), service.input_schema());
     let named = Property { name: "service", schema: &id, is_required: true };
     let rest = properties(&input).chain(properties(own).filter(|it| it.name != named.name));
     let rest: Vec<_> = rest.collect();

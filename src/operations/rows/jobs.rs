@@ -83,7 +83,7 @@ struct GetInput {
     id: JobId,
     /// Seconds, up to 50, to wait until the job is delivered, closed or waiting on you.
     wait: Option<Wait>,
-    /// Wait instead until `job_version` is above this.
+    /// Wait instead until `job_version` is above this, as while a person acts.
     after_version: Option<Whole<0, { u32::MAX as i64 }>>,
     /// A past seq or time to read it at.
     as_of: Option<AsOf>,
@@ -164,7 +164,8 @@ pub(super) fn require_known(service: String, known: &[String], param: &str) -> R
         return Ok(service);
     }
     let advice = suggestion(&service, known.iter().map(String::as_str));
-    Err(Refusal::invalid(param, format!("There is no Service {}.{advice}", excerpt(&service))))
+    let reason = format!("There is no Service {}.{advice}", excerpt(&service));
+    Err(Refusal::invalid(param, reason).to_fill())
 }
 
 /// Runs a rule on one job, and answers the job.
@@ -173,7 +174,8 @@ pub(super) async fn act(
     id: JobId,
     rule: impl FnOnce(&mut Decision, JobId) -> Result + Send + 'static,
 ) -> Result<Reply<JobView>> {
-    call.write(vec![Need::Job(id)], move |decision, call| {
+    let needs = call.buyer().map(Need::Buyer).into_iter().chain([Need::Job(id)]).collect();
+    call.write(needs, move |decision, call| {
         rule(decision, id)?;
         JobView::decided(decision, call, id)
     })
@@ -267,7 +269,7 @@ pub(super) fn policy_change(settings: &Map<String, Value>) -> Result<PolicyChang
 }
 
 async fn set_policy(call: Call, input: PolicyInput) -> Result<Reply<JobView>> {
-    let change = input.settings.change()?;
+    let change = input.settings.change().map_err(Refusal::to_fill)?;
     act(call, input.id, move |decision, id| jobs::set_policy(decision, id, change)).await
 }
 

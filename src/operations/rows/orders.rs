@@ -3,12 +3,12 @@
 use jobledger_projections::{
     Contradiction, Need, Row as _,
     buyers::Buyer,
-    catalog::{Catalog, Definition},
+    catalog::{Catalog, Definition, Edition},
     sql,
 };
 use jobledger_schema::{
     Cents, Dollars, JobId, Mode, Policy, SandboxBranch, Seq, TestClockId,
-    brand::{ORDER_FIELDS, Service, Shown, Span},
+    brand::{Kind, ORDER_FIELDS, Service, Shown, Span},
     event::{Content, Record},
 };
 use schemars::JsonSchema;
@@ -26,7 +26,7 @@ use crate::{
         Call, Context,
         Method::Post,
         Row,
-        arguments::bytes_held,
+        arguments::{bytes_held, is_blank},
         idempotency::Written,
         input::Label,
         reply::{Reply, success},
@@ -83,6 +83,7 @@ struct OrderInput {
     /// Any string you choose. Retrying with the same key returns the same job.
     key: Option<Label>,
     /// Your own keys, echoed on the job and its events.
+    #[schemars(extend("maxProperties" = METADATA_KEYS_MAX))]
     metadata: Option<Map<String, Value>>,
     #[schemars(with = "Option<super::jobs::PolicySettings>")]
     policy: Option<Value>,
@@ -101,9 +102,27 @@ struct AgainInput {
 }
 
 async fn order(call: Call, order: OrderInput) -> Result<Reply<Ordered>> {
-    let fields = call.arguments.iter().filter(|(name, _)| !ORDER_FIELDS.contains(&name.as_str()));
+    let fields = call.arguments.iter().filter(|(name, value)| {
+        !ORDER_FIELDS.contains(&name.as_str()) && !is_unused(&call, &order.service, name, value)
+    });
     let fields = fields.map(|(name, value)| (name.clone(), value.clone())).collect();
     submit(call, Wanted { order, fields, erased_seq: None }).await
+}
+
+/// One order tool lists every Service's fields, and a model sends a blank for each that it does not need.
+fn is_unused(call: &Context, service: &str, name: &str, value: &Value) -> bool {
+    if !is_blank(value) {
+        return false;
+    }
+    let catalog = call.log().catalog.get();
+    let Ok(Edition { services, .. }) = call.edition(&catalog) else { return false };
+    let in_input =
+        |sold: &Definition| sold.service.input.iter().find(|it| it.name == name).cloned();
+    match services.get(service).map(in_input) {
+        Some(Some(own)) => *value == "" && !own.required && own.kind != Kind::Text,
+        Some(None) => services.values().any(|other| in_input(other).is_some()),
+        None => false,
+    }
 }
 
 async fn again(call: Call, input: AgainInput) -> Result<Reply<Ordered>> {
@@ -139,6 +158,7 @@ async fn submit(call: Call, mut wanted: Wanted) -> Result<Reply<Ordered>> {
         let current = &decision.state().catalog;
         let order = if current.seq == catalog.seq { checked } else { wanted.check(call, current) }?;
         if wanted.order.max_usd.is_none_or(|Dollars(most)| most < order.amount) {
+            order.check_what_it_names(decision)?;
             return Ok(Ordered::Offer(Box::new(Offer::new(call, current, &order)?)));
         }
         if order.subject.is_some() && order.subject != subject {
@@ -187,7 +207,8 @@ impl Wanted {
             subject: self.subject(call, &definition.service),
             dates: clocks::dates_in(&definition.service, (Shown::INPUT, ""), |it| {
                 self.fields.get(it)
-            })?,
+            })
+            .map_err(Refusal::to_fill)?,
             files: Mentions::among(&self.fields),
             content: Content::of("input", &self.fields)
                 .and("metadata", metadata.unwrap_or(&no_metadata)),
@@ -201,8 +222,10 @@ impl Wanted {
                 let (id, field) = (&service.id, misfit.param);
                 let reason =
                     format!("This job's input no longer fits {id}, at {field}. Order it anew.");
+                let required = service.input.iter().filter(|it| it.required);
+                let fill = required.map(|it| it.name.clone()).collect();
                 let anew = NextCall::new("service.order").with("service", id.as_str());
-                return Refusal::invalid("id", reason).next(anew);
+                return Refusal::invalid("id", reason).next(NextCall { fill, ..anew });
             }
             if misfit.missing.first() == Some(&misfit.param) {
                 let tool = tool_name(&call.node, call.row, Some(&service.id));
@@ -234,8 +257,9 @@ impl Wanted {
 
     fn metadata(&self) -> Result<Option<&Map<String, Value>>> {
         let metadata = self.order.metadata.as_ref().filter(|metadata| !metadata.is_empty());
-        let refuse =
-            |limit| Err(Refusal::invalid("metadata", format!("metadata has more than {limit}.")));
+        let refuse = |limit| {
+            Err(Refusal::invalid("metadata", format!("metadata has more than {limit}.")).to_fill())
+        };
         match metadata {
             Some(it) if it.len() > METADATA_KEYS_MAX => refuse(format!("{METADATA_KEYS_MAX} keys")),
             Some(it) if sql::to_state(it).len() > METADATA_BYTES_MAX => {
@@ -248,12 +272,13 @@ impl Wanted {
     fn policy(&self, service: &Service) -> Result<Policy> {
         let Some(settings) = &self.order.policy else { return Ok(service.default_policy()) };
         let not_an_object = || Refusal::new(Code::PolicyInvalid, "policy must be an object.");
-        let settings = settings.as_object().ok_or_else(|| not_an_object().param("policy"))?;
+        let settings =
+            settings.as_object().ok_or_else(|| not_an_object().param("policy").to_fill())?;
         let policy =
             policy_change(settings).and_then(|it| it.applied_to(service.default_policy(), service));
         policy.map_err(|refusal| {
             let param = format!("policy.{}", refusal.param.as_deref().unwrap_or_default());
-            refusal.param(param)
+            refusal.param(param).to_fill()
         })
     }
 
@@ -266,7 +291,7 @@ impl Wanted {
         picked.as_str().and_then(SandboxBranch::from_word).map(Some).ok_or_else(|| {
             let branches: Vec<_> = SandboxBranch::ALL.iter().map(|it| it.as_str()).collect();
             let reason = format!("metadata.sandbox must be one of: {}.", branches.join(", "));
-            Refusal::invalid("metadata.sandbox", reason)
+            Refusal::invalid("metadata.sandbox", reason).to_fill()
         })
     }
 }

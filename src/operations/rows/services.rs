@@ -98,7 +98,7 @@ impl Manifest {
                 route: format!(r#"POST /jobs {{"service":"{}"}}"#, service.id),
                 tool: order.and_then(|row| tool_name(&call.node, row, Some(&service.id))),
             },
-            input: service.input.json_schema(),
+            input: service.input_schema(),
             output: service.output.as_ref().map(|fields| fields.json_schema()),
             terms: service.terms(),
             price: Price {

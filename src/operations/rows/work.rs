@@ -77,6 +77,7 @@ pub fn rows() -> Vec<Row> {
 #[derive(Deserialize, JsonSchema)]
 struct ClaimInput {
     /// The Services to work on: all of them unless given.
+    #[schemars(length(min = 1, max = SERVICES_MAX))]
     services: Option<Vec<Label>>,
     /// How many steps to claim: 1 unless given.
     max: Option<Limit>,
@@ -96,7 +97,7 @@ impl ClaimInput {
         if !(1..=SERVICES_MAX).contains(&named.len()) {
             let reason =
                 format!("services must name 1 to {SERVICES_MAX} Services, or be left out.");
-            return Err(Refusal::invalid("services", reason));
+            return Err(Refusal::invalid("services", reason).to_fill());
         }
         if !named.iter().all(|service| known.contains(&service.0)) {
             known = call.node.fresh_catalog().await?.service_ids();
@@ -281,6 +282,7 @@ async fn act(
 struct HeartbeatInput {
     id: WorkId,
     /// How far along the step is, on any scale that rises.
+    #[schemars(range(min = 0))]
     progress: Option<f64>,
     /// An agent that waits on the job is shown it as progress.
     message: Option<Prose>,
@@ -289,7 +291,7 @@ struct HeartbeatInput {
 async fn heartbeat(call: Call, input: HeartbeatInput) -> Result<Reply<Standing>> {
     let HeartbeatInput { id, progress, message } = input;
     if progress.is_some_and(|progress| !(0.0..f64::INFINITY).contains(&progress)) {
-        return Err(Refusal::invalid("progress", "progress must be a number, 0 or more."));
+        return Err(Refusal::invalid("progress", "progress must be a number, 0 or more.").to_fill());
     }
     act(call, id, Mentions::default(), move |decision| {
         work::heartbeat(decision, id, progress, message.as_deref())
@@ -338,6 +340,8 @@ struct FailInput {
     id: WorkId,
     /// For the seller's eyes only.
     reason: Option<Prose>,
+    /// For the buyer, if this ends the job: it is shown on the job and in its thread.
+    message: Option<Prose>,
     /// False ends the job now, with no further attempt.
     retry: Option<bool>,
     /// At a submit step: true if nothing reached the outside world. Otherwise a person must look.
@@ -347,11 +351,12 @@ struct FailInput {
 }
 
 async fn fail(call: Call, input: FailInput) -> Result<Reply<Standing>> {
-    let FailInput { id, reason, retry, not_submitted, cost_usd } = input;
+    let FailInput { id, reason, message, retry, not_submitted, cost_usd } = input;
     let not_submitted = not_submitted.unwrap_or(false);
     let (Cost(cost), retry) = (cost_usd.unwrap_or_default(), retry.unwrap_or(true));
     act(call, id, Mentions::default(), move |decision| {
-        work::fail(decision, id, Failure { reason: reason.as_deref(), retry, not_submitted }, cost)
+        let (reason, message) = (reason.as_deref(), message.as_deref());
+        work::fail(decision, id, Failure { reason, message, retry, not_submitted }, cost)
     })
     .await
 }

@@ -65,7 +65,7 @@ impl Tools {
             let name = |it: &Field| format!("{}{}", it.name, if it.required { "" } else { "?" });
             let names: Vec<_> = service.input.iter().map(name).collect();
             uses.push(format!("{}({})", service.id, names.join(", ")));
-            for (name, schema) in properties(&service.input.json_schema()) {
+            for (name, schema) in properties(&service.input_schema()) {
                 let known = &mut full["properties"][name];
                 *known = if known.is_null() { schema.clone() } else { in_common(known, schema) };
             }
@@ -139,7 +139,7 @@ fn simplify(schema: &mut Schema) {
 }
 
 fn service_input(row: &Row, service: &Service) -> Value {
-    let mut schema = service.input.json_schema();
+    let mut schema = service.input_schema();
     for (name, own) in properties(&own_input(row)).filter(|(name, _)| *name != "service") {
         schema["properties"][name] = own.clone();
     }

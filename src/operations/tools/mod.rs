@@ -92,6 +92,12 @@ impl Tools {
         self.name(rows::named("service.order")?, Some(service))
     }
 
+    /// Every tool that orders a Service.
+    pub fn order_names(&self) -> Vec<&str> {
+        let orders = self.listed(Toolset::Buyer).filter(|(_, it)| it.row.takes_service_fields);
+        orders.map(|(name, _)| name).collect()
+    }
+
     pub fn with_noun(&self, text: &str) -> String {
         text.replace("{noun}", &self.brand.settings.noun)
     }

@@ -33,6 +33,10 @@ pub struct JobView {
     status: JobStatus,
     waiting_on: Option<WaitingOn>,
     ended_because: Option<EndedBecause>,
+    /// On a job that failed: what its worker told the buyer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "QuotedText")]
+    ended_message: Option<Quote>,
     #[schemars(with = "QuotedObject")]
     input: Quote,
     #[schemars(with = "QuotedObject")]
@@ -104,6 +108,7 @@ impl JobView {
             None => jobs::next_call(catalog.definition(job.definition_seq)?, job),
             handover => handover,
         };
+        let has_failed = job.ended_because == Some(EndedBecause::Failed);
         Ok(Self {
             id: job.id,
             object: "job",
@@ -112,6 +117,10 @@ impl JobView {
             status: job.status,
             waiting_on: job.wait.map(|wait| wait.on),
             ended_because: job.ended_because,
+            ended_message: job
+                .failed_seq
+                .filter(|_| has_failed)
+                .map(|seq| Quote { seq, field: "message" }),
             input: Quote { seq: job.seq, field: "input" },
             output: job.output_seq.map(|seq| call.delivered_output(job, seq)).transpose()?,
             receipts: ReceiptView::all_of(job),
@@ -125,7 +134,7 @@ impl JobView {
             due_at: job.due_at,
             final_at: job.final_at,
             job_version: job.version,
-            next: next.and_then(|next| Next::new(&call.node, next)),
+            next: next.and_then(|next| Next::for_caller(call, next)),
             payment: job.payment.into(),
         })
     }

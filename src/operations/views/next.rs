@@ -5,11 +5,12 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::{
-    operations::{Node, Row, row::encode, rows},
+    operations::{Context, Node, Row, row::encode, rows},
     rules::{Handover, NextCall},
 };
 
-/// Call `tool` with `arguments`, or send them as the JSON body of `http`. A GET has them in its URL.
+/// Call `tool` with `arguments`, or send them as the JSON body of `http`. A GET has them in its URL,
+/// apart from those in `fill`.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Next {
     #[serde(rename = "do")]
@@ -25,7 +26,16 @@ pub struct Next {
 }
 
 impl Next {
-    pub fn new(node: &Node, call: NextCall) -> Option<Self> {
+    /// `None` if this caller may not make it.
+    pub fn for_caller(caller: &Context, call: NextCall) -> Option<Self> {
+        let kind = caller.principal.as_ref().map(|principal| principal.caller);
+        let callers = rows::named(call.operation).and_then(|row| row.callers);
+        let may_call = callers.is_none_or(|all| kind.is_some_and(|kind| all.contains(&kind)));
+        may_call.then(|| Self::new(&caller.node, call))?
+    }
+
+    pub fn new(node: &Node, mut call: NextCall) -> Option<Self> {
+        call.arguments.extend(call.fill.iter().map(|name| (name.clone(), Value::Null)));
         if let Some(Handover { url, .. }) = &call.handover {
             let http = format!("GET {url}");
             let NextCall { operation: action, arguments, fill, handover } = call;
@@ -35,7 +45,8 @@ impl Next {
         let mut http =
             format!("{} {}{}", row.method, node.public_url, row.path_with(&call.arguments));
         if row.is_read() {
-            let in_query = call.arguments.iter().filter(|(name, _)| !row.has_in_path(name));
+            let given = call.arguments.iter().filter(|(_, value)| !value.is_null());
+            let in_query = given.filter(|(name, _)| !row.has_in_path(name));
             for (index, (name, value)) in in_query.enumerate() {
                 let text = value.as_str().map_or_else(|| value.to_string(), String::from);
                 http.extend([

@@ -1,15 +1,15 @@
 //! The one shape of every refusal.
 
 use jobledger_projections::sql;
-use jobledger_schema::RequestId;
+use jobledger_schema::{RequestId, text::nearest};
 use schemars::{JsonSchema, Schema};
 use serde::Serialize;
-use serde_json::Value;
 
 use super::next::Next;
 use crate::{
     operations::{
         Context, Node, Row,
+        arguments::is_blank,
         schemas::{of_output, tag},
     },
     rules::{Code, NextCall, Refusal},
@@ -55,25 +55,59 @@ pub fn render(node: &Node, id: RequestId, refusal: &Refusal, call: Option<&Conte
             call.row.name
         );
     }
-    let to_correct =
-        call.filter(|_| matches!(refusal.code, Code::InputInvalid | Code::PolicyInvalid));
-    let next = refusal.next.as_deref().cloned().or_else(|| Some(same_call(to_correct?, refusal)));
+    let next = refusal.next.as_deref().cloned().or_else(|| corrected(call?, refusal));
+    let next = next.and_then(|next| match call {
+        Some(call) => Next::for_caller(call, next),
+        None => Next::new(node, next),
+    });
     sql::to_state(&Blocked {
         category: refusal.code.category(),
         code: refusal.code,
         reason: &refusal.reason,
         param: refusal.param.as_deref(),
-        next: next
-            .and_then(|next| Next::new(node, next))
-            .map(|next| next.with_service_in_the_name(node)),
+        next: next.map(|next| next.with_service_in_the_name(node)),
         docs: format!("{}/docs/errors/{}", node.public_url, refusal.code),
         request_id: id,
     })
 }
 
-/// The call as it was sent, with a null for each field that it lacks.
-fn same_call(call: &Context, refusal: &Refusal) -> NextCall {
+/// The same call, with the arguments to fill in that would cure `refusal`, if it names any.
+fn corrected(call: &Context, refusal: &Refusal) -> Option<NextCall> {
+    let row = call.row;
+    if refusal.missing.is_empty() || row.takes_bytes {
+        return None;
+    }
+    let known = known_fields(call);
+    let mut fill: Vec<_> =
+        refusal.missing.iter().filter(|it| known.contains(it)).cloned().collect();
     let mut arguments = call.arguments.clone();
-    arguments.extend(refusal.missing.iter().map(|name| (name.clone(), Value::Null)));
-    NextCall { arguments, fill: refusal.missing.to_vec(), ..NextCall::new(call.row.name) }
+    for (name, value) in call.arguments.iter().filter(|(name, _)| !known.contains(name)) {
+        arguments.shift_remove(name);
+        let meant = nearest(name, known.iter().map(String::as_str));
+        match meant.filter(|meant| call.arguments.get(*meant).is_none_or(is_blank)) {
+            _ if row.takes_service_fields && is_blank(value) => {}
+            Some(meant) if fill.iter().any(|it| it == meant) => {}
+            Some(meant) => fill.push(meant.into()),
+            None if row.is_read() => {}
+            // Without it a write may do more than was asked: a refund of `sum` would refund all.
+            None => return None,
+        }
+    }
+    let is_changed = !fill.is_empty() || arguments.len() < call.arguments.len();
+    let is_cured = is_changed && !fill.iter().any(|name| row.has_in_path(name));
+    is_cured.then(|| NextCall { arguments, fill, ..NextCall::new(row.name) })
+}
+
+/// The names that a call may have. Until an order names a Service, any might be one of its fields.
+fn known_fields(call: &Context) -> Vec<String> {
+    let mut known: Vec<_> = call.row.fields().map(String::from).collect();
+    if call.row.takes_service_fields {
+        let catalog = call.log().catalog.get();
+        let named = call.arguments.get("service").and_then(|it| it.as_str());
+        match named.and_then(|id| call.edition(&catalog).ok()?.services.get(id)) {
+            Some(sold) => known.extend(sold.service.input.iter().map(|it| it.name.clone())),
+            None => known.extend(call.arguments.keys().cloned()),
+        }
+    }
+    known
 }

@@ -128,7 +128,7 @@ impl Ledger {
     }
 
     pub fn fail(&mut self, work: WorkId, retry: bool, cost: i64) -> Outcome<JobId> {
-        let failure = Failure { reason: None, retry, not_submitted: false };
+        let failure = Failure { reason: None, message: None, retry, not_submitted: false };
         self.when(self.worker, |decision| work::fail(decision, work, failure, Cents(cost)))
     }
 

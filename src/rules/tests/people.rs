@@ -145,7 +145,7 @@ impl Ledger {
     }
 
     pub fn fail_to_submit(&mut self, work: WorkId, retry: bool) -> Outcome<JobId> {
-        let failure = Failure { reason: None, retry, not_submitted: true };
+        let failure = Failure { reason: None, message: None, retry, not_submitted: true };
         self.when(self.worker, |it| work::fail(it, work, failure, Cents::ZERO))
     }
 }

@@ -4,7 +4,7 @@
 
 use std::borrow::Cow;
 
-use jobledger_schema::text::nearest;
+use jobledger_schema::text::{listed, nearest};
 use serde_json::Value;
 
 use super::{
@@ -69,16 +69,22 @@ impl Client {
             Some(_) => {
                 format!("{name} is in the sandbox toolset. Use it in test mode, with a test key.")
             }
-            None => {
-                let nearest = nearest(name, tools.listed(self.toolset).map(|(name, _)| name));
-                format!(
-                    "There is no tool {name:.100}. tools/list has them all, and the nearest is {}. \
-                     No tool acts for a person: hand them the link in next.",
-                    nearest.unwrap_or_default()
-                )
-            }
+            None => format!(
+                "There is no tool {name:.100}. tools/list has them all{}. \
+                 No tool acts for a person: hand them the link in next.",
+                self.hint(tools, name)
+            ),
         };
         Err(Error::invalid_params(message))
+    }
+
+    /// `reorder_job` is a slip away from `order_job`, and would buy something else.
+    fn hint(&self, tools: &Tools, name: &str) -> String {
+        if ["order", "buy"].iter().any(|verb| name.to_lowercase().starts_with(verb)) {
+            return format!(". To order, call {}", listed(&tools.order_names(), "or"));
+        }
+        let nearest = nearest(name, tools.listed(self.toolset).map(|(name, _)| name));
+        nearest.map(|it| format!(", and the nearest is {it}")).unwrap_or_default()
     }
 
     /// Makes the call, and gives its result beside what else the row answered.

@@ -2,7 +2,7 @@
 
 use jobledger_schema::{Mode, brand::Service, text::listed};
 
-use crate::operations::{Toolset, tools::Tools};
+use crate::operations::tools::Tools;
 
 /// `check` holds a brand to this. A server says all of it whatever the length, since each line is needed.
 pub const WORDS_MAX: usize = 120;
@@ -25,10 +25,7 @@ pub(super) fn write(tools: &Tools) -> String {
         Some(format!("The same key returns the same {noun}.")),
         Some(charging(tools)),
         Some("Canceling before then costs $0.".into()),
-        Some(format!(
-            "get_{noun} with wait: 50 waits through any person's line; \
-             then accept_{noun}, or send_back_{noun} with a note."
-        )),
+        Some(waiting(tools)),
         parties(tools),
         Some(mode.into()),
     ];
@@ -36,10 +33,21 @@ pub(super) fn write(tools: &Tools) -> String {
 }
 
 fn ordering(tools: &Tools) -> String {
-    let orders = tools.listed(Toolset::Buyer).filter(|(_, entry)| entry.row.takes_service_fields);
-    let names: Vec<_> = orders.map(|(name, _)| name).collect();
     let service = if tools.has_one_order_tool { "service, " } else { "" };
-    format!("{} takes {service}the input, max_usd and a key.", listed(&names, "or"))
+    format!("{} takes {service}the input, max_usd and a key.", listed(&tools.order_names(), "or"))
+}
+
+fn waiting(tools: &Tools) -> String {
+    let (noun, mut services) = (&tools.brand.settings.noun, tools.brand.services.values());
+    let until = match services.clone().any(waits_on_a_party) {
+        true => "waits (for a party, add after_version)",
+        false => "waits through any person's line",
+    };
+    let send_back = match services.any(|service| service.redos() != Some(0)) {
+        true => format!(", or send_back_{noun} with a note"),
+        false => String::new(),
+    };
+    format!("get_{noun} with wait: 50 {until}; then accept_{noun}{send_back}.")
 }
 
 /// The commonest way to charge, then the Services that differ.
@@ -74,8 +82,8 @@ fn parties(tools: &Tools) -> Option<String> {
     let wait = if ids.len() == 1 { "waits" } else { "wait" };
     (!ids.is_empty()).then(|| {
         format!(
-            "{} {wait} on a party: next hand_to_person is a link only that person can use; \
-             no tool acts for them.",
+            "{} {wait} on a party: next hand_to_person is their link, which you pass on and \
+             never use.",
             listed(&ids, "and")
         )
     })

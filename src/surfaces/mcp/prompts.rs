@@ -1,6 +1,9 @@
 //! One prompt for each Service, which walks an agent through a careful purchase.
 
-use jobledger_schema::{brand::Service, text::nearest};
+use jobledger_schema::{
+    brand::{Action, Service},
+    text::nearest,
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -35,9 +38,10 @@ pub fn get(tools: &Tools, message: &Message) -> Outcome<Value> {
     let services = tools.brand.services.values();
     let Some(service) = services.clone().find(|service| name(service) == asked) else {
         let names: Vec<_> = services.map(name).collect();
-        let nearest = nearest(&asked, names.iter().map(String::as_str)).unwrap_or_default();
+        let nearest = nearest(&asked, names.iter().map(String::as_str));
+        let hint = nearest.map(|it| format!(", and the nearest is {it}")).unwrap_or_default();
         return Err(Error::invalid_params(format!(
-            "There is no prompt {asked:.100}. prompts/list has them all, and the nearest is {nearest}."
+            "There is no prompt {asked:.100}. prompts/list has them all{hint}."
         )));
     };
     let text = format!("{}\n{}", opening(tools, service, message)?, steps(tools, service));
@@ -80,21 +84,33 @@ fn steps(tools: &Tools, service: &Service) -> String {
     }
     let (noun, sentence) = (&tools.brand.settings.noun, service.sentence());
     let price = sentence.trim_end_matches('.');
-    let hand_on = match waits_on_a_party(service) {
-        true => {
-            " When next is hand_to_person, pass its link to the person it asks: only they can use it."
-        }
-        false => "",
-    };
-    let send_back = match service.revisions {
+    let has_step =
+        |is_wanted: fn(&Action) -> bool| service.steps.iter().any(|it| is_wanted(&it.action));
+    let mut waits = String::new();
+    if waits_on_a_party(service) {
+        waits += " When next is hand_to_person, pass its link to the person it asks, and never use it yourself.";
+    }
+    if has_step(|action| matches!(action, Action::Signal { .. })) {
+        waits += &format!(" When next is send_{noun}_signal, ask me whether to send it.");
+    }
+    if !waits.is_empty() {
+        waits += &format!(
+            " Meanwhile get_{noun} answers at once, so add after_version: the job_version that you last saw."
+        );
+    }
+    let unless = if has_step(Action::is_submit) { ", unless it has a receipt," } else { "" };
+    let send_back = format!(", or{unless} send_back_{noun} with my note and the AI redoes it");
+    let send_back = match service.redos() {
+        None => send_back,
         Some(0) => String::new(),
-        _ => format!(", or send_back_{noun} with my note and the AI redoes it"),
+        Some(most) => format!("{send_back} (redos allowed: {most})"),
     };
     format!(
         "1. Call {order} with the input and no max_usd. It answers an OFFER: the price, the terms and the exact next call.\n\
          2. Show me the price and terms ({price}) and ask me to agree. Do nothing more until I say yes.\n\
          3. Send the offer's next call unchanged: it carries max_usd and a key, so sending it twice never orders twice.\n\
-         4. Call get_{noun} with wait: 50 until the {noun} is delivered.{hand_on}\n\
-         5. Show me the output, then call accept_{noun} if I accept it{send_back}."
+         4. Call get_{noun} with wait: 50 until the {noun} is delivered.{waits}\n\
+         5. Show me the output, then call accept_{noun} if I accept it{send_back}. \
+         If it ends undelivered, stop and tell me why."
     )
 }

@@ -1,6 +1,7 @@
 //! MCP, as a client without a library meets it. tests/suites/mcp has the official client.
 
 mod brands;
+mod models;
 mod people;
 mod protocol;
 mod resources;

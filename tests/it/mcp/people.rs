@@ -42,13 +42,13 @@ async fn an_agent_gets_the_link_to_hand_on_and_cannot_finish_the_job_itself() {
         next,
         json!({"do": "hand_to_person", "party": "buyer", "to": "answer", "tool": null}),
     );
-    let link = text(&next["url"]);
+    let (link, version) = (text(&next["url"]), &job["structuredContent"]["job_version"]);
     assert_eq!(
         words(&job).lines().collect::<Vec<_>>(),
         [
             format!("{id} · waiting · on party · $89.00 held"),
             format!("  next  hand {link} to the person it asks"),
-            format!(r#"  next  get_job {{"id":"{id}"}}"#),
+            format!(r#"  next  get_job {{"id":"{id}","wait":50,"after_version":{version}}}"#),
             format!(r#"  next  cancel_job {{"id":"{id}"}}"#),
         ]
     );

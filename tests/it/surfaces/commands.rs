@@ -151,7 +151,8 @@ async fn a_buyer_is_told_to_hand_on_the_link_and_the_party_acts_with_it() {
         run(&node.setup, &node.buyer, &format!("jobs get {job}")).await.succeeded(),
         format!(
             "{job} · waiting · on party · $89.00 held\n  next  hand {link} to the person it asks\n  \
-             next  jobledger jobs get {job}\n  next  jobledger jobs cancel {job}\n"
+             next  jobledger jobs get {job} --wait 50 --after-version 3\n  \
+             next  jobledger jobs cancel {job}\n"
         )
     );
     let refused = run(&node.setup, &node.buyer, &format!("jobs accept {job}")).await.failed();
