@@ -1,10 +1,12 @@
 //! The HTTP API, as its callers see it.
 
+mod agents;
 mod bad_input;
 mod callers;
 mod conventions;
 mod idempotency;
 mod jobs;
 mod money;
+mod next;
 mod signals;
 mod workers;
