@@ -1,22 +1,23 @@
 //! A running node: HTTP and the background tasks, from start to a clean stop.
 
-use std::{net::TcpListener, sync::Arc, time::Duration};
+use std::{net::TcpListener, pin::pin, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
+use futures_util::future::select;
+use jobledger_projections::sql;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::{
     net::{TcpSocket, lookup_host},
     signal::unix::{SignalKind, signal},
 };
-use tokio_util::task::TaskTracker;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{
-    background, database::Connector, log::continuity::WENT_BACK, operations::Node,
-    surfaces::http::Http,
-};
+use crate::{background, database::Connector, operations::Node, surfaces::http::Http};
 
 const BACKLOG: u32 = 4096;
 const DRAIN_TIME_MAX: Duration = Duration::from_secs(30);
+/// Nothing that is under way can write any more.
+const DRAIN_TIME_AFTER_A_RESTORE: Duration = Duration::from_secs(1);
 
 /// HTTP takes one half and the writer's runtime the other, so that a node has no more threads than cores.
 fn half_of_the_cores() -> usize {
@@ -42,45 +43,80 @@ pub async fn bind(address: &str) -> anyhow::Result<TcpListener> {
 }
 
 pub struct Server {
-    pub node: Arc<Node>,
-    pub connector: Connector,
     pub listener: TcpListener,
     pub local_only: bool,
     pub background: background::Settings,
+    /// Stops it as SIGTERM does.
+    pub stop: CancellationToken,
 }
 
 impl Server {
-    /// Serves until SIGTERM, SIGINT or the node's `draining`, then finishes what is under way.
-    /// `on_ready` runs once calls are being answered.
-    pub async fn run(self, on_ready: impl FnOnce() -> anyhow::Result<()>) -> anyhow::Result<()> {
-        let Self { node, connector, listener, local_only, background } = self;
+    /// Serves until it is stopped, then finishes what is under way. `open` makes the node, and another
+    /// whenever the log has gone back. `on_ready` runs once calls are being answered.
+    pub async fn run(
+        self,
+        mut open: impl AsyncFnMut() -> anyhow::Result<(Arc<Node>, Connector)>,
+        on_ready: impl FnOnce(&Node) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
         allow_many_sockets();
+        let mut opened = open().await?;
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
+        let stop = self.stop.clone();
+        tokio::spawn(async move {
+            select(pin!(terminate.recv()), pin!(interrupt.recv())).await;
+            stop.cancel();
+        });
 
+        let mut on_ready = Some(on_ready);
+        loop {
+            let (node, connector) = opened;
+            self.serve(&node, connector, on_ready.take()).await?;
+            if node.log.tail.continuity.broken.is_cancelled() {
+                node.log.leave_home().await?;
+            }
+            match self.stop.run_until_cancelled(open()).await {
+                Some(again) => opened = again?,
+                None => return Ok(()),
+            }
+        }
+    }
+
+    async fn serve(
+        &self,
+        node: &Arc<Node>,
+        connector: Connector,
+        on_ready: Option<impl FnOnce(&Node) -> anyhow::Result<()>>,
+    ) -> anyhow::Result<()> {
         // Now, so that the first order does not work them out under the writer's lock.
         node.tools()?;
-        let under_way = TaskTracker::new();
+        let (under_way, local_only) = (TaskTracker::new(), self.local_only);
         let http = Http { node: node.clone(), local_only, in_flight: under_way.clone() };
-        let http = http.serve(listener, half_of_the_cores())?;
+        let http = http.serve(self.listener.try_clone()?, half_of_the_cores())?;
         let (handle, mut serving) = (http.handle(), tokio::spawn(http));
-        let follow = node.log.tail.clone().follow(node.log.db.clone(), connector);
+        let follow = node.log.tail.clone().follow(node.log.clone(), connector);
         tokio::spawn(node.draining.clone().run_until_cancelled_owned(follow));
-        background::start(&node, background, &under_way)?;
-        on_ready()?;
+        background::start(node, self.background.clone(), &under_way)?;
+        on_ready.map_or(Ok(()), |on_ready| on_ready(node))?;
 
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-            () = node.draining.cancelled() => {}
-            () = node.log.tail.continuity.broken.cancelled() => bail!("{WENT_BACK}: start it again"),
-            stopped = &mut serving => return stopped?.context("the HTTP server stopped"),
-        }
-        tracing::info!("finishing the calls under way");
+        let drain_time = tokio::select! {
+            () = self.stop.cancelled() => {
+                tracing::info!("finishing the calls under way");
+                DRAIN_TIME_MAX
+            }
+            () = node.log.tail.continuity.broken.cancelled() => {
+                tracing::warn!("{}: opening it again", sql::Error::WentBack);
+                DRAIN_TIME_AFTER_A_RESTORE
+            }
+            stopped = &mut serving => {
+                stopped??;
+                bail!("the HTTP server stopped");
+            }
+        };
         node.draining.cancel();
         under_way.close();
-        if tokio::time::timeout(DRAIN_TIME_MAX, under_way.wait()).await.is_err() {
-            tracing::warn!("stopping with work still under way after {DRAIN_TIME_MAX:?}");
+        if tokio::time::timeout(drain_time, under_way.wait()).await.is_err() {
+            tracing::warn!("going on with work still under way after {drain_time:?}");
         }
         handle.stop(true).await;
         Ok(())

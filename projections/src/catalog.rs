@@ -1,4 +1,4 @@
-//! The ledger's identity and every definition that it has published.
+//! The ledger's identity, every definition that it has published, and its restores.
 //!
 //! It is small and rarely changes, so it has no table: each node folds it from the log and keeps it
 //! in memory. The head row says when there is more to fold.
@@ -9,7 +9,7 @@ use std::{
 };
 
 use jobledger_schema::{
-    LedgerId, Mode, Seq,
+    LedgerId, Mode, Seq, Timestamp,
     brand::{Brand, Service, Settings},
     event::{EventType, Fact, Record, TypeSet},
 };
@@ -28,6 +28,15 @@ pub struct Catalog {
     definitions: BTreeMap<Seq, Arc<Service>>,
     /// Oldest first. The last one is on sale.
     pub editions: Vec<Edition>,
+    /// Oldest first.
+    pub restores: Vec<Restore>,
+}
+
+/// A `log.restored` event.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Restore {
+    pub seq: Seq,
+    pub created: Timestamp,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -60,6 +69,7 @@ impl Catalog {
         EventType::SecretRotated,
         EventType::ServicePublished,
         EventType::BrandPublished,
+        EventType::LogRestored,
     ]);
 
     pub fn identity(&self) -> Result<&Identity, Contradiction> {
@@ -170,6 +180,9 @@ impl Catalog {
                 }
                 let settings = published.settings.clone();
                 catalog.editions.push(Edition { seq: record.seq, settings, services });
+            }
+            Fact::LogRestored(_) => {
+                catalog.restores.push(Restore { seq: record.seq, created: record.created });
             }
             _ => {}
         }

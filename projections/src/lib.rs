@@ -40,7 +40,7 @@ pub use table::{Row, Table};
 
 /// The layout of the projection tables. Raise it when a table or a fold changes: a server that finds
 /// an older layout rebuilds, and one that finds a newer layout stops writing.
-pub const LAYOUT: i32 = 1;
+pub const LAYOUT: i32 = 2;
 
 /// The log and the code disagree. No caller can cause this.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

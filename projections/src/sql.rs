@@ -32,6 +32,8 @@ pub enum Error {
     Statement(tokio_postgres::Error),
     #[error("the database did not answer within {ROUND_TRIP_MAX:?}")]
     Silent,
+    #[error("the log has lost events that this node saw, as after a restore")]
+    WentBack,
     #[error("a stored value is unreadable: {0}")]
     Unreadable(#[from] serde_json::Error),
     #[error(transparent)]
@@ -60,7 +62,7 @@ impl Error {
         // Connections, read-only standbys, rollbacks, resources, locks, shutdowns and I/O.
         const PASSING_CLASSES: [&str; 7] = ["08", "25", "40", "53", "55", "57", "58"];
         match self {
-            Self::Pool(_) | Self::Silent => true,
+            Self::Pool(_) | Self::Silent | Self::WentBack => true,
             Self::Statement(error) => error.code().is_none_or(|state| {
                 PASSING_CLASSES.iter().any(|class| state.code().starts_with(class))
             }),

@@ -103,7 +103,7 @@ impl State {
     /// Wants the holders of the soonest timers on each timeline that a command asked for.
     pub(crate) async fn load_timers(&mut self, session: &mut Session) -> sql::Result<()> {
         for timeline in self.horizons.keys().copied().collect::<Vec<_>>() {
-            let mut queries = vec![soonest(timeline, PER_ROUND)];
+            let mut queries = vec![soonest(timeline, self.loads_at, PER_ROUND)];
             queries.extend(timeline.map(simulated_jobs));
             let found = session.pipeline(&queries).await?;
             let timers = found[0].iter().map(Pending::decode).collect::<Result<Vec<_>, _>>()?;
@@ -117,8 +117,8 @@ impl State {
 
 /// In real time, only those that are due. On a test clock, however far off: a command in the same
 /// batch may start an advance.
-fn soonest(timeline: Timeline, limit: usize) -> Query<'static> {
-    let is_due = "timer_at <= (select greatest(created, clock_timestamp()) from ledger.head)";
+fn soonest(timeline: Timeline, now: Timestamp, limit: usize) -> Query<'static> {
+    let is_due = "timer_at <= (select greatest(created, $1) from ledger.head)";
     let (job_timer, of_jobs, of_others) = match timeline {
         None => ("timer_at", is_due.into(), format!("test_clock is null and {is_due}")),
         Some(_) => {
@@ -138,7 +138,10 @@ fn soonest(timeline: Timeline, limit: usize) -> Query<'static> {
         first("clock", "timer_at", &of_others),
     ];
     let sql = format!("{} order by 3, 4 limit {limit}", each.join(" union all "));
-    timeline.into_iter().fold(Query::new(sql), Query::bind)
+    match timeline {
+        None => Query::new(sql).bind(now),
+        Some(test_clock) => Query::new(sql).bind(test_clock),
+    }
 }
 
 fn simulated_jobs(test_clock: TestClockId) -> Query<'static> {
@@ -148,8 +151,8 @@ fn simulated_jobs(test_clock: TestClockId) -> Query<'static> {
 }
 
 /// The timers that are due in real time, the longest overdue first. This takes no lock.
-pub async fn due(db: &Database, limit: usize) -> sql::Result<Vec<Pending>> {
-    db.query(soonest(None, limit)).await?.iter().map(Pending::decode).collect()
+pub async fn due(db: &Database, now: Timestamp, limit: usize) -> sql::Result<Vec<Pending>> {
+    db.query(soonest(None, now, limit)).await?.iter().map(Pending::decode).collect()
 }
 
 /// How many timers a test clock has on the way to `until`. It may stop counting once past `enough`.

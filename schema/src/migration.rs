@@ -1,4 +1,5 @@
 //! The SQL that brings a schema up to date. A released migration is never edited: add the next.
 
 /// Migration 1, 2, 3…, in which `ledger.` stands for the brand's schema.
-pub const MIGRATIONS: &[&str] = &[include_str!("../migrations/0001_log.sql")];
+pub const MIGRATIONS: &[&str] =
+    &[include_str!("../migrations/0001_log.sql"), include_str!("../migrations/0002_restores.sql")];

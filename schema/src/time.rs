@@ -23,7 +23,7 @@ impl Timestamp {
 
     pub const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
-    /// This machine's time. Rules never ask for it: they are handed the database's.
+    /// This machine's time, which decides nothing: deadlines go by the ledger's.
     pub fn now() -> Self {
         Utc::now().into()
     }

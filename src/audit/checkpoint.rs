@@ -3,7 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use ed25519_dalek::{Signature, VerifyingKey};
-use jobledger_projections::{Contradiction, sql::Query};
+use jobledger_projections::Contradiction;
 use jobledger_schema::{
     LedgerId, Seq, Timestamp,
     event::{Fact, Hash, Record},
@@ -85,15 +85,14 @@ impl Checkpoint {
     /// The head, and the secret that signs for it.
     pub(super) async fn unsigned(log: &Log) -> rules::Result<(Self, String)> {
         let mut session = log.db.session().await?;
-        let sql = "select seq, hash, created, catalog_seq, layout, generation from ledger.head";
-        let head = Head::decode(&session.query(Query::new(sql)).await?)?;
+        let head = Head::decode(&session.query(Head::query()).await?)?;
         let catalog = log.catalog.at(&head, &mut session).await?;
         if catalog.seq > head.seq {
             return Err(Refusal::unavailable("The ledger's set-up changed just now. Try again."));
         }
         let identity = catalog.identity()?;
         let secret_id = Contradiction::require(identity.secret_ids.last(), "secret")?;
-        let Head { seq, hash, now: created, .. } = head;
+        let Head { seq, hash, created, .. } = head;
         let (ledger, public_key, signature) = (identity.ledger, PublicKey([0; 32]), String::new());
         Ok((Self { ledger, seq, hash, created, public_key, signature }, secret_id.clone()))
     }

@@ -48,7 +48,9 @@ pub async fn import(db: &Database, path: &Path, progress: Progress<'_>) -> Resul
     }
     let sql = "update ledger.head set (seq, hash, created, catalog_seq) = ($1, $2, $3, $4)";
     let head = Query::new(sql).bind(seq).bind(checker.hash.as_slice()).bind(checker.created);
-    session.pipeline(&[head.bind(fold.catalog.seq), Query::new("commit")]).await?;
+    session
+        .pipeline(&[head.bind(fold.catalog.seq), Head::wait_for_the_disk(), Query::new("commit")])
+        .await?;
     Ok(seq)
 }
 

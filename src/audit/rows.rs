@@ -34,7 +34,7 @@ pub async fn compare(
     if head.seq < logged {
         return Ok((0, vec![Finding::at(head.seq + 1, "it lies beyond the head row")]));
     }
-    let scratch = Scratch::create(live, head.now).await?;
+    let scratch = Scratch::create(live, head.database_time).await?;
     let mut comparison =
         Comparison { scratch: &scratch, fold: Fold::strict(), rows: 0, found: vec![] };
     let compared = tokio::select! {

@@ -72,7 +72,7 @@ async fn repeat<Round: Future<Output = Result<HasMore>>>(
 }
 
 async fn expire_answers(node: Arc<Node>) -> Result<HasMore> {
-    Ok(answers::expire(&node.log.db, ANSWERS_PER_DELETE).await? == ANSWERS_PER_DELETE)
+    Ok(answers::expire(&node.log, ANSWERS_PER_DELETE).await? == ANSWERS_PER_DELETE)
 }
 
 async fn clear_uploads(node: Arc<Node>) -> Result<HasMore> {

@@ -21,7 +21,7 @@ const ADVANCES_PER_ROUND: i64 = 16;
 
 /// One command fires a whole round, so that timers keep their order across jobs.
 pub async fn sweep(node: Arc<Node>) -> Result<HasMore> {
-    if stored::due(&node.log.db, 1).await?.is_empty() {
+    if stored::due(&node.log.db, node.log.clock.now(), 1).await?.is_empty() {
         return Ok(false);
     }
     let (origin, needs) = (Origin::system("timer.fire"), vec![Need::Timers(None)]);
@@ -33,7 +33,7 @@ pub async fn sweep(node: Arc<Node>) -> Result<HasMore> {
 
 /// Gives up the order across jobs, so that a fault in one holds up no other.
 async fn sweep_one_by_one(node: &Node) -> Result {
-    let due = stored::due(&node.log.db, COMMANDS_PER_ROUND).await?;
+    let due = stored::due(&node.log.db, node.log.clock.now(), COMMANDS_PER_ROUND).await?;
     let fired = due.iter().map(|&stored::Pending { holder, .. }| {
         let fire = move |decision: &mut Decision| timers::catch_up(decision, holder, None);
         node.log.writer.decide(Origin::system("timer.fire"), vec![holder.need()], fire)

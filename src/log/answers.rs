@@ -4,9 +4,11 @@
 //! takes an eighth of the room and one row. A key's binding gives a seq, and the seq its pack. Only a
 //! call that appended nothing has a row of its own, indexed by its key.
 
+use std::time::Duration;
+
 use jobledger_projections::{
     bindings::Slot,
-    sql::{self, Database, Query, Session},
+    sql::{self, Query, Session},
 };
 use jobledger_schema::{
     RequestId, Seq, Timestamp,
@@ -15,9 +17,10 @@ use jobledger_schema::{
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Answer, Earlier, Idempotency};
+use super::{Answer, Earlier, Idempotency, Log};
 use crate::{rules::Origin, secrets::Secrets};
 
+const KEPT_FOR: Duration = Timestamp::DAY;
 /// A pack is closed once its text is this long, which bounds what one retry has to open.
 const PACK_BYTES: usize = 64 << 10;
 
@@ -139,19 +142,16 @@ pub(super) fn used_among(slots: Vec<Slot>) -> Query<'static> {
 
 /// Reads what is known of a key's first use. `None` if its answer can no longer be opened and no
 /// event records it.
-pub async fn first_use(
-    db: &Database,
-    secrets: &Secrets,
-    earlier: Earlier,
-) -> sql::Result<Option<FirstUse>> {
+pub async fn first_use(log: &Log, earlier: Earlier) -> sql::Result<Option<FirstUse>> {
+    let (db, secrets) = (&log.db, &log.secrets);
     let (query, slot) = match earlier {
         Earlier::Event(seq) => {
             let sql = format!(
                 "select pack.seq, sealed, record, content from ledger.events
-                 left join lateral ({PACK_OF_EVENT}) pack on created >= now() - interval '24 hours'
+                 left join lateral ({PACK_OF_EVENT}) pack on created >= $2
                  where events.seq = $1"
             );
-            (Query::new(sql).bind(seq), None)
+            (Query::new(sql).bind(seq).bind(log.clock.now() - KEPT_FOR), None)
         }
         Earlier::Answer(slot) => {
             let sql =
@@ -220,13 +220,14 @@ pub(super) async fn forget(
 
 /// Deletes up to `limit` rows of answers that are over 24 hours old, and returns how many. Seq and time rise
 /// together, so only the oldest by seq need a look.
-pub async fn expire(db: &Database, limit: i64) -> sql::Result<i64> {
+pub async fn expire(log: &Log, limit: i64) -> sql::Result<i64> {
     let sql = "with expired as (
                    delete from ledger.answers
                    where ctid = any(array(select ctid from ledger.answers order by seq limit $1))
-                     and created < now() - interval '24 hours'
+                     and created < $2
                    returning seq
                )
                select count(*) from expired";
-    Ok(db.query(Query::new(sql).bind(limit)).await?[0].try_get(0)?)
+    Ok(log.db.query(Query::new(sql).bind(limit).bind(log.clock.now() - KEPT_FOR)).await?[0]
+        .try_get(0)?)
 }

@@ -13,20 +13,21 @@ use jobledger_projections::{
     sql::{self, Query, Session},
 };
 use jobledger_schema::{
-    Seq,
+    Seq, Timestamp,
     event::{self, Content, ContentOwner, Event, Fact},
 };
 use sha2::{Digest, Sha256};
 use tokio_postgres::error::SqlState;
 
 use super::{
-    Answer, Command, Earlier, Head, Idempotency, Outcome, Sealed, SharedCatalog,
+    Answer, Clock, Command, Earlier, Head, Idempotency, Outcome, Sealed, SharedCatalog,
     answers::{self, Kept},
     continuity::{Continuity, Seen},
+    home,
     tail::Notice,
 };
 use crate::{
-    rules::{self, Decision, Origin, Refusal, access},
+    rules::{self, Decision, Origin, Refusal, access, setup},
     secrets::Secrets,
 };
 
@@ -37,8 +38,9 @@ pub struct Wanted {
 }
 
 impl Wanted {
-    pub fn by(commands: &[Command]) -> Self {
+    pub fn by(commands: &[Command], now: Timestamp) -> Self {
         let mut state = State::unloaded();
+        state.loads_at = now;
         let mut slots = Vec::new();
         for command in commands {
             command.needs.iter().for_each(|need| state.want(need.clone()));
@@ -53,6 +55,9 @@ impl Wanted {
 pub struct Batch<'a> {
     secrets: &'a Secrets,
     head: Head,
+    now: Timestamp,
+    /// False in a new ledger, and after a restore.
+    is_at_home: bool,
     /// Whether this node has itself committed at or after `head`.
     is_head_safe: bool,
     /// The state as it was loaded, to go back to if a command faults halfway.
@@ -69,11 +74,12 @@ impl<'a> Batch<'a> {
     pub async fn open(
         session: &mut Session,
         secrets: &'a Secrets,
-        (catalog, continuity): (&SharedCatalog, &Continuity),
+        (catalog, continuity, clock): (&SharedCatalog, &Continuity, &Clock),
         Wanted { mut state, slots }: Wanted,
     ) -> rules::Result<Option<Self>> {
         let mut opening = Head::locking_queries();
         let head_position = opening.len() - 1;
+        opening.push(home::query());
         opening.extend((!slots.is_empty()).then(|| answers::used_among(slots)));
         let seen = continuity.seen();
         let opened = state.load(session, opening).await;
@@ -83,11 +89,12 @@ impl<'a> Batch<'a> {
         }
         let opened = opened?;
         let head = Head::decode(&opened[head_position])?;
-        continuity.check(seen, &head, session).await?;
+        let home = home::decode(&opened[head_position + 1])?;
+        continuity.check(seen, (&head, home), session).await?;
         if !head.fits_this_release() {
             return Err(Refusal::unavailable("This node is too old to write to the ledger."));
         }
-        let answered_slots = slots_in(&opened[head_position + 1..])?;
+        let answered_slots = slots_in(&opened[head_position + 2..])?;
 
         state.seq = head.seq;
         state.catalog = catalog.at(&head, session).await?;
@@ -96,6 +103,8 @@ impl<'a> Batch<'a> {
         Ok(Some(Self {
             secrets,
             head,
+            now: clock.read(&head),
+            is_at_home: home.is_some(),
             is_head_safe,
             loaded,
             state,
@@ -118,6 +127,19 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
+    /// Goes ahead of every command.
+    pub fn announce_any_restore(&mut self) -> rules::Result {
+        if self.is_at_home || self.head.seq == 0 {
+            return Ok(());
+        }
+        tracing::warn!("the database was restored, replaced or recovered: telling every follower");
+        let decide =
+            Box::new(|it: &mut Decision| setup::announce_restore(it).map(|()| Answer::default()));
+        let origin = Origin::system("log.restore");
+        self.decide(Command { origin, needs: Vec::new(), idempotency: None, bytes: 0, decide })
+            .map(drop)
+    }
+
     /// Decides one command. If it faults, the batch goes on as if it had never been there.
     pub fn run(&mut self, command: Command) -> rules::Result<rules::Result<Outcome>> {
         let ran = catch_unwind(AssertUnwindSafe(|| self.decide(command)));
@@ -133,7 +155,7 @@ impl<'a> Batch<'a> {
         let Command { origin, idempotency, decide, .. } = command;
         if let Some(key) = origin.key {
             let member = origin.member.map(|id| self.state.members.get(&id)).transpose()?;
-            access::require_valid(self.state.keys.get(&key)?, member, self.head.now)?;
+            access::require_valid(self.state.keys.get(&key)?, member, self.now)?;
         }
         let slots = idempotency.as_ref().map(|it| it.slots(&origin)).unwrap_or_default();
         let earlier = slots.iter().map(|slot| self.earlier(slot)).collect::<Result<Vec<_>, _>>()?;
@@ -142,7 +164,7 @@ impl<'a> Batch<'a> {
         }
 
         let mut entropy = rand::random;
-        let mut decision = Decision::new(&mut self.state, origin, self.head.now, &mut entropy);
+        let mut decision = Decision::new(&mut self.state, origin, self.now, &mut entropy);
         let answer = decide(&mut decision).map_err(|refusal| match refusal.status {
             500.. => refusal,
             _ => Refusal::fault(format!("{} gave up: {refusal}", origin.operation)),
@@ -218,13 +240,10 @@ impl<'a> Batch<'a> {
             let sql = "update ledger.head set (seq, hash, created, catalog_seq) = ($1, $2, $3, $4)
                        where singleton";
             let head = Query::new(sql).bind(last.record.seq).bind(last.hash.as_slice());
-            queries.extend([
-                Sealed::insert(&events),
-                head.bind(self.head.now).bind(catalog.seq),
-                wake,
-            ]);
+            queries.extend([Sealed::insert(&events), head.bind(self.now).bind(catalog.seq), wake]);
+            queries.extend((!self.is_at_home).then(home::settle));
         }
-        queries.extend(self.answers.insert(self.secrets, self.head.now));
+        queries.extend(self.answers.insert(self.secrets, self.now));
         // Taking the lock wrote to the head row, so even an empty commit waits for the disk and any
         // synchronous standby. A replay needs that wait unless the events behind it have had one.
         let needs_commit = !queries.is_empty() || !self.is_head_safe;

@@ -33,26 +33,24 @@ pub struct Draft {
 
 impl Draft {
     pub async fn begin(log: &Log) -> Result<Self> {
-        let (id, kept_until) = (FileId::random(), Timestamp::default());
-        let sql = "insert into ledger.uploads
-                   values ($1, clock_timestamp() + make_interval(secs => $2))";
-        log.db.query(Query::new(sql).bind(id).bind(LEASE.as_secs_f64())).await?;
+        let (id, kept_until) = (FileId::random(), log.clock.now() + LEASE);
+        let sql = "insert into ledger.uploads values ($1, $2)";
+        log.db.query(Query::new(sql).bind(id).bind(kept_until)).await?;
         Ok(Self { log: log.clone(), id, size: 0, kept_until })
     }
 
     /// Stores the next bytes, and renews the lease.
     pub async fn append(&mut self, bytes: &[u8]) -> Result {
         let sql = "with lease as (
-                       update ledger.uploads
-                       set kept_until = clock_timestamp() + make_interval(secs => $2)
-                       where file = $1 and kept_until > clock_timestamp()
+                       update ledger.uploads set kept_until = $2 where file = $1 and kept_until > $5
                        returning kept_until
                    ), chunk as (
                        insert into ledger.chunks select $1, $3, $4 from lease where $4 <> ''::bytea
                    )
                    select kept_until from lease";
-        let query = Query::new(sql).bind(self.id).bind(LEASE.as_secs_f64());
-        let renewed = self.log.db.query(query.bind(self.size as i64).bind(bytes)).await?;
+        let now = self.log.clock.now();
+        let query = Query::new(sql).bind(self.id).bind(now + LEASE).bind(self.size as i64);
+        let renewed = self.log.db.query(query.bind(bytes).bind(now)).await?;
         let stalled = || Refusal::unavailable("The upload stalled. Send the file again.");
         self.kept_until =
             renewed.first().ok_or_else(stalled)?.try_get(0).map_err(sql::Error::from)?;
@@ -94,10 +92,11 @@ async fn settle(log: &Log, id: FileId) -> Result {
 pub async fn clear_abandoned(log: &Log) -> Result<bool> {
     // An update, so that it takes turns with a renewal.
     let sql = "update ledger.uploads set kept_until = 'epoch'
-               where kept_until <= now()
-                 and file in (select file from ledger.uploads where kept_until <= now() limit $1)
+               where kept_until <= $2
+                 and file in (select file from ledger.uploads where kept_until <= $2 limit $1)
                returning file";
-    let lapsed = log.db.query(Query::new(sql).bind(CLEARED_PER_ROUND)).await?;
+    let lapsed =
+        log.db.query(Query::new(sql).bind(CLEARED_PER_ROUND).bind(log.clock.now())).await?;
     for row in &lapsed {
         settle(log, row.try_get(0).map_err(sql::Error::from)?).await?;
     }

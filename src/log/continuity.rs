@@ -1,8 +1,8 @@
 //! Noticing that the database has gone back, as after a restore or a failover to a lagging standby.
 //!
 //! A node holds places in the log: each stream's, each watch's, the tail's. If other events come to
-//! have those seqs, going on from them would skip events in silence. So the node stops instead, and
-//! starts again from what the database says.
+//! have those seqs, going on from them would skip events in silence. So the node drops all that it
+//! holds, and opens the log again.
 //!
 //! Seeing an event does not make it safe: after a crash, a primary shows commits that its synchronous
 //! standby never got. Only a later commit waits for the standby, so a write answers for an event that
@@ -13,16 +13,11 @@ use std::sync::{
     atomic::{AtomicI64, Ordering},
 };
 
-use jobledger_projections::{
-    Contradiction,
-    sql::{self, Query, Session},
-};
+use jobledger_projections::sql::{self, Query, Session};
 use jobledger_schema::{Seq, event::Hash};
 use tokio_util::sync::CancellationToken;
 
-use super::Head;
-
-pub const WENT_BACK: &str = "the log has lost events that this node saw, as after a restore";
+use super::{Head, home::Mark};
 
 /// The newest event that this node knows to be committed.
 #[derive(Clone, Copy, Default)]
@@ -33,6 +28,8 @@ pub struct Continuity {
     seen: Mutex<Seen>,
     /// The end of the log at this node's last commit.
     safe_seq: AtomicI64,
+    /// The last home in which the log had all that this node had seen.
+    home: Mutex<Option<Mark>>,
     pub broken: CancellationToken,
 }
 
@@ -58,18 +55,37 @@ impl Continuity {
         seq <= self.safe_seq.load(Ordering::Relaxed)
     }
 
-    /// Fails unless the log that `head` ends still has `seen`, which was taken before `head` was read.
-    pub async fn check(&self, seen: Seen, head: &Head, session: &mut Session) -> sql::Result<()> {
+    pub(super) fn home(&self) -> Option<Mark> {
+        *self.home.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Fails unless the log that `head` ends still has `seen`, which was taken before `head` and `home`
+    /// were read.
+    pub(super) async fn check(
+        &self,
+        seen: Seen,
+        (head, home): (&Head, Option<Mark>),
+        session: &mut Session,
+    ) -> sql::Result<()> {
         let Seen(seq, hash) = seen;
         let is_there = seq == 0 || (seq, hash) == (head.seq, head.hash) || {
             let sql = "select from ledger.events where seq = $1 and hash = $2";
             !session.query(Query::new(sql).bind(seq).bind(hash.as_slice())).await?.is_empty()
         };
+        self.go_on(is_there, Seen(head.seq, head.hash))?;
+        *self.home.lock().unwrap_or_else(PoisonError::into_inner) = home;
+        Ok(())
+    }
+
+    /// After a look at whether the log, which now ends at `end`, still has what this node had seen.
+    pub(super) fn go_on(&self, is_there: bool, end: Seen) -> sql::Result<()> {
         if !is_there {
             self.broken.cancel();
         }
-        Contradiction::unless(!self.broken.is_cancelled(), WENT_BACK)?;
-        self.advance(Seen(head.seq, head.hash));
+        if self.broken.is_cancelled() {
+            return Err(sql::Error::WentBack);
+        }
+        self.advance(end);
         Ok(())
     }
 }

@@ -13,8 +13,10 @@ use jobledger_schema::{Seq, Timestamp, event::Hash};
 pub struct Head {
     pub seq: Seq,
     pub hash: Hash,
-    /// The database's time, or the last event's if that clock has gone back.
-    pub now: Timestamp,
+    /// The last event's time.
+    pub created: Timestamp,
+    /// Only a reading, of which [`super::Clock`] makes the ledger's time.
+    pub database_time: Timestamp,
     pub catalog_seq: Seq,
     pub layout: i32,
     pub generation: i32,
@@ -23,7 +25,7 @@ pub struct Head {
 impl Head {
     pub fn query() -> Query<'static> {
         Query::new(
-            "select seq, hash, greatest(created, clock_timestamp()), catalog_seq, layout, generation
+            "select seq, hash, created, catalog_seq, layout, generation, clock_timestamp()
              from ledger.head where singleton",
         )
     }
@@ -46,9 +48,18 @@ impl Head {
         vec![
             Query::new("begin isolation level read committed"),
             Query::new(settings),
+            Self::wait_for_the_disk(),
             Query::new(lock),
             Self::query(),
         ]
+    }
+
+    /// Makes the open transaction's commit durable. Every setting but `off` already does.
+    pub fn wait_for_the_disk() -> Query<'static> {
+        Query::new(
+            "select set_config('synchronous_commit', 'on', true)
+             where current_setting('synchronous_commit') = 'off'",
+        )
     }
 
     /// After waiting for the lock in vain: ends the session that holds it, if that one is stuck on its
@@ -67,14 +78,14 @@ impl Head {
 
     pub fn decode(rows: &[tokio_postgres::Row]) -> sql::Result<Self> {
         let row = rows.first().ok_or_else(|| Contradiction("the head row is gone".into()))?;
-        let hash = row.try_get::<_, &[u8]>(1)?.try_into();
         Ok(Self {
             seq: row.try_get(0)?,
-            hash: hash.or(Err(Contradiction("the head's hash is not 32 bytes".into())))?,
-            now: row.try_get(2)?,
+            hash: hash_in(row)?,
+            created: row.try_get(2)?,
             catalog_seq: row.try_get(3)?,
             layout: row.try_get(4)?,
             generation: row.try_get(5)?,
+            database_time: row.try_get(6)?,
         })
     }
 
@@ -86,6 +97,12 @@ impl Head {
     pub fn fits_this_release(&self) -> bool {
         self.layout == LAYOUT
     }
+}
+
+/// The hash in a row that starts as the head's does.
+pub(super) fn hash_in(row: &tokio_postgres::Row) -> sql::Result<Hash> {
+    let hash = row.try_get::<_, &[u8]>(1)?.try_into();
+    Ok(hash.or(Err(Contradiction("the head's hash is not 32 bytes".into())))?)
 }
 
 /// The newest catalog that this node has seen committed.

@@ -10,7 +10,9 @@ use jobledger_projections::{
 use jobledger_schema::MIGRATIONS;
 use tokio_postgres::error::SqlState;
 
-use super::{Head, SharedCatalog, Tail, Writer, continuity::Seen, rebuild, replica::Replica};
+use super::{
+    Clock, Head, SharedCatalog, Tail, Writer, continuity::Seen, rebuild, replica::Replica,
+};
 use crate::{database::Connector, metrics::Metrics, secrets::Secrets};
 
 const READ_CONNECTIONS_MAX: usize = 8;
@@ -22,6 +24,7 @@ pub struct Log {
     pub db: Database,
     pub writer: Writer,
     pub tail: Tail,
+    pub clock: Clock,
     pub catalog: SharedCatalog,
     pub secrets: Arc<Secrets>,
     pub metrics: Arc<Metrics>,
@@ -40,7 +43,7 @@ impl Log {
         catalog.at(&head, &mut db.session().await?).await?;
 
         let (secrets, metrics) = (Arc::new(secrets), Arc::<Metrics>::default());
-        let tail = Tail::new(schema);
+        let (tail, clock) = (Tail::new(schema), Clock::start(&head));
         tail.continuity.advance(Seen(head.seq, head.hash));
         // A connection of its own, so that no crowd of readers can starve it.
         let own = Database::new(connector.pool(1), schema);
@@ -48,10 +51,10 @@ impl Log {
             (own, db.clone()),
             secrets.clone(),
             catalog.clone(),
-            tail.clone(),
+            (tail.clone(), clock.clone()),
             metrics.clone(),
         );
-        Ok(Self { db, writer, tail, catalog, secrets, metrics, replica: None })
+        Ok(Self { db, writer, tail, clock, catalog, secrets, metrics, replica: None })
     }
 
     /// Reads history from a replica too. It need not be up yet.

@@ -63,7 +63,7 @@ impl Log {
     pub async fn read_history(
         &self,
         span: Span,
-        beside: &'static str,
+        beside: impl Fn() -> Query<'static>,
         events: impl Fn(&[Row], Seq) -> Query<'static>,
     ) -> sql::Result<[Vec<Row>; 2]> {
         // A reader at the end of the log would only ask twice.
@@ -76,7 +76,7 @@ impl Log {
                     let standing = Query::new(STANDING).bind(end.seq).bind(end.hash.as_slice());
                     let rest = events(&rows, end.seq.max(span.after));
                     let [standing, beside, rest] =
-                        self.db.by_index([standing, Query::new(beside), rest]).await?;
+                        self.db.by_index([standing, beside(), rest]).await?;
                     match (standing[0].try_get(0)?, standing[0].try_get(1)?) {
                         (true, false) => {
                             self.metrics.count_replica_read("used", rows.len());
@@ -93,6 +93,6 @@ impl Log {
             failure.iter().for_each(|cause| replica.rest(cause));
             self.metrics.count_replica_read(failure.map_or("behind", |_| "failed"), 0);
         }
-        self.db.by_index([Query::new(beside), events(&[], span.after)]).await
+        self.db.by_index([beside(), events(&[], span.after)]).await
     }
 }

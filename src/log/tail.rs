@@ -13,7 +13,7 @@ use std::{
     time::Duration,
 };
 
-use jobledger_projections::sql::{self, Database, Query};
+use jobledger_projections::sql::Query;
 use jobledger_schema::{
     BuyerId, JobId, Seq,
     event::{EventType, Record, TypeSet},
@@ -23,8 +23,8 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Head, continuity::Continuity, reader::Filter};
-use crate::database::Connector;
+use super::{Head, Log, continuity::Continuity, home, reader::Filter};
+use crate::{database::Connector, rules::Result};
 
 const POLL_EVERY: Duration = Duration::from_millis(500);
 /// A pooler lends no backend for long enough to listen on, so there the poll is all there is.
@@ -119,8 +119,8 @@ impl Tail {
     }
 
     /// Announces other nodes' events, for as long as it is polled.
-    pub async fn follow(self, db: Database, connector: Connector) {
-        let hint = Notify::new();
+    pub async fn follow(self, log: Log, connector: Connector) {
+        let (db, hint) = (&log.db, Notify::new());
         let listen = async {
             while !db.is_behind_a_pooler() {
                 if let Err(error) = self.listen(&connector, &hint).await {
@@ -135,7 +135,7 @@ impl Tail {
         let poll = async {
             loop {
                 let mut pause = POLL_EVERY;
-                match self.catch_up(&db).await {
+                match self.catch_up(&log).await {
                     Err(error) => tracing::warn!("cannot follow the log: {error}"),
                     Ok(()) if db.is_behind_a_pooler() => pause = POLL_BEHIND_A_POOLER_EVERY,
                     Ok(()) => {}
@@ -161,10 +161,17 @@ impl Tail {
         }
     }
 
-    async fn catch_up(&self, db: &Database) -> sql::Result<()> {
-        let seen = self.continuity.seen();
-        let head = Head::read(db).await?;
-        self.continuity.check(seen, &head, &mut db.session().await?).await?;
+    async fn catch_up(&self, log: &Log) -> Result {
+        let (db, seen) = (&log.db, self.continuity.seen());
+        let mut session = db.session().await?;
+        let found = session.pipeline(&[home::query(), Head::query()]).await?;
+        let (home, head) = (home::decode(&found[0])?, Head::decode(&found[1])?);
+        self.continuity.check(seen, (&head, home), &mut session).await?;
+        drop(session);
+        log.clock.read(&head);
+        if home.is_none() {
+            log.announce_any_restore().await?;
+        }
         while let Some(position) = self.position_if_behind(head.seq) {
             let sql = "select seq, type, buyer, job from ledger.events
                        where seq > $1 order by seq limit $2";
@@ -216,9 +223,11 @@ impl News {
 
     fn concerns(&self, filter: &Filter) -> bool {
         let wanted = |types: Option<&TypeSet>| types.is_some_and(|it| it.overlaps(filter.types));
-        self.all.overlaps(filter.types)
-            && filter.buyer.is_none_or(|id| wanted(self.by_buyer.get(&id)))
-            && filter.job.is_none_or(|id| wanted(self.by_job.get(&id)))
+        let is_everyones = [self.all, filter.types].iter().all(|it| it.overlaps(TypeSet::UNASKED));
+        is_everyones
+            || self.all.overlaps(filter.types)
+                && filter.buyer.is_none_or(|id| wanted(self.by_buyer.get(&id)))
+                && filter.job.is_none_or(|id| wanted(self.by_job.get(&id)))
     }
 }
 

@@ -10,9 +10,10 @@ use jobledger_projections::{Need, sql::Database};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use super::{
-    Answer, Command, Outcome, SharedCatalog, Tail,
+    Answer, Clock, Command, Outcome, SharedCatalog, Tail,
     batch::{Batch, Wanted},
     contents::Contents,
+    health::Health,
 };
 use crate::{
     metrics::Metrics,
@@ -47,6 +48,7 @@ impl Waiter {
 pub struct Writer {
     queue: mpsc::Sender<(Command, Waiter)>,
     room: Arc<Semaphore>,
+    pub(super) health: Arc<Health>,
 }
 
 impl Writer {
@@ -55,12 +57,15 @@ impl Writer {
         (db, reads): (Database, Database),
         secrets: Arc<Secrets>,
         catalog: SharedCatalog,
-        tail: Tail,
+        (tail, clock): (Tail, Clock),
         metrics: Arc<Metrics>,
     ) -> Self {
         let (queue, waiting) = mpsc::channel(QUEUE_COMMANDS_MAX);
-        tokio::spawn(Task { db, reads, secrets, catalog, tail, metrics }.run(waiting));
-        Self { queue, room: Arc::new(Semaphore::new(QUEUE_BYTES_MAX)) }
+        let health = Arc::<Health>::default();
+        let task =
+            Task { db, reads, secrets, catalog, tail, clock, metrics, health: health.clone() };
+        tokio::spawn(task.run(waiting));
+        Self { queue, room: Arc::new(Semaphore::new(QUEUE_BYTES_MAX)), health }
     }
 
     /// Answers once the command's events are on disk. After a 503 they may or may not be.
@@ -100,7 +105,9 @@ struct Task {
     secrets: Arc<Secrets>,
     catalog: SharedCatalog,
     tail: Tail,
+    clock: Clock,
     metrics: Arc<Metrics>,
+    health: Arc<Health>,
 }
 
 impl Task {
@@ -113,12 +120,16 @@ impl Task {
                 continue;
             }
             let started = Instant::now();
+            let has_a_caller = gathered.commands.iter().any(|it| it.origin.request.is_some());
             let written = self.write(&mut gathered, &mut waiting).await;
             let waiters = gathered.waiters;
             self.metrics.count_batch(waiters.len(), started.elapsed());
             match written {
                 Ok(outcomes) => self.answer(waiters.into_iter().zip(outcomes)),
-                Err(refusal) => waiters.into_iter().for_each(|it| it.tell(Err(refusal.clone()))),
+                Err(refusal) => {
+                    self.health.failed(has_a_caller);
+                    waiters.into_iter().for_each(|it| it.tell(Err(refusal.clone())));
+                }
             }
         }
     }
@@ -162,10 +173,10 @@ impl Task {
         waiting: &mut Queue,
     ) -> rules::Result<Vec<rules::Result<Outcome>>> {
         let mut session = self.db.session().await?;
-        let known = (&self.catalog, &*self.tail.continuity);
+        let known = (&self.catalog, &*self.tail.continuity, &self.clock);
         let deadline = Instant::now() + LOCK_WAIT_MAX;
         let mut batch = loop {
-            let wanted = Wanted::by(&gathered.commands);
+            let wanted = Wanted::by(&gathered.commands, self.clock.now());
             match Batch::open(&mut session, &self.secrets, known, wanted).await? {
                 Some(batch) => break batch,
                 None if Instant::now() < deadline => {}
@@ -179,11 +190,15 @@ impl Task {
         // for them is cheaper than one more turn at the lock.
         if waiting.len() > gathered.commands.len() && !gathered.is_full() {
             gathered.take_from(waiting);
-            batch.widen(&mut session, Wanted::by(&gathered.commands)).await?;
+            batch.widen(&mut session, Wanted::by(&gathered.commands, self.clock.now())).await?;
         }
+        batch.announce_any_restore()?;
         let outcomes =
             gathered.commands.drain(..).map(|it| batch.run(it)).collect::<Result<_, _>>()?;
         let committed = batch.commit(&mut session, self.tail.wake_other_nodes()).await?;
+        if !committed.notices.is_empty() {
+            self.health.stored();
+        }
         self.catalog.advance(&committed.catalog);
         self.tail.continuity.committed(committed.last);
         self.metrics.count_events(committed.notices.len());

@@ -2,7 +2,10 @@
 
 mod webhooks;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::AtomicU64},
+    time::Duration,
+};
 
 use prometheus_client::{
     encoding::{EncodeLabelSet, text::encode},
@@ -17,6 +20,7 @@ use prometheus_client::{
 
 pub use self::webhooks::WatchMeter;
 use self::webhooks::WebhookMetrics;
+use crate::log::Clock;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
 struct CallLabels {
@@ -31,6 +35,7 @@ pub struct Metrics {
     batch_commands: Histogram,
     batch_seconds: Histogram,
     head_seq: Gauge,
+    clock_offset: Gauge<f64, AtomicU64>,
     replica_reads: Family<[(&'static str, &'static str); 1], Counter>,
     replica_events: Counter,
     pub webhooks: Arc<WebhookMetrics>,
@@ -64,6 +69,11 @@ impl Default for Metrics {
                 Histogram::new(exponential_buckets(0.001, 2.0, 14))
             ),
             head_seq: register!("head_seq", "The last seq in the log", Gauge::<i64>::default()),
+            clock_offset: register!(
+                "clock_offset_seconds",
+                "How far the database's clock is ahead of the ledger's time",
+                Gauge::<f64, AtomicU64>::default()
+            ),
             replica_reads: register!(
                 "replica_reads",
                 "Reads of history that tried the replica, by outcome",
@@ -100,9 +110,10 @@ impl Metrics {
     }
 
     /// In the OpenMetrics text format.
-    pub fn render(&self, head_seq: i64) -> Result<String, std::fmt::Error> {
+    pub fn render(&self, head_seq: i64, clock: &Clock) -> Result<String, std::fmt::Error> {
         self.head_seq.set(head_seq);
-        self.webhooks.refresh();
+        self.clock_offset.set(clock.offset());
+        self.webhooks.refresh(clock.now());
         let mut text = String::new();
         encode(&mut text, &self.registry).map(|()| text)
     }

@@ -76,8 +76,8 @@ impl WebhookMetrics {
     }
 
     /// Chooses the watches that have a series of their own.
-    pub(super) fn refresh(&self) {
-        let (tallies, now) = (self.tallies(), Timestamp::now());
+    pub(super) fn refresh(&self, now: Timestamp) {
+        let tallies = self.tallies();
         let lag = |tally: &Tally| now.since(*tally.unsettled.values().next().unwrap_or(&now));
         let mut worst: Vec<_> = tallies.values().collect();
         worst.sort_by_key(|tally| std::cmp::Reverse((lag(tally), tally.failures, tally.attempts)));

@@ -2,7 +2,7 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicBool, Ordering},
+    atomic::{AtomicBool, AtomicI64, Ordering},
 };
 
 use jobledger_projections::catalog::{Catalog, Edition};
@@ -150,6 +150,8 @@ pub struct Context {
     pub(super) idempotency_key: Option<String>,
     pub(super) upload: Option<Upload>,
     pub(super) reached_the_writer: AtomicBool,
+    /// The `head_seq` in its answer, or 0.
+    pub(super) shown_head: AtomicI64,
 }
 
 pub type Call = Arc<Context>;
@@ -226,6 +228,7 @@ async fn admit(
         idempotency_key: request.idempotency_key.filter(|_| row.callers.is_some()),
         upload,
         reached_the_writer: AtomicBool::new(false),
+        shown_head: AtomicI64::new(0),
     }))
 }
 
@@ -237,6 +240,7 @@ async fn handle(call: &Call) -> Result<Reply<()>> {
     }
     if let (true, Ok(Reply { body: Body::Json(json), .. })) = (call.row.is_read(), &reply) {
         capacity::require_room_to_send(json.len())?;
+        call.note_shown_head().await;
     }
     reply
 }
@@ -256,6 +260,11 @@ pub(super) fn edition<'c>(catalog: &'c Catalog, version: Option<&str>) -> Result
 impl Context {
     pub fn log(&self) -> &Log {
         &self.node.log
+    }
+
+    /// The ledger's time.
+    pub fn now(&self) -> Timestamp {
+        self.log().clock.now()
     }
 
     /// The buyer that the caller is confined to. An operator has none.
@@ -305,6 +314,6 @@ impl Context {
     /// For a call that goes on for long: refuses once the caller's session has run out.
     pub(super) fn require_unexpired(&self) -> Result {
         let key = self.principal.as_ref().and_then(|it| it.key.as_ref());
-        key.map_or(Ok(()), |key| access::require_valid(key, None, Timestamp::now()))
+        key.map_or(Ok(()), |key| access::require_valid(key, None, self.now()))
     }
 }

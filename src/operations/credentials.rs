@@ -10,7 +10,7 @@ use std::{
 };
 
 use jobledger_projections::{Row, catalog::Identity, keys::Key, logins::Login, members::Member};
-use jobledger_schema::{KeyId, MemberId, Mode, Role, Timestamp, event::By, words};
+use jobledger_schema::{KeyId, MemberId, Mode, Role, event::By, words};
 use subtle::ConstantTimeEq;
 use uuid::Uuid;
 
@@ -217,7 +217,7 @@ impl Node {
     }
 
     async fn require_valid(&self, key: &Key) -> Result {
-        access::require_valid(key, self.member(key.member).await?.as_ref(), Timestamp::now())
+        access::require_valid(key, self.member(key.member).await?.as_ref(), self.log.clock.now())
     }
 
     /// The member that a session or a link is for, if it is for one.

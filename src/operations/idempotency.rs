@@ -141,7 +141,7 @@ impl Context {
         let mut idempotency = self.idempotency()?.ok_or_else(|| Refusal::fault("no key"))?;
         let mut uses = Vec::new();
         for &earlier in earlier.iter().flatten() {
-            let first = answers::first_use(&self.log().db, &self.log().secrets, earlier).await?;
+            let first = answers::first_use(self.log(), earlier).await?;
             let first =
                 first.ok_or_else(|| reused(HEADER, "for a call whose answer is no longer kept"))?;
             self.require_same(&first.call)?;

@@ -10,6 +10,7 @@ pub mod books;
 mod call;
 pub mod capacity;
 pub mod credentials;
+mod cursors;
 pub mod description;
 mod field_names;
 mod fingerprint;

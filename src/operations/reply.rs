@@ -119,6 +119,7 @@ impl Context {
     /// An empty list at this call's own path.
     pub(super) fn list<T>(&self, head_seq: Seq) -> List<T> {
         let url = self.row.path_with(&self.arguments);
+        let head_seq = self.showing_head(head_seq);
         List { data: Vec::new(), has_more: false, url, head_seq, next_seq: None }
     }
 

@@ -147,6 +147,7 @@ impl Follower {
         drop(turn);
 
         let (next_seq, has_more) = page.after_showing(count);
+        self.call.hand_out((self.after, next_seq), page.last_restore).await?;
         (self.after, self.ahead) = (next_seq, ahead.filter(|_| next_seq == page.next_seq));
         if count > 0 {
             self.limit = (count * PAGE_BYTES / chunk.len()).clamp(1, PAGE_EVENTS_MAX);

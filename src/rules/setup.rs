@@ -54,6 +54,12 @@ pub fn adopt_secret(decision: &mut Decision, secrets: &Secrets) -> Result {
     decision.emit(Draft::new(rotated.ok_or_else(unknown)?)).map(drop)
 }
 
+/// Tells every follower that the log may have lost its end.
+pub fn announce_restore(decision: &mut Decision) -> Result {
+    let intact_through = decision.state().seq;
+    decision.emit(Draft::new(LogRestored { intact_through })).map(drop)
+}
+
 fn refuse(reason: impl Into<String>) -> Refusal {
     Refusal::new(Code::NotAllowed, reason)
 }

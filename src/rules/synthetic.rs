@@ -17,7 +17,7 @@ use super::{Decision, Draft, Refusal, Result};
 /// Appends an event of a type that buyers see, about an order of `service` that never happened.
 pub fn append(decision: &mut Decision, kind: EventType, service: &Service) -> Result {
     if kind.audience() != Audience::Buyer {
-        let reason = format!("{kind} is the seller's own. Name a type that a buyer's feed has.");
+        let reason = format!("{kind} cannot be made up. Name a type that is about one buyer.");
         return Err(Refusal::invalid("type", reason));
     }
     let buyer = decision.origin().buyer.unwrap_or(decision.new_id());

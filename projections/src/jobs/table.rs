@@ -141,21 +141,21 @@ impl Queue {
             && (job.is_simulated() || !self.simulated_only)
     }
 
-    pub(crate) fn oldest(&self, count: u32) -> Query<'static> {
+    pub(crate) fn oldest(&self, count: u32, now: Timestamp) -> Query<'static> {
         let sql = "select state
                    from unnest($1::text[]) wanted_service, unnest($2::boolean[]) wanted_kind, lateral (
                        select seq, state from projection.jobs
                        where service = wanted_service and simulated = wanted_kind
-                         and ready_at <= (select clock_timestamp())
+                         and ready_at <= (select greatest(created, $4) from ledger.head)
                        order by seq limit $3
                    ) oldest
                    order by seq limit $3";
         let kinds = if self.simulated_only { vec![true] } else { vec![true, false] };
-        Query::new(sql).bind(self.services.clone()).bind(kinds).bind(i64::from(count))
+        Query::new(sql).bind(self.services.clone()).bind(kinds).bind(i64::from(count)).bind(now)
     }
 
     /// Whether a claim now would find a job. This takes no lock.
-    pub async fn has_work(&self, db: &Database) -> sql::Result<bool> {
-        Ok(!db.query(self.oldest(1)).await?.is_empty())
+    pub async fn has_work(&self, db: &Database, now: Timestamp) -> sql::Result<bool> {
+        Ok(!db.query(self.oldest(1, now)).await?.is_empty())
     }
 }

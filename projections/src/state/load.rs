@@ -202,7 +202,8 @@ impl State {
         let asked = self.tables().map(|table| table.take_query().map(|it| queries.push(it)));
         let keys = Some(std::mem::take(&mut self.wanted_watches_of)).filter(|it| !it.is_empty());
         let asked_watches = keys.map(|keys| queries.push(watches::of_keys(keys)));
-        queries.extend(self.wanted_queues.drain(..).map(|(queue, count)| queue.oldest(count)));
+        let queues = self.wanted_queues.drain(..);
+        queries.extend(queues.map(|(queue, count)| queue.oldest(count, self.loads_at)));
         queries.extend(self.wanted_open_jobs_of.drain(..).map(jobs::open_of));
         if queries.is_empty() {
             return Ok(None);

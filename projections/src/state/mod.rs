@@ -4,7 +4,7 @@ mod load;
 
 use std::{collections::HashMap, sync::Arc};
 
-use jobledger_schema::{BuyerId, KeyId, Seq, Timeline, event::Record};
+use jobledger_schema::{BuyerId, KeyId, Seq, Timeline, Timestamp, event::Record};
 
 pub use self::load::Need;
 use crate::{
@@ -68,6 +68,8 @@ pub struct State {
     /// The last event folded.
     pub seq: Seq,
     pub catalog: Arc<Catalog>,
+    /// The time by which loading finds jobs ready and timers due.
+    pub loads_at: Timestamp,
     pub asks: Table<Ask>,
     pub balances: Table<Balance>,
     pub bindings: Table<Binding>,
@@ -114,6 +116,7 @@ impl State {
         Self {
             seq: 0,
             catalog: Arc::default(),
+            loads_at: Timestamp::default(),
             asks: Table::new(whole),
             balances: Table::new(whole),
             bindings: Table::new(whole),

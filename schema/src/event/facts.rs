@@ -336,6 +336,10 @@ facts! {
         /// Each Service on sale, and the seq of its definition.
         services: BTreeMap<String, Seq>,
     }
+    LogRestored {
+        /// The seq before its own.
+        intact_through: Seq,
+    }
 }
 
 /// The quotas that an operator set for a buyer. One that is absent is the default.

@@ -13,6 +13,8 @@ words! {
         /// The buyer that it concerns, and operators.
         Buyer = "buyer",
         Operator = "operator",
+        /// Every buyer and operator, whatever they asked for.
+        Everyone = "everyone",
     }
 }
 
@@ -173,6 +175,8 @@ event_types! {
     SecretRotated = "secret.rotated", Operator, "The server's secret was replaced.";
     ServicePublished = "service.published", Operator, "A new or changed Service was published.";
     BrandPublished = "brand.published", Operator, "The brand's settings and its list of Services took effect.";
+
+    LogRestored = "log.restored", Everyone, "The database was restored, replaced or recovered. Any event that you saw after `intact_through` is lost.";
 }
 
 /// A set of event types.
@@ -186,6 +190,8 @@ impl TypeSet {
     pub const ALL: Self = Self::of(EventType::ALL);
     /// Sending `delivery.attempted` would log another, without end.
     pub const WATCHABLE: Self = Self(Self::ALL.0 & !Self::of(&[EventType::DeliveryAttempted]).0);
+    /// What every follower is sent, whatever it asked for.
+    pub const UNASKED: Self = Self::of(&[EventType::LogRestored]);
 
     pub const fn of(mut types: &[EventType]) -> Self {
         let mut bits = 0;
@@ -205,7 +211,8 @@ impl TypeSet {
 
     /// What a watch with these patterns is sent.
     pub fn watched(patterns: &[String]) -> Self {
-        Self(patterns.iter().fold(0, |bits, it| bits | Self::matching(it).0) & Self::WATCHABLE.0)
+        let named = patterns.iter().fold(Self::UNASKED.0, |bits, it| bits | Self::matching(it).0);
+        Self(named & Self::WATCHABLE.0)
     }
 
     pub fn contains(self, kind: EventType) -> bool {

@@ -195,7 +195,7 @@ impl Feed for WatchFeed {
         let _turn = self.reads.take(1).await;
         let (types, through) = self.watch.types_after(after);
         let filter = backlog::filter(self.watch.buyer, types);
-        let found = reader::page(&self.node.log.db, filter, after, limit).await?;
+        let found = reader::page(&self.node.log, filter, after, limit).await?;
         // Asked after the read, so an event that follows a pause or a rotation never slips out.
         if found.events.len() > 0 && !self.is_unchanged().await? {
             return Ok(None);

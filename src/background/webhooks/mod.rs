@@ -31,13 +31,13 @@ const REPORTS_AT_ONCE: Sizes = Sizes { seller: 32, all_buyers: 96, each_buyer: 3
 /// timeout, each later one would stay behind it after being abandoned, until connections ran out.
 const RENEW: &str = "
     with renewed as (
-        insert into ledger.nodes select $1::uuid, now() + make_interval(secs => $2)
+        insert into ledger.nodes select $1::uuid, $3::timestamptz + make_interval(secs => $2)
         where set_config('lock_timeout', '2s', true) is not null
         on conflict (id) do update set expires_at = excluded.expires_at
     ), forgotten as (
-        delete from ledger.nodes where id <> $1 and expires_at < now() - interval '1 hour'
+        delete from ledger.nodes where id <> $1 and expires_at < $3 - interval '1 hour'
     )
-    select (select count(*) + 1 from ledger.nodes where id <> $1 and expires_at > now()),
+    select (select count(*) + 1 from ledger.nodes where id <> $1 and expires_at > $3),
            (select count(*) from projection.watches where status = 'active'),
            coalesce(array_agg(watch), '{}'),
            coalesce(array_agg(leases.epoch), '{}'),
@@ -51,13 +51,13 @@ const CLAIM: &str = "
         select id, epoch, revision from projection.watches w
         where status = 'active' and not exists (
             select from ledger.leases join ledger.nodes on nodes.id = node
-            where watch = w.id and expires_at > now())
+            where watch = w.id and expires_at > $3)
         order by id limit $2
     ), claimed as (
         insert into ledger.leases as held select id, $1, epoch + 1 from free
         on conflict (watch) do update
         set (node, epoch) = (excluded.node, greatest(held.epoch + 1, excluded.epoch))
-        where not exists (select from ledger.nodes where id = held.node and expires_at > now())
+        where not exists (select from ledger.nodes where id = held.node and expires_at > $3)
         returning watch, epoch
     )
     select watch, claimed.epoch, revision from claimed join free on id = watch";
@@ -100,6 +100,7 @@ impl Store for LedgerStore {
 
     async fn renew(&self, term: Duration) -> Result<Census<WatchId>, StoreError> {
         let renew = Query::new(RENEW).bind(self.id).bind(term.as_secs_f64());
+        let renew = renew.bind(self.node.log.clock.now());
         let row = &self.node.log.db.query(renew).await?[0];
         let watches: Vec<WatchId> = row.try_get(2)?;
         let (epochs, revisions): (Vec<i64>, Vec<i64>) = (row.try_get(3)?, row.try_get(4)?);
@@ -112,8 +113,8 @@ impl Store for LedgerStore {
     }
 
     async fn claim(&self, count: usize) -> Result<Vec<Lease<WatchId>>, StoreError> {
-        let rows =
-            self.node.log.db.query(Query::new(CLAIM).bind(self.id).bind(count as i64)).await?;
+        let claim = Query::new(CLAIM).bind(self.id).bind(count as i64);
+        let rows = self.node.log.db.query(claim.bind(self.node.log.clock.now())).await?;
         let lease = |row: &tokio_postgres::Row| {
             Ok(Lease { watch: row.try_get(0)?, epoch: row.try_get(1)?, revision: row.try_get(2)? })
         };

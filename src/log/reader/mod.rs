@@ -18,7 +18,9 @@ use jobledger_schema::{
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio_postgres::Row;
 
-use super::{Log, Span, contents::PAGE_BYTES_MAX, erasure::SHOWN_CONTENT};
+use super::{
+    Log, Span, contents::PAGE_BYTES_MAX, continuity::Seen, erasure::SHOWN_CONTENT, head::hash_in,
+};
 
 /// Longer content is left for `Contents::read_for`, which keeps a page within its budget.
 const INLINE_CONTENT_BYTES_MAX: i64 = 16 << 10;
@@ -38,6 +40,7 @@ pub struct Filter {
     /// Only what this buyer may see. `None` is an operator's view.
     pub buyer: Option<BuyerId>,
     pub job: Option<JobId>,
+    /// If it has `log.restored`, that passes whatever the buyer and the job.
     pub types: TypeSet,
 }
 
@@ -82,6 +85,17 @@ impl Filter {
                      ) order by type, seq limit $3
                  ) of_type where (select count(*) from near) < $3) found order by seq"
             }
+        };
+        let is_narrowed = self.buyer.is_some() || self.job.is_some();
+        let source = match is_narrowed && self.types.overlaps(TypeSet::UNASKED) {
+            false => source.to_owned(),
+            true => format!(
+                "((select seq, record, content from {source} limit $3) union all (
+                      select seq, record, content from ledger.events
+                      where type between 'log.restored' and 'log.restored' and seq > $1
+                      order by type, seq limit $3
+                 )) with_restores order by seq"
+            ),
         };
         let sql = format!(
             "with declared as (select $1::bigint, $2::bigint, $3::bigint, $4::uuid, $5::uuid, $6::text[])
@@ -132,6 +146,8 @@ pub struct Page {
     pub has_more: bool,
     /// The seq of the last `key.revoked`, or 0.
     pub last_revocation: Seq,
+    /// The same for `log.restored`.
+    pub last_restore: Seq,
 }
 
 impl Page {
@@ -148,29 +164,46 @@ fn seq_of(row: &Row) -> Seq {
     row.get(0)
 }
 
-const HEAD: &str = "select seq, coalesce((
-                        select seq from ledger.events where type between 'key.revoked' and 'key.revoked'
-                        order by type desc, seq desc limit 1
-                    ), 0) from ledger.head where singleton";
+/// The head, whether the log still has `seen`, and the last revocation and restore.
+fn standing(Seen(seq, hash): Seen) -> Query<'static> {
+    let sql = "select seq, hash, exists (select from ledger.events where seq = $1 and hash = $2),
+                      array(select coalesce((
+                          select seq from ledger.events where type between wanted and wanted
+                          order by type desc, seq desc limit 1
+                      ), 0) from unnest(array['key.revoked', 'log.restored']) wanted)
+               from ledger.head where singleton";
+    Query::new(sql).bind(seq).bind(hash.to_vec())
+}
 
 /// Up to `limit` events after seq `after` that match, oldest first.
-pub async fn page(db: &Database, filter: Filter, after: Seq, limit: usize) -> sql::Result<Page> {
-    let events = filter.query(&stored(), after, limit + 1);
-    page_of(db.by_index([Query::new(HEAD), events]).await?, after, limit)
+pub async fn page(log: &Log, filter: Filter, after: Seq, limit: usize) -> sql::Result<Page> {
+    let (seen, events) = (log.tail.continuity.seen(), filter.query(&stored(), after, limit + 1));
+    page_of(log, log.db.by_index([standing(seen), events]).await?, after, limit)
 }
 
 /// The same page, with as much of it as can be from the replica.
 pub async fn history(log: &Log, filter: Filter, after: Seq, limit: usize) -> sql::Result<Page> {
+    let seen = log.tail.continuity.seen();
     let rest = |in_hand: &[Row], after| filter.query(&stored(), after, limit + 1 - in_hand.len());
-    page_of(log.read_history(Span { after, limit }, HEAD, rest).await?, after, limit)
+    let found = log.read_history(Span { after, limit }, || standing(seen), rest).await?;
+    page_of(log, found, after, limit)
 }
 
-fn page_of([head, mut rows]: [Vec<Row>; 2], after: Seq, limit: usize) -> sql::Result<Page> {
-    let (head_seq, last_revocation): (Seq, Seq) = (head[0].try_get(0)?, head[0].try_get(1)?);
+/// The node has seen whatever it hands out, so it cannot go on from there in another history.
+fn page_of(
+    log: &Log,
+    [head, mut rows]: [Vec<Row>; 2],
+    after: Seq,
+    limit: usize,
+) -> sql::Result<Page> {
+    let (head, last): (_, Vec<Seq>) = (&head[0], head[0].try_get(3)?);
+    let head_seq = head.try_get(0)?;
+    log.tail.continuity.go_on(head.try_get(2)?, Seen(head_seq, hash_in(head)?))?;
     let has_more = rows.len() > limit;
     rows.truncate(limit);
     let next_seq = rows.last().filter(|_| has_more).map_or(head_seq.max(after), seq_of);
-    Ok(Page { events: Events { rows }, next_seq, head_seq, has_more, last_revocation })
+    let (events, last_revocation, last_restore) = (Events { rows }, last[0], last[1]);
+    Ok(Page { events, next_seq, head_seq, has_more, last_revocation, last_restore })
 }
 
 /// The seqs alone of what [`page`] would read.

@@ -27,7 +27,7 @@ async fn assert_each_is_cheap(db: &Database, when: &str) {
     let [busy, quiet] = [1, 2].map(|number| Some(Uuid::from_u128(number).into()));
     let job = db.query(Query::new("select md5('4000')::uuid")).await.unwrap()[0].get(0);
     let (common, absent) = (TypeSet::matching("job.*"), TypeSet::matching("job.ended"));
-    let mut queries = vec![("the last revocation".to_owned(), Query::new(HEAD))];
+    let mut queries = vec![("the last revocation".to_owned(), standing(Seen::default()))];
     for buyer in [None, busy, quiet] {
         for job in [None, Some(job)] {
             for types in [TypeSet::ALL, TypeSet::WATCHABLE, common, absent] {

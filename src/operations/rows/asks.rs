@@ -1,7 +1,7 @@
 //! What a party does through their link, and the buyer's one say in it: a new link.
 
 use jobledger_projections::Need;
-use jobledger_schema::{AskId, Supplier, Timestamp, Verify, event::Record};
+use jobledger_schema::{AskId, Supplier, Verify, event::Record};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -152,7 +152,7 @@ pub(super) async fn mail_code(call: &Context, found: &Found, pass: Pass) -> Resu
 
 /// An act that lacks only its code has one mailed, unless one is already on its way.
 async fn mail_code_if_wanted(call: &Context, found: &Found, typed: Option<&Label>) -> Result {
-    let (now, ask) = (Timestamp::now(), &found.ask);
+    let (now, ask) = (call.now(), &found.ask);
     let is_by_link = matches!(call.pass(ask.id)?, Pass::Link { ask: own, .. } if own == ask.id);
     let lacks_code = typed.is_none() && ask.codes.live(now).is_none() && ask.completion.is_none();
     if is_by_link && lacks_code && found.request()?.verify != Verify::Link {

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use jobledger_projections::sql;
 use jobledger_schema::{
     Account, Cents, JobId, KeyId, Seq, Timestamp,
-    event::{By, EventType, Record},
+    event::{By, EventType, Record, TypeSet},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -135,7 +135,9 @@ async fn ledger(call: Call, LedgerInput { id, after }: LedgerInput) -> Result<Re
     let view = JobView::new(&call, &*call.catalog_with(job.definition_seq).await?, &job)?;
     // Filled alone, because the events hold callers' JSON, which may look like a quote.
     let job = RawValue::from_string(Contents::default().fill(db, sql::to_state(&view)).await?)?;
-    let (filter, after) = (Filter { job: Some(id), ..Filter::ALL }, after.map_or(0, |it| it.0));
+    let types = TypeSet::ALL.iter().filter(|kind| !TypeSet::UNASKED.contains(*kind)).collect();
+    let (filter, after) =
+        (Filter { job: Some(id), types, buyer: None }, after.map_or(0, |it| it.0));
     let page = reader::history(call.log(), filter, after, LEDGER_EVENTS_MAX).await?;
     let shown = event::show(db, &page.events, None).await?;
     let (next_seq, has_more) = page.after_showing(shown.len());

@@ -85,7 +85,7 @@ async fn own_balance(call: Call, _: Nothing) -> Result<Reply<OwnBalance>> {
         balance_usd: Dollars(cents),
         held_usd: Dollars(held_cents),
         credit_limit_usd: buyer.credit_limit.map(Dollars),
-        head_seq: found.head_seq,
+        head_seq: call.showing_head(found.head_seq),
     })
     .await
 }

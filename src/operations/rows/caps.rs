@@ -129,7 +129,7 @@ struct ByKey {
 
 async fn get(call: Call, input: ByKey) -> Result<Reply<CapPage>> {
     let (link, key) = (call.cap_link(input.key)?, read(&call, input.key).await?);
-    link.require_usable(&key, Timestamp::now())?;
+    link.require_usable(&key, call.now())?;
     let cap = CapView::new(&call.log().catalog.get(), &key)?;
     let email = if cap.needs_code { address(&call, &key).await? } else { None };
     let can_mail = email.is_some() && call.node.mailer.require_set_up().is_ok();
@@ -171,7 +171,7 @@ async fn raise(call: Call, input: RaiseInput) -> Result<Reply<CapView>> {
     let RaiseInput { key: id, cap_usd: Dollars(cap), code } = input;
     let (link, key) = (call.cap_link(id)?, read(&call, id).await?);
     let needs_code = CapView::new(&call.log().catalog.get(), &key)?.needs_code;
-    let lacks_code = needs_code && code.is_none() && key.codes.live(Timestamp::now()).is_none();
+    let lacks_code = needs_code && code.is_none() && key.codes.live(call.now()).is_none();
     if lacks_code && caps::require_allowed(&key, cap).is_ok() {
         mail_code(&call, link, &key).await?;
     }

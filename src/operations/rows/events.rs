@@ -49,7 +49,13 @@ pub(super) fn parse_types<'a>(patterns: impl IntoIterator<Item = &'a str>) -> Re
     for pattern in patterns.into_iter().map(str::trim) {
         let matching = TypeSet::matching(pattern);
         if matching == TypeSet::NONE {
-            let advice = suggestion(pattern, EventType::ALL.iter().map(|kind| kind.as_str()));
+            let names = || EventType::ALL.iter().map(|kind| kind.as_str());
+            let families: Vec<_> =
+                names().filter_map(|name| Some(format!("{}.*", name.split_once('.')?.0))).collect();
+            let advice = suggestion(
+                pattern,
+                families.iter().map(String::as_str).chain(names().map(|it| &*it)),
+            );
             let reason = format!("No event type matches \"{}\".{advice}", excerpt(pattern));
             return Err(Refusal::invalid("types", reason));
         }
@@ -73,20 +79,25 @@ struct Selection {
 
 impl Selection {
     /// The filter, and the seq to start after.
-    async fn resolve(self, call: &Context) -> Result<(Filter, Seq)> {
-        let types = self.types.map_or(Ok(TypeSet::ALL), |types| parse_types(types.split(',')))?;
+    async fn resolve(self, call: &Context, is_cursor: bool) -> Result<(Filter, Seq)> {
+        let mut types =
+            self.types.map_or(Ok(TypeSet::ALL), |types| parse_types(types.split(',')))?;
+        types |= TypeSet::UNASKED;
+        let after = self.after.map(|after| after.0).or(self.after_event.map(EventId::seq));
         // First, since a restore may have taken the job too.
         if let Some(id) = self.after_event
             && call.event(id).await?.is_none()
         {
             let reason =
                 format!("The log has no event {id}, so it is not the log that you were reading.");
-            return Err(Refusal::new(Code::LogDiverged, reason).param("after_event"));
+            return Err(call.diverged(id.seq(), "after_event", reason).await?);
+        }
+        if let Some(after) = after.filter(|&after| is_cursor && after > 0) {
+            call.require_own_cursor(after, self.after_event).await?;
         }
         if let Some(id) = self.job {
             call.job(id).await.map_err(|refusal| refusal.param("job"))?;
         }
-        let after = self.after.map(|after| after.0).or(self.after_event.map(EventId::seq));
         Ok((Filter { buyer: call.buyer(), job: self.job, types }, after.unwrap_or(0)))
     }
 }
@@ -106,17 +117,21 @@ struct ListInput {
     limit: Option<Limit>,
     /// Seconds, up to 50, that an empty page waits for an event.
     wait: Option<Wait>,
+    /// True if `after` is only a place to look, and not how far you have read. It is then never refused.
+    seek: Option<bool>,
 }
 
 async fn list(call: Call, input: ListInput) -> Result<Reply<List<EventView<'static>>>> {
     let deadline = Wait::deadline(input.wait);
     let ListInput { after, after_event, types, job, .. } = input;
-    let (filter, after) = Selection { after, after_event, types, job }.resolve(&call).await?;
+    let (selection, is_cursor) =
+        (Selection { after, after_event, types, job }, input.seek != Some(true));
+    let (filter, after) = selection.resolve(&call, is_cursor).await?;
     let (db, limit) = (&call.log().db, Limit::or_default(input.limit));
     let news = call.log().tail.subscribe(filter);
     let mut page = reader::history(call.log(), filter, after, limit).await?;
     while page.events.len() == 0 && call.wait(&news, deadline).await? {
-        page = reader::page(db, filter, page.next_seq, limit).await?;
+        page = reader::page(call.log(), filter, page.next_seq, limit).await?;
     }
 
     let mut items = Vec::with_capacity(page.events.len() * event::USUAL_BYTES);
@@ -127,12 +142,15 @@ async fn list(call: Call, input: ListInput) -> Result<Reply<List<EventView<'stat
     };
     let count = event::write_each(db, &page.events, filter.buyer, write).await?;
     let (next_seq, has_more) = page.after_showing(count);
+    if is_cursor {
+        call.hand_out((after, next_seq), page.last_restore).await?;
+    }
     let list = List { has_more, next_seq: Some(next_seq), ..call.list(page.head_seq) };
     Ok(list.holding(&[String::from_utf8(items).map_err(Refusal::fault)?]))
 }
 
 async fn follow(call: Call, selection: Selection) -> Result<Reply<EventView<'static>>> {
-    let (filter, after) = selection.resolve(&call).await?;
+    let (filter, after) = selection.resolve(&call, true).await?;
     Ok(Reply::new(200, stream::open(call, filter, after)?))
 }
 
@@ -147,6 +165,9 @@ impl Context {
     pub(super) async fn event(&self, id: EventId) -> Result<Option<ShownEvent>> {
         let (db, buyer) = (&self.log().db, self.buyer());
         let found = event::show(db, &reader::at(db, vec![id.seq()]).await?, buyer).await?.pop();
-        Ok(found.filter(|event| event.id == id && (buyer.is_none() || event.buyer == buyer)))
+        let may_see = |event: &ShownEvent| {
+            buyer.is_none() || event.buyer == buyer || TypeSet::UNASKED.contains(event.kind)
+        };
+        Ok(found.filter(|event| event.id == id && may_see(event)))
     }
 }

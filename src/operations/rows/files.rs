@@ -7,7 +7,7 @@ use jobledger_projections::{
     sql,
     tasks::Task,
 };
-use jobledger_schema::{FileId, JobId, Timestamp, event::By};
+use jobledger_schema::{FileId, JobId, event::By};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -208,7 +208,7 @@ async fn download(
     if !call.is_link(id, expires, &token)? {
         return Err(Refusal::not_found(id));
     }
-    if Timestamp::now().millis() / 1000 >= expires {
+    if call.now().millis() / 1000 >= expires {
         let reason = "This link has expired. Reading the job again gives a fresh one.";
         return Err(Refusal::new(Code::LinkExpired, reason));
     }

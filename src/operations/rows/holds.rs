@@ -94,7 +94,7 @@ async fn list(call: Call, input: ListInput) -> Result<Reply<List<HoldView>>> {
     if let Some(buyer) = input.buyer {
         require_account(&call, &Account::Held(buyer)).await.map_err(|it| it.param("buyer"))?;
     }
-    let Head { seq: head_seq, now, .. } = Head::read(&call.log().db).await?;
+    let (head_seq, now) = (Head::read(&call.log().db).await?.seq, call.now());
     let before = call.seq_before(input.starting_after, |job: &Job| Some(job.seq)).await?;
     let mut walk = Walk::new(&call, input.buyer, before.min(head_seq + 1), head_seq).await?;
 

@@ -188,7 +188,7 @@ impl LinkInput {
 async fn get(call: Call, input: LinkInput) -> Result<Reply<LoginView>> {
     let login = input.login(&call).await?;
     let member = call.node.member(login.member).await?;
-    sessions::require_usable(&login, member.as_ref(), Timestamp::now())?;
+    sessions::require_usable(&login, member.as_ref(), call.now())?;
     call.reply(LoginView::of(&login, member.as_ref())).await
 }
 

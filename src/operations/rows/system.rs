@@ -21,7 +21,7 @@ pub fn rows() -> Vec<Row> {
             .public()
             .no_tool(PROBE),
         Row::new("system.ready", (Get, "/readyz"), ready)
-            .reads("Says whether this node can serve, which takes its database.")
+            .reads("Says whether this node can serve, which takes a database that it can write to.")
             .public()
             .no_tool(PROBE),
         Row::new("system.metrics", (Get, "/metrics"), metrics)
@@ -52,12 +52,15 @@ async fn ready(call: Call, _: Nothing) -> Result<Reply<Health>> {
     if !head.fits_this_release() {
         return Err(Refusal::unavailable("A newer release has upgraded this ledger."));
     }
+    if !call.log().takes_writes().await {
+        return Err(Refusal::unavailable("Writes keep failing. The node's log says why."));
+    }
     call.reply(Health { release: RELEASE, head_seq: Some(head.seq) }).await
 }
 
 async fn metrics(call: Call, _: Nothing) -> Result<Reply<String>> {
     let head_seq = Head::read(&call.log().db).await?.seq;
-    let text = call.log().metrics.render(head_seq).map_err(Refusal::fault)?;
+    let text = call.log().metrics.render(head_seq, &call.log().clock).map_err(Refusal::fault)?;
     let content_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
     Ok(Reply::new(200, Body::Document { content_type, text }))
 }

@@ -123,7 +123,7 @@ impl Context {
 impl Node {
     /// The time that a job's deadlines are held against.
     pub async fn time_for(&self, job: &Job) -> Result<Timestamp> {
-        let Some(id) = job.ties.test_clock else { return Ok(Timestamp::now()) };
+        let Some(id) = job.ties.test_clock else { return Ok(self.log.clock.now()) };
         Ok(Contradiction::require(TestClock::find(&self.log.db, id).await?, "test clock")?.now)
     }
 

@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 
 use super::AUDITORS;
 use crate::{
-    log::Head,
     operations::{Call, Method::Get, Row, input::Whole, reply::Reply},
     rules::Result,
 };
@@ -80,7 +79,7 @@ struct Period {
 
 async fn get(call: Call, input: Input) -> Result<Reply<TotalsView>> {
     let (db, count) = (&call.log().db, input.periods.map_or(PERIODS_DEFAULT, |count| count.0));
-    let edges = input.interval.unwrap_or(Interval::Day).edges(count, Head::read(db).await?.now);
+    let edges = input.interval.unwrap_or(Interval::Day).edges(count, call.now());
     let totals = totals::at(db, &edges).await?;
     let period = |(edges, totals): (&[Timestamp], &[Totals])| Period {
         from: edges[0],

@@ -136,7 +136,7 @@ async fn claim(call: Call, input: ClaimInput) -> Result<Reply<Claimed>> {
         // Looking takes no lock, so idle workers cost the writer nothing.
         while !is_over() {
             call.wait(&new_work, deadline.min(Instant::now() + LOOK_EVERY)).await?;
-            if input.queue(&call).await?.has_work(&call.log().db).await? {
+            if input.queue(&call).await?.has_work(&call.log().db, call.now()).await? {
                 break;
             }
         }

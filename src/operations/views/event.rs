@@ -31,6 +31,7 @@ pub const USUAL_BYTES: usize = 1024;
 pub struct ShownEvent {
     pub seq: Seq,
     pub id: EventId,
+    pub kind: EventType,
     /// The buyer that may see it.
     pub buyer: Option<BuyerId>,
     /// The buyer that it concerns, who may not be one that sees it.
@@ -55,6 +56,7 @@ pub async fn show(
         shown.push(ShownEvent {
             seq: view.seq,
             id: view.id.parse()?,
+            kind: view.kind,
             buyer: about.filter(|_| is_buyers),
             about,
             job: view.job.map(Raw::parse).transpose()?,

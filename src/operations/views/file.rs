@@ -71,8 +71,7 @@ impl Context {
     /// A job's delivered output, in which each stored file's URL is a link that needs no key.
     pub(super) fn delivered_output(&self, job: &Job, seq: Seq) -> Result<LinkedQuote> {
         // It moves a day at a time, so that reading a job twice gives the same answer.
-        let days_old =
-            (Timestamp::now().since(job.created).as_secs() / Timestamp::DAY.as_secs()) as u32;
+        let days_old = (self.now().since(job.created).as_secs() / Timestamp::DAY.as_secs()) as u32;
         let expires =
             (job.created + Timestamp::DAY * (days_old + 1 + LINK_DAYS_MIN)).millis() / 1000;
         let link = |file| {

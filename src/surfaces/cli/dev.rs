@@ -1,6 +1,7 @@
 //! `jobledger dev`: a brand in test mode, with all that it needs made for it.
 
 use std::{
+    cell::OnceCell,
     fs,
     net::TcpListener,
     os::unix::fs::DirBuilderExt,
@@ -110,45 +111,43 @@ impl Dev {
         // Its presence says "ready", so the last run's must go.
         let credentials_file = data_dir.join("credentials.json");
         fs::remove_file(&credentials_file).ok();
-        let guard = environment::webhook_guard(false, &["127.0.0.0/8", "::1"])?;
         let background = environment::background(!self.no_simulate)?;
-        let limits = environment::limits(None)?;
         let url = format!("http://localhost:{}", listener.local_addr()?.port());
+        let public_url = environment::public_url()?.unwrap_or_else(|| url.clone());
         let secret = environment::variable(SECRET).map_or_else(|| own_secret(data_dir), Ok)?;
-        let (log, connector) = environment::open_log(&database_url, &secret).await?;
-        brands::publish(&log, brand, Mode::Test, self.rollback).await?;
+        let (credentials, stop) = (OnceCell::new(), CancellationToken::new());
 
-        let (buyer_key, buyer) = standing_key(&log, Role::Buyer).await?;
-        let credentials = Credentials {
-            url: url.clone(),
-            database_url,
-            secret,
-            buyer,
-            worker: standing_key(&log, Role::Worker).await?.1,
-            operator: standing_key(&log, Role::Operator).await?.1,
-            owner: standing_key(&log, Role::Owner).await?.1,
+        let open = async || {
+            let guard = environment::webhook_guard(false, &["127.0.0.0/8", "::1"])?;
+            let limits = environment::limits(None)?;
+            let mailer = environment::mailer(&public_url)?.unwrap_or(Mailer::Print);
+            let (log, connector) = environment::open_log(&database_url, &secret).await?;
+            brands::publish(&log, brand.clone(), Mode::Test, self.rollback).await?;
+            let (buyer_key, buyer) = standing_key(&log, Role::Buyer).await?;
+            let standing = Credentials {
+                url: url.clone(),
+                database_url: database_url.clone(),
+                secret: secret.clone(),
+                buyer,
+                worker: standing_key(&log, Role::Worker).await?.1,
+                operator: standing_key(&log, Role::Operator).await?.1,
+                owner: standing_key(&log, Role::Owner).await?.1,
+            };
+            credentials.set(standing).ok();
+            let simulates = !self.no_simulate;
+            let node =
+                Node::new(log, mailer, &public_url, guard, limits, simulates, Some(buyer_key));
+            Ok((node, connector))
         };
-        let welcome = welcome(&log, &credentials, data_dir)?;
-        let public_url = environment::public_url()?.unwrap_or(url);
-        let mailer = environment::mailer(&public_url)?.unwrap_or(Mailer::Print);
-        let node = Node::new(
-            log,
-            mailer,
-            &public_url,
-            guard,
-            limits,
-            background.simulate,
-            Some(buyer_key),
-        );
-        let ready = Ready { url: credentials.url.clone(), stop: node.draining.clone(), welcome };
-        let server = Server { node, connector, listener, local_only: true, background };
-        server
-            .run(|| {
-                let json = serde_json::to_string_pretty(&credentials)?;
-                environment::write_private(&credentials_file, &json)?;
-                on_ready(ready)
-            })
-            .await
+        let say_ready = |node: &Node| {
+            let credentials = credentials.get().context("the sandbox has no keys")?;
+            let welcome = welcome(&node.log, credentials, data_dir)?;
+            let json = serde_json::to_string_pretty(credentials)?;
+            environment::write_private(&credentials_file, &json)?;
+            on_ready(Ready { url: url.clone(), stop: stop.clone(), welcome })
+        };
+        let server = Server { listener, local_only: true, background, stop: stop.clone() };
+        server.run(open, say_ready).await
     }
 }
 

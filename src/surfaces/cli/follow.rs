@@ -1,7 +1,7 @@
 //! Reading `GET /events/stream` across lost connections.
 //!
 //! The place to resume from is the last whole event handed out, so none is skipped or repeated. It is
-//! sent as `after_event`, so a server that was restored meanwhile says so.
+//! sent as `after_event`, so a server that was restored meanwhile says so, and where to go on from.
 
 use std::{collections::VecDeque, time::Duration};
 
@@ -14,7 +14,7 @@ use serde_json::{Map, Value};
 use tokio::time::sleep;
 
 use super::remote::{Refused, Remote, Target};
-use crate::operations::rows;
+use crate::{operations::rows, rules::Code};
 
 const RECONNECT_AFTER_MIN: Duration = Duration::from_millis(100);
 const RECONNECT_AFTER_MAX: Duration = Duration::from_secs(5);
@@ -93,6 +93,11 @@ impl Follower {
             sleep(pause).await;
             match Connection::open(&self.remote, &self.arguments).await {
                 Ok(connection) => break connection,
+                Err(error) if let Some(after) = intact_through(&error) => {
+                    tracing::warn!("the events after seq {after} are lost: {error}");
+                    self.arguments.insert("after".into(), after.into());
+                    self.arguments.remove("after_event");
+                }
                 Err(error) if Refused::is_final(&error) => return Err(error),
                 Err(error) => tracing::debug!("{error:#}"),
             }
@@ -101,6 +106,13 @@ impl Follower {
         tracing::info!("following again after seq {}", self.arguments["after"]);
         Ok(())
     }
+}
+
+/// Where to go on from, if the stream was refused because of a restore. `log.restored` comes next.
+fn intact_through(error: &anyhow::Error) -> Option<Seq> {
+    let refusal: Value = error.downcast_ref::<Refused>()?.body.parse().ok()?;
+    let after = refusal["next"]["arguments"]["after"].as_i64();
+    after.filter(|&after| after > 0 && refusal["code"] == Code::LogDiverged.as_str())
 }
 
 async fn head_seq(remote: &Remote) -> anyhow::Result<Seq> {

@@ -43,29 +43,30 @@ impl Serve {
     pub async fn run(self) -> anyhow::Result<()> {
         let (url, secret) = (environment::required(DATABASE_URL)?, environment::required(SECRET)?);
         let brand = Brand::load(&self.brand)?;
-        let guard = environment::webhook_guard(!self.test, &[])?;
         let background = environment::background(self.test && !self.no_simulate)?;
-        let limits = environment::limits(NonZeroU32::new(CALLS_PER_SECOND_DEFAULT))?;
         let listener = server::bind(&self.listen).await?;
         let address = format!("http://{}", listener.local_addr()?);
         let public_url = environment::public_url()?.unwrap_or_else(|| address.clone());
-        let mailer = environment::mailer(&public_url)?.unwrap_or_else(|| {
-            warn_of_steps_that_need_mail(&brand);
-            Mailer::Off
-        });
-
         let mode = if self.test { Mode::Test } else { Mode::Live };
-        let name = brand.settings.name.clone();
-        let (log, connector) = environment::open_log(&url, &secret).await?;
-        brands::publish(&log, brand, mode, self.rollback).await?;
-        let node = Node::new(log, mailer, &public_url, guard, limits, background.simulate, None);
-        let server = Server { node, connector, listener, local_only: false, background };
-        server
-            .run(|| {
-                println!("{name} is serving in {mode} mode on {address}");
-                Ok(())
-            })
-            .await
+        let simulates = background.simulate;
+
+        let open = async || {
+            let guard = environment::webhook_guard(!self.test, &[])?;
+            let limits = environment::limits(NonZeroU32::new(CALLS_PER_SECOND_DEFAULT))?;
+            let mailer = environment::mailer(&public_url)?.unwrap_or_else(|| {
+                warn_of_steps_that_need_mail(&brand);
+                Mailer::Off
+            });
+            let (log, connector) = environment::open_log(&url, &secret).await?;
+            brands::publish(&log, brand.clone(), mode, self.rollback).await?;
+            Ok((Node::new(log, mailer, &public_url, guard, limits, simulates, None), connector))
+        };
+        let say_ready = |_: &Node| {
+            println!("{} is serving in {mode} mode on {address}", brand.settings.name);
+            Ok(())
+        };
+        let server = Server { listener, local_only: false, background, stop: Default::default() };
+        server.run(open, say_ready).await
     }
 }
 

@@ -46,8 +46,8 @@ fn seq_in(frame: &Frame, name: &str) -> Result<Option<Seq>> {
 pub async fn page(console: &Console<'_>) -> Outcome {
     let Console { visit, frame } = console;
     let news = match seq_in(frame, "wait_after")? {
-        Some(seen) => json!({ "after": seen, "limit": 1, "wait": WAIT_SECONDS }),
-        None => json!({ "limit": 1 }),
+        Some(seen) => json!({ "after": seen, "limit": 1, "wait": WAIT_SECONDS, "seek": true }),
+        None => json!({ "limit": 1, "seek": true }),
     };
     let Listed::<IgnoredAny> { head_seq, .. } = visit.call("event.list", news).await?;
     let through = seq_in(frame, "through")?.map_or(head_seq, |seq| seq.clamp(1, head_seq));
@@ -56,7 +56,7 @@ pub async fn page(console: &Console<'_>) -> Outcome {
     // Seq has no gaps, so the count is known. Large inputs may spread it over several answers.
     let (mut events, mut reached) = (Vec::<Event>::new(), after);
     while reached < through {
-        let wanted = json!({ "after": reached, "limit": through - reached });
+        let wanted = json!({ "after": reached, "limit": through - reached, "seek": true });
         let listed: Listed<Event> = visit.call("event.list", wanted).await?;
         reached = listed.data.last().map_or(through, |last| last.seq);
         events.extend(listed.data);

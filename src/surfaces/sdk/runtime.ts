@@ -25,6 +25,11 @@ export interface CallOptions {
   signal?: AbortSignal | undefined;
   /** The link that a party was handed, in place of the key. */
   link?: string | undefined;
+  /**
+   * For the stream. Drop what you took from events after this seq, which a restore has lost. The
+   * stream then goes on from there. Without this it throws `log_diverged`.
+   */
+  onRestore?: ((intactThrough: number) => unknown) | undefined;
 }
 
 /** A file's content. A stream would not do, since it could not be sent again. */
@@ -169,7 +174,13 @@ class Transport {
           yield event as Output<Name>;
         }
       } catch (error) {
-        if (!hasConnected || (isBlocked(error) && !isPassing(error.status))) throw error;
+        if (isBlocked(error) && error.code === "log_diverged" && options?.onRestore) {
+          const after = Number(error.next?.arguments.after);
+          await options.onRestore(after);
+          place = { after, after_event: undefined };
+        } else if (!hasConnected || (isBlocked(error) && !isPassing(error.status))) {
+          throw error;
+        }
       }
       await pause(backoffMs(failures), options?.signal);
     }

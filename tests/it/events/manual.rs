@@ -28,9 +28,11 @@ fn data_fields(kind: EventType) -> Vec<&'static str> {
 
 fn catalogue() -> String {
     let mut text = String::new();
-    for (audience, heading) in
-        [(Audience::Buyer, "Buyers and operators"), (Audience::Operator, "Operators only")]
-    {
+    for (audience, heading) in [
+        (Audience::Everyone, "Everyone"),
+        (Audience::Buyer, "Buyers and operators"),
+        (Audience::Operator, "Operators only"),
+    ] {
         write!(text, "\n### {heading}\n\n| Type | Meaning | Its own `data` |\n|---|---|---|\n")
             .unwrap();
         for &kind in EventType::ALL.iter().filter(|kind| kind.audience() == audience) {

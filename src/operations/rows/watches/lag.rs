@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{
-    log::{Head, backlog, reader},
+    log::{backlog, reader},
     operations::{
         Call,
         input::Paging,
@@ -32,7 +32,7 @@ pub async fn list(call: Call, input: Paging<WatchId>) -> Result<Reply<List<LagVi
         rows.push((watch, pending, oldest));
     }
     let events = reader::headings(db, rows.iter().filter_map(|row| row.2).collect()).await?;
-    let now = Head::read(db).await?.now;
+    let now = call.now();
     let view = |(watch, pending, oldest): &(Watch, usize, Option<_>)| {
         let lag_seconds =
             oldest.and_then(|seq| Some(now.since(events.get(&seq)?.created).as_secs()));

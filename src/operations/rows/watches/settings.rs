@@ -43,7 +43,7 @@ fn check_types(patterns: &[String], owner: Option<BuyerId>) -> Result {
             "types must list 1 to {TYPE_PATTERNS_MAX} types; * is all of them."
         ));
     }
-    let is_seen = |kind: &EventType| owner.is_none() || kind.audience() == Audience::Buyer;
+    let is_seen = |kind: &EventType| owner.is_none() || kind.audience() != Audience::Operator;
     let sendable: TypeSet = TypeSet::WATCHABLE.iter().filter(is_seen).collect();
     for pattern in patterns {
         if !parse_types([pattern.as_str()])?.overlaps(sendable) {
