@@ -28,8 +28,9 @@ pub(crate) const TABLE: &str = "
 pub struct Slot(Uuid);
 
 impl Slot {
+    /// Surrounding space is no part of the text.
     pub fn new(holder: Uuid, text: &str) -> Self {
-        let digest = Sha256::new().chain_update(holder).chain_update(text).finalize();
+        let digest = Sha256::new().chain_update(holder).chain_update(text.trim()).finalize();
         Self(Uuid::from_bytes(std::array::from_fn(|index| digest[index])))
     }
 
@@ -59,12 +60,22 @@ pub struct Binding {
     pub seq: Seq,
 }
 
-pub(crate) fn fold(bindings: &mut Table<Binding>, record: &Record) -> Result<(), Contradiction> {
-    let Some(scope) = record.command.scope else { return Ok(()) };
-    record.command.keys.iter().try_for_each(|key| {
-        let slot = Slot::of_key(scope, record.buyer, record.actor, key);
-        bindings.add(Binding { slot, seq: record.seq })
+/// The slots that an event binds.
+pub(crate) fn slots_in(record: &Record) -> impl Iterator<Item = Slot> {
+    record.command.scope.into_iter().flat_map(move |scope| {
+        let keys = record.command.keys.iter();
+        keys.map(move |key| Slot::of_key(scope, record.buyer, record.actor, key))
     })
+}
+
+/// A log may have keys that differ only in surrounding space. The first of them keeps the slot.
+pub(crate) fn fold(bindings: &mut Table<Binding>, record: &Record) -> Result<(), Contradiction> {
+    for slot in slots_in(record) {
+        if bindings.find(&slot)?.is_none() {
+            bindings.add(Binding { slot, seq: record.seq })?;
+        }
+    }
+    Ok(())
 }
 
 impl crate::State {

@@ -1,10 +1,11 @@
 //! Stored files: whose each is, and the hash of its bytes.
 
 use jobledger_schema::{
-    AskId, BuyerId, FileId, JobId, Seq, Timestamp,
+    AskId, BuyerId, FileId, JobId, Seq, SubscriptionId, Timestamp,
     event::{By, Fact, Record},
 };
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use crate::{
     Contradiction, Row, Table,
@@ -36,6 +37,10 @@ pub struct File {
     pub sha256: String,
     /// How often it is named by jobs that are not erased.
     pub mentions: u32,
+    /// The last event that named it, or else `seq`.
+    pub named_seq: Seq,
+    /// Whether it went with the last job that named it. One that has a job goes with that job.
+    pub is_released: bool,
 }
 
 /// Each mention of a file that an event adds, or takes away.
@@ -52,6 +57,10 @@ pub(crate) fn fold(files: &mut Table<File>, record: &Record) -> Result<(), Contr
     for (id, change) in mentions_in(record) {
         let file = files.get_mut(&id)?;
         file.mentions = file.mentions.saturating_add_signed(change);
+        match &record.data {
+            Fact::ErasureRequested(it) => file.is_released |= it.shared_seqs.contains(&file.seq),
+            _ => file.named_seq = record.seq,
+        }
     }
     let Fact::FileStored(stored) = &record.data else { return Ok(()) };
     files.add(File {
@@ -65,6 +74,8 @@ pub(crate) fn fold(files: &mut Table<File>, record: &Record) -> Result<(), Contr
         size: stored.size,
         sha256: stored.sha256.clone(),
         mentions: 0,
+        named_seq: record.seq,
+        is_released: false,
     })
 }
 
@@ -107,6 +118,37 @@ pub async fn of_job(db: &Database, job: &Job) -> sql::Result<Vec<File>> {
 
 /// The jobs that name a file, of those that a worker has a lease on or that wait on a task.
 pub async fn attended_jobs_naming(db: &Database, file: FileId) -> sql::Result<Vec<Job>> {
-    let sql = "select state from projection.jobs where open_files @> array[$1::uuid]";
+    let sql =
+        "select state from projection.jobs where is_attended and open_files @> array[$1::uuid]";
     db.query(Query::new(sql).bind(file)).await?.iter().map(Job::decode).collect()
+}
+
+/// What still works from a file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Dependent {
+    OpenJob(JobId),
+    Subscription(SubscriptionId),
+}
+
+/// One of the things that still work from any of `files`, if there is one.
+pub async fn dependent_on(db: &Database, files: &[FileId]) -> sql::Result<Option<Dependent>> {
+    // If it saw the limit, the planner would scan the table in the hope of an early match.
+    let first_in = async |table: &str| {
+        let sql = format!(
+            "with naming as materialized (select id from projection.{table} where open_files && $1)
+             select id from naming limit 1"
+        );
+        db.query(Query::new(sql).bind(files)).await
+    };
+    let (subscriptions, jobs) = (first_in("subscriptions").await?, first_in("jobs").await?);
+    Ok(match (subscriptions.first(), jobs.first()) {
+        (Some(row), _) => Some(Dependent::Subscription(row.try_get(0)?)),
+        (_, Some(row)) => Some(Dependent::OpenJob(row.try_get(0)?)),
+        _ => None,
+    })
+}
+
+/// For an `open_files` column, with commas between them: `unnest` cannot take an array of arrays.
+pub(crate) fn joined(files: impl Iterator<Item = FileId>) -> String {
+    files.map(|file| Uuid::from(file).to_string()).collect::<Vec<_>>().join(",")
 }

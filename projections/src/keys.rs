@@ -58,7 +58,7 @@ pub struct Key {
 
 impl Key {
     pub fn is_session(&self) -> bool {
-        matches!(self.role, Role::Owner | Role::Member)
+        matches!(self.role, Role::Owner | Role::Member) || self.issued_by.is_some()
     }
 
     fn change(&mut self, record: &Record) {
@@ -125,12 +125,15 @@ pub(crate) fn fold(
             max_cap: issued.max_cap_cents,
             ..Key::new(issued.key, issued.role, &issued.derivation, record)
         }),
-        Fact::SessionOpened(opened) => keys.add(Key {
-            member: opened.member,
-            issued_by: Some(opened.issued_by),
-            expires_at: Some(opened.expires_at),
-            ..Key::new(opened.key, Role::of_session(opened.member), &opened.derivation, record)
-        }),
+        Fact::SessionOpened(opened) => {
+            let role = opened.login.map_or(Role::Operator, |_| Role::of_session(opened.member));
+            keys.add(Key {
+                member: opened.member,
+                issued_by: Some(opened.issued_by),
+                expires_at: Some(opened.expires_at),
+                ..Key::new(opened.key, role, &opened.derivation, record)
+            })
+        }
         fact => {
             let Some(id) = changed_by(fact) else { return Ok(()) };
             keys.get_mut(&id).map(|key| key.change(record))

@@ -2,7 +2,7 @@
 
 use jobledger_schema::{
     Derivation, Issuer, LoginId, MemberId, Timestamp,
-    event::{Fact, Record},
+    event::{Fact, Record, facts::SessionOpened},
 };
 use serde::{Deserialize, Serialize};
 
@@ -39,8 +39,8 @@ pub(crate) fn fold(logins: &mut Table<Login>, record: &Record) -> Result<(), Con
             is_used: false,
             derivation: issued.derivation.clone(),
         }),
-        Fact::SessionOpened(opened) => {
-            let was_used = std::mem::replace(&mut logins.get_mut(&opened.login)?.is_used, true);
+        Fact::SessionOpened(SessionOpened { login: Some(id), .. }) => {
+            let was_used = std::mem::replace(&mut logins.get_mut(id)?.is_used, true);
             Contradiction::unless(!was_used, "its link had already opened a session")
         }
         _ => Ok(()),

@@ -1,14 +1,16 @@
-//! The payments that have a reference, so that each is recorded once for its buyer.
+//! The payments that have a reference, so that each is recorded once.
 
 use jobledger_schema::{
     BuyerId, Cents, EventId, Timestamp,
     event::{EventType, Fact, Record, facts::*},
 };
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use crate::{
     Contradiction, Row, Table,
     bindings::Slot,
+    jobs::is_default,
     sql::{self, Query},
 };
 
@@ -29,11 +31,15 @@ pub struct RecordedPayment {
     pub reference: Option<String>,
     pub value_date: String,
     pub created: Timestamp,
+    /// Whether another buyer's payment had its reference first, which no rule allows but a log may hold.
+    #[serde(default, skip_serializing_if = "is_default")]
+    is_namesake: bool,
 }
 
 impl RecordedPayment {
-    pub fn slot(buyer: BuyerId, reference: &str) -> Slot {
-        Slot::new(buyer.into(), reference)
+    /// Where to look for a reference, in order: among the buyer's namesakes, and among all others.
+    pub fn slots(buyer: BuyerId, reference: &str) -> [Slot; 2] {
+        [buyer.into(), Uuid::nil()].map(|holder| Slot::new(holder, reference))
     }
 
     /// The payment that an event records, if it records one.
@@ -52,17 +58,38 @@ impl RecordedPayment {
             reference: payment.reference.clone(),
             value_date: payment.value_date.clone(),
             created: record.created,
+            is_namesake: false,
         })
     }
+}
+
+impl Table<RecordedPayment> {
+    /// The first payment with this reference: the buyer's own, if it has one.
+    pub fn first_with(
+        &self,
+        buyer: BuyerId,
+        reference: &str,
+    ) -> Result<Option<&RecordedPayment>, Contradiction> {
+        let [namesake, first] = RecordedPayment::slots(buyer, reference);
+        Ok(self.find(&namesake)?.or(self.find(&first)?))
+    }
+}
+
+pub(crate) fn slots_in(record: &Record) -> impl Iterator<Item = Slot> {
+    let slots = |it: RecordedPayment| Some(RecordedPayment::slots(it.buyer, &it.reference?));
+    RecordedPayment::of(record).and_then(slots).into_iter().flatten()
 }
 
 pub(crate) fn fold(
     payments: &mut Table<RecordedPayment>,
     record: &Record,
 ) -> Result<(), Contradiction> {
-    match RecordedPayment::of(record) {
-        Some(payment) if payment.reference.is_some() => payments.add(payment),
-        _ => Ok(()),
+    let Some(payment) = RecordedPayment::of(record) else { return Ok(()) };
+    let Some(reference) = &payment.reference else { return Ok(()) };
+    match payments.first_with(payment.buyer, reference)?.map(|first| first.buyer) {
+        // A log may have references that differ only in surrounding space.
+        Some(buyer) if buyer == payment.buyer => Ok(()),
+        other => payments.add(RecordedPayment { is_namesake: other.is_some(), ..payment }),
     }
 }
 
@@ -72,7 +99,9 @@ impl Row for RecordedPayment {
     const ON_CONFLICT: &str = "";
 
     fn id(&self) -> Slot {
-        Self::slot(self.buyer, self.reference.as_deref().unwrap_or_default())
+        let [namesake, first] =
+            Self::slots(self.buyer, self.reference.as_deref().unwrap_or_default());
+        if self.is_namesake { namesake } else { first }
     }
 
     fn select(slots: Vec<Slot>) -> Query<'static> {

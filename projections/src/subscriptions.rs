@@ -10,7 +10,7 @@ use jobledger_schema::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Contradiction, Row, Table,
+    Contradiction, Row, Table, files,
     jobs::Job,
     sql::{self, Database, Listing, Query},
 };
@@ -23,8 +23,12 @@ pub(crate) const TABLE: &str = r#"
         test_clock uuid,
         timer_at   timestamptz,
         status     text collate "C" not null,
-        state      text not null
+        state      text not null,
+        -- The files that it names, until it is canceled.
+        open_files uuid[]
     );
+    create index on projection.subscriptions using gin (open_files) with (fastupdate = off)
+        where open_files is not null;
     create index on projection.subscriptions (status, seq);
     create index on projection.subscriptions (buyer, status, seq);
     create index on projection.subscriptions (timer_at, seq)
@@ -178,8 +182,8 @@ impl Row for Subscription {
     type Id = SubscriptionId;
 
     const ON_CONFLICT: &str = "
-        on conflict (id) do update set (timer_at, status, state)
-            = (excluded.timer_at, excluded.status, excluded.state)";
+        on conflict (id) do update set (timer_at, status, state, open_files)
+            = (excluded.timer_at, excluded.status, excluded.state, excluded.open_files)";
 
     fn id(&self) -> SubscriptionId {
         self.id
@@ -194,9 +198,11 @@ impl Row for Subscription {
     }
 
     fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
-        let sql = "insert into projection.subscriptions select * from unnest(
-                       $1::uuid[], $2::uuid[], $3::bigint[], $4::uuid[], $5::timestamptz[],
-                       $6::text[], $7::text[])";
+        let sql = "insert into projection.subscriptions
+                   select unnest($1::uuid[]), unnest($2::uuid[]), unnest($3::bigint[]),
+                          unnest($4::uuid[]), unnest($5::timestamptz[]), unnest($6::text[]),
+                          unnest($7::text[]),
+                          string_to_array(nullif(unnest($8::text[]), ''), ',')::uuid[]";
         Query::new(sql)
             .column(rows, |it| it.id)
             .column(rows, |it| it.buyer)
@@ -205,6 +211,10 @@ impl Row for Subscription {
             .column(rows, |it| it.orders_at)
             .column(rows, |it| it.status().as_str())
             .column(rows, sql::to_state)
+            .column(rows, |it| {
+                let named = it.terms.files.values().flatten().copied();
+                files::joined(named.filter(|_| it.canceled_at.is_none()))
+            })
     }
 }
 

@@ -42,6 +42,8 @@ words! {
         Owner = "owner",
         /// Mailed to the member's own address.
         Mail = "mail",
+        /// By no link: an operator's key was typed into the console.
+        Key = "key",
     }
 }
 
@@ -49,7 +51,7 @@ words! {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Issuer {
     pub via: IssuedVia,
-    /// The owner's session, if an owner issued it.
+    /// The owner's session, if an owner issued it, or the key that was typed.
     pub session: Option<KeyId>,
 }
 

@@ -37,7 +37,8 @@ pub trait Id: Copy + From<Uuid> + Into<Uuid> + FromStr<Err = MalformedId> + fmt:
 }
 
 fn parse(prefix: &'static str, text: &str) -> Result<Uuid, MalformedId> {
-    text.strip_prefix(prefix)
+    text.trim()
+        .strip_prefix(prefix)
         .and_then(|rest| rest.strip_prefix('_'))
         .filter(|hex| hex.len() == uuid::fmt::Simple::LENGTH)
         .and_then(|hex| Uuid::try_parse(hex).ok())
@@ -168,6 +169,7 @@ mod tests {
     fn an_id_survives_its_text() {
         let id = JobId::random();
         assert_eq!(id.to_string().parse(), Ok(id));
+        assert_eq!(format!(" {id}\n").parse(), Ok(id));
     }
 
     #[test]

@@ -2,34 +2,83 @@
 
 use std::collections::BTreeMap;
 
-use jobledger_projections::{jobs::Job, watches::Watch};
-use jobledger_schema::{BuyerId, DisabledBecause, FileId, JobId, Seq, event::facts::*};
+use jobledger_projections::{
+    files::{Dependent, File},
+    jobs::Job,
+    watches::Watch,
+};
+use jobledger_schema::{
+    Account, BuyerId, Cents, DisabledBecause, FileId, JobId, Seq, SubscriptionId, event::facts::*,
+};
 
 use super::{Code, Decision, Draft, NextCall, Refusal, Result, access, jobs, watches};
 
-fn still_open(job: &Job, what: &str) -> Refusal {
-    let reason = format!("{} is {}: {what} can be erased once it is closed.", job.id, job.status);
-    Refusal::new(Code::WrongStatus, reason).next(NextCall::on_job("job.end", job.id))
+/// Who works from a job's own files, as it was looked up before the writer's lock was taken.
+///
+/// No closed job opens again, and no canceled subscription renews. So what needed none of those files
+/// then needs none now, unless an event has named one since.
+#[derive(Debug, Clone, Copy)]
+pub struct Survey {
+    /// The log's end, before anything else was read.
+    pub seq: Seq,
+    /// Whether the job was closed, and so had all the files that it will ever have.
+    pub was_closed: bool,
+    pub dependent: Option<Dependent>,
 }
 
-/// A job's own files go with it, so no other may be working from one.
-fn require_files_unneeded(decision: &Decision, id: JobId) -> Result {
-    let state = decision.state();
-    let own: Vec<_> = state.files.rows().filter(|it| it.job == Some(id)).map(|it| it.id).collect();
-    let needs_one =
-        |job: &&Job| job.status.is_open() && job.files.named().any(|it| own.contains(&it));
-    let what = format!("{id}, whose file it names,");
-    state.jobs.rows().find(needs_one).map_or(Ok(()), |other| Err(still_open(other, &what)))
+fn still_open(job: &Job, what: &str) -> Refusal {
+    let reason = format!("{} is {}: {what} can be erased once it is closed.", job.id, job.status);
+    let next = if job.is_being_submitted() { "job.get" } else { "job.end" };
+    Refusal::new(Code::WrongStatus, reason).next(NextCall::on_job(next, job.id))
+}
+
+fn still_renews(id: SubscriptionId, what: &str) -> Refusal {
+    let reason = format!("{id} still renews: {what} can be erased once it is canceled.");
+    let next = NextCall::new("subscription.cancel").with("id", id.to_string());
+    Refusal::new(Code::WrongStatus, reason).next(next)
+}
+
+fn changed_just_now() -> Refusal {
+    Refusal::unavailable("The job, or what names its files, changed just now. Try again.")
+}
+
+/// A job's own files go with it, so nothing else may be working from one.
+fn require_files_unneeded(decision: &Decision, id: JobId, survey: Survey) -> Result {
+    let (state, what) = (decision.state(), format!("{id}, whose file it names,"));
+    let is_named_since = |file: &File| file.job == Some(id) && file.named_seq > survey.seq;
+    match survey.dependent {
+        Some(Dependent::OpenJob(other)) if decision.job(other)?.status.is_open() => {
+            Err(still_open(decision.job(other)?, &what))
+        }
+        Some(Dependent::Subscription(it))
+            if state.subscriptions.get(&it)?.canceled_at.is_none() =>
+        {
+            Err(still_renews(it, &what))
+        }
+        None if survey.was_closed && !state.files.rows().any(is_named_since) => Ok(()),
+        _ => Err(changed_just_now()),
+    }
+}
+
+/// For a call that names a file: an erasure may have come between its own look and its turn.
+pub(super) fn require_unerased(decision: &Decision, file: &File) -> Result {
+    let home = file.job.map(|id| decision.job(id)).transpose()?;
+    // Only an order loads its buyer. Any other call is on an open job, which no buyer is erased with.
+    let buyer = decision.state().buyers.find(&file.buyer).ok().flatten();
+    let is_erased = file.is_released
+        || home.is_some_and(|job| job.files.are_erased)
+        || buyer.is_some_and(|buyer| buyer.erased_seq > Some(file.seq));
+    if is_erased { Err(Refusal::not_found(file.id)) } else { Ok(()) }
 }
 
 /// Erases a closed job, with what it is the last to share: files that were put ahead of it, and a
 /// canceled subscription's input.
-pub fn of_job(decision: &mut Decision, id: JobId) -> Result<Seq> {
+pub fn of_job(decision: &mut Decision, id: JobId, survey: Survey) -> Result<Seq> {
     let job = jobs::reach(decision, id)?;
     if job.status.is_open() {
         return Err(still_open(job, "it"));
     }
-    require_files_unneeded(decision, id)?;
+    require_files_unneeded(decision, id, survey)?;
     let job = decision.job(id)?;
     let mut released: Vec<_> = job.files.named().collect();
     let (subscription, mut shared_seqs) = (job.ties.subscription, Vec::new());
@@ -42,8 +91,7 @@ pub fn of_job(decision: &mut Decision, id: JobId) -> Result<Seq> {
     released.iter().for_each(|&file| *mentions.entry(file).or_default() += 1);
     for (file, own_mentions) in mentions {
         // The job named another since the caller looked, and closed too.
-        let changed = |_| Refusal::unavailable("The job changed just now. Try again.");
-        let file = decision.state().files.get(&file).map_err(changed)?;
+        let file = decision.state().files.get(&file).map_err(|_| changed_just_now())?;
         if file.job.is_none() && file.mentions == own_mentions {
             shared_seqs.push(file.seq);
         }
@@ -52,7 +100,8 @@ pub fn of_job(decision: &mut Decision, id: JobId) -> Result<Seq> {
     decision.emit(requested.for_job(id).for_subscription(subscription))
 }
 
-/// Erases a buyer that has no open job or subscription. Its watches lose their URLs, and so are disabled.
+/// Erases a buyer that has no open job, subscription or balance. Its watches lose their URLs, and so
+/// are disabled.
 pub fn of_buyer(decision: &mut Decision, id: BuyerId) -> Result<Seq> {
     access::buyer(decision, id)?;
     let state = decision.state();
@@ -62,11 +111,9 @@ pub fn of_buyer(decision: &mut Decision, id: BuyerId) -> Result<Seq> {
     if let Some(open) =
         state.subscriptions.rows().find(|it| it.buyer == id && it.orders_at.is_some())
     {
-        let reason =
-            format!("{} still renews: its buyer can be erased once it is canceled.", open.id);
-        let next = NextCall::new("subscription.cancel").with("id", open.id.to_string());
-        return Err(Refusal::new(Code::WrongStatus, reason).next(next));
+        return Err(still_renews(open.id, "its buyer"));
     }
+    require_settled(id, state.balances.of(&Account::Buyer(id))?)?;
     let own = state.watches.rows().filter(|watch| watch.buyer == Some(id));
     let own: Vec<_> = own.map(|&Watch { id, revision, .. }| (id, revision)).collect();
     let requested = ErasureRequested { shared_seqs: Vec::new(), released: Vec::new() };
@@ -75,6 +122,21 @@ pub fn of_buyer(decision: &mut Decision, id: BuyerId) -> Result<Seq> {
         watches::give_up(decision, watch, revision, DisabledBecause::UrlErased)?;
     }
     Ok(seq)
+}
+
+/// A debt must keep the name of who owes it, or is owed it.
+fn require_settled(id: BuyerId, balance: Cents) -> Result {
+    let (standing, remedy) = match balance {
+        Cents::ZERO => return Ok(()),
+        debt if debt < Cents::ZERO => {
+            (format!("owes {}", -debt), "received, or credited to write it off")
+        }
+        _ => (format!("is owed {balance}"), "returned, once it is paid back"),
+    };
+    let reason = format!(
+        "{id} {standing}, and can be erased once its balance is zero. Record a payment as {remedy}."
+    );
+    Err(Refusal::new(Code::WrongStatus, reason))
 }
 
 /// Records that the removal is done: once, however many nodes did it.

@@ -220,6 +220,7 @@ impl Mention {
             let refusal = Refusal::not_found(id).param(param);
             return if self.is_keyless { Ok(None) } else { Err(refusal) };
         };
+        super::erasure::require_unerased(decision, file).map_err(|it| it.param(param))?;
         let facts: [(_, Value); 3] = [
             ("id", id.to_string().into()),
             ("size", file.size.into()),

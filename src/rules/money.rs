@@ -2,12 +2,15 @@
 
 use jobledger_projections::{Contradiction, payments::RecordedPayment};
 use jobledger_schema::{
-    Account, BuyerId, Cents, JobId, PaymentStatus,
+    Account, BuyerId, Cents, JobId, PaymentStatus, Timestamp,
     event::{Content, EventType, Fact, facts::*},
     words,
 };
 
 use super::{Code, Decision, Draft, Refusal, Result, access, jobs};
+
+/// Ten years.
+const VALUE_DAYS_BACK_MAX: u32 = 3653;
 
 pub(super) fn charge_if_held(decision: &mut Decision, id: JobId) -> Result {
     let job = decision.job(id)?;
@@ -100,16 +103,15 @@ pub struct Payment {
 pub fn record(decision: &mut Decision, payment: Payment) -> Result<RecordedPayment> {
     require_positive(payment.amount)?;
     access::buyer(decision, payment.buyer)?;
-    let slot = payment.reference.as_ref().map(|it| RecordedPayment::slot(payment.buyer, it));
-    if let Some(slot) = slot
-        && let Some(first) = decision.state().payments.find(&slot)?
+    let reference = payment.reference.as_deref().map(str::trim);
+    if let Some(reference) = reference
+        && let Some(first) = decision.state().payments.first_with(payment.buyer, reference)?
     {
         return repeat(first, &payment);
     }
-    let fields = OutsidePayment {
-        reference: payment.reference,
-        value_date: payment.value_date.unwrap_or_else(|| decision.now().date()),
-    };
+    let value_date = payment.value_date.unwrap_or_else(|| decision.now().date());
+    require_plausible(&value_date, decision.now())?;
+    let fields = OutsidePayment { reference: reference.map(String::from), value_date };
     let buyer = Account::Buyer(payment.buyer);
     let (fact, from, to): (Fact, _, _) = match payment.kind {
         PaymentKind::Received => (PaymentReceived(fields).into(), Account::Cash, buyer),
@@ -120,14 +122,29 @@ pub fn record(decision: &mut Decision, payment: Payment) -> Result<RecordedPayme
     Ok(Contradiction::require(decision.last_event().and_then(RecordedPayment::of), "payment")?)
 }
 
+/// A payment cannot be edited, so a mistyped year would stay for good. In UTC, it is already
+/// tomorrow in some of the world.
+fn require_plausible(value_date: &str, now: Timestamp) -> Result {
+    let earliest = (now - Timestamp::DAY * VALUE_DAYS_BACK_MAX).date();
+    let latest = (now + Timestamp::DAY).date();
+    let fault = match value_date {
+        date if date > &*latest => format!("later than tomorrow, {latest}"),
+        date if date < &*earliest => format!("implausibly old: the earliest is {earliest}"),
+        _ => return Ok(()),
+    };
+    Err(Refusal::invalid("value_date", format!("value_date {value_date} is {fault}.")))
+}
+
 fn repeat(first: &RecordedPayment, again: &Payment) -> Result<RecordedPayment> {
-    let (kind, amount, date) = (PaymentKind::of(first.kind), first.amount, &first.value_date);
-    let same_date = again.value_date.as_ref().is_none_or(|again| again == date);
-    if kind == again.kind && amount == again.amount && same_date {
+    let RecordedPayment { event, buyer, amount, value_date, .. } = first;
+    let kind = PaymentKind::of(first.kind);
+    let same_date = again.value_date.as_ref().is_none_or(|again| again == value_date);
+    if (*buyer, kind, *amount) == (again.buyer, again.kind, again.amount) && same_date {
         return Ok(first.clone());
     }
     let reason = format!(
-        "This reference already records {amount} {kind} on {date}. A different payment needs its own."
+        "This reference already records {event}: {amount} {kind} for {buyer} on {value_date}. \
+         A different payment needs its own."
     );
     Err(Refusal::new(Code::KeyReused, reason).param("reference"))
 }

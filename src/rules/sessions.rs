@@ -19,6 +19,7 @@ use super::{Code, Decision, Draft, Refusal, Result};
 
 pub const LOGIN_LASTS: Duration = Duration::from_secs(60 * 60);
 pub const SESSION_LASTS: Duration = Duration::from_secs(24 * 60 * 60);
+pub const CONSOLE_SESSION_LASTS: Duration = Duration::from_secs(12 * 60 * 60);
 /// Anyone can ask for a member's link, so at most [`MAILED_LINKS_KEPT`] are mailed in this time.
 const MAILING_WINDOW: Duration = Duration::from_secs(60 * 60);
 
@@ -139,9 +140,20 @@ pub fn open_session(decision: &mut Decision, id: LoginId, derivation: Derivation
     require_usable(login, holder, decision.now())?;
     let (member, issued_by) = (login.member, login.issued_by);
     let (key, expires_at) = (decision.new_id(), decision.now() + SESSION_LASTS);
-    let opened = SessionOpened { key, login: id, member, issued_by, expires_at, derivation };
+    let opened = SessionOpened { key, login: Some(id), member, issued_by, expires_at, derivation };
     decision.emit(Draft::new(opened).by(if member.is_some() { By::Member } else { By::Owner }))?;
     Ok(key)
+}
+
+/// Records that the calling key signed in to the console. Nobody is ever given this session's token:
+/// it only lets that one sign-in be ended, while the key works on.
+pub fn open_console_session(decision: &mut Decision) -> Result<KeyId> {
+    let issued_by = Issuer { via: IssuedVia::Key, session: decision.origin().key };
+    let (key, derivation) = (decision.new_id(), decision.new_derivation()?);
+    let expires_at = decision.now() + CONSOLE_SESSION_LASTS;
+    let opened =
+        SessionOpened { key, login: None, member: None, issued_by, expires_at, derivation };
+    decision.emit(Draft::new(opened)).and(Ok(key))
 }
 
 pub fn revoke_session(decision: &mut Decision, id: KeyId) -> Result {

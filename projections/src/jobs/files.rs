@@ -16,6 +16,9 @@ pub struct Files {
     revealed: BTreeSet<FileId>,
     put_by_workers: u32,
     put_by_others: u32,
+    /// Whether those that were put for it are gone.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub are_erased: bool,
 }
 
 impl Files {
@@ -50,7 +53,7 @@ impl Files {
                 let files: Vec<_> = self.named_at(delivered.output_seq, None).collect();
                 self.revealed.extend(files);
             }
-            Fact::ErasureRequested(_) => self.named.clear(),
+            Fact::ErasureRequested(_) => (self.named, self.are_erased) = (BTreeMap::new(), true),
             Fact::AskOpened(opened) => self.revealed.extend(&opened.shown_files),
             _ => {}
         }

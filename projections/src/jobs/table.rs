@@ -1,11 +1,10 @@
 //! The jobs table, and the lists, work queue and timers that are read from it.
 
 use jobledger_schema::{BuyerId, JobId, JobStatus, Seq, Timestamp};
-use uuid::Uuid;
 
 use super::Job;
 use crate::{
-    Row,
+    Row, files,
     sql::{self, Database, Listing, Query},
 };
 
@@ -22,11 +21,13 @@ pub(crate) const TABLE: &str = r#"
         status    text collate "C" not null,
         service   text collate "C" not null,
         state     text not null,
-        -- The files that it names, while it has a lease or a task.
+        -- The files that it names, while it is open.
         open_files uuid[],
         -- On a test clock, `timer_at` is left only a lease's end.
         test_clock    uuid,
-        test_timer_at timestamptz
+        test_timer_at timestamptz,
+        -- Whether it has a lease or a task.
+        is_attended boolean not null
     );
     create index on projection.jobs (status, service, seq);
     create index on projection.jobs (buyer, status, service, seq);
@@ -37,15 +38,18 @@ pub(crate) const TABLE: &str = r#"
     create index on projection.jobs (service, simulated, seq) where ready_at is not null;
     create index on projection.jobs using gin (open_files) with (fastupdate = off)
         where open_files is not null;
+    create index on projection.jobs using gin (open_files) with (fastupdate = off)
+        where open_files is not null and is_attended;
 "#;
 
 impl Row for Job {
     type Id = JobId;
 
     const ON_CONFLICT: &str = "
-        on conflict (id) do update set (timer_at, ready_at, status, state, open_files, test_timer_at)
+        on conflict (id) do update
+        set (timer_at, ready_at, status, state, open_files, test_timer_at, is_attended)
             = (excluded.timer_at, excluded.ready_at, excluded.status, excluded.state, excluded.open_files,
-               excluded.test_timer_at)";
+               excluded.test_timer_at, excluded.is_attended)";
 
     fn id(&self) -> JobId {
         self.id
@@ -65,7 +69,7 @@ impl Row for Job {
                           unnest($4::timestamptz[]), unnest($5::timestamptz[]), unnest($6::boolean[]),
                           unnest($7::text[]), unnest($8::text[]), unnest($9::text[]),
                           string_to_array(nullif(unnest($10::text[]), ''), ',')::uuid[],
-                          unnest($11::uuid[]), unnest($12::timestamptz[])";
+                          unnest($11::uuid[]), unnest($12::timestamptz[]), unnest($13::boolean[])";
         Query::new(sql)
             .column(rows, |job| job.id)
             .column(rows, |job| job.buyer)
@@ -76,18 +80,13 @@ impl Row for Job {
             .column(rows, |job| job.status.as_str())
             .column(rows, |job| job.service.as_str())
             .column(rows, sql::to_state)
-            .column(rows, open_files)
+            .column(rows, |job| files::joined(job.files.named().filter(|_| job.status.is_open())))
             .column(rows, |job| job.ties.test_clock)
             .column(rows, |job| {
                 job.ties.test_clock.and_then(|id| Some(job.next_timer(Some(id))?.0))
             })
+            .column(rows, |job| job.lease.is_some() || job.people.task.is_some())
     }
-}
-
-/// With commas between them: `unnest` cannot take an array of arrays.
-fn open_files(job: &Job) -> String {
-    let files = job.files.named().filter(|_| job.lease.is_some() || job.people.task.is_some());
-    files.map(|file| Uuid::from(file).to_string()).collect::<Vec<_>>().join(",")
 }
 
 pub struct Filter {

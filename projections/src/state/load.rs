@@ -9,10 +9,10 @@ use jobledger_schema::{
 use super::State;
 use crate::{
     asks,
-    bindings::Slot,
+    bindings::{self, Slot},
     buyers, clocks, files,
     jobs::{self, Queue},
-    keys, members,
+    keys, members, payments,
     sql::{self, Query, Session},
     table::AnyTable,
     tasks, test_clocks, watches,
@@ -102,6 +102,7 @@ impl State {
 
     /// Wants the rows that folding `record` changes.
     pub fn want_for(&mut self, record: &Record) {
+        bindings::slots_in(record).for_each(|slot| self.bindings.want(slot));
         match &record.data {
             _ if record.synthetic => return,
             Fact::SubscriptionCreated(created) => self.jobs.want(created.job),
@@ -112,7 +113,9 @@ impl State {
             Fact::DeliveryAttempted(report) => {
                 report.seqs().for_each(|seq| self.deliveries.want((report.watch, seq)));
             }
-            Fact::SessionOpened(opened) => self.logins.want(opened.login),
+            Fact::SessionOpened(opened) => {
+                opened.login.into_iter().for_each(|id| self.logins.want(id))
+            }
             _ => record.job.into_iter().for_each(|id| self.jobs.want(id)),
         }
         buyers::changed_by(record).into_iter().for_each(|id| self.buyers.want(id));
@@ -120,6 +123,7 @@ impl State {
         asks::named_by(&record.data).into_iter().for_each(|id| self.asks.want(id));
         tasks::named_by(&record.data).into_iter().for_each(|id| self.tasks.want(id));
         members::changed_by(&record.data).into_iter().for_each(|id| self.members.want(id));
+        payments::slots_in(record).for_each(|slot| self.payments.want(slot));
         files::mentions_in(record).for_each(|(id, _)| self.files.want(id));
         if let Fact::ErasureCompleted(completed) = &record.data {
             self.erasures.want(completed.erasure.seq());

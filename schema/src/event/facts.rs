@@ -234,7 +234,8 @@ facts! {
     }
     SessionOpened {
         key: KeyId,
-        login: LoginId,
+        /// `None` where an operator's key was typed into the console.
+        login: Option<LoginId>,
         member: Option<MemberId>,
         issued_by: Issuer,
         expires_at: Timestamp,

@@ -156,7 +156,7 @@ event_types! {
     MemberUpdated = "member.updated", Operator, "A member's details or credentials changed.";
     MemberRemoved = "member.removed", Operator, "A member was removed, and their sessions stopped.";
     LoginIssued = "login.issued", Operator, "A single-use sign-in link was issued.";
-    SessionOpened = "session.opened", Operator, "An owner or a member signed in.";
+    SessionOpened = "session.opened", Operator, "An owner or a member signed in, or an operator did at the console.";
 
     WatchCreated = "watch.created", Buyer, "A watch was created.";
     WatchUpdated = "watch.updated", Buyer, "A watch's URL, types, ordering or version changed.";

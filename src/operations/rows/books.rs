@@ -23,7 +23,7 @@ use crate::{
         Row,
         books::{AsOf, Zone},
         idempotency::Written,
-        input::{Label, Limit, Nothing, Prose},
+        input::{Given, Label, Limit, Nothing, Prose},
         reply::{List, Reply},
         views::job::JobView,
     },
@@ -128,9 +128,9 @@ struct PaymentInput {
     /// `received` unless given.
     kind: Option<PaymentKind>,
     amount_usd: Dollars,
-    /// The day that the cash moved, as YYYY-MM-DD: today in UTC unless given.
+    /// The day that the cash moved, as YYYY-MM-DD, from ten years ago to tomorrow: today in UTC unless given.
     value_date: Option<String>,
-    /// The processor's id for it. Each is recorded once for a buyer, for good.
+    /// The processor's id for it. Each is recorded once, for good.
     reference: Option<Label>,
 }
 
@@ -189,22 +189,23 @@ async fn record(call: Call, input: PaymentInput) -> Result<Reply<PaymentView>> {
     };
     let mut needs =
         vec![Need::Buyer(input.id), Need::Balance(Account::Cash), Need::Balance(Account::Credits)];
-    let reference = payment.reference.iter();
-    needs.extend(reference.map(|it| Need::Payment(RecordedPayment::slot(input.id, it))));
+    let slots = payment.reference.iter().flat_map(|it| RecordedPayment::slots(input.id, it));
+    needs.extend(slots.map(Need::Payment));
     call.write(needs, move |decision, _| Ok(money::record(decision, payment)?.into())).await
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct RefundInput {
     id: JobId,
-    /// All that is left of the charge, unless given.
-    amount_usd: Option<Dollars>,
+    /// All that is left of the charge, unless given. Null is refused.
+    #[serde(default)]
+    amount_usd: Given<Dollars>,
     /// The buyer sees it.
     reason: Option<Prose>,
 }
 
 async fn refund(call: Call, input: RefundInput) -> Result<Reply<JobView>> {
-    let amount = input.amount_usd.map(|amount| amount.0);
+    let amount = input.amount_usd.0.map(|amount| amount.0);
     let reason = input.reason;
     act(call, input.id, move |decision, id| money::refund(decision, id, amount, reason.as_deref()))
         .await

@@ -1,7 +1,10 @@
 //! Erasing a job's or a buyer's content.
 
 use jobledger_projections::{
-    Contradiction, Need, Row as _, erasures::Erasure, files, subscriptions, watches,
+    Contradiction, Need, Row as _,
+    erasures::Erasure,
+    files::{self, Dependent},
+    subscriptions, watches,
 };
 use jobledger_schema::{
     BuyerId, EventId, JobId, Seq, SubscriptionStatus, Timestamp, event::Record,
@@ -11,10 +14,14 @@ use serde::Serialize;
 
 use super::SELLERS;
 use crate::{
+    log::Head,
     operations::{
         Call, Context, Method::Post, Row, idempotency::Written, input::ById, reply::Reply,
     },
-    rules::{Code, Decision, Result, erasure},
+    rules::{
+        Code, Decision, Result,
+        erasure::{self, Survey},
+    },
 };
 
 pub fn rows() -> Vec<Row> {
@@ -24,7 +31,7 @@ pub fn rows() -> Vec<Row> {
             .by(SELLERS)
             .refuses(&[Code::WrongStatus]),
         Row::new("buyer.erase", (Post, "/owner/buyers/{id}/erase"), of_buyer)
-            .acts("Erases all the content and files of a buyer with nothing open. Its money stays.")
+            .acts("Erases all the content and files of a buyer with nothing open or owed. Its books stay.")
             .by(SELLERS)
             .refuses(&[Code::WrongStatus]),
     ]
@@ -62,16 +69,20 @@ impl Written for ErasureView {
 }
 
 async fn of_job(call: Call, ById { id }: ById<JobId>) -> Result<Reply<ErasureView>> {
+    let db = &call.log().db;
+    let seq = Head::read(db).await?.seq;
     let job = call.job(id).await?;
-    let files = files::of_job(&call.log().db, &job).await?;
-    let mut needs: Vec<_> =
-        files.iter().map(|it| Need::File(it.id)).chain([Need::Job(id)]).collect();
-    let own_mentions = |file| job.files.named().filter(|named| *named == file).count();
-    if files.iter().any(|it| it.job == Some(id) && it.mentions as usize > own_mentions(it.id)) {
-        needs.push(Need::OpenJobsOf(job.buyer));
-    }
+    let files = files::of_job(db, &job).await?;
+    let own = Vec::from_iter(files.iter().filter(|it| it.job == Some(id)).map(|it| it.id));
+    let dependent = files::dependent_on(db, &own).await?;
+    let survey = Survey { seq, was_closed: !job.status.is_open(), dependent };
+    let mut needs = Vec::from_iter(files.iter().map(|it| Need::File(it.id)).chain([Need::Job(id)]));
+    needs.extend(dependent.map(|it| match it {
+        Dependent::OpenJob(other) => Need::Job(other),
+        Dependent::Subscription(id) => Need::Subscription(id),
+    }));
     call.write(needs, move |decision, _| {
-        let seq = erasure::of_job(decision, id)?;
+        let seq = erasure::of_job(decision, id, survey)?;
         ErasureView::decided(decision, seq)
     })
     .await

@@ -6,7 +6,7 @@ use jobledger_projections::{
 };
 use jobledger_schema::{
     Issuer, KeyId, MemberId, Role, Timestamp,
-    event::{Fact, Record},
+    event::{By, Fact, Record},
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -17,12 +17,12 @@ use crate::{
     operations::{
         Call, Context,
         Method::{Get, Post},
-        Row,
+        Node, Row,
         idempotency::Written,
         input::{ById, Limit, Nothing, Paging},
         reply::{List, Reply},
     },
-    rules::{Result, sessions},
+    rules::{Decision, Origin, Result, access, sessions},
 };
 
 pub fn rows() -> Vec<Row> {
@@ -117,6 +117,31 @@ async fn revoke(call: Call, ById { id }: ById<KeyId>) -> Result<Reply<SessionVie
         Ok(SessionView::of(decision.state().keys.get(&id)?))
     })
     .await
+}
+
+/// The console's sessions. They are no rows, since a read-only key, which may call no write, has them too.
+impl Node {
+    /// `key` is an operator's, whose secret the console has checked.
+    pub async fn open_console_session(&self, key: KeyId) -> Result<KeyId> {
+        let origin = at_the_console("console.sign_in", key);
+        self.log.writer.decide(origin, Vec::new(), sessions::open_console_session).await
+    }
+
+    pub async fn end_console_session(&self, key: KeyId, id: KeyId) -> Result {
+        let end = move |decision: &mut Decision| sessions::revoke_session(decision, id);
+        let origin = at_the_console("console.sign_out", key);
+        self.log.writer.decide(origin, vec![Need::Key(id)], end).await
+    }
+
+    /// One that a restore from a backup has lost is not.
+    pub async fn is_session_open(&self, id: KeyId) -> Result<bool> {
+        let session = Key::find(&self.log.db, id).await?;
+        Ok(session.is_some_and(|it| access::require_valid(&it, None, Timestamp::now()).is_ok()))
+    }
+}
+
+fn at_the_console(operation: &'static str, key: KeyId) -> Origin {
+    Origin { by: By::Operator, key: Some(key), ..Origin::system(operation) }
 }
 
 async fn list(call: Call, input: Paging<KeyId>) -> Result<Reply<List<SessionView>>> {

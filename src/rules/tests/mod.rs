@@ -6,6 +6,7 @@ mod caps;
 mod clocks;
 mod commands;
 mod deadlines;
+mod erasure;
 mod ledger;
 mod lifecycle;
 mod money;

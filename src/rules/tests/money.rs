@@ -139,15 +139,16 @@ fn the_sellers_ending_refunds_only_what_is_left() {
 }
 
 #[test]
-fn a_reference_records_once_per_buyer_for_good() {
+fn a_reference_records_once_for_good() {
     let mut ledger = Ledger::selling(PLAIN);
     ledger.pay(Received, 100, Some("ch_1")).then(&["payment.received"]);
     ledger.wait(400 * DAY);
     ledger.pay(Received, 100, Some("ch_1")).then(&[]);
     ledger.pay(Received, 101, Some("ch_1")).then_refused(Code::KeyReused);
     ledger.pay(Returned, 100, Some("ch_1")).then_refused(Code::KeyReused);
+    ledger.pay(Received, 100, Some("\tch_1\u{a0}")).then(&[]);
     ledger.buyer = ledger.new_buyer();
-    ledger.pay(Received, 100, Some("ch_1")).then(&["payment.received"]);
+    ledger.pay(Received, 100, Some("ch_1")).then_refused(Code::KeyReused);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use actix_web::HttpResponse;
 use askama::Template;
 use indexmap::IndexMap;
-use jobledger_schema::{Mode, Seq};
+use jobledger_schema::{KeyId, Mode, Seq};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use url::form_urlencoded;
@@ -40,6 +40,7 @@ const SECTIONS: &[(&str, &[&str])] = &[
 
 #[derive(Deserialize)]
 pub struct Visitor {
+    pub id: KeyId,
     pub kind: Caller,
     mode: Mode,
     operations: Vec<String>,

@@ -1,17 +1,15 @@
 //! Getting in: with a header, an owner's session, or an operator key that was typed once.
 //!
-//! A key cannot obtain a session, so the browser keeps the key itself, sealed with the time that it
-//! stops working here. That cookie opens the console alone, and revoking the key ends it.
-
-use std::time::Duration;
+//! The browser keeps a typed key, sealed with the id of the session that typing it opened. That
+//! cookie opens the console alone, and stops when either the key or the session does.
 
 use actix_web::{
     HttpResponse,
     http::header::{AUTHORIZATION, HeaderValue, SET_COOKIE, WWW_AUTHENTICATE},
 };
 use askama::Template;
-use jobledger_schema::Timestamp;
-use serde::de::IgnoredAny;
+use jobledger_schema::KeyId;
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::json;
 
 use super::{
@@ -19,7 +17,7 @@ use super::{
     frame::{Console, Frame},
 };
 use crate::{
-    rules::{Code, Refusal},
+    rules::{Code, Refusal, sessions::CONSOLE_SESSION_LASTS},
     surfaces::{
         http::session,
         pages::visit::{Outcome, Problem, Result},
@@ -27,7 +25,14 @@ use crate::{
 };
 
 const COOKIE: &str = "jobledger_console";
-const COOKIE_LIFE: Duration = Duration::from_secs(12 * 3600);
+
+/// What the cookie holds.
+#[derive(Serialize, Deserialize)]
+struct Kept {
+    key: KeyId,
+    secret: String,
+    session: KeyId,
+}
 
 #[derive(Template)]
 #[template(path = "console/sign_in.html")]
@@ -41,9 +46,11 @@ struct SignInPage<'a> {
 /// Learns who the visitor is, or returns the form that asks.
 pub async fn admit(console: &mut Console<'_>) -> Result<Option<HttpResponse>> {
     let http = console.visit.http;
-    match kept_key(console).filter(|_| !http.headers().contains_key(AUTHORIZATION)) {
-        Some(key) => console.visit.by_key(&key),
-        None => console.visit.by_session()?,
+    match kept(console).filter(|_| !http.headers().contains_key(AUTHORIZATION)) {
+        Some(kept) if console.visit.node.is_session_open(kept.session).await? => {
+            console.visit.by_key(&kept.secret);
+        }
+        _ => console.visit.by_session()?,
     }
     let Err(problem) = identify(console).await else { return Ok(None) };
     let here = http.uri().path_and_query().filter(|_| !console.visit.is_post());
@@ -58,26 +65,38 @@ pub async fn with_key(console: &mut Console<'_>) -> Outcome {
     let (key, next) = (form.value("key"), Some(form.value("next")).filter(is_a_page));
     let next = next.unwrap_or(ROOT);
     console.visit.by_key(key);
-    if let Err(problem) = identify(console).await {
-        return ask(console, next, problem, true);
-    }
-    let text = json!([Timestamp::now() + COOKIE_LIFE, key]).to_string();
-    let sealed = console.visit.node.log.secrets.seal(COOKIE.as_bytes(), text.as_bytes());
+    let id = match identify(console).await {
+        Ok(id) => id,
+        Err(problem) => return ask(console, next, problem, true),
+    };
+    let node = console.visit.node;
+    let kept = Kept { key: id, secret: key.into(), session: node.open_console_session(id).await? };
+    let sealed = node.log.secrets.seal(COOKIE.as_bytes(), json!(kept).to_string().as_bytes());
     keeping(console, console.visit.go_to(next), &hex::encode(sealed))
 }
 
-/// Forgets the key, and ends the session if the browser has one.
+/// Ends whichever sessions the browser has: a typed key's, and an owner's.
 pub async fn sign_out(console: &mut Console<'_>) -> Outcome {
-    console.visit.by_session()?;
-    match console.visit.call::<IgnoredAny>("session.end", json!({})).await {
-        Err(problem) if !is_about_the_credential(&problem) => Err(problem),
-        _ => keeping(console, console.visit.go_to(ROOT), ""),
+    let unless_over = |ended: Result<()>| match ended {
+        Err(problem) if is_about_the_credential(&problem) || problem.code == Code::NotFound => {
+            Ok(())
+        }
+        ended => ended,
+    };
+    if let Some(Kept { key, session, .. }) = kept(console) {
+        unless_over(
+            console.visit.node.end_console_session(key, session).await.map_err(Into::into),
+        )?;
     }
+    console.visit.by_session()?;
+    unless_over(console.visit.call::<IgnoredAny>("session.end", json!({})).await.map(drop))?;
+    keeping(console, console.visit.go_to(ROOT), "")
 }
 
-async fn identify(console: &mut Console<'_>) -> Result<()> {
-    console.frame.visitor = Some(console.visit.call("caller.get", json!({})).await?);
-    Ok(())
+/// Returns the id of the visitor's key or session.
+async fn identify(console: &mut Console<'_>) -> Result<KeyId> {
+    let visitor = console.visit.call("caller.get", json!({})).await?;
+    Ok(console.frame.visitor.insert(visitor).id)
 }
 
 fn is_about_the_credential(problem: &Problem) -> bool {
@@ -96,18 +115,16 @@ fn ask(console: &Console<'_>, next: &str, problem: Problem, was_typed: bool) -> 
     Ok(response)
 }
 
-fn kept_key(console: &Console<'_>) -> Option<String> {
+fn kept(console: &Console<'_>) -> Option<Kept> {
     session::cookies(console.visit.http, COOKIE).find_map(|sealed| {
         let secrets = &console.visit.node.log.secrets;
-        let text = secrets.open(COOKIE.as_bytes(), &hex::decode(sealed).ok()?)?;
-        let (until, key): (Timestamp, String) = serde_json::from_slice(&text).ok()?;
-        (Timestamp::now() < until).then_some(key)
+        serde_json::from_slice(&secrets.open(COOKIE.as_bytes(), &hex::decode(sealed).ok()?)?).ok()
     })
 }
 
 /// Has the browser keep a sealed key. A blank one removes it.
 fn keeping(console: &Console<'_>, mut response: HttpResponse, sealed: &str) -> Outcome {
-    let seconds = if sealed.is_empty() { 0 } else { COOKIE_LIFE.as_secs() };
+    let seconds = if sealed.is_empty() { 0 } else { CONSOLE_SESSION_LASTS.as_secs() };
     let place = (COOKIE, &*console.frame.home);
     let cookie = session::named_cookie(&console.visit.node.public_url, place, sealed, seconds);
     response.headers_mut().insert(SET_COOKIE, cookie.try_into().map_err(Refusal::fault)?);

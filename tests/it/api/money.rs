@@ -119,3 +119,33 @@ async fn a_unit_price_is_multiplied_by_its_quantity() {
         assert_eq!(scan(pages).await.refused(400, "input_invalid")["param"], "pages");
     }
 }
+
+#[tokio::test]
+async fn a_null_is_never_taken_for_all_or_for_no_limit() {
+    let node = Setup::new().no_simulate().start().await;
+    let job = node.buyer.order(order()).await;
+    node.deliver().await;
+    let (buyer, _) = node.new_buyer(json!({})).await;
+    for (path, body, param) in [
+        (&*format!("/owner/jobs/{job}/refund"), json!({"amount_usd": null}), "amount_usd"),
+        ("/owner/keys", json!({"buyer": buyer, "cap_usd": null}), "cap_usd"),
+    ] {
+        let refusal = node.operator.post(path, body).await.refused(400, "input_invalid");
+        assert_eq!(refusal["param"], param);
+    }
+    assert_eq!(node.cents("revenue:").await, 4900);
+}
+
+#[tokio::test]
+async fn a_value_date_is_from_ten_years_ago_to_tomorrow() {
+    let node = Setup::new().no_simulate().start().await;
+    let (buyer, _) = node.new_buyer(json!({})).await;
+    for (days, status) in [(-40_000, 400), (-3660, 400), (-3650, 200), (1, 200), (3, 400)] {
+        let date = (chrono::Utc::now() + chrono::TimeDelta::days(days)).date_naive().to_string();
+        let payment = json!({"amount_usd": 1, "value_date": date});
+        node.operator
+            .post(&format!("/owner/buyers/{buyer}/payments"), payment)
+            .await
+            .expect(status);
+    }
+}

@@ -57,6 +57,7 @@ async fn person(node: &Node) -> Person {
     client.act(&job, "accept", json!({})).await.expect(200);
     let refund = json!({"amount_usd": 1, "reason": PRIVATE});
     node.operator.post(&format!("/owner/jobs/{job}/refund"), refund).await.expect(200);
+    node.settle(&id).await;
 
     let mut paths = vec![format!("/jobs/{job}"), format!("/jobs/{job}/messages"), "/jobs".into()];
     paths.extend([&file, &output].map(|it| format!("/files/{}", text(&it["id"]))));

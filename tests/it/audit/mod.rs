@@ -3,6 +3,8 @@
 mod erasure;
 mod export;
 mod jobs;
+mod named_files;
+mod padded;
 mod tampering;
 mod verify;
 
@@ -109,6 +111,14 @@ impl Node {
             self.setup.save(&format!("checkpoint-{}.json", checkpoint["seq"]), &answer.bytes),
             checkpoint,
         )
+    }
+
+    /// Pays what a buyer owes, or pays back what it is owed, so that it can be erased.
+    pub(crate) async fn settle(&self, buyer: &str) {
+        let cents = self.cents(&format!("buyer:{buyer}")).await;
+        let kind = if cents < 0 { "received" } else { "returned" };
+        let payment = json!({"kind": kind, "amount_usd": cents.abs() as f64 / 100.0});
+        self.operator.post(&format!("/owner/buyers/{buyer}/payments"), payment).await.expect(200);
     }
 
     /// Erases `jobs/<id>` or `buyers/<id>`, and waits until that is complete.

@@ -72,6 +72,32 @@ async fn a_typed_key_is_kept_sealed_for_the_console_alone_until_it_is_revoked() 
 }
 
 #[tokio::test]
+async fn signing_out_stops_a_copy_of_the_cookie_on_every_node_and_nothing_else() {
+    let node = Setup::new().no_simulate().start().await;
+    let other = node.setup.start().await;
+    let (_, auditor) = node.new_key(json!({"role": "operator", "read_only": true})).await;
+    for key in [&node.operator, &auditor] {
+        let (leaving, staying) = (signed_in(&node, key).await, signed_in(&node, key).await);
+        let copy = leaving.at(&other.url);
+        shows(&copy.get("/console").await, 200, &["Overview"]);
+        for _ in 0..2 {
+            shows(&submit(&leaving, "/console/sign-out", &[]).await, 401, &[SIGN_IN]);
+        }
+        shows(&copy.get("/console").await, 401, &[SIGN_IN]);
+        shows(&staying.get("/console").await, 200, &["Overview"]);
+        key.get("/owner/balances").await.expect(200);
+    }
+
+    let (visitor, owner) = (signed_in(&node, &auditor).await, node.sign_in_owner().await);
+    let session = &owner.list("/owner/sessions").await[1];
+    assert_has(session, json!({"role": "operator", "issued_by": {"via": "key"}}));
+    let revoke = format!("/owner/sessions/{}/revoke", text(&session["id"]));
+    owner.post(&revoke, json!({})).await.expect(200);
+    shows(&visitor.get("/console").await, 401, &[SIGN_IN]);
+    node.setup.run(&["verify"]).await.succeeded();
+}
+
+#[tokio::test]
 async fn a_replay_takes_a_key_that_may_write_and_a_page_of_this_site() {
     let node = Setup::new().no_simulate().env("JOBLEDGER_WEBHOOK_RETRIES", "1s,1s").start().await;
     let (poison, _) = (node.buyer.order(order()).await, node.buyer.order(order()).await);

@@ -85,6 +85,7 @@ async fn an_erased_buyers_next_order_starts_a_subject_that_leads_back_to_nothing
         assert!(db.query(&sql, &[]).await.unwrap().is_empty(), "{rows}");
     }
 
+    node.settle(&id).await;
     node.erase(&format!("buyers/{id}")).await;
     assert_eq!(events_that_have_it(&node).await, [""; 0]);
     let (new, newer) = (order().await, order().await);

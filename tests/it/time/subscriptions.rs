@@ -79,6 +79,7 @@ async fn one_that_is_past_due_recovers_at_the_price_first_agreed() {
     assert_has(&canceled, json!({"status": "canceled", "renews_at": null}));
     buyer.advance(&clock, "100d").await;
     assert_eq!(node.cents("revenue:").await, 2 * 2900);
+    node.settle(&id).await;
     assert!(node.operator.post(&erase, json!({})).await.status < 300);
     assert_eq!(node.operator.get(&path).await.expect(200)["input"], Value::Null);
     assert_eq!(node.operator.list("/subjects").await[0]["value"], Value::Null);
