@@ -14,6 +14,7 @@ use super::{
     holds::Holds,
     missing::Missing,
     part::{self, Event, Format, Header},
+    remains::Remains,
     report::require,
 };
 use crate::log::Copies;
@@ -42,6 +43,8 @@ pub struct Checker {
     keys: Keys,
     holds: Holds,
     missing: Missing,
+    /// No fault in the log: an import carries each erasure out again.
+    pub remains: Remains,
     is_closed: bool,
 }
 
@@ -86,7 +89,7 @@ impl Checker {
             }
             _ if lacks_header => return Err(Finding::new("an export starts with its header")),
             Part::Event(event) => self.check_event(event)?,
-            Part::Chunk(chunk) => self.missing.take(chunk)?,
+            Part::Chunk(chunk) => self.remains.note_bytes_of(self.missing.take(chunk)?),
             Part::Closing(closing) => return self.close(closing),
         }
         if let Some(digest) = &mut self.digest {
@@ -124,6 +127,7 @@ impl Checker {
         self.keys.follow(record)?;
         self.holds.follow(record)?;
         self.missing.follow(record, record.content_sha256.is_some() && entry.content.is_none())?;
+        self.remains.follow(record, entry, self.header.as_ref().map_or(0, |it| it.head_seq));
         (self.seq, self.created, self.last_seq) = (seq, record.created, record.command.last_seq);
         self.events += 1;
         match &self.anchors.checkpoint {

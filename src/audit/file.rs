@@ -5,7 +5,7 @@ use std::{
     pin::pin,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use jobledger_schema::Seq;
 use tokio::{
@@ -26,7 +26,8 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// One part for each line.
 pub async fn read(path: &Path) -> Result<Parts> {
     let cannot = format!("cannot read {}", path.display());
-    let file = BufReader::new(File::open(path).await.context(cannot.clone())?);
+    let mut file = BufReader::new(File::open(path).await.context(cannot.clone())?);
+    require_utf8(path, file.fill_buf().await.context(cannot.clone())?)?;
     let blocks = stream::try_unfold(file, async |mut file| {
         let mut block = Vec::with_capacity(2 * BLOCK_BYTES as usize);
         (&mut file).take(BLOCK_BYTES).read_to_end(&mut block).await?;
@@ -36,6 +37,18 @@ pub async fn read(path: &Path) -> Result<Parts> {
     let parsed = blocks.map_ok(async |block| Ok(spawn_blocking(move || parse(&block)).await?));
     let parsed = parsed.try_buffered(BLOCKS_PARSED_AT_ONCE);
     Ok(parsed.map_err(move |why| why.context(cannot.clone())).boxed())
+}
+
+/// Judges a file by its start, so that one saved in another encoding is not taken for tampered with.
+/// JSON has no NUL, which every second byte of UTF-16 is here.
+pub fn require_utf8(path: &Path, start: &[u8]) -> Result<()> {
+    ensure!(
+        !start.iter().take(4).any(|byte| *byte == 0),
+        "{} is not UTF-8, so nothing was checked. PowerShell's > saves text as UTF-16: \
+         have the program write the file itself, as with `export --out` or `curl -o`",
+        path.display()
+    );
+    Ok(())
 }
 
 fn parse(block: &[u8]) -> Vec<Part> {

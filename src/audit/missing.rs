@@ -84,7 +84,8 @@ impl Missing {
         Ok(())
     }
 
-    pub fn take(&mut self, Chunk { file: id, start, bytes }: &Chunk) -> Result<(), Finding> {
+    /// Returns the seq that stored the chunk's file.
+    pub fn take(&mut self, Chunk { file: id, start, bytes }: &Chunk) -> Result<Seq, Finding> {
         let mut arriving = match self.arriving.take().filter(|it| it.file.stored.file == *id) {
             Some(arriving) => arriving,
             None => {
@@ -98,10 +99,10 @@ impl Missing {
         arriving.size += bytes.len() as u64;
         arriving.digest.update(bytes);
         if arriving.size >= arriving.file.stored.size {
-            return self.settle(arriving);
+            return self.settle(arriving).and(Ok(seq));
         }
         self.arriving = Some(arriving);
-        Ok(())
+        Ok(seq)
     }
 
     fn settle(&mut self, Arriving { file, size, digest }: Arriving) -> Result<(), Finding> {

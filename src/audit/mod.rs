@@ -14,6 +14,7 @@ pub mod import;
 pub mod journal;
 mod missing;
 mod part;
+mod remains;
 mod report;
 mod rows;
 pub mod source;

@@ -3,6 +3,8 @@
 //! Records never change, so short reads add up to one log. Only an erasure can get between them. When
 //! something is missing, the walk therefore goes on to a later end, which has that erasure's event.
 
+use std::collections::HashMap;
+
 use anyhow::{Result, ensure};
 use bytes::Bytes;
 use futures_util::{
@@ -10,7 +12,10 @@ use futures_util::{
     stream::{self, BoxStream},
 };
 use jobledger_projections::sql::{self, Database, Query};
-use jobledger_schema::{FileId, JobId, Seq, event::Fact};
+use jobledger_schema::{
+    FileId, JobId, Seq,
+    event::{EventType, Fact, Record},
+};
 use tokio::sync::mpsc;
 use tokio_postgres::Row;
 use tokio_util::task::AbortOnDropHandle;
@@ -134,7 +139,7 @@ pub async fn history(log: &Log, after: Seq, limit: usize) -> sql::Result<(Vec<En
     };
     let head = || Query::new("select seq from ledger.head where singleton");
     let [head, rows] = log.read_history(Span { after, limit }, head, rest).await?;
-    Ok((entries(&rows)?, head[0].try_get(0)?))
+    Ok((entries(&log.db, &rows).await?, head[0].try_get(0)?))
 }
 
 /// `condition` has the seq to start after as `$1`, and may bind more from `$4`.
@@ -153,10 +158,10 @@ pub(super) fn selecting(condition: &str, after: Seq, limit: i64) -> Query<'stati
 
 pub(super) async fn read_entries(db: &Database, query: Query<'_>) -> sql::Result<Vec<Entry>> {
     let [rows] = db.by_index([query]).await?;
-    entries(&rows)
+    entries(db, &rows).await
 }
 
-fn entries(rows: &[Row]) -> sql::Result<Vec<Entry>> {
+async fn entries(db: &Database, rows: &[Row]) -> sql::Result<Vec<Entry>> {
     let entry = |row: &Row| {
         let copies = Copies {
             kind: row.try_get::<_, String>(4)?.into(),
@@ -165,9 +170,34 @@ fn entries(rows: &[Row]) -> sql::Result<Vec<Entry>> {
             hidden_from: row.try_get(7)?,
         };
         let (seq, record, content) = (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
-        Ok(Entry { seq, record, content, hash: row.try_get(3)?, copies: Some(copies) })
+        let hash = row.try_get(3)?;
+        Ok(Entry { seq, record, content, hash, bytes_remain: false, copies: Some(copies) })
     };
-    rows.iter().map(entry).collect()
+    let mut entries = rows.iter().map(entry).collect::<sql::Result<Vec<_>>>()?;
+    mark_remaining_bytes(db, &mut entries).await?;
+    Ok(entries)
+}
+
+/// Nothing reads an erased file's bytes out, so only this can tell a reader that they are there.
+async fn mark_remaining_bytes(db: &Database, entries: &mut [Entry]) -> sql::Result<()> {
+    let erased_file = |entry: &Entry| {
+        let is_a_files = entry.copies.as_ref()?.kind == EventType::FileStored.as_str();
+        let record = (is_a_files && entry.content.is_none()).then(|| Record::parse(&entry.record));
+        if let Fact::FileStored(stored) = record?.ok()?.data { Some(stored.file) } else { None }
+    };
+    let mut erased: HashMap<_, _> =
+        entries.iter_mut().filter_map(|entry| Some((erased_file(entry)?, entry))).collect();
+    if erased.is_empty() {
+        return Ok(());
+    }
+    let sql = "select wanted from unnest($1::uuid[]) wanted,
+                   lateral (select from ledger.chunks where file = wanted limit 1) found";
+    let [found] =
+        db.by_index([Query::new(sql).bind(Vec::from_iter(erased.keys().copied()))]).await?;
+    for row in found {
+        erased.entry(row.try_get(0)?).and_modify(|entry| entry.bytes_remain = true);
+    }
+    Ok(())
 }
 
 /// The tables as they are, whatever the head row says.

@@ -44,5 +44,6 @@ async fn judge(mut checker: Checker, mut parts: Parts, progress: Progress<'_>) -
         let (done, total) = checker.progress();
         progress(done, total);
     };
-    Ok(checker.report(finding.into_iter().collect()))
+    let findings = finding.map_or_else(|| checker.remains.findings(), |fault| vec![fault]);
+    Ok(checker.report(findings))
 }

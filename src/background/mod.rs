@@ -6,15 +6,16 @@ mod sandbox;
 mod timers;
 mod webhooks;
 
-use std::{sync::Arc, time::Duration};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
+use futures_util::FutureExt;
 use jobledger_webhooks::dispatcher::Schedule;
 use tokio_util::task::TaskTracker;
 
 use crate::{
     log::{answers, chunks},
     operations::Node,
-    rules::Result,
+    rules::{Refusal, Result},
 };
 
 const EXPIRE_ANSWERS_EVERY: Duration = Duration::from_secs(60);
@@ -54,14 +55,18 @@ type HasMore = bool;
 
 /// Runs rounds back to back while there is more to do, and pauses when there is none or one fails.
 async fn repeat<Round: Future<Output = Result<HasMore>>>(
-    purpose: &str,
+    purpose: &'static str,
     node: Arc<Node>,
     pause: Duration,
     round: fn(Arc<Node>) -> Round,
 ) {
     while node.draining.run_until_cancelled(tokio::time::sleep(pause)).await.is_some() {
         while !node.draining.is_cancelled() {
-            match round(node.clone()).await {
+            let outcome = AssertUnwindSafe(round(node.clone())).catch_unwind().await;
+            let outcome =
+                outcome.unwrap_or_else(|_| Err(Refusal::fault("a background task panicked")));
+            node.log.metrics.background.count_round(purpose, outcome.is_err());
+            match outcome {
                 Ok(true) => continue,
                 Ok(false) => {}
                 Err(refusal) => tracing::warn!("cannot {purpose}: {refusal}"),

@@ -89,14 +89,25 @@ fn a_path_or_url_yields_only_what_it_holds() {
 #[test]
 fn a_moment_has_a_time_in_every_zone() {
     let zones = ["UTC", "Pacific/Kiritimati", "America/Adak"].map(|it| it.parse::<Zone>().unwrap());
-    damaged(&["17", "2026-03-29", "9999-12-31", "2026-10-25T14:02:11Z", "Europe/Berlin"], |text| {
-        text.parse::<Zone>().ok();
-        if let Ok(AsOf::When(boundary)) = text.parse() {
-            let [utc, ahead, behind] = zones.each_ref().map(|zone| boundary.time(zone));
-            assert!(ahead.since(utc).max(utc.since(behind)) <= Duration::from_secs(2 * 86_400));
-            zones[1].local(utc);
-        }
-    });
+    damaged(
+        &[
+            "17",
+            "2026-03-29",
+            "9999-12-31",
+            "2026-03-08 02:30",
+            "2026-10-25T14:02:11Z",
+            "Europe/Berlin",
+        ],
+        |text| {
+            text.parse::<Zone>().ok();
+            if let Ok(AsOf::When(boundary)) = text.parse() {
+                let times = zones.each_ref().map(|zone| boundary.time(zone, "as_of"));
+                let [Ok(utc), Ok(ahead), Ok(behind)] = times else { return };
+                assert!(ahead.since(utc).max(utc.since(behind)) <= Duration::from_secs(2 * 86_400));
+                zones[1].local(utc);
+            }
+        },
+    );
 }
 
 #[test]

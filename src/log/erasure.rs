@@ -67,7 +67,7 @@ pub async fn remove(
 ) -> sql::Result<()> {
     for (column, range) in PLACES {
         let sql = format!(
-            "select seq, content is not null and ledger.erases($1, $2, $3, seq),
+            "select seq, (content is not null or type = $6) and ledger.erases($1, $2, $3, seq),
                     case when type = $6 then record end
              from (
                  select * from ledger.events where {column} {range} and seq > $4 and seq < $1::bigint

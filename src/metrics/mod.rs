@@ -1,5 +1,6 @@
 //! What `GET /metrics` reports of this node. No label grows with the data.
 
+mod background;
 mod webhooks;
 
 use std::{
@@ -18,8 +19,8 @@ use prometheus_client::{
     registry::Registry,
 };
 
-pub use self::webhooks::WatchMeter;
-use self::webhooks::WebhookMetrics;
+use self::{background::BackgroundMetrics, webhooks::WebhookMetrics};
+pub use self::{background::Failing, webhooks::WatchMeter};
 use crate::log::Clock;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
@@ -38,6 +39,7 @@ pub struct Metrics {
     clock_offset: Gauge<f64, AtomicU64>,
     replica_reads: Family<[(&'static str, &'static str); 1], Counter>,
     replica_events: Counter,
+    pub background: BackgroundMetrics,
     pub webhooks: Arc<WebhookMetrics>,
 }
 
@@ -84,6 +86,7 @@ impl Default for Metrics {
                 "Events that the replica supplied",
                 Counter::<u64>::default()
             ),
+            background: BackgroundMetrics::register(&mut registry),
             webhooks: WebhookMetrics::register(&mut registry),
             registry,
         }

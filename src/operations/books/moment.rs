@@ -5,7 +5,10 @@
 
 use std::{borrow::Cow, ops::RangeInclusive, str::FromStr, time::Duration};
 
-use jiff::{civil::Date, tz::TimeZone};
+use jiff::{
+    civil::{Date, DateTime},
+    tz::TimeZone,
+};
 use jobledger_projections::{Contradiction, sql::Database};
 use jobledger_schema::{Seq, Timestamp};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -22,40 +25,56 @@ const PROBES_PER_ROUND: Seq = 32;
 const TIMES: &str =
     "a date such as 2026-10-25, or a time such as 2026-10-25T14:02:11Z (in a URL, + is %2B)";
 
-/// A time zone of the IANA database, which is built in.
-#[derive(Debug, Clone)]
-pub struct Zone(TimeZone);
-
-impl Default for Zone {
-    fn default() -> Self {
-        Self(TimeZone::UTC)
-    }
-}
+/// A time zone of the IANA database, which is built in. If none was given, dates are UTC's.
+#[derive(Debug, Clone, Default)]
+pub struct Zone(Option<TimeZone>);
 
 impl FromStr for Zone {
     type Err = &'static str;
 
     fn from_str(name: &str) -> std::result::Result<Self, Self::Err> {
         let known = TimeZone::get(name.trim()).ok().filter(|zone| !zone.is_unknown());
-        known.map(Self).ok_or("expected a time zone such as UTC or Europe/Berlin")
+        known
+            .map(|zone| Self(Some(zone)))
+            .ok_or("expected a time zone such as UTC or Europe/Berlin")
     }
 }
 
 impl Zone {
+    fn rules(&self) -> TimeZone {
+        self.0.clone().unwrap_or(TimeZone::UTC)
+    }
+
     pub fn name(&self) -> &str {
-        self.0.iana_name().unwrap_or("UTC")
+        self.0.as_ref().and_then(TimeZone::iana_name).unwrap_or("UTC")
     }
 
     /// What a clock on the wall showed.
-    pub fn local(&self, moment: Timestamp) -> jiff::civil::DateTime {
+    pub fn local(&self, moment: Timestamp) -> DateTime {
         let moment = jiff::Timestamp::from_millisecond(moment.millis());
-        self.0.to_datetime(moment.unwrap_or(jiff::Timestamp::MAX))
+        self.rules().to_datetime(moment.unwrap_or(jiff::Timestamp::MAX))
     }
 
     /// Where midnight came twice, the first; where clocks skipped it, the moment that they did.
     fn start_of(&self, day: Date) -> Timestamp {
-        let start = self.0.to_timestamp(day.into());
+        let start = self.rules().to_timestamp(day.into());
         start.map_or(Timestamp::MAX, |start| Timestamp::from_millis(start.as_millisecond()))
+    }
+
+    /// When a clock on the wall showed this, or else why that is not one moment.
+    fn when_it_was(&self, shown: DateTime) -> std::result::Result<Timestamp, String> {
+        let zone =
+            self.0.as_ref().ok_or("has no offset. Add one, such as Z for UTC, or send tz")?;
+        let moment = zone.to_ambiguous_timestamp(shown);
+        if moment.is_ambiguous() {
+            let name = self.name();
+            return Err(format!(
+                "came twice or never in {name}, as the clocks changed. Add its offset"
+            ));
+        }
+        Ok(moment
+            .compatible()
+            .map_or(Timestamp::MAX, |it| Timestamp::from_millis(it.as_millisecond())))
     }
 }
 
@@ -63,6 +82,8 @@ impl Zone {
 #[derive(Debug, Clone, Copy)]
 pub enum Boundary {
     Time(Timestamp),
+    /// What a clock on the wall showed, as in a CSV file's `date`.
+    Local(DateTime),
     /// The start of this day.
     Day(Date),
 }
@@ -71,20 +92,44 @@ impl FromStr for Boundary {
     type Err = String;
 
     fn from_str(text: &str) -> std::result::Result<Self, String> {
-        let text = text.trim();
-        // The parser would also take a time with no offset, and drop it.
-        let day = text.parse::<Date>().ok().filter(|day| day.to_string() == text);
-        let boundary = day.map(Self::Day).or_else(|| text.parse().ok().map(Self::Time));
-        boundary.ok_or_else(|| format!("expected {TIMES}"))
+        Self::read(text.trim()).ok_or_else(|| format!("expected {TIMES}"))
     }
 }
 
 impl Boundary {
-    pub fn time(self, zone: &Zone) -> Timestamp {
-        match self {
-            Self::Time(time) => time,
-            Self::Day(day) => zone.start_of(day),
+    fn read(text: &str) -> Option<Self> {
+        // The parsers also take forms such as 20261025, which could be a seq.
+        let (date, time) = text.split_at_checked("2026-10-25".len())?;
+        let day = date.parse::<Date>().ok().filter(|day| day.to_string() == date)?;
+        if time.is_empty() {
+            return Some(Self::Day(day));
         }
+        let text = text.replace(" UTC", "Z").replace(" +", "+").replace(" -", "-");
+        if let Ok(time) = text.parse() {
+            return Some(Self::Time(time));
+        }
+        if let Ok(time) = text.parse::<jiff::Timestamp>() {
+            return Some(Self::Time(Timestamp::from_millis(time.as_millisecond())));
+        }
+        // The parser would take an offset or a zone's name, and drop it.
+        text.parse().ok().filter(|_| !time.contains(['+', '-', '['])).map(Self::Local)
+    }
+
+    /// `param` is the argument that it came in.
+    pub fn time(self, zone: &Zone, param: &str) -> Result<Timestamp> {
+        match self {
+            Self::Time(time) => Ok(time),
+            Self::Day(day) => Ok(zone.start_of(day)),
+            Self::Local(shown) => zone
+                .when_it_was(shown)
+                .map_err(|why| Refusal::invalid(param, format!("The time {shown} {why}."))),
+        }
+    }
+
+    /// The times of the arguments `from` and `to`.
+    pub fn period(ends: [Option<Self>; 2], zone: &Zone) -> Result<[Option<Timestamp>; 2]> {
+        let time = |end: Option<Self>, param| end.map(|it| it.time(zone, param)).transpose();
+        Ok([time(ends[0], "from")?, time(ends[1], "to")?])
     }
 }
 
@@ -115,8 +160,8 @@ impl AsOf {
                 let reason = format!("There is no seq {seq} yet: the log ends at {head_seq}.");
                 return Err(Refusal::invalid("as_of", reason));
             }
-            Self::When(Boundary::Time(time)) => time + Duration::from_millis(1),
-            Self::When(day) => day.time(zone),
+            Self::When(Boundary::Day(day)) => zone.start_of(day),
+            Self::When(moment) => moment.time(zone, "as_of")? + Duration::from_millis(1),
         };
         last_before(db, end, head_seq).await
     }
@@ -200,14 +245,42 @@ mod tests {
             ("UTC", "0001-01-01", "1970-01-01T00:00:00Z"),
             ("UTC", "9999-12-31", "9999-12-31T23:59:59.999Z"),
         ] {
-            let found = day.parse::<Boundary>().unwrap().time(&zone.parse().unwrap());
-            assert_eq!(Ok(found), start.parse(), "{day} in {zone}");
+            let found = day.parse::<Boundary>().unwrap().time(&zone.parse().unwrap(), "to");
+            assert_eq!(found.ok(), start.parse().ok(), "{day} in {zone}");
+        }
+    }
+
+    #[test]
+    fn a_time_is_read_as_people_and_sheets_write_it() {
+        let dubai = "Asia/Dubai".parse().unwrap();
+        for text in [
+            "2026-12-29 10:08:00",
+            "2026-12-29T10:08",
+            "2026-12-29T10:08:00+0400",
+            "2026-12-29 10:08:00 +0400",
+            "2026-12-29 10:08+04",
+            "2026-12-29 01:08:00-0500",
+            "2026-12-29 06:08 UTC",
+        ] {
+            let found = text.parse::<Boundary>().unwrap().time(&dubai, "to").unwrap();
+            assert_eq!(found.to_string(), "2026-12-29T06:08:00.000Z", "{text}");
         }
     }
 
     #[test]
     fn what_could_be_read_two_ways_is_refused() {
-        for text in ["2026-10-25T14:02:11", "20261025", "10/11/2026", "2026-02-30", "2026", ""] {
+        let berlin: Zone = "Europe/Berlin".parse().unwrap();
+        for (text, zone, words) in [
+            ("2026-10-25T14:02:11", &Zone::default(), "send tz"),
+            ("2026-10-25 02:30:00", &berlin, "twice or never"),
+            ("2026-03-29 02:30:00", &berlin, "twice or never"),
+        ] {
+            let refusal = text.parse::<Boundary>().unwrap().time(zone, "to").unwrap_err();
+            assert!(refusal.reason.contains(words), "{refusal}");
+        }
+        for text in
+            ["2026-10-25T14:02[Asia/Tokyo]", "20261025", "10/11/2026", "2026-02-30", "2026", ""]
+        {
             assert!(text.parse::<Boundary>().is_err(), "{text}");
         }
         assert!("UTC+3".parse::<Zone>().is_err());

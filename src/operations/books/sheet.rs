@@ -58,6 +58,21 @@ impl Cell {
     }
 }
 
+/// A file's name, which tells one period or zone from another: `cash-from-2026-11-01-Asia-Tokyo.csv`.
+pub fn name(subject: &str, [from, to]: [Option<Timestamp>; 2], zone: &Zone) -> String {
+    let end = |word: &str, at: Option<Timestamp>| {
+        let local = zone.local(at?).strftime("%Y-%m-%dT%H%M%S").to_string();
+        Some(format!("{word}-{}", local.trim_end_matches("T000000")))
+    };
+    let mut parts = Vec::from_iter(
+        [Some(subject.into()), end("from", from), end("to", to)].into_iter().flatten(),
+    );
+    if parts.len() > 1 || zone.name() != "UTC" {
+        parts.push(zone.name().into());
+    }
+    parts.join("-").replace([':', '/'], "-") + ".csv"
+}
+
 /// Answers a file of this name, with a line of `columns` and then every row of every page.
 pub fn reply<T, const N: usize>(
     name: String,

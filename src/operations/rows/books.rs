@@ -100,7 +100,7 @@ struct BalanceView {
 struct BalancesInput {
     /// Balances as they stood after a seq or a time, or as a date began. `head_seq` is then that seq.
     as_of: Option<AsOf>,
-    /// The time zone of a date, such as `Europe/Berlin`: UTC unless given.
+    /// The time zone of a date or of a time with no offset, such as `Europe/Berlin`: UTC unless given.
     tz: Option<Zone>,
     /// How many to list: 20 unless given.
     limit: Option<Limit>,

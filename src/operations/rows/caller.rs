@@ -1,4 +1,4 @@
-//! Who is calling, for a program that offers only what its user may do.
+//! Who is calling, for a program that offers only what its user may do, and warns them of a sick node.
 
 use jobledger_projections::Contradiction;
 use jobledger_schema::{KeyId, Mode};
@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::AUDITORS;
 use crate::{
+    metrics::Failing,
     operations::{Call, Method::Get, Row, credentials::Caller, input::Nothing, reply::Reply},
     rules::Result,
 };
@@ -28,6 +29,8 @@ struct CallerView {
     kind: Caller,
     mode: Mode,
     operations: Vec<&'static str>,
+    /// The background tasks that keep failing on the node that answered. Its log has the cause.
+    failing: Vec<Failing>,
 }
 
 async fn get(call: Call, _: Nothing) -> Result<Reply<CallerView>> {
@@ -39,5 +42,6 @@ async fn get(call: Call, _: Nothing) -> Result<Reply<CallerView>> {
         kind,
         mode: call.log().catalog.get().identity()?.mode,
         operations: open.map(|row| row.name).collect(),
+        failing: call.log().metrics.background.failing(),
     }))
 }

@@ -98,13 +98,18 @@ impl Verify {
 }
 
 fn read_checkpoint(path: &Path) -> Result<Checkpoint> {
-    let mut text = String::new();
+    let mut bytes = Vec::new();
     let read =
-        File::open(path).and_then(|it| it.take(CHECKPOINT_BYTES_MAX).read_to_string(&mut text));
+        File::open(path).and_then(|it| it.take(CHECKPOINT_BYTES_MAX).read_to_end(&mut bytes));
     read.with_context(|| format!("cannot read {}", path.display()))?;
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).with_context(|| {
-        format!("{} is not an answer of GET /checkpoint, or an export's last line", path.display())
-    })
+    file::require_utf8(path, &bytes)?;
+    serde_json::from_str(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'))
+        .with_context(|| {
+            format!(
+                "{} is not an answer of GET /checkpoint, or an export's last line",
+                path.display()
+            )
+        })
 }
 
 #[derive(Args)]

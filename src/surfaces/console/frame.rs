@@ -3,12 +3,15 @@
 use actix_web::HttpResponse;
 use askama::Template;
 use indexmap::IndexMap;
-use jobledger_schema::{KeyId, Mode, Seq};
+use jobledger_schema::{KeyId, Mode, Seq, Timestamp};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use url::form_urlencoded;
 
-use super::ROOT;
+use super::{
+    ROOT,
+    text::{Count, Moment},
+};
 use crate::{
     operations::{Site, credentials::Caller},
     rules::Code,
@@ -44,6 +47,15 @@ pub struct Visitor {
     pub kind: Caller,
     mode: Mode,
     operations: Vec<String>,
+    failing: Vec<Failing>,
+}
+
+/// A background task that keeps failing.
+#[derive(Deserialize)]
+pub struct Failing {
+    task: String,
+    failures: i64,
+    since: Timestamp,
 }
 
 pub struct Frame {
@@ -68,6 +80,13 @@ impl Frame {
 
     pub fn who(&self) -> Option<String> {
         self.visitor.as_ref().map(|it| label(it.kind.as_str()))
+    }
+
+    pub fn alarms(&self) -> impl Iterator<Item = String> {
+        self.visitor.iter().flat_map(|it| &it.failing).map(|Failing { task, failures, since }| {
+            let (failures, since) = (failures.grouped(), since.second());
+            format!("The background task “{task}” has failed {failures} times in a row, since {since} UTC.")
+        })
     }
 
     pub fn is_test_mode(&self) -> bool {

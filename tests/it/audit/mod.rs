@@ -5,6 +5,7 @@ mod export;
 mod jobs;
 mod named_files;
 mod padded;
+mod remains;
 mod tampering;
 mod verify;
 

@@ -116,3 +116,16 @@ async fn an_old_key_and_its_checkpoints_anchor_the_log_after_a_rotation() {
     rewrite(setup, rotation, text(&new["public_key"]), text(&old["public_key"])).await;
     setup.assert_finds(&[], rotation, "did not sign").await;
 }
+
+#[tokio::test]
+async fn a_file_saved_as_utf16_is_not_taken_for_tampered_with() {
+    let node = Setup::new().no_simulate().start().await;
+    let (setup, (kept, _)) = (&node.setup, node.keep_checkpoint().await);
+    for (flag, path) in [("--file", setup.export(&[]).await), ("--checkpoint", kept)] {
+        let text = format!("\u{feff}{}", fs::read_to_string(path).unwrap());
+        let saved =
+            setup.save("saved", Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes)));
+        let error = setup.run(&["verify", flag, &saved]).await.failed();
+        assert!(error.contains("is not UTF-8") && !error.contains("does not verify"), "{error}");
+    }
+}

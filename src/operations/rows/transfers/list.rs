@@ -30,7 +30,7 @@ pub(super) struct ListInput {
     from: Option<Boundary>,
     /// The first moment to leave out.
     to: Option<Boundary>,
-    /// The time zone of dates, such as `Europe/Berlin`: UTC unless given.
+    /// The time zone of dates and of times with no offset, such as `Europe/Berlin`: UTC unless given.
     tz: Option<Zone>,
     /// `csv` answers all of them as one file, whatever `limit` says.
     format: Option<Format>,
@@ -63,13 +63,14 @@ pub(super) async fn list(call: Call, input: ListInput) -> Result<Reply<List<Tran
         Job::find(db, id).await?.ok_or_else(unknown)?;
     }
     let head_seq = Head::read(db).await?.seq;
-    let period = [input.from, input.to].map(|end| end.map(|it| it.time(&zone)));
+    let period = Boundary::period([input.from, input.to], &zone)?;
     let seqs = seqs_between(db, period, head_seq).await?;
     let mut wanted =
         Movements { account: account.clone(), job: input.job, seqs, newest_first: true };
     start_after(db, &mut wanted, input.starting_after).await?;
 
     if input.format == Some(Format::Csv) {
+        let name = sheet::name("transfers", period, &zone);
         let rows = pages(db.clone(), wanted).map_ok(move |records| {
             let row = |(cause, it): (Cause, Transfer)| {
                 cause
@@ -78,7 +79,7 @@ pub(super) async fn list(call: Call, input: ListInput) -> Result<Reply<List<Tran
             transfers_in(&records, account.as_ref()).map(row).collect()
         });
         let columns = Cause::columns(["from", "to", "amount_usd"]);
-        return Ok(sheet::reply("transfers.csv".into(), columns, rows));
+        return Ok(sheet::reply(name, columns, rows));
     }
     let (records, has_more) = page(db, &wanted, Limit::or_default(input.limit)).await?;
     let view = |(cause, Transfer { from, to, cents, .. }): (Cause, _)| TransferView {

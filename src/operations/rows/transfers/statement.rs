@@ -31,7 +31,7 @@ pub(super) struct StatementInput {
     to: Option<Boundary>,
     /// Leaves out all that the log gained after this seq, time or date.
     as_of: Option<AsOf>,
-    /// The time zone of dates, such as `Europe/Berlin`: UTC unless given.
+    /// The time zone of dates and of times with no offset, such as `Europe/Berlin`: UTC unless given.
     tz: Option<Zone>,
     /// `csv` answers every line as one file, whatever `limit` says.
     format: Option<Format>,
@@ -92,7 +92,7 @@ fn lines(records: &[Record], account: &Account, balance: &mut Cents) -> Vec<Line
 pub(super) async fn statement(call: Call, input: StatementInput) -> Result<Reply<Statement>> {
     let (db, zone, account) = (&call.log().db, input.tz.unwrap_or_default(), input.account);
     require_account(&call, &account).await?;
-    let [from, to] = [input.from, input.to].map(|end| end.map(|it| it.time(&zone)));
+    let [from, to] = Boundary::period([input.from, input.to], &zone)?;
     let last_seq = match input.as_of {
         Some(as_of) => as_of.seq(db, &zone).await?,
         None => Head::read(db).await?.seq,
@@ -109,7 +109,7 @@ pub(super) async fn statement(call: Call, input: StatementInput) -> Result<Reply
     if input.format == Some(Format::Csv) {
         let opening = balance_row("opening", from, balance, &zone);
         let closing = balance_row("closing", to, closing_cents, &zone);
-        let name = format!("statement-{}.csv", account.to_string().replace(':', "-"));
+        let name = sheet::name(&format!("statement-{account}"), [from, to], &zone);
         let rows = pages(db.clone(), wanted).map_ok(move |records| {
             let row = |Line { cause, other_account, cents, balance_cents, .. }| {
                 let (other, amount) = (Cell::text(other_account), Cell::dollars(cents));
