@@ -52,19 +52,20 @@ struct Balances {
     sellers: Vec<Balance>,
     /// A page of all the accounts, of which the buyers' are shown.
     listed: Listed<Balance>,
+    is_first_page: bool,
 }
 
 impl Balances {
     async fn read(console: &Console<'_>) -> Result<Self> {
-        let wanted =
-            json!({ "as_of": console.frame.asked("as_of"), "tz": console.frame.asked("tz") });
+        let wanted = json!({ "as_of": console.frame.as_of()?, "tz": console.frame.zone()?.name() });
         let mut listed: Listed<Balance> = console.page_of("balance.list", wanted).await?;
         // No buyer's account sorts after these.
         listed.has_more &= !matches!(
             listed.data.last().map(|last| &last.id),
             Some(Account::Revenue(_) | Account::Suppliers)
         );
-        Ok(Self { sellers: of_the_seller(console, Some(listed.head_seq)).await?, listed })
+        let sellers = of_the_seller(console, Some(listed.head_seq)).await?;
+        Ok(Self { sellers, listed, is_first_page: console.frame.asked("starting_after").is_none() })
     }
 
     fn buyers(&self) -> impl Iterator<Item = &Balance> {
@@ -73,6 +74,25 @@ impl Balances {
 
     fn sellers_total(&self) -> Cents {
         self.sellers.iter().fold(Cents::ZERO, |sum, it| sum + it.cents)
+    }
+
+    fn page_total(&self) -> Cents {
+        self.buyers().fold(Cents::ZERO, |sum, it| sum + it.cents)
+    }
+
+    /// What the buyers' accounts on other pages come to, if there are others. They may be too many
+    /// to add up, but double entry leaves them just one sum.
+    fn elsewhere(&self) -> Option<Cents> {
+        let is_paged = self.listed.has_more || !self.is_first_page;
+        is_paged.then(|| -(self.sellers_total() + self.page_total()))
+    }
+
+    fn buyers_total(&self) -> Cents {
+        self.page_total() + self.elsewhere().unwrap_or_default()
+    }
+
+    fn total(&self) -> Cents {
+        self.sellers_total() + self.buyers_total()
     }
 }
 

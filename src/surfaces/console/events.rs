@@ -4,18 +4,20 @@ use jobledger_schema::{
     BuyerId, EventId, JobId, KeyId, Seq, Timestamp, Transfer,
     event::{By, EventType},
 };
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::text::Moment;
 
-const DETAIL_CHARACTERS_MAX: usize = 200;
-/// Fields that have a column of their own, or that say nothing to a person.
-const NOT_DETAILS: [&str; 7] =
-    ["by", "status", "amount_usd", "amount_cents", "work", "lease_seconds", "api_key"];
+/// Fields that have a column or a section of their own, or that say nothing to a person.
+#[rustfmt::skip]
+const NOT_DETAILS: &[&str] = &[
+    "by", "status", "amount_usd", "amount_cents", "payment", "input", "metadata", "policy", "stamp",
+    "lease_seconds", "api_key", "ask", "member", "receipt", "task", "work",
+];
 
 #[derive(Deserialize)]
-pub struct Event {
+pub struct Event<Data = Actor> {
     pub id: EventId,
     pub seq: Seq,
     #[serde(rename = "type")]
@@ -31,42 +33,70 @@ pub struct Event {
     pub data: Data,
 }
 
-impl Event {
+impl<Data> Event<Data> {
     /// `payment`, of `payment.charged`.
     pub fn family(&self) -> &str {
         self.kind.as_str().split('.').next().unwrap_or_default()
     }
 }
 
-/// The part of an event's `data` that fits a line, so that a page holds no large input in memory.
-pub struct Data {
+/// All that the feed keeps of an event's `data`, so that it holds no large input in memory.
+#[derive(Deserialize)]
+pub struct Actor {
     pub by: By,
-    pub details: Vec<(String, String)>,
 }
 
-impl<'de> Deserialize<'de> for Data {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let fields = Map::deserialize(deserializer)?;
-        let by = By::deserialize(fields.get("by").unwrap_or_default());
-        let details = fields.iter().filter(|(name, _)| !NOT_DETAILS.contains(&name.as_str()));
-        let details =
-            details.filter_map(|(name, value)| Some((name.replace('_', " "), brief(name, value)?)));
-        Ok(Self { by: by.map_err(serde::de::Error::custom)?, details: details.collect() })
+#[derive(Deserialize)]
+#[serde(try_from = "Map<String, Value>")]
+pub struct Whole {
+    pub by: By,
+    fields: Map<String, Value>,
+}
+
+impl TryFrom<Map<String, Value>> for Whole {
+    type Error = serde_json::Error;
+
+    fn try_from(fields: Map<String, Value>) -> serde_json::Result<Self> {
+        Ok(Self { by: By::deserialize(fields.get("by").unwrap_or_default())?, fields })
     }
 }
 
-fn brief(name: &str, value: &Value) -> Option<String> {
-    // A person's own text stays as it was typed, even if it reads as a time.
-    let is_time = ["_at", "_time", "_until", "_start", "_end"].iter().any(|it| name.ends_with(it));
-    match value {
-        Value::String(text) => Some(match text.char_indices().nth(DETAIL_CHARACTERS_MAX) {
-            Some((end, _)) => format!("{}…", &text[..end]),
-            None if is_time => {
-                text.parse().map_or_else(|_| text.clone(), |at: Timestamp| at.minute())
+impl Event<Whole> {
+    /// The name that a party signed with.
+    pub fn party(&self) -> Option<&str> {
+        self.data.fields.get("name").filter(|_| self.kind == EventType::AskCompleted)?.as_str()
+    }
+
+    /// Each thing that it says, in full.
+    pub fn details(&self) -> Vec<(String, String)> {
+        let mut details = Vec::new();
+        for (name, value) in &self.data.fields {
+            let label = name.replace('_', " ");
+            // A person's own text stays as it was typed, even if it reads as a time.
+            let is_time =
+                ["_at", "_time", "_until", "_start", "_end"].iter().any(|it| name.ends_with(it));
+            match value.as_str().and_then(|text| text.parse::<Timestamp>().ok()) {
+                _ if NOT_DETAILS.contains(&name.as_str()) || *value == false => {}
+                // A worker's output is under the job's content.
+                _ if name == "output" && self.kind != EventType::TaskCompleted => {}
+                Some(at) if is_time => details.push((label, at.minute())),
+                _ => spread(label, value, &mut details),
             }
-            None => text.clone(),
-        }),
-        Value::Number(_) | Value::Bool(true) => Some(value.to_string()),
-        _ => None,
+        }
+        details
+    }
+}
+
+/// Gives each value inside `value` a line, named by the way to it.
+fn spread(name: String, value: &Value, details: &mut Vec<(String, String)>) {
+    match value {
+        Value::Null => {}
+        Value::String(text) => details.push((name, text.clone())),
+        Value::Bool(truth) => details.push((name, if *truth { "Yes" } else { "No" }.into())),
+        Value::Number(number) => details.push((name, number.to_string())),
+        Value::Array(items) => items.iter().for_each(|it| spread(name.clone(), it, details)),
+        Value::Object(fields) => {
+            fields.iter().for_each(|(field, it)| spread(format!("{name}: {field}"), it, details));
+        }
     }
 }

@@ -17,11 +17,7 @@ use super::{
 };
 use crate::{
     rules::Refusal,
-    surfaces::pages::{
-        POLICY,
-        visit::{Outcome, Result},
-        words::label,
-    },
+    surfaces::pages::{POLICY, visit::Outcome, words::label},
 };
 
 const WAIT_SECONDS: u32 = 25;
@@ -37,20 +33,14 @@ struct FeedPage<'a> {
     names: Names,
 }
 
-fn seq_in(frame: &Frame, name: &str) -> Result<Option<Seq>> {
-    let not_a_seq = || Refusal::invalid(name, format!("{name} must be a seq, such as 1200."));
-    let seq = |text: &str| text.replace(',', "").parse().ok().filter(|seq| *seq >= 0);
-    Ok(frame.asked(name).map(|text| seq(text).ok_or_else(not_a_seq)).transpose()?)
-}
-
 pub async fn page(console: &Console<'_>) -> Outcome {
     let Console { visit, frame } = console;
-    let news = match seq_in(frame, "wait_after")? {
+    let news = match frame.seq("wait_after")? {
         Some(seen) => json!({ "after": seen, "limit": 1, "wait": WAIT_SECONDS, "seek": true }),
         None => json!({ "limit": 1, "seek": true }),
     };
     let Listed::<IgnoredAny> { head_seq, .. } = visit.call("event.list", news).await?;
-    let through = seq_in(frame, "through")?.map_or(head_seq, |seq| seq.clamp(1, head_seq));
+    let through = frame.seq("through")?.map_or(head_seq, |seq| seq.clamp(1, head_seq));
     let after = (through - ROWS_PER_PAGE as Seq).max(0);
 
     // Seq has no gaps, so the count is known. Large inputs may spread it over several answers.

@@ -3,7 +3,7 @@
 use actix_web::HttpResponse;
 use askama::Template;
 use indexmap::IndexMap;
-use jobledger_schema::{KeyId, Mode, Seq, Timestamp};
+use jobledger_schema::{Account, KeyId, Mode, Seq, Timestamp};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use url::form_urlencoded;
@@ -11,6 +11,7 @@ use url::form_urlencoded;
 use super::{
     ROOT,
     text::{Count, Moment},
+    typed::PINNED_SEQ,
 };
 use crate::{
     operations::{Site, credentials::Caller},
@@ -27,7 +28,7 @@ use crate::{
 pub const ROWS_PER_PAGE: usize = 50;
 const CURSOR: &str = "starting_after";
 /// The fields that a page's links do not carry on.
-const PASSING: [&str; 3] = [CURSOR, "done", "format"];
+const PASSING: [&str; 5] = [CURSOR, PINNED_SEQ, "done", "format", "period"];
 
 /// Each section's name, then its path and those of its tabs.
 const SECTIONS: &[(&str, &[&str])] = &[
@@ -105,6 +106,21 @@ impl Frame {
     /// A link to this page from its start, with one field changed. A blank removes it.
     pub fn with(&self, name: &str, value: impl ToString) -> String {
         self.with_all(&[(name, &value.to_string())])
+    }
+
+    /// A link to another page of this list, or with a blank to its first, read at `seq` if given.
+    pub fn turning_to(&self, cursor: impl ToString, seq: &str) -> String {
+        self.with_all(&[(CURSOR, &cursor.to_string()), (PINNED_SEQ, seq)])
+    }
+
+    /// A link to an account's statement, over this page's period and in its zone.
+    pub fn statement_of(&self, account: &Account) -> String {
+        let as_of = self.asked("as_of").or(self.asked(PINNED_SEQ));
+        let kept = ["from", "to", "tz"].map(|name| (name, self.asked(name)));
+        let kept = kept.into_iter().chain([("as_of", as_of)]).filter_map(|it| Some((it.0, it.1?)));
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(kept).finish();
+        let joint = if query.is_empty() { "" } else { "&" };
+        format!("{}/statement?account={account}{joint}{query}", self.home)
     }
 
     pub fn with_all(&self, fields: &[(&str, &str)]) -> String {

@@ -2,14 +2,14 @@
 
 use askama::Template;
 use jobledger_schema::{
-    BuyerId, EndedBecause, JobId, JobStatus, PaymentStatus, Timestamp, WaitingOn,
+    BuyerId, EndedBecause, JobId, JobStatus, KeyId, PaymentStatus, Timestamp, WaitingOn, event::By,
 };
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
 use super::{
     ROOT,
-    events::Event,
+    events::{Event, Whole},
     frame::{Console, Frame, Listed},
     names::Names,
     text::{Count, Moment, Money, Short, Usd},
@@ -85,6 +85,8 @@ struct ListPage<'a> {
     frame: &'a Frame,
     jobs: Listed<Job>,
     names: Names,
+    /// The one buyer whose jobs were searched.
+    searched: Option<BuyerId>,
 }
 
 pub async fn list(console: &Console<'_>) -> Outcome {
@@ -103,8 +105,15 @@ pub async fn list(console: &Console<'_>) -> Outcome {
             }
         },
     };
-    let names = Names::of(console, jobs.data.iter().map(|job| job.buyer)).await?;
-    console.show(&ListPage { frame, jobs, names })
+    if let Some(text) =
+        frame.asked("q").filter(|_| jobs.data.is_empty() && frame.asked("buyer").is_none())
+        && let [id] = Names::buyers_called(console, text).await?[..]
+    {
+        return Ok(visit.go_to(&format!("{ROOT}/buyers/{id}")));
+    }
+    let searched = frame.asked("q").and(frame.asked("buyer")).and_then(|id| id.parse().ok());
+    let names = Names::of(console, jobs.data.iter().map(|job| job.buyer).chain(searched)).await?;
+    console.show(&ListPage { frame, jobs, names, searched })
 }
 
 /// The page of what `text` is the id of. A key may look like an id, so it must exist.
@@ -126,11 +135,30 @@ async fn page_named(console: &Console<'_>, text: &str) -> Result<Option<String>>
 struct JobPage<'a> {
     frame: &'a Frame,
     job: Job<Value>,
-    events: Listed<Event>,
+    events: Listed<Event<Whole>>,
     names: Names,
+    holders: Vec<Holder>,
+}
+
+/// The member behind a session.
+#[derive(Deserialize)]
+struct Holder {
+    session: KeyId,
+    name: Option<String>,
 }
 
 impl JobPage<'_> {
+    /// The name of whoever caused an event, where they have one.
+    fn who(&self, event: &Event<Whole>) -> Option<String> {
+        match event.data.by {
+            By::Buyer => Some(self.names.buyer(&self.job.buyer)),
+            By::Member => {
+                self.holders.iter().find(|it| event.actor == Some(it.session))?.name.clone()
+            }
+            _ => event.party().map(String::from),
+        }
+    }
+
     /// Each part of the job's content that it has, as JSON to read.
     fn content(&self) -> impl Iterator<Item = (&str, String)> {
         let Job { input, output, metadata, .. } = &self.job;
@@ -145,7 +173,16 @@ pub async fn page(console: &Console<'_>, id: &str) -> Outcome {
     let job: Job<Value> = visit.call("job.get", json!({ "id": id })).await?;
     let after = frame.asked("starting_after");
     let wanted = json!({ "job": id, "after_event": after, "limit": EVENTS_PER_PAGE });
-    let events = visit.call("event.list", wanted).await?;
+    let events: Listed<Event<Whole>> = visit.call("event.list", wanted).await?;
     let names = Names::of(console, [job.buyer].into_iter()).await?;
-    console.show(&JobPage { frame, job, events, names })
+    let by_members = events.data.iter().filter(|event| event.data.by == By::Member);
+    let sessions =
+        Vec::from_iter(by_members.filter_map(|it| Some(it.actor?.to_string()))).join(",");
+    let holders = match sessions.is_empty() {
+        true => Vec::new(),
+        false => {
+            visit.call::<Listed<_>>("session.holders", json!({ "sessions": sessions })).await?.data
+        }
+    };
+    console.show(&JobPage { frame, job, events, names, holders })
 }

@@ -12,17 +12,18 @@ mod feed;
 mod frame;
 mod jobs;
 mod names;
+mod notice;
 mod overview;
 mod sign_in;
 mod statement;
 mod tasks;
 mod text;
+mod typed;
 mod watches;
 
 use std::sync::Arc;
 
 use actix_web::{HttpRequest, HttpResponse, http::Method, web};
-use serde_json::json;
 
 use self::frame::Console;
 use super::{
@@ -79,9 +80,7 @@ async fn route(console: &mut Console<'_>, path: &[&str]) -> Outcome {
         (false, ["watches"]) => watches::list(console).await,
         (false, ["watches", id]) => watches::page(console, id).await,
         (true, ["watches", id, "replay"]) => watches::replay(console, id).await,
-        (true, ["watches", id, "resume"]) => {
-            watches::act(console, ("watch.resume", "resumed"), json!({ "id": id })).await
-        }
+        (true, ["watches", id, "resume"]) => watches::resume(console, id).await,
         (false, ["tasks"]) => tasks::list(console).await,
         (false, ["clocks"]) => clocks::list(console).await,
         (false, ["buyers"]) => buyers::list(console).await,

@@ -35,6 +35,12 @@ impl Names {
         }
     }
 
+    /// The buyers that [`Names::buyer`] writes as `name`.
+    pub async fn buyers_called(console: &Console<'_>, name: &str) -> Result<Vec<BuyerId>> {
+        let found: Self = console.visit.call("buyer.balances", json!({ "name": name })).await?;
+        Ok(found.data.iter().map(|it| it.buyer).collect())
+    }
+
     fn find(&self, id: &BuyerId) -> Option<&Standing> {
         self.data.iter().find(|it| it.buyer == *id)
     }

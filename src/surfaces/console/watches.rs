@@ -12,6 +12,7 @@ use super::{
     ROOT,
     frame::{Console, Frame, Listed},
     names::Names,
+    notice::{self, Deed},
     text::{Count, Moment, Short},
 };
 use crate::{
@@ -115,6 +116,7 @@ struct WatchPage<'a> {
     watch: Watch,
     deliveries: Listed<Delivery>,
     names: Names,
+    news: Option<Deed>,
 }
 
 pub async fn page(console: &Console<'_>, id: &str) -> Outcome {
@@ -123,7 +125,10 @@ pub async fn page(console: &Console<'_>, id: &str) -> Outcome {
     let filter = json!({ "id": id, "status": frame.asked("status") });
     let deliveries = console.page_of("watch.deliveries", filter).await?;
     let names = Names::of(console, watch.buyer.into_iter()).await?;
-    console.show(&WatchPage { frame, watch, deliveries, names })
+    // A receiver that is still down can disable the watch again before this page is read.
+    let news = notice::news(console)
+        .filter(|it| *it != Deed::Resumed || watch.status == WatchStatus::Active);
+    notice::once(console, console.show(&WatchPage { frame, watch, deliveries, names, news })?)
 }
 
 /// Sends one event again, or all that failed.
@@ -138,11 +143,18 @@ pub async fn replay(console: &mut Console<'_>, id: &str) -> Outcome {
         }
         (not_a_seq, Err(_)) => json!({ "id": id, "through": not_a_seq }),
     };
-    act(console, ("watch.replay", "replayed"), arguments).await
+    let before: Watch = console.visit.call("watch.get", json!({ "id": id })).await?;
+    let is_in_vain = arguments["only_failed"] == true && before.failed == 0;
+    let deed = if is_in_vain { Deed::NothingToReplay } else { Deed::Replayed };
+    act(console, ("watch.replay", arguments), deed).await
 }
 
-/// Calls a row, and goes back to the watch, which says what was `done`.
-pub async fn act(console: &Console<'_>, (row, done): (&str, &str), arguments: Value) -> Outcome {
+pub async fn resume(console: &Console<'_>, id: &str) -> Outcome {
+    act(console, ("watch.resume", json!({ "id": id })), Deed::Resumed).await
+}
+
+/// Calls a row, and goes back to the watch.
+async fn act(console: &Console<'_>, (row, arguments): (&str, Value), deed: Deed) -> Outcome {
     let Watch { id, .. } = console.visit.call(row, arguments).await?;
-    Ok(console.visit.go_to(&format!("{ROOT}/watches/{id}?done={done}")))
+    Ok(notice::go_to(console, &format!("{ROOT}/watches/{id}"), deed))
 }

@@ -121,19 +121,14 @@ async fn a_unit_price_is_multiplied_by_its_quantity() {
 }
 
 #[tokio::test]
-async fn a_null_is_never_taken_for_all_or_for_no_limit() {
+async fn only_a_refund_that_leaves_out_its_amount_is_of_all() {
     let node = Setup::new().no_simulate().start().await;
     let job = node.buyer.order(order()).await;
     node.deliver().await;
-    let (buyer, _) = node.new_buyer(json!({})).await;
-    for (path, body, param) in [
-        (&*format!("/owner/jobs/{job}/refund"), json!({"amount_usd": null}), "amount_usd"),
-        ("/owner/keys", json!({"buyer": buyer, "cap_usd": null}), "cap_usd"),
-    ] {
-        let refusal = node.operator.post(path, body).await.refused(400, "input_invalid");
-        assert_eq!(refusal["param"], param);
-    }
-    assert_eq!(node.cents("revenue:").await, 4900);
+    let refund = async |body| node.operator.post(&format!("/owner/jobs/{job}/refund"), body).await;
+    let refusal = refund(json!({"amount_usd": null})).await.refused(400, "input_invalid");
+    assert_eq!(refusal["param"], "amount_usd");
+    assert_eq!(refund(json!({})).await.expect(200)["payment"]["refunded_usd"], 49);
 }
 
 #[tokio::test]

@@ -1,3 +1,6 @@
+mod books;
+mod jobs;
+
 use reqwest::redirect::Policy;
 
 use super::*;
@@ -136,6 +139,30 @@ async fn a_replay_takes_a_key_that_may_write_and_a_page_of_this_site() {
 }
 
 #[tokio::test]
+async fn a_notice_is_shown_once_and_only_while_it_is_true() {
+    let node = Setup::new().no_simulate().start().await;
+    let watch = node.buyer.watch(&Receiver::closed(), json!({})).await;
+    let (page, pause) = (format!("/console{}", watch.path), format!("{}/pause", watch.path));
+    node.buyer.post(&pause, json!({})).await.expect(200);
+    let resumed = submit(&node.operator, &format!("{page}/resume"), &[]).await;
+    shows(&resumed, 200, &["is resumed"]);
+
+    let told = resumed.header("set-cookie").unwrap().split(';').next().unwrap();
+    let address = format!("{page}?done={}", told.split_once('=').unwrap().1);
+    let says_so =
+        async |visitor: &Client| visitor.get(&address).await.text().contains("is resumed");
+    assert!(says_so(&node.operator).await);
+    assert!(!says_so(&node.operator.with_header("cookie", told)).await);
+    node.buyer.post(&pause, json!({})).await.expect(200);
+    assert!(!says_so(&node.operator).await);
+    shows(
+        &submit(&node.operator, &format!("{page}/replay"), &[]).await,
+        200,
+        &["nothing to replay"],
+    );
+}
+
+#[tokio::test]
 async fn users_text_stays_text_and_is_gone_once_it_is_erased() {
     let node = selling("").start().await;
     let secret = format!("Zebulon{SCRIPT}");
@@ -261,11 +288,7 @@ async fn the_books_show_the_sellers_accounts_on_every_page_and_at_any_seq() {
     let next =
         first.text().split("rel=\"next\" href=\"").nth(1).unwrap().split('"').next().unwrap();
     let second = read(&format!("statement{}", next.replace("&#38;", "&"))).await;
-    shows(
-        &second,
-        200,
-        &["Brought forward", "−$5,000.00", "Closing</th>", "?account=cash&#38;format=csv"],
-    );
+    shows(&second, 200, &["Brought forward", "−$5,000.00", "Closing</th>", "Download CSV"]);
     let file = read("statement?account=cash&format=csv").await;
     assert_eq!(
         file.bytes,

@@ -18,6 +18,9 @@ ORDER = {
 }
 KEY = "PO-7 <b>rush</b>"
 
+LOST_CELLS = """[...document.querySelectorAll("tbody td:not(:empty)")]
+    .filter(it => !it.checkVisibility() || it.getBoundingClientRect().right > innerWidth).length"""
+
 
 class Receiver(BaseHTTPRequestHandler):
     def do_POST(self):
@@ -88,6 +91,8 @@ def test_an_operator_finds_a_job_replays_a_webhook_and_downloads_a_statement(
         expect(figure(page, name)).to_have_text(amount)
     expect(figure(page, "Key")).to_have_text(KEY)
     expect(page.get_by_role("row", name="payment.refunded")).to_contain_text("$10.05")
+    expect(page.get_by_role("row", name="job.ordered").get_by_text("Sandbox buyer").first).to_be_visible()
+    assert page.evaluate(LOST_CELLS) == 0
 
     # A delivery fails for good only while others succeed.
     server.call("buyer", "/jobs", ORDER | {"metadata": {"sandbox": "manual"}})
@@ -106,7 +111,8 @@ def test_an_operator_finds_a_job_replays_a_webhook_and_downloads_a_statement(
     failed.get_by_role("button", name="Replay").click()
     expect(page.get_by_role("status")).to_contain_text("queued")
     eventually("the replay", lambda: not server.call("buyer", watch)["pending"])
-    follow(page, "Reload")
+    page.reload()
+    expect(page.get_by_role("status")).to_have_count(0)
     expect(page.get_by_role("row", name="Delivered")).to_have_count(2)
 
     follow(page, "Balances")
@@ -114,17 +120,27 @@ def test_an_operator_finds_a_job_replays_a_webhook_and_downloads_a_statement(
     follow(page, "Revenue: translation")
     see("Statement")
     expect(figure(page, "Closing balance")).to_have_text("$38.95")
+    page.get_by_label("Time zone").fill("Asia/Tokyo")
     with page.expect_download() as download:
-        follow(page, "Download CSV")
-    assert download.value.suggested_filename == "statement-revenue-translation.csv"
+        press(page, "Download CSV")
+    assert download.value.suggested_filename == "statement-revenue-translation-Asia-Tokyo.csv"
     lines = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
     assert [it["balance_usd"] for it in lines] == ["0.00", "49.00", "38.95", "38.95"]
+    press(page, "Last month")
+    expect(page.get_by_text("00:00, in Asia/Tokyo")).to_be_visible()
 
     follow(page, "Buyers")
     follow(page, "Sandbox buyer")
     see("Sandbox buyer")
     press(page, "Sign out")
     see("Sign in to the console")
+
+
+def test_a_long_brand_name_leaves_sign_out_on_the_screen(server, page, see):
+    sign_in(page, server, "/console")
+    page.locator(".brand").evaluate("it => it.textContent = 'harrington-whitfield-and-sons'.repeat(2)")
+    see("Overview", "long name")
+    expect(page.get_by_role("button", name="Sign out")).to_be_in_viewport(ratio=1)
 
 
 def test_the_feed_follows_the_log_and_catches_up_after_a_pause(server, browser):

@@ -1,0 +1,50 @@
+//! Saying once what a post did, on the page that it leads to.
+//!
+//! The address names the deed and its time. The page that tells of it has the browser remember so,
+//! and a reload, a bookmark or a passed-on link then tells nothing.
+
+use std::time::Duration;
+
+use actix_web::{HttpResponse, http::header::SET_COOKIE};
+use jobledger_schema::{Timestamp, words};
+
+use super::frame::Console;
+use crate::{
+    rules::Refusal,
+    surfaces::{http::session, pages::visit::Outcome},
+};
+
+const COOKIE: &str = "jobledger_told";
+/// Long enough for a redirect, between nodes whose clocks differ a little.
+const NEWS_FOR: Duration = Duration::from_secs(30);
+
+words! {
+    pub enum Deed {
+        Resumed = "resumed",
+        Replayed = "replayed",
+        NothingToReplay = "nothing",
+    }
+}
+
+pub fn go_to(console: &Console<'_>, path: &str, deed: Deed) -> HttpResponse {
+    console.visit.go_to(&format!("{path}?done={deed}.{}", Timestamp::now().millis()))
+}
+
+/// What was done just now, unless this browser has been told.
+pub fn news(console: &Console<'_>) -> Option<Deed> {
+    let done = console.frame.asked("done")?;
+    let (deed, millis) = done.split_once('.')?;
+    let is_fresh = Timestamp::now().since(Timestamp::from_millis(millis.parse().ok()?)) < NEWS_FOR;
+    let was_told = session::cookies(console.visit.http, COOKIE).any(|told| told == done);
+    Deed::from_word(deed).filter(|_| is_fresh && !was_told)
+}
+
+pub fn once(console: &Console<'_>, mut page: HttpResponse) -> Outcome {
+    if news(console).is_some() {
+        let (url, place) = (&console.visit.node.public_url, (COOKIE, &*console.frame.home));
+        let cookie =
+            session::named_cookie(url, place, console.frame.typed("done"), 2 * NEWS_FOR.as_secs());
+        page.headers_mut().append(SET_COOKIE, cookie.try_into().map_err(Refusal::fault)?);
+    }
+    Ok(page)
+}

@@ -1,0 +1,43 @@
+//! Finding a job, and its story in people's own words.
+
+use super::*;
+
+#[tokio::test]
+async fn a_search_says_whose_jobs_it_covered_and_takes_what_a_table_prints() {
+    let node = Setup::new().no_simulate().start().await;
+    let (acme, _) = node.new_buyer(json!({"name": "Acme"})).await;
+    let job = node.buyer.order(with(order(), json!({"key": "PO-7"}))).await;
+    let other = node.buyer.order(order()).await;
+    let search = async |query: &str| node.operator.get(&format!("/console/jobs?{query}")).await;
+    let narrow = search(&format!("q=PO-7&buyer={acme}")).await;
+    shows(&narrow, 200, &["among the jobs of", "Acme", "\"?q=PO-7\">Search every buyer"]);
+    assert!(!narrow.text().contains("No job has"));
+
+    let by_ending = search(&format!("q=job_…{}", &job[job.len() - 8..])).await;
+    assert_eq!([&job, &other].map(|id| by_ending.text().contains(id)), [true, false]);
+    shows(&search("q=acme").await, 200, &["Open the statement", &acme]);
+}
+
+#[tokio::test]
+async fn a_timeline_has_names_whole_notes_and_answers() {
+    let steps = "review = 'person'\nsteps = [
+        { id = 'ask', do = 'ask', to = 'answer', party = 'client', items = [{ id = 'county', label = 'County?' }] },
+        { id = 'work', do = 'work' }]";
+    let node = selling(steps).start().await;
+    let job = node.buyer.order(order_for("Sam")).await;
+    let answers = [("answers.county", "Marin")];
+    submit(&browser(&node), &link_of(&node, &job).await, &answers).await.expect(200);
+    let work = async || {
+        let claim = node.worker.claim(json!({})).await;
+        node.worker.work(&claim, "complete", json!({})).await.expect(200);
+    };
+    work().await;
+    let (_, member) = node.new_member(json!({"name": "Ann Reviewer"})).await;
+    let note = format!("{}and the end.", "A long note, ".repeat(40));
+    member.post(&format!("/member/jobs/{job}/return"), json!({"note": note})).await.expect(200);
+    work().await;
+
+    let (_, auditor) = node.new_key(json!({"role": "operator", "read_only": true})).await;
+    let page = auditor.get(&format!("/console/jobs/{job}")).await;
+    shows(&page, 200, &["Ann Reviewer", &note, "answers: county <bdi>Marin"]);
+}
