@@ -11,7 +11,7 @@ use crate::rules::{
 };
 
 impl Ledger {
-    fn put(&mut self, job: Option<JobId>) -> FileId {
+    fn put_for(&mut self, job: Option<JobId>) -> FileId {
         let put = self.when(self.buyer, |decision| {
             let stored =
                 FileStored { file: decision.new_id(), ask: None, size: 1, sha256: "".into() };
@@ -50,7 +50,7 @@ impl Ledger {
 #[test]
 fn an_order_that_comes_after_the_survey_stops_the_erasure() {
     let (mut ledger, home) = given_ordered(PLAIN);
-    let file = ledger.put(Some(home));
+    let file = ledger.put_for(Some(home));
     ledger.cancel(home).done();
     let survey = ledger.survey_of_nothing();
     ledger.order_naming(file).done();
@@ -60,7 +60,7 @@ fn an_order_that_comes_after_the_survey_stops_the_erasure() {
 #[test]
 fn an_order_that_comes_after_any_erasure_of_its_file_is_refused() {
     let (mut ledger, job) = given_ordered(PLAIN);
-    let [own, ahead, unused] = [Some(job), None, None].map(|job| ledger.put(job));
+    let [own, ahead, unused] = [Some(job), None, None].map(|job| ledger.put_for(job));
     let naming = ledger.order_naming(ahead).done();
     for (job, file) in [(job, own), (naming, ahead)] {
         ledger.cancel(job).done();
@@ -69,7 +69,7 @@ fn an_order_that_comes_after_any_erasure_of_its_file_is_refused() {
     }
     ledger.erase_buyer().done();
     ledger.order_naming(unused).then_refused(Code::NotFound);
-    let later = ledger.put(None);
+    let later = ledger.put_for(None);
     ledger.order_naming(later).done();
 }
 
