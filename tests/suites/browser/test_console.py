@@ -91,7 +91,9 @@ def test_an_operator_finds_a_job_replays_a_webhook_and_downloads_a_statement(
         expect(figure(page, name)).to_have_text(amount)
     expect(figure(page, "Key")).to_have_text(KEY)
     expect(page.get_by_role("row", name="payment.refunded")).to_contain_text("$10.05")
-    expect(page.get_by_role("row", name="job.ordered").get_by_text("Sandbox buyer").first).to_be_visible()
+    expect(
+        page.get_by_role("row", name="job.ordered").get_by_text("Sandbox buyer").first
+    ).to_be_visible()
     assert page.evaluate(LOST_CELLS) == 0
 
     # A delivery fails for good only while others succeed.
@@ -138,7 +140,9 @@ def test_an_operator_finds_a_job_replays_a_webhook_and_downloads_a_statement(
 
 def test_a_long_brand_name_leaves_sign_out_on_the_screen(server, page, see):
     sign_in(page, server, "/console")
-    page.locator(".brand").evaluate("it => it.textContent = 'harrington-whitfield-and-sons'.repeat(2)")
+    page.locator(".brand").evaluate(
+        "it => it.textContent = 'harrington-whitfield-and-sons'.repeat(2)"
+    )
     see("Overview", "long name")
     expect(page.get_by_role("button", name="Sign out")).to_be_in_viewport(ratio=1)
 
