@@ -69,7 +69,10 @@ async fn search(call: Call, input: SearchInput) -> Result<Reply<List<JobView>>> 
                and ($2::uuid is null or buyer = $2) order by seq desc"
         );
         let found = db.list(Query::new(sql).bind(ending).bind(input.buyer)).await?;
-        return reply_jobs(&call, found, MATCHES_MAX).await;
+        // A key may look like a shortened id.
+        if !found.rows.is_empty() {
+            return reply_jobs(&call, found, MATCHES_MAX).await;
+        }
     }
     let buyers = match input.buyer {
         Some(buyer) => vec![buyer],
