@@ -1,7 +1,7 @@
 //! Sign-in links. Each opens one session, once.
 
 use jobledger_schema::{
-    Derivation, Issuer, LoginId, MemberId, Timestamp,
+    Derivation, Issuer, KeyId, LoginId, MemberId, Timestamp,
     event::{Fact, Record, facts::SessionOpened},
 };
 use serde::{Deserialize, Serialize};
@@ -25,7 +25,8 @@ pub struct Login {
     pub member: Option<MemberId>,
     pub issued_by: Issuer,
     pub expires_at: Timestamp,
-    pub is_used: bool,
+    /// The one that it opened.
+    pub session: Option<KeyId>,
     pub derivation: Derivation,
 }
 
@@ -36,11 +37,11 @@ pub(crate) fn fold(logins: &mut Table<Login>, record: &Record) -> Result<(), Con
             member: issued.member,
             issued_by: issued.issued_by,
             expires_at: issued.expires_at,
-            is_used: false,
+            session: None,
             derivation: issued.derivation.clone(),
         }),
-        Fact::SessionOpened(SessionOpened { login: Some(id), .. }) => {
-            let was_used = std::mem::replace(&mut logins.get_mut(id)?.is_used, true);
+        Fact::SessionOpened(SessionOpened { login: Some(id), key, .. }) => {
+            let was_used = logins.get_mut(id)?.session.replace(*key).is_some();
             Contradiction::unless(!was_used, "its link had already opened a session")
         }
         _ => Ok(()),

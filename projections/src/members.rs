@@ -128,9 +128,12 @@ pub async fn list(db: &Database, before: Seq, limit: i64) -> sql::Result<Listing
     db.list(Query::new(sql).bind(before).bind(limit)).await
 }
 
-/// The newest member with an address, of those that were not removed.
-pub async fn with_email(db: &Database, digest: &str) -> sql::Result<Option<Member>> {
-    let sql = "select state from projection.members
-               where email_digest = $1 order by seq desc limit 1";
-    db.query(Query::new(sql).bind(digest)).await?.first().map(Member::decode).transpose()
+/// The members with an address, newest first, of those that were not removed.
+pub(crate) fn select_with_email<'a>(digest: String) -> Query<'a> {
+    let sql = "select state from projection.members where email_digest = $1 order by seq desc";
+    Query::new(sql).bind(digest)
+}
+
+pub async fn with_email(db: &Database, digest: String) -> sql::Result<Option<Member>> {
+    db.query(select_with_email(digest)).await?.first().map(Member::decode).transpose()
 }

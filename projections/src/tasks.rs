@@ -1,13 +1,14 @@
 //! Tasks: what waits on someone at the seller, and who did it.
 
 use jobledger_schema::{
-    Duty, FileId, JobId, Seq, TaskId, TaskStatus, Timestamp,
+    BuyerId, Duty, FileId, JobId, KeyId, MemberId, Seq, TaskId, TaskStatus, Timestamp,
     event::{Fact, Record, facts::*},
 };
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Contradiction, Row, Table,
+    jobs::Job,
     sql::{self, Database, Listing, Query},
 };
 
@@ -17,9 +18,11 @@ pub(crate) const TABLE: &str = r#"
         seq        bigint not null,
         status     text collate "C" not null,
         credential text collate "C",
+        due_millis bigint not null,
         state      text not null
     );
     create index on projection.tasks (status, seq);
+    create index on projection.tasks (status, due_millis, seq);
 "#;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -27,18 +30,33 @@ pub struct Task {
     pub id: TaskId,
     pub seq: Seq,
     pub job: JobId,
+    pub buyer: BuyerId,
     pub service: String,
     pub step: Option<String>,
     pub to: Duty,
     pub credential: Option<String>,
     pub created: Timestamp,
+    /// When its job is late, which does not move while the job waits on a member.
+    pub due_at: Timestamp,
+    /// If the work was redone, the event whose content has the `note` that asked for it.
+    pub redo_seq: Option<Seq>,
     pub status: TaskStatus,
     /// Fixed when it opens, so what it shows cannot change under the member.
     pub sources: Sources,
     /// The stored files among what it shows.
     pub files: Vec<FileId>,
-    pub closed_at: Option<Timestamp>,
+    pub closing: Option<Closing>,
     pub stamp: Option<Stamp>,
+}
+
+/// The event that closed a task, and who sent it.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Closing {
+    pub seq: Seq,
+    pub at: Timestamp,
+    /// `None` if it closed with its job.
+    pub session: Option<KeyId>,
+    pub member: Option<MemberId>,
 }
 
 /// The task that a fact is about.
@@ -52,26 +70,39 @@ pub fn named_by(fact: &Fact) -> Option<TaskId> {
     }
 }
 
-pub(crate) fn fold(tasks: &mut Table<Task>, record: &Record) -> Result<(), Contradiction> {
-    let (id, status, stamp) = match &record.data {
-        Fact::TaskOpened(opened) => return tasks.add(Task::new(record, opened)?),
-        Fact::TaskCompleted(done) => (done.task, TaskStatus::Completed, Some(done.stamp.clone())),
-        Fact::TaskReturned(returned) => (returned.task, TaskStatus::Returned, None),
+pub(crate) fn fold(
+    tasks: &mut Table<Task>,
+    jobs: &Table<Job>,
+    record: &Record,
+) -> Result<(), Contradiction> {
+    let (id, status, member) = match &record.data {
+        Fact::TaskOpened(opened) => return tasks.add(Task::new(record, opened, jobs)?),
+        Fact::TaskCompleted(done) => (done.task, TaskStatus::Completed, done.stamp.member),
+        Fact::TaskReturned(returned) => (returned.task, TaskStatus::Returned, returned.member),
         Fact::TaskClosed(closed) => (closed.task, TaskStatus::Closed, None),
         _ => return Ok(()),
     };
-    let task = tasks.get_mut(&id)?;
-    (task.status, task.stamp, task.closed_at) = (status, stamp, Some(record.created));
+    let (task, session) =
+        (tasks.get_mut(&id)?, record.actor.filter(|_| status != TaskStatus::Closed));
+    task.status = status;
+    task.closing = Some(Closing { seq: record.seq, at: record.created, session, member });
+    if let Fact::TaskCompleted(done) = &record.data {
+        task.stamp = Some(done.stamp.clone());
+    }
     Ok(())
 }
 
 impl Task {
-    fn new(record: &Record, opened: &TaskOpened) -> Result<Self, Contradiction> {
+    fn new(record: &Record, opened: &TaskOpened, jobs: &Table<Job>) -> Result<Self, Contradiction> {
+        let job = jobs.get(&Contradiction::require(record.job, "job")?)?;
         Ok(Self {
             id: opened.task,
             seq: record.seq,
-            job: Contradiction::require(record.job, "job")?,
-            service: Contradiction::require(record.service.clone(), "service")?,
+            job: job.id,
+            buyer: job.buyer,
+            service: job.service.clone(),
+            due_at: job.due_at,
+            redo_seq: job.note_seq,
             step: opened.step.clone(),
             to: opened.to,
             credential: opened.credential.clone(),
@@ -79,7 +110,7 @@ impl Task {
             status: TaskStatus::Open,
             sources: opened.sources.clone(),
             files: opened.shown_files.clone(),
-            closed_at: None,
+            closing: None,
             stamp: None,
         })
     }
@@ -105,29 +136,49 @@ impl Row for Task {
 
     fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
         let sql = "insert into projection.tasks
-                   select * from unnest($1::uuid[], $2::bigint[], $3::text[], $4::text[], $5::text[])";
+                   select * from unnest($1::uuid[], $2::bigint[], $3::text[], $4::text[], $5::bigint[], $6::text[])";
         Query::new(sql)
             .column(rows, |task| task.id)
             .column(rows, |task| task.seq)
             .column(rows, |task| task.status.as_str())
             .column(rows, |task| task.credential.as_deref())
+            .column(rows, |task| task.due_at.millis())
             .column(rows, sql::to_state)
     }
 }
 
-/// Tasks opened before `before`, newest first: all of them, or those that `credentials` allow.
+/// The order of a list, and the task that its page comes after.
+pub enum Page {
+    NewestFirst(Option<Task>),
+    SoonestDueFirst(Option<Task>),
+}
+
+/// All the tasks of a status, or those that `credentials` allow.
 pub async fn list(
     db: &Database,
     (status, credentials): (TaskStatus, Option<Vec<String>>),
-    before: Seq,
+    page: Page,
     limit: i64,
 ) -> sql::Result<Listing<Task>> {
-    let sql = "select state from projection.tasks
-               where status = $1 and seq < $3
-                 and ($2::text[] is null or credential is null or credential = any($2))
-               order by seq desc limit $4";
+    let order = match page {
+        Page::NewestFirst(_) => "seq < $4 order by seq desc",
+        Page::SoonestDueFirst(_) => "(due_millis, seq) > ($4, $5) order by due_millis, seq",
+    };
+    let sql = format!(
+        "select state from projection.tasks
+         where status = $1 and ($2::text[] is null or credential is null or credential = any($2))
+           and {order} limit $3"
+    );
     // PostgreSQL refuses a NUL, and no step needs a credential that has one.
     let held =
         credentials.map(|held| Vec::from_iter(held.into_iter().filter(|it| !it.contains('\0'))));
-    db.list(Query::new(sql).bind(status.as_str()).bind(held).bind(before).bind(limit)).await
+    let query = Query::new(sql).bind(status.as_str()).bind(held).bind(limit);
+    db.list(match page {
+        Page::NewestFirst(last) => query.bind(last.map_or(Seq::MAX, |it| it.seq)),
+        Page::SoonestDueFirst(last) => {
+            let (due, seq) = last.map_or((i64::MIN, 0), |it| (it.due_at.millis(), it.seq));
+            query.bind(due).bind(seq)
+        }
+    })
+    .await
 }

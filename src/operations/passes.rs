@@ -4,7 +4,7 @@
 //! buyer's view of a job derives the link again each time.
 
 use jobledger_projections::{Row, asks::Ask, keys::Key};
-use jobledger_schema::{AskId, Derivation, KeyId, Timestamp};
+use jobledger_schema::{AskId, Cents, Derivation, KeyId, Timestamp};
 use uuid::{Uuid, fmt::Simple};
 
 use super::{
@@ -68,7 +68,7 @@ impl Node {
     }
 
     pub(super) fn cap_token(&self, key: &Key, link: caps::Link) -> Option<String> {
-        let terms = format!("-{}-{}", link.raises, link.expires_at.millis());
+        let terms = format!("-{}-{}-{}", link.raises, link.expires_at.millis(), link.order.0);
         self.token(CAP, key.id.into(), &key.derivation, &terms)
     }
 
@@ -111,9 +111,10 @@ impl Node {
 
     async fn cap_link(&self, id: KeyId, token: &str) -> Result<Option<Held>> {
         let genuine = |key: &Key| {
-            let (raises, millis) = token.split_once('-')?.1.split_once('-')?;
-            let expires_at = Timestamp::from_millis(millis.parse().ok()?);
-            let link = caps::Link { key: id, raises: raises.parse().ok()?, expires_at };
+            let mut terms = token.split('-').skip(1).map(|it| it.parse::<i64>().ok());
+            let (raises, millis, cents) = (terms.next()??, terms.next()??, terms.next()??);
+            let (expires_at, order) = (Timestamp::from_millis(millis), Cents(cents));
+            let link = caps::Link { key: id, raises: raises.try_into().ok()?, expires_at, order };
             is_same(&self.cap_token(key, link)?, token).then_some(Held::Cap(link))
         };
         Ok(self.read_key(id).await?.as_deref().and_then(genuine))

@@ -21,11 +21,24 @@ pub struct Link {
     /// The key's count of raises when the link was made.
     pub raises: u32,
     pub expires_at: Timestamp,
+    /// The amount of the order that was refused.
+    pub order: Cents,
 }
 
 impl Link {
-    pub fn new(key: &Key, now: Timestamp) -> Self {
-        Self { key: key.id, raises: key.raises, expires_at: now + LINK_LASTS }
+    pub fn new(key: &Key, order: Cents, now: Timestamp) -> Self {
+        Self { key: key.id, raises: key.raises, expires_at: now + LINK_LASTS, order }
+    }
+
+    /// The least cap under which its order goes through.
+    pub fn needed(&self, key: &Key) -> Cents {
+        key.spent + self.order
+    }
+
+    /// Whether the raise that used it up was to this very cap, as it is for a repeat of that call.
+    fn has_set(&self, key: &Key, cap: Cents, now: Timestamp) -> bool {
+        let used = Self { raises: self.raises + 1, ..*self };
+        key.cap == Some(cap) && used.require_usable(key, now).is_ok()
     }
 
     pub fn require_usable(&self, key: &Key, now: Timestamp) -> Result {
@@ -48,15 +61,20 @@ pub fn verify_in(mode: Mode) -> Verify {
 }
 
 /// The cap and the most that it may become, unless only the seller can raise it.
-pub fn room(key: &Key) -> Result<(Cents, Cents)> {
-    let reason = "The seller has left this cap no room to rise, so only the seller can raise it.";
-    let room = key.cap.zip(key.max_cap).filter(|(cap, max)| cap < max);
+pub fn room(key: &Key, link: Link) -> Result<(Cents, Cents)> {
+    let reason =
+        "The seller has left this cap no room for the order, so only the seller can raise it.";
+    let room = key.cap.zip(key.max_cap).filter(|(cap, max)| cap < max && link.needed(key) <= *max);
     room.ok_or_else(|| Refusal::new(Code::NotAllowed, reason))
 }
 
-/// Refuses a cap that the buyer cannot set.
-pub fn require_allowed(key: &Key, wanted: Cents) -> Result {
-    let (cap, max) = room(key)?;
+/// Refuses a cap that the buyer cannot set, or that would use up the link and still refuse the order.
+pub fn require_allowed(key: &Key, link: Link, wanted: Cents) -> Result {
+    let ((cap, max), needed) = (room(key, link)?, link.needed(key));
+    if wanted < needed {
+        let reason = format!("cap_usd must be at least {needed}, or the order is refused again.");
+        return Err(Refusal::invalid("cap_usd", reason));
+    }
     if wanted <= cap || wanted > max {
         let reason = format!("cap_usd must be above the cap of {cap}, and at most {max}.");
         return Err(Refusal::invalid("cap_usd", reason));
@@ -70,18 +88,25 @@ fn reach(decision: &Decision, link: Link) -> Result<Key> {
     Ok(key.clone())
 }
 
-/// Issues the code that is about to be mailed to `email`.
-pub fn send_code(decision: &mut Decision, link: Link, sent: Option<codes::Sent>) -> Result {
+/// Records the code that was mailed, or with none checks that one may be, as [`codes::issue`] does.
+pub fn send_code(
+    decision: &mut Decision,
+    link: Link,
+    sent: Option<codes::Sent>,
+) -> Result<Option<Timestamp>> {
     let key = reach(decision, link)?;
-    room(&key)?;
+    room(&key, link)?;
     codes::issue(decision, &key.codes, sent, |mailed| {
         Draft::new(KeyCodeSent { key: key.id, mailed }).for_buyer(key.buyer)
     })
 }
 
 pub fn raise(decision: &mut Decision, link: Link, cap_cents: Cents, code: Typed) -> Result {
+    if link.has_set(decision.state().keys.get(&link.key)?, cap_cents, decision.now()) {
+        return Ok(());
+    }
     let key = reach(decision, link)?;
-    require_allowed(&key, cap_cents)?;
+    require_allowed(&key, link, cap_cents)?;
     let verified = verify_in(decision.state().catalog.identity()?.mode);
     if verified != Verify::Link {
         let wrong = Draft::new(KeyCodeRefused { key: key.id }).for_buyer(key.buyer);

@@ -29,6 +29,21 @@ pub fn dates_in<'v>(
     service.dates_taken_from(source).map(date).collect()
 }
 
+/// The same, from a person. A date of theirs that is already behind is a slip of the hand, and its clock
+/// would lapse at once, for good.
+pub fn dates_typed<'v>(
+    service: &Service,
+    (source, param): (&str, &str),
+    now: Timestamp,
+    field: impl Fn(&str) -> Option<&'v Value>,
+) -> Result<Dates> {
+    let dates = dates_in(service, (source, param), field)?;
+    let is_past = |(step, _): &(&str, &str)| dates.get(*step).is_some_and(|due| *due <= now);
+    let Some((_, name)) = service.dates_taken_from(source).find(is_past) else { return Ok(dates) };
+    let reason = format!("{param}{name} is in the past. It sets a clock, so it must be ahead.");
+    Err(Refusal::invalid(format!("{param}{name}"), reason))
+}
+
 fn about(clock: &Clock, fact: impl Into<Fact>) -> Draft {
     let draft = Draft::new(fact).for_buyer(clock.buyer).for_service(&clock.service);
     draft.for_subject(clock.subject).on(clock.test_clock)

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use jobledger_projections::codes::Codes;
 use jobledger_schema::{
-    Derivation,
+    Derivation, Timestamp,
     event::{Content, facts::MailedCode},
 };
 
@@ -17,6 +17,7 @@ pub const DIGITS: usize = 6;
 pub const LASTS: Duration = Duration::from_secs(15 * 60);
 pub const WRONG_MAX: u32 = 5;
 pub const SENT_MAX: u32 = 10;
+pub const LOCKED: &str = "A wrong code was sent 5 times, so no code works now. Ask the seller.";
 
 /// Whether the code that a caller typed is the one that comes from a derivation. A rule has no secret
 /// to tell by. `None` if they typed none.
@@ -26,9 +27,12 @@ fn require_unlocked(codes: &Codes) -> Result {
     if codes.wrong < WRONG_MAX {
         return Ok(());
     }
-    let reason =
-        format!("A wrong code was sent {WRONG_MAX} times, so no code works now. Ask the seller.");
-    Err(Refusal::new(Code::NotAllowed, reason).param("code"))
+    Err(Refusal::new(Code::NotAllowed, LOCKED).param("code"))
+}
+
+/// Whether no code works now, and none ever will.
+pub fn are_used_up(codes: &Codes, now: Timestamp) -> bool {
+    codes.wrong >= WRONG_MAX || (codes.sent >= SENT_MAX && codes.live(now).is_none())
 }
 
 /// A code that a mail server has taken.
@@ -38,20 +42,24 @@ pub struct Sent {
 }
 
 /// Records a new code, which takes the place of any earlier one. With none, only checks the limits.
+/// Answers until when the newest code works, if it does.
 pub(super) fn issue(
     decision: &mut Decision,
     codes: &Codes,
     sent: Option<Sent>,
     event: impl FnOnce(MailedCode) -> Draft,
-) -> Result {
+) -> Result<Option<Timestamp>> {
     require_unlocked(codes)?;
     if codes.sent >= SENT_MAX {
         let reason = format!("{SENT_MAX} codes were mailed, and no more will be. Ask the seller.");
         return Err(Refusal::new(Code::NotAllowed, reason).param("code"));
     }
-    let Some(Sent { email, derivation }) = sent else { return Ok(()) };
-    let mailed = event(MailedCode { derivation, expires_at: decision.now() + LASTS });
-    decision.emit(mailed.with(Content::of("email", &email))).map(drop)
+    let Some(Sent { email, derivation }) = sent else {
+        return Ok(codes.live(decision.now()).map(|code| code.expires_at));
+    };
+    let expires_at = decision.now() + LASTS;
+    let mailed = event(MailedCode { derivation, expires_at });
+    decision.emit(mailed.with(Content::of("email", &email))).and(Ok(Some(expires_at)))
 }
 
 /// Passes the right code. A wrong one is refused, and `wrong` is appended all the same.
@@ -61,10 +69,10 @@ pub(super) fn check(decision: &mut Decision, codes: &Codes, typed: Typed, wrong:
         (Some(is_from), Some(code)) if is_from(&code.derivation) => return Ok(()),
         (Some(_), Some(_)) => {
             decision.emit(wrong)?;
-            format!(
-                "That is not the newest code mailed. Tries left: {}.",
-                WRONG_MAX - codes.wrong - 1
-            )
+            match WRONG_MAX - codes.wrong - 1 {
+                0 => LOCKED.into(),
+                left => format!("That is not the newest code mailed. Tries left: {left}."),
+            }
         }
         (Some(_), None) => "That code has expired or was used. Ask for a new one.".into(),
         (None, _) => {

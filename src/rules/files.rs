@@ -86,6 +86,19 @@ pub(super) fn shown(job: &Job, sources: &Sources, shows: &[Shown]) -> Vec<FileId
     placed.flat_map(|(seq, field)| job.files.named_at(seq, field)).collect()
 }
 
+/// An empty file answers nothing. A phone sends one for a file that it has yet to fetch from a cloud.
+pub(super) fn require_not_empty(decision: &Decision, named: &NamedFiles, prefix: &str) -> Result {
+    for (field, files) in named {
+        for id in files {
+            if decision.state().files.get(id)?.size == 0 {
+                let reason = format!("{prefix}{field} is an empty file, of 0 bytes. Send another.");
+                return Err(Refusal::invalid(format!("{prefix}{field}"), reason));
+            }
+        }
+    }
+    Ok(())
+}
+
 fn is_part_of(file: &File, job: &Job) -> bool {
     file.job == Some(job.id) || job.files.named().any(|named| named == file.id)
 }
@@ -208,8 +221,11 @@ impl Mention {
         };
         let found = decision.state().files.find(&id)?;
         let home = found.and_then(|file| file.job).map(|id| decision.job(id)).transpose()?;
+        let awaited = job.and_then(|job| job.people.ask.as_ref());
+        let ask = awaited.map(|it| decision.state().asks.get(&it.id)).transpose()?;
         let may_name = |file: &&File| match (decision.origin().by, job) {
             (By::Worker | By::Member | By::Owner, Some(job)) => is_part_of(file, job),
+            (By::Party | By::Agent, _) => ask.is_some_and(|ask| is_open_to_party(file, ask)),
             (_, Some(job)) => file.buyer == job.buyer && is_open_to_buyer(file, home),
             (_, None) => {
                 decision.origin().buyer == Some(file.buyer) && is_open_to_buyer(file, home)

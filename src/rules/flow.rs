@@ -1,6 +1,6 @@
 //! How a job moves from step to step, and how it closes. Whoever acted, every path ends here.
 
-use jobledger_projections::Contradiction;
+use jobledger_projections::{Contradiction, jobs::Job};
 use jobledger_schema::{
     AcceptPolicy, Duty, EndedBecause, JobId, ReviewPolicy, Timestamp, WaitingOn,
     brand::{Action, Charged},
@@ -15,6 +15,9 @@ pub fn start_step(decision: &mut Decision, id: JobId) -> Result {
     let job = decision.job(id)?;
     let Some(step) = steps::current(&service, job) else {
         return match job.policy.review {
+            ReviewPolicy::Person if job.people.is_withdrawn => {
+                end(decision, id, EndedBecause::Revoked)
+            }
             ReviewPolicy::Person => tasks::open(decision, id, Duty::Review, None),
             ReviewPolicy::None => deliver(decision, id),
         };
@@ -95,6 +98,11 @@ pub fn cancel(decision: &mut Decision, id: JobId) -> Result {
     subscriptions::cancel_with(decision, id)
 }
 
+/// Whether the buyer pays for a job that its own side ends now.
+pub fn costs_to_end(job: &Job) -> bool {
+    job.was_delivered() || job.has_receipt()
+}
+
 /// A buyer keeps a delivery for nothing only when the seller's side stops the job. A receipt's charge
 /// stands even then.
 pub fn end(decision: &mut Decision, id: JobId, ended_because: EndedBecause) -> Result {
@@ -103,7 +111,7 @@ pub fn end(decision: &mut Decision, id: JobId, ended_because: EndedBecause) -> R
     let (service, job) = (decision.service_of(id)?, decision.job(id)?);
     let buyer_pays = match ended_because.is_sellers_side() {
         true => job.submissions.receipts.iter().any(|receipt| service.charges_at(&receipt.step)),
-        false => job.was_delivered() || job.has_receipt(),
+        false => costs_to_end(job),
     };
     if buyer_pays { money::charge_if_held(decision, id) } else { money::give_back(decision, id) }?;
     // A period that fails or runs out of time is lost, but nobody asked to lose the next.

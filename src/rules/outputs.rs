@@ -1,4 +1,4 @@
-//! Whether a worker's output will do for its step.
+//! Whether a worker's or a member's output will do for its step.
 
 use jobledger_projections::{Contradiction, jobs::Job};
 use jobledger_schema::brand::{Action, Fields, Service, Step};
@@ -26,18 +26,19 @@ pub fn check(service: &Service, job: &Job, output: &Map<String, Value>) -> Resul
         })?;
     }
     if step.action.is_work() {
-        require_what_is_shown(service, step, output)?;
+        let declared = || service.output.iter().flat_map(Fields::iter);
+        let is_optional = |name: &str| declared().any(|it| it.name == name && !it.required);
+        require_all(service.fields_shown_of(&step.id).filter(|name| !is_optional(name)), output)?;
     }
     Ok(is_delivery)
 }
 
 /// Otherwise a person would be asked to sign a blank.
-fn require_what_is_shown(service: &Service, step: &Step, output: &Map<String, Value>) -> Result {
-    let declared = || service.output.iter().flat_map(Fields::iter);
-    let is_optional = |name: &str| declared().any(|field| field.name == name && !field.required);
-    let is_lacking =
-        |name: &&str| output.get(*name).is_none_or(Value::is_null) && !is_optional(name);
-    service.fields_shown_of(&step.id).find(is_lacking).map_or(Ok(()), |name| {
+pub(super) fn require_all<'n>(
+    mut shown_later: impl Iterator<Item = &'n str>,
+    output: &Map<String, Value>,
+) -> Result {
+    shown_later.find(|name| output.get(*name).is_none_or(Value::is_null)).map_or(Ok(()), |name| {
         let reason = format!("The output needs {name}, which a later step shows to a person.");
         Err(Refusal::invalid(format!("output.{name}"), reason))
     })

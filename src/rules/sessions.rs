@@ -50,6 +50,13 @@ impl MemberChange {
         credentials.sort_unstable();
         credentials.dedup();
         let digest = self.email.as_deref().map(|email| email_digest(ledger, email));
+        let has_it = |it: &&Member| it.removed_at.is_none() && it.email_digest == digest;
+        let is_new = digest.is_some() && before.is_none_or(|it| it.email_digest != digest);
+        if let Some(other) = decision.state().members.rows().find(has_it).filter(|_| is_new) {
+            let reason =
+                format!("{} already has this address, whatever its letter case.", other.id);
+            return Err(Refusal::invalid("email", reason));
+        }
         let details = MemberDetails {
             member: id,
             credentials,
@@ -123,7 +130,7 @@ pub fn issue_login(
 pub fn require_usable(login: &Login, member: Option<&Member>, now: Timestamp) -> Result {
     let reason = if member.is_some_and(|member| member.removed_at.is_some()) {
         "This sign-in link is for a member who has been removed."
-    } else if login.is_used {
+    } else if login.session.is_some() {
         "This sign-in link has already been used. Each one works once."
     } else if now >= login.expires_at {
         "This sign-in link has expired."

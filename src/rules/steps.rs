@@ -29,6 +29,12 @@ pub fn following(service: &Service, job: &Job) -> Option<String> {
     later.find(|step| is_owed(step, job)).map(|step| step.id.clone())
 }
 
+/// Whether a job that is past its last step has had a consent or a grant taken back.
+pub fn lacks_a_consent(service: &Service, job: &Job) -> bool {
+    let is_revocable = |step: &&Step| step.action.request().is_some_and(|it| it.to.is_revocable());
+    service.steps.iter().filter(is_revocable).any(|step| is_owed(step, job))
+}
+
 /// Work to be done again.
 pub struct Redo {
     /// The last work step that ran, and every step after it.

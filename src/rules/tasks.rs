@@ -2,7 +2,7 @@
 
 use jobledger_projections::{Contradiction, jobs::Job, tasks::Task};
 use jobledger_schema::{
-    Duty, JobId, Resolution, TaskId, TaskStatus, WaitingOn,
+    Duty, EndedBecause, JobId, Resolution, TaskId, TaskStatus, WaitingOn,
     brand::{Service, Shown},
     event::{Content, facts::*},
 };
@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use super::{
     Code, Decision, Draft, Refusal, Result, asks, clocks,
     files::{self, Mentions},
-    flow, steps,
+    flow, outputs, steps,
     submissions::{self, Receipt},
     timers,
 };
@@ -73,7 +73,16 @@ fn reach(decision: &mut Decision, id: TaskId) -> Result<Task> {
     if task.credential.as_ref().is_some_and(|needed| !member.is_some_and(|it| it.holds(needed))) {
         return Err(not_theirs(task));
     }
-    timers::fire_overdue(decision, task.job)?;
+    let job = task.job;
+    timers::fire_overdue(decision, job)?;
+    let (task, job) = (decision.state().tasks.get(&id)?, decision.job(job)?);
+    if task.to == Duty::Review
+        && job.people.task == Some(id)
+        && steps::lacks_a_consent(&*decision.service_of(job.id)?, job)
+    {
+        // A log may hold a revocation that came during the review and stopped nothing.
+        flow::end(decision, job.id, EndedBecause::Revoked)?;
+    }
     let task = decision.state().tasks.get(&id)?;
     if task.status != TaskStatus::Open {
         let reason = format!("{id} is {}, so there is nothing left to do.", task.status);
@@ -93,15 +102,17 @@ pub fn complete(decision: &mut Decision, id: TaskId, completion: Completion) -> 
         member: decision.origin().member,
         credential: task.credential,
         session_issued_by: decision.state().keys.get(&session)?.issued_by,
-        shown_sha256,
+        shown_sha256: None,
     };
     let step = task.step.as_deref().filter(|_| task.to != Duty::Resolve).unwrap_or_default();
     let service = decision.service_of(task.job)?;
-    let dates = clocks::dates_in(&service, (step, "output."), |it| output.as_ref()?.get(it))?;
+    let (output, now) = (output.unwrap_or_default(), decision.now_for(task.job)?);
+    let dates = clocks::dates_typed(&service, (step, "output."), now, |it| output.get(it))?;
+    outputs::require_all(service.fields_shown_of(step), &output)?;
     let doubted = decision.job(task.job)?.submissions.pending;
     let completed = TaskCompleted { task: id, step: task.step, to: task.to, stamp, outcome };
-    let content =
-        Content::of("output", &output.unwrap_or_default()).and_some("note", note.as_ref());
+    let content = Content::of("output", &output).and_some("note", note.as_ref());
+    let content = content.and("shown_sha256", &shown_sha256);
     decision
         .emit(Draft::new(completed).for_job(task.job).dated(dates).with(content).naming(files))?;
     match (task.to, outcome) {

@@ -40,6 +40,8 @@ pub enum Need {
     Key(KeyId),
     Login(LoginId),
     Member(MemberId),
+    /// The members whose address has this digest.
+    MembersWith(String),
     /// Enough of a buyer's open jobs to tell whether it has any.
     OpenJobsOf(BuyerId),
     Payment(Slot),
@@ -90,6 +92,7 @@ impl State {
             Need::Key(id) => self.keys.want(id),
             Need::Login(id) => self.logins.want(id),
             Need::Member(id) => self.members.want(id),
+            Need::MembersWith(digest) => self.wanted_members_with.push(digest),
             Need::Payment(slot) => self.payments.want(slot),
             Need::Ready(queue, count) => {
                 match self.wanted_queues.iter_mut().find(|(wanted, _)| *wanted == queue) {
@@ -206,6 +209,8 @@ impl State {
         let asked = self.tables().map(|table| table.take_query().map(|it| queries.push(it)));
         let keys = Some(std::mem::take(&mut self.wanted_watches_of)).filter(|it| !it.is_empty());
         let asked_watches = keys.map(|keys| queries.push(watches::of_keys(keys)));
+        let asked_members = self.wanted_members_with.len();
+        queries.extend(self.wanted_members_with.drain(..).map(members::select_with_email));
         let queues = self.wanted_queues.drain(..);
         queries.extend(queues.map(|(queue, count)| queue.oldest(count, self.loads_at)));
         queries.extend(self.wanted_open_jobs_of.drain(..).map(jobs::open_of));
@@ -220,6 +225,9 @@ impl State {
         }
         if let Some(rows) = asked_watches.and_then(|()| loaded.next()) {
             self.watches.receive(&rows)?;
+        }
+        for rows in loaded.by_ref().take(asked_members) {
+            self.members.receive(&rows)?;
         }
         for jobs in loaded {
             self.jobs.receive(&jobs)?;

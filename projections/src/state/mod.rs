@@ -97,6 +97,7 @@ pub struct State {
     wanted_open_jobs_of: Vec<BuyerId>,
     /// The timelines whose timers are wanted, and once they are loaded, where that stopped short.
     pub(crate) horizons: HashMap<Timeline, Option<Pending>>,
+    wanted_members_with: Vec<String>,
     wanted_queues: Vec<(Queue, u32)>,
     wanted_watches_of: Vec<KeyId>,
 }
@@ -142,6 +143,7 @@ impl State {
             totals: totals::Changes::default(),
             wanted_open_jobs_of: Vec::new(),
             horizons: HashMap::new(),
+            wanted_members_with: Vec::new(),
             wanted_queues: Vec::new(),
             wanted_watches_of: Vec::new(),
         }
@@ -199,7 +201,7 @@ impl State {
         erasures::fold(&mut self.erasures, record)?;
         files::fold(&mut self.files, record)?;
         asks::fold(&mut self.asks, record)?;
-        tasks::fold(&mut self.tasks, record)?;
+        tasks::fold(&mut self.tasks, &self.jobs, record)?;
         claims::fold(&mut self.claims, record)?;
         payments::fold(&mut self.payments, record)?;
         watches::fold(&mut self.watches, &mut self.watch_counts, record)?;

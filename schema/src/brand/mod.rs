@@ -33,8 +33,6 @@ pub use span::Span;
 pub use steps::{Action, Choices, Item, Party, Permission, Request, Shown, Step};
 pub use subject::{Due, Obligation, SubjectKey};
 
-use crate::{Act, Verify};
-
 /// An order's own fields. They sit beside the Service's input, so no input may share a name.
 pub const ORDER_FIELDS: &[&str] =
     &["service", "max_usd", "key", "metadata", "policy", "test_clock"];
@@ -51,13 +49,11 @@ impl Brand {
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         for (id, service) in &self.services {
-            let unverified = service.requests().filter(|(_, it)| {
-                matches!(it.to, Act::Sign | Act::Consent | Act::Grant) && it.verify == Verify::Link
-            });
+            let unverified = service.requests().filter(|(_, it)| it.trusts_the_link());
             warnings.extend(unverified.map(|(step, Request { to, .. })| {
                 format!(
                     "services/{id}.toml: At the step {step}, whoever holds the link can {to}, even \
-                     the agent that hands it on. Add verify = \"known_email\" or \"email\"."
+                     the agent that hands it on. Remove verify = \"link\" to have a code mailed."
                 )
             }));
             if service.per == Per::Month && !self.settings.tools.contains(&ToolGroup::Subscriptions)

@@ -89,7 +89,8 @@ impl Service {
     /// stays as it is, since that may name a step.
     pub fn on_terms_of(&self, other: &Self) -> Self {
         let Self { price, per, within, final_after, ai_cap, revisions, live, .. } = other.clone();
-        Self { price, per, within, final_after, ai_cap, revisions, live, ..self.clone() }
+        let steps = self.steps_verified_as(other);
+        Self { price, per, within, final_after, ai_cap, revisions, live, steps, ..self.clone() }
     }
 
     /// What an order costs: the price times the quantity in its `input`.

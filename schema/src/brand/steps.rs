@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Due, Obligation, Span};
-use crate::{Act, Duty, Supplier, Verify};
+use super::{Due, Obligation, Service, Span};
+use crate::{Act, Duty, Mode, Supplier, Verify};
 
 /// A choice for each of some `decide` steps, by the step's id.
 pub type Choices = BTreeMap<String, String>;
@@ -46,6 +46,10 @@ pub struct Request {
     pub party: Party,
     pub expires: Span,
     pub verify: Verify,
+    /// Takes the place of `verify` in live mode. An act that belongs to a person has it, unless its
+    /// step names a `verify`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub live_verify: Option<Verify>,
     pub shows: Vec<Shown>,
     /// What to answer or upload. For any other act, the statements that it is about.
     pub items: Vec<Item>,
@@ -117,6 +121,17 @@ impl Party {
 }
 
 impl Request {
+    /// As a ledger in `mode` asks it.
+    pub fn in_mode(&self, mode: Mode) -> Self {
+        let verify = self.live_verify.filter(|_| mode == Mode::Live).unwrap_or(self.verify);
+        Self { verify, ..self.clone() }
+    }
+
+    /// Whether it leaves a person's own act to whoever holds the link, even in live mode.
+    pub fn trusts_the_link(&self) -> bool {
+        !self.to.fills_items() && self.live_verify.unwrap_or(self.verify) == Verify::Link
+    }
+
     /// Who supplies the address that a code for this ask goes to.
     pub fn address_supplier(&self) -> Supplier {
         match (&self.party, self.verify) {
@@ -124,6 +139,23 @@ impl Request {
             (Party::Input(_), _) => Supplier::Buyer,
             (Party::Directed(_), _) => Supplier::Party,
         }
+    }
+}
+
+impl Service {
+    /// These steps, with a code wherever `today`'s same step takes one by default. Or an agent could
+    /// sign by pinning a version that asks for none.
+    pub(super) fn steps_verified_as(&self, today: &Self) -> Vec<Step> {
+        let mut steps = self.steps.clone();
+        for step in &mut steps {
+            if let Action::Ask(request) = &mut step.action
+                && request.trusts_the_link()
+            {
+                request.live_verify =
+                    today.step(&step.id).and_then(|it| it.action.request()?.live_verify);
+            }
+        }
+        steps
     }
 }
 

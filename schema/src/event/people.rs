@@ -29,7 +29,9 @@ pub struct Stamp {
     /// The credential that the task needed, which they held then.
     pub credential: Option<String>,
     pub session_issued_by: Option<Issuer>,
-    pub shown_sha256: String,
+    /// Of what they were shown. It is content, which an erasure removes, except in the oldest logs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shown_sha256: Option<String>,
 }
 
 facts! {
@@ -71,7 +73,9 @@ facts! {
         verified: Verify,
         /// For a mailed code: who chose where it went.
         address_by: Option<Supplier>,
-        shown_sha256: String,
+        /// Only the oldest logs have it here. It is in the content, since it confirms a guess.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        shown_sha256: Option<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         choice: Option<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -100,7 +104,7 @@ facts! {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         shown_files: Vec<FileId>,
     }
-    /// Content: `output`, `note`.
+    /// Content: `output`, `note`, and the stamp's hash.
     TaskCompleted {
         task: TaskId,
         step: Option<String>,

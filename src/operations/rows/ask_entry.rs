@@ -44,12 +44,12 @@ struct Entry {
 
 async fn open(call: Call, OpenInput { id, code }: OpenInput) -> Result<Reply<Entry>> {
     let found = Found::read(&call, id).await?;
-    if found.request()?.party != Party::Buyer {
+    if found.request.party != Party::Buyer {
         return Err(Refusal::not_found(id));
     }
     let pass = Pass::Link { ask: id, derivation: found.ask.link.clone() };
     let Some(typed) = code else {
-        mail_code(&call, &found, pass).await?;
+        mail_code(&call, &found, pass, codes::Which::New).await?;
         return call.reply(Entry { object: "ask_entry", url: None }).await;
     };
     let caller = call.clone();

@@ -1,14 +1,16 @@
 //! What a party does through their link, and the buyer's one say in it: a new link.
 
+use std::collections::BTreeSet;
+
 use jobledger_projections::Need;
-use jobledger_schema::{AskId, Supplier, Verify, event::Record};
+use jobledger_schema::{AskId, AskStatus, Dollars, Supplier, Timestamp, Verify, event::Record};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
     BUYERS, PARTIES, PERSONS_OWN,
-    codes::{self, CodeView, Purpose},
+    codes::{self, CodeView, Purpose, Which},
 };
 use crate::{
     log::contents::Quote,
@@ -29,6 +31,7 @@ use crate::{
     rules::{
         Code, Decision, Refusal, Result,
         asks::{self, Deed, Pass},
+        codes::are_used_up,
     },
 };
 
@@ -84,6 +87,13 @@ struct AskPage {
     needs_code: bool,
     /// Where a code goes, with most of its first half hidden. Null if there is no such address.
     code_goes_to: Option<String>,
+    /// Whether too many codes were wrong or mailed, so that it can only be declined.
+    codes_used_up: bool,
+    /// The items that must be dates, because each sets a clock.
+    dates: BTreeSet<String>,
+    /// What the buyer pays if the party ends the job now, by declining or revoking.
+    ending_costs_usd: Dollars,
+    can_revoke: bool,
     /// Once it is completed.
     answers: Option<Value>,
 }
@@ -103,11 +113,17 @@ pub(super) async fn opened(call: &Context, id: AskId) -> Result<Found> {
 
 async fn get(call: Call, ById { id }: ById<AskId>) -> Result<Reply<AskPage>> {
     let found = opened(&call, id).await?;
-    let (verify, statement) = (found.request()?.verify, found.statement(&call).await?);
+    let (verify, statement) = (found.request.verify, found.statement(&call).await?);
     let needs_code = verify != Verify::Link;
     let email = if needs_code { address(&call, &found).await? } else { None };
     let answers = found.ask.completion.map(|it| Quote { seq: it.seq, field: "answers" });
+    let (Found { ask, job, .. }, now) = (&found, call.node.time_for(&found.job).await?);
+    let holds = ask.completion.is_some_and(|it| it.granted_until.is_none_or(|until| now < until));
     Ok(call.reply_as_is(&AskPage {
+        codes_used_up: needs_code && are_used_up(&ask.codes, Timestamp::now()),
+        dates: found.service.dates_taken_from(&ask.step).map(|(_, item)| item.into()).collect(),
+        ending_costs_usd: Dollars(asks::cost_of_ending(job)),
+        can_revoke: ask.to.is_revocable() && ask.status == AskStatus::Completed && holds,
         ask: AskView::of(&found.ask),
         brand: call.log().catalog.get().identity()?.brand.clone(),
         service: found.service.id.clone(),
@@ -124,7 +140,7 @@ async fn get(call: Call, ById { id }: ById<AskId>) -> Result<Reply<AskPage>> {
 
 /// Where this ask's codes go.
 async fn address(call: &Context, found: &Found) -> Result<Option<String>> {
-    match found.request()?.address_supplier() {
+    match found.request.address_supplier() {
         Supplier::Seller => codes::email_of(&call.log().db, found.job.buyer).await,
         _ => Ok(found.party(call).await?["email"].as_str().map(String::from)),
     }
@@ -132,13 +148,18 @@ async fn address(call: &Context, found: &Found) -> Result<Option<String>> {
 
 async fn send_code(call: Call, ById { id }: ById<AskId>) -> Result<Reply<CodeView>> {
     let found = opened(&call, id).await?;
-    if found.request()?.verify == Verify::Link {
+    if found.request.verify == Verify::Link {
         return Err(Refusal::new(Code::WrongStatus, format!("{id} needs no code.")).param("id"));
     }
-    call.reply(mail_code(&call, &found, call.pass(id)?).await?).await
+    call.reply(mail_code(&call, &found, call.pass(id)?, Which::New).await?).await
 }
 
-pub(super) async fn mail_code(call: &Context, found: &Found, pass: Pass) -> Result<CodeView> {
+pub(super) async fn mail_code(
+    call: &Call,
+    found: &Found,
+    pass: Pass,
+    which: Which,
+) -> Result<CodeView> {
     let id = found.ask.id;
     let purpose = Purpose {
         id: id.into(),
@@ -147,16 +168,16 @@ pub(super) async fn mail_code(call: &Context, found: &Found, pass: Pass) -> Resu
         act: format!("{} at the step {} of {}", found.ask.to, found.ask.step, found.service.name),
     };
     let issue = move |decision: &mut Decision, sent| asks::send_code(decision, id, &pass, sent);
-    codes::send(call, purpose, issue).await
+    codes::send(call, (purpose, which), issue).await
 }
 
 /// An act that lacks only its code has one mailed, unless one is already on its way.
-async fn mail_code_if_wanted(call: &Context, found: &Found, typed: Option<&Label>) -> Result {
-    let (now, ask) = (call.now(), &found.ask);
+async fn mail_code_if_wanted(call: &Call, found: &Found, typed: Option<&Label>) -> Result {
+    let (now, ask) = (Timestamp::now(), &found.ask);
     let is_by_link = matches!(call.pass(ask.id)?, Pass::Link { ask: own, .. } if own == ask.id);
     let lacks_code = typed.is_none() && ask.codes.live(now).is_none() && ask.completion.is_none();
-    if is_by_link && lacks_code && found.request()?.verify != Verify::Link {
-        mail_code(call, found, call.pass(ask.id)?).await?;
+    if is_by_link && lacks_code && found.request.verify != Verify::Link {
+        mail_code(call, found, call.pass(ask.id)?, Which::Any).await?;
     }
     Ok(())
 }
@@ -204,7 +225,7 @@ async fn complete(call: Call, input: CompleteInput) -> Result<Reply<AskView>> {
         shown_sha256: input.shown_sha256.map(|hash| hash.0),
     };
     let (pass, found) = (call.pass(id)?, Found::read(&call, id).await?);
-    if let Ok(Deed::Act { .. }) = reply.deed(found.request()?) {
+    if let Ok(Deed::Act { .. }) = reply.deed(&found.request) {
         mail_code_if_wanted(&call, &found, code.as_ref()).await?;
     }
     let shown_sha256 = sha256(&found.statement(&call).await?);

@@ -5,13 +5,13 @@ use jobledger_projections::{
     catalog::Catalog,
     keys::{self, Key},
 };
-use jobledger_schema::{Dollars, KeyId, Timestamp, Verify, event::Record};
+use jobledger_schema::{Cents, Dollars, KeyId, Timestamp, Verify, event::Record};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
     PARTIES, PERSONS_OWN,
-    codes::{self, CodeView, Purpose},
+    codes::{self, CodeView, Purpose, Which},
 };
 use crate::{
     operations::{
@@ -22,7 +22,7 @@ use crate::{
         input::Label,
         reply::Reply,
     },
-    rules::{Code, Decision, Handover, NextCall, Refusal, Result, caps},
+    rules::{Code, Decision, Handover, NextCall, Refusal, Result, caps, codes::are_used_up},
 };
 
 pub fn rows() -> Vec<Row> {
@@ -44,12 +44,17 @@ pub fn rows() -> Vec<Row> {
 }
 
 /// Gives an order's `cap_reached` its link. Any other refusal passes as it is.
-pub(super) fn with_link(mut refusal: Refusal, decision: &Decision, call: &Context) -> Refusal {
+pub(super) fn with_link(
+    mut refusal: Refusal,
+    order: Cents,
+    decision: &Decision,
+    call: &Context,
+) -> Refusal {
     let key = decision.origin().key.and_then(|id| decision.state().keys.get(&id).ok());
     let Some(key) = key.filter(|_| refusal.code == Code::CapReached) else { return refusal };
-    let link = caps::Link::new(key, decision.now());
+    let link = caps::Link::new(key, order, decision.now());
     let Some(token) = call.node.cap_token(key, link) else { return refusal };
-    let advice = match caps::room(key) {
+    let advice = match caps::room(key, link) {
         Ok((_, max)) => format!("The buyer can raise it up to {max}. Hand them the link in next."),
         Err(no_room) => no_room.reason,
     };
@@ -113,7 +118,9 @@ async fn address(call: &Context, key: &Key) -> Result<Option<String>> {
 struct CapPage {
     #[serde(flatten)]
     cap: CapView,
-    /// False if only the seller can: there is no room above the cap, or a code cannot be mailed.
+    /// The least cap under which the refused order goes through.
+    needed_usd: Dollars,
+    /// False if only the seller can: there is no room for the order, or no code can be had.
     can_raise: bool,
     /// Where a code goes, with most of its first half hidden.
     code_goes_to: Option<String>,
@@ -133,9 +140,11 @@ async fn get(call: Call, input: ByKey) -> Result<Reply<CapPage>> {
     let cap = CapView::new(&call.log().catalog.get(), &key)?;
     let email = if cap.needs_code { address(&call, &key).await? } else { None };
     let can_mail = email.is_some() && call.node.mailer.require_set_up().is_ok();
-    let can_raise = caps::room(&key).is_ok() && (can_mail || !cap.needs_code);
+    let has_codes = can_mail && !are_used_up(&key.codes, Timestamp::now());
+    let can_raise = caps::room(&key, link).is_ok() && (has_codes || !cap.needs_code);
+    let (needed_usd, expires_at) = (Dollars(link.needed(&key)), link.expires_at);
     let code_goes_to = email.as_deref().map(codes::masked);
-    call.reply(CapPage { cap, can_raise, code_goes_to, expires_at: link.expires_at }).await
+    call.reply(CapPage { cap, needed_usd, can_raise, code_goes_to, expires_at }).await
 }
 
 async fn send_code(call: Call, input: ByKey) -> Result<Reply<CodeView>> {
@@ -143,10 +152,10 @@ async fn send_code(call: Call, input: ByKey) -> Result<Reply<CodeView>> {
     if !CapView::new(&call.log().catalog.get(), &key)?.needs_code {
         return Err(Refusal::new(Code::WrongStatus, "In test mode, raising a cap needs no code."));
     }
-    call.reply(mail_code(&call, link, &key).await?).await
+    call.reply(mail_code(&call, link, &key, Which::New).await?).await
 }
 
-async fn mail_code(call: &Context, link: caps::Link, key: &Key) -> Result<CodeView> {
+async fn mail_code(call: &Call, link: caps::Link, key: &Key, which: Which) -> Result<CodeView> {
     let purpose = Purpose {
         id: key.id.into(),
         need: Need::Key(key.id),
@@ -154,7 +163,7 @@ async fn mail_code(call: &Context, link: caps::Link, key: &Key) -> Result<CodeVi
         act: "raise the limit on what one of your keys may spend".into(),
     };
     let issue = move |decision: &mut Decision, sent| caps::send_code(decision, link, sent);
-    codes::send(call, purpose, issue).await
+    codes::send(call, (purpose, which), issue).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -171,9 +180,9 @@ async fn raise(call: Call, input: RaiseInput) -> Result<Reply<CapView>> {
     let RaiseInput { key: id, cap_usd: Dollars(cap), code } = input;
     let (link, key) = (call.cap_link(id)?, read(&call, id).await?);
     let needs_code = CapView::new(&call.log().catalog.get(), &key)?.needs_code;
-    let lacks_code = needs_code && code.is_none() && key.codes.live(call.now()).is_none();
-    if lacks_code && caps::require_allowed(&key, cap).is_ok() {
-        mail_code(&call, link, &key).await?;
+    let lacks_code = needs_code && code.is_none() && key.codes.live(Timestamp::now()).is_none();
+    if lacks_code && caps::require_allowed(&key, link, cap).is_ok() {
+        mail_code(&call, link, &key, Which::Any).await?;
     }
     call.write(vec![Need::Key(id)], move |decision, call| {
         let checker = code.map(|typed| codes::checker(call, id.into(), typed));

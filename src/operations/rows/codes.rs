@@ -1,15 +1,23 @@
 //! Mailing a one-time code, and reading the one that comes back. Asks and caps both do.
 
-use jobledger_projections::{Need, Row, buyers::Buyer, sql::Database};
-use jobledger_schema::{BuyerId, Derivation, Timestamp};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak},
+};
+
+use jobledger_projections::{
+    Contradiction, Need, Row, buyers::Buyer, catalog::Catalog, sql::Database,
+};
+use jobledger_schema::{BuyerId, Derivation, Supplier, Timestamp, Verify, brand::Service};
 use schemars::JsonSchema;
 use serde::Serialize;
+use tokio::sync::{Mutex, OwnedMutexGuard};
 use uuid::Uuid;
 
 use crate::{
     log::contents::Quote,
     mail::Mail,
-    operations::{Context, credentials::is_same, input::Label},
+    operations::{Call, Context, credentials::is_same, input::Label},
     rules::{
         Code, Decision, Refusal, Result,
         codes::{LASTS, Sent},
@@ -36,27 +44,61 @@ pub(super) struct Purpose {
     pub act: String,
 }
 
+/// Whether a code that still works will do.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Which {
+    New,
+    Any,
+}
+
 /// Mails a code if `issue` allows one, and only then logs it, so that an outage of the mail server
-/// uses none up. Each call sends another, whatever its idempotency key.
+/// uses none up. It takes no notice of an idempotency key.
 pub(super) async fn send(
-    call: &Context,
-    Purpose { id, need, email, act }: Purpose,
-    issue: impl Fn(&mut Decision, Option<Sent>) -> Result + Clone + Send + Sync + 'static,
+    call: &Call,
+    (Purpose { id, need, email, act }, which): (Purpose, Which),
+    issue: impl Fn(&mut Decision, Option<Sent>) -> Result<Option<Timestamp>>
+    + Clone
+    + Send
+    + Sync
+    + 'static,
 ) -> Result<CodeView> {
     call.node.mailer.require_set_up()?;
     let no_address = "The seller has no email address on record for the buyer, so no code can be \
                       mailed. Ask the seller.";
     let to = email.ok_or_else(|| Refusal::new(Code::NotAllowed, no_address))?;
-    let decide = |sent: Option<Sent>| {
-        let issue = issue.clone();
-        call.log().writer.decide(call.origin(), vec![need.clone()], move |decision| {
-            issue(decision, sent).map(|()| decision.now() + LASTS)
-        })
-    };
-    decide(None).await?;
-    let derivation = call.log().secrets.new_derivation();
+    let (call, sent_to, turn) = (call.clone(), masked(&to), turn_of(id).await);
+    // In a task of its own, or a caller who hangs up would have a code mailed and never counted.
+    let sending = tokio::spawn(async move {
+        let _until_it_is_counted = turn;
+        let decide = |sent: Option<Sent>| {
+            let issue = issue.clone();
+            call.log().writer.decide(call.origin(), vec![need.clone()], move |it| issue(it, sent))
+        };
+        if let (Some(expires_at), Which::Any) = (decide(None).await?, which) {
+            return Ok(Some(expires_at));
+        }
+        let derivation = call.log().secrets.new_derivation();
+        call.node.mailer.send(letter(&call, (id, &derivation), to.clone(), &act)?).await?;
+        decide(Some(Sent { email: to, derivation })).await
+    });
+    let expires_at = Contradiction::require(sending.await.map_err(Refusal::fault)??, "code")?;
+    Ok(CodeView { object: "code", sent_to, expires_at })
+}
+
+/// Codes for one ask or key go one at a time, so that each is counted before the next is allowed.
+async fn turn_of(id: Uuid) -> OwnedMutexGuard<()> {
+    static TURNS: Mutex<BTreeMap<Uuid, Weak<Mutex<()>>>> = Mutex::const_new(BTreeMap::new());
+    let mut turns = TURNS.lock().await;
+    turns.retain(|_, turn| turn.strong_count() > 0);
+    let turn = turns.get(&id).and_then(Weak::upgrade).unwrap_or_default();
+    turns.insert(id, Arc::downgrade(&turn));
+    drop(turns);
+    turn.lock_owned().await
+}
+
+fn letter(call: &Context, (id, from): (Uuid, &Derivation), to: String, act: &str) -> Result<Mail> {
     let too_old = || Refusal::unavailable("This node lacks the newest secret. Try again.");
-    let code = call.node.code(id, &derivation).ok_or_else(too_old)?;
+    let code = call.node.code(id, from).ok_or_else(too_old)?;
     let (brand, minutes) =
         (call.log().catalog.get().identity()?.brand.clone(), LASTS.as_secs() / 60);
     let text = format!(
@@ -64,11 +106,40 @@ pub(super) async fn send(
          Type it only into {brand}'s own page. Whoever has it can act as you, so give it to no \
          agent and no other person. If you did not ask for it, ignore this mail.\n"
     );
-    let sent_to = masked(&to);
-    let subject = format!("Your code for {brand}");
-    call.node.mailer.send(Mail { to: to.clone(), subject, text }).await?;
-    let expires_at = decide(Some(Sent { email: to, derivation })).await?;
-    Ok(CodeView { object: "code", sent_to, expires_at })
+    Ok(Mail { to, subject: format!("Your code for {brand}"), text })
+}
+
+/// Refuses an order that would stop at a step whose code cannot be mailed, on any path.
+pub(super) async fn require_mailable(
+    call: &Context,
+    catalog: &Catalog,
+    service: &Service,
+) -> Result {
+    if service.requests().next().is_none() {
+        return Ok(());
+    }
+    let (mode, service) = (catalog.identity()?.mode, catalog.as_sold(service));
+    let buyer = Contradiction::require(call.buyer(), "buyer")?;
+    for (step, request) in service.requests().map(|(step, it)| (step, it.in_mode(mode))) {
+        let lack = if request.verify == Verify::Link {
+            continue;
+        } else if call.node.mailer.require_set_up().is_err() {
+            "this server sends no mail. Ask the seller to set JOBLEDGER_SMTP_URL"
+        } else if request.address_supplier() == Supplier::Seller
+            && email_of(&call.log().db, buyer).await?.is_none()
+        {
+            "the seller has no email address on record for the buyer. Ask the seller to add one"
+        } else {
+            continue;
+        };
+        let reason = format!(
+            "{} could not finish, so nothing was ordered: its step {step} takes a mailed code, and \
+             {lack}.",
+            service.id
+        );
+        return Err(Refusal::new(Code::NotAllowed, reason).param("service"));
+    }
+    Ok(())
 }
 
 /// Tells a rule whether a caller typed the code that comes from a derivation. Spaces and dashes, as

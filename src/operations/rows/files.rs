@@ -205,12 +205,6 @@ async fn download(
     call: Call,
     LinkInput { id, expires, token }: LinkInput,
 ) -> Result<Reply<String>> {
-    if !call.is_link(id, expires, &token)? {
-        return Err(Refusal::not_found(id));
-    }
-    if call.now().millis() / 1000 >= expires {
-        let reason = "This link has expired. Reading the job again gives a fresh one.";
-        return Err(Refusal::new(Code::LinkExpired, reason));
-    }
+    call.require_link(id, expires, &token).await?;
     call.download(&call.file(id).await?).await
 }

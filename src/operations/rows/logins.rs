@@ -1,11 +1,12 @@
 //! Sign-in links: issuing one, asking for one by mail, and turning one into a session.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use jobledger_projections::{
     Contradiction, Need, Row as _,
+    keys::Key,
     logins::Login,
-    members::{self, Member},
+    members::{self, MAILED_LINKS_KEPT, Member},
 };
 use jobledger_schema::{
     IssuedVia, LoginId, MemberId, Role, Timestamp,
@@ -13,6 +14,8 @@ use jobledger_schema::{
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tokio::sync::Mutex;
 
 use super::{OWNERS, members::address, sessions::SessionView};
 use crate::{
@@ -28,7 +31,7 @@ use crate::{
         reply::Reply,
     },
     rules::{
-        Code, Origin, Refusal, Result,
+        Code, Origin, Refusal, Result, access,
         sessions::{self, LOGIN_LASTS},
     },
 };
@@ -134,7 +137,7 @@ async fn request(call: Call, input: RequestInput) -> Result<Reply<Requested>> {
     call.node.mailer.require_set_up()?;
     let email = address(&input.email)?;
     let digest = sessions::email_digest(call.log().catalog.get().identity()?.ledger, &email);
-    if let Some(member) = members::with_email(&call.log().db, &digest).await? {
+    if let Some(member) = members::with_email(&call.log().db, digest).await? {
         let (node, origin) = (call.node.clone(), call.origin());
         tokio::spawn(async move {
             if let Err(refusal) = mail_link(node, origin, member).await {
@@ -145,24 +148,47 @@ async fn request(call: Call, input: RequestInput) -> Result<Reply<Requested>> {
     call.reply(Requested { object: "login_request", email }).await
 }
 
+/// For each member, the link that the mail server last refused. A link is logged before it is mailed,
+/// so that it works on arrival. Sending that one again keeps refused mails from using up the hour's.
+static UNSENT: Mutex<BTreeMap<MemberId, Arc<Mutex<Option<LoginId>>>>> =
+    Mutex::const_new(BTreeMap::new());
+
 async fn mail_link(node: Arc<Node>, origin: Origin, member: Member) -> Result {
-    let (id, derivation) = (member.id, node.log.secrets.new_derivation());
-    let issued = node.log.writer.decide(origin, vec![Need::Member(id)], move |decision| {
-        let login = sessions::issue_login(decision, Some(id), IssuedVia::Mail, derivation)?;
-        let email_seq = decision.state().members.get(&id)?.email_seq;
-        Ok((decision.state().logins.get(&login)?.clone(), email_seq))
+    let turn = UNSENT.lock().await.entry(member.id).or_default().clone();
+    if Arc::strong_count(&turn) > 2 * MAILED_LINKS_KEPT {
+        return Err(Refusal::unavailable("Too many of this member's links are waiting."));
+    }
+    let mut unsent = turn.lock().await;
+    let (id, derivation, earlier) = (member.id, node.log.secrets.new_derivation(), *unsent);
+    let needs = earlier.into_iter().map(Need::Login).chain([Need::Member(id)]).collect();
+    let issued = node.log.writer.decide(origin, needs, move |decision| {
+        // A mail that timed out may have arrived, and been used.
+        let earlier = earlier.map(|it| decision.state().logins.find(&it)).transpose()?.flatten();
+        let now = decision.now();
+        let is_fresh = |it: &&Login| it.session.is_none() && now + LOGIN_LASTS / 2 < it.expires_at;
+        let login = match earlier.filter(is_fresh).cloned() {
+            Some(login) => login,
+            None => {
+                let login = sessions::issue_login(decision, Some(id), IssuedVia::Mail, derivation)?;
+                decision.state().logins.get(&login)?.clone()
+            }
+        };
+        Ok((login, decision.state().members.get(&id)?.email_seq, now))
     });
-    let (login, email_seq) = issued.await?;
+    let (login, email_seq, now) = issued.await?;
+    *unsent = Some(login.id);
     let email = Quote { seq: Contradiction::require(email_seq, "email")?, field: "email" };
     let brand = node.log.catalog.get().identity()?.brand.clone();
-    let (url, minutes) =
-        (login_url(&node.log, &node.public_url, &login)?, LOGIN_LASTS.as_secs() / 60);
+    let url = login_url(&node.log, &node.public_url, &login)?;
+    let minutes = login.expires_at.since(now).as_secs() / 60;
     let text = format!(
         "Open this link to sign in to {brand}:\n\n{url}\n\n\
          It works once, within {minutes} minutes. If you did not ask for it, ignore this mail.\n"
     );
     let (to, subject) = (email.read(&node.log.db).await?, format!("Sign in to {brand}"));
-    node.mailer.send(Mail { to, subject, text }).await
+    node.mailer.send(Mail { to, subject, text }).await?;
+    *unsent = None;
+    Ok(())
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -192,15 +218,45 @@ async fn get(call: Call, input: LinkInput) -> Result<Reply<LoginView>> {
     call.reply(LoginView::of(&login, member.as_ref())).await
 }
 
-async fn open_session(call: Call, input: LinkInput) -> Result<Reply<SessionView>> {
-    let Login { id, member, .. } = input.login(&call).await?;
+#[derive(Deserialize, JsonSchema)]
+struct UseInput {
+    id: LoginId,
+    /// From the link's query.
+    token: Label,
+    /// A random secret of your own. A repeat with the same one answers the same session.
+    retry_secret: Option<Label>,
+}
+
+async fn open_session(call: Call, input: UseInput) -> Result<Reply<SessionView>> {
+    let link = LinkInput { id: input.id, token: input.token };
+    let Login { id, member, .. } = link.login(&call).await?;
+    let mut derivation = call.log().secrets.new_derivation();
+    if let Some(secret) = &input.retry_secret {
+        // The token is hashed in too, so the log gives nobody a way to test guesses at the secret.
+        let hash = Sha256::digest(format!("{} {}", &*link.token, &**secret));
+        derivation.nonce = std::array::from_fn(|index| hash[index]);
+    }
     let needs = [Need::Login(id)].into_iter().chain(member.map(Need::Member)).collect();
-    call.write(needs, move |decision, call| {
-        let secrets = &call.log().secrets;
-        let id = sessions::open_session(decision, id, secrets.new_derivation())?;
-        let key = decision.state().keys.get(&id)?;
-        let token = token(secrets, decision.state().catalog.identity()?, key);
-        Ok(SessionView { token, ..SessionView::of(key) })
-    })
-    .await
+    let nonce = derivation.nonce;
+    let opening = call.write(needs, move |decision, call| {
+        let id = sessions::open_session(decision, id, derivation)?;
+        with_token(call, decision.state().keys.get(&id)?)
+    });
+    let reply = opening.await?;
+    if reply.status == Code::LinkExpired.status() {
+        let (login, now) = (link.login(&call).await?, Timestamp::now());
+        if let Some(session) = login.session.filter(|_| now < login.expires_at)
+            && let Some(key) = Key::find(&call.log().db, session).await?
+            && key.derivation.nonce == nonce
+            && access::require_valid(&key, call.node.member(member).await?.as_ref(), now).is_ok()
+        {
+            return call.reply(with_token(&call, &key)?).await;
+        }
+    }
+    Ok(reply)
+}
+
+fn with_token(call: &Context, key: &Key) -> Result<SessionView> {
+    let token = token(&call.log().secrets, call.log().catalog.get().identity()?, key);
+    Ok(SessionView { token, ..SessionView::of(key) })
 }

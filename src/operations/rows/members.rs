@@ -144,9 +144,19 @@ pub(super) fn address(typed: &str) -> Result<String> {
     Some(typed.trim()).filter(|email| is_email(email)).map(String::from).ok_or_else(refuse)
 }
 
+/// Whoever already has the address that a change sets.
+fn namesakes(call: &Context, change: &MemberChange) -> Result<Vec<Need>> {
+    let ledger = call.log().catalog.get().identity()?.ledger;
+    Ok(change
+        .email
+        .iter()
+        .map(|it| Need::MembersWith(sessions::email_digest(ledger, it)))
+        .collect())
+}
+
 async fn create(call: Call, input: CreateInput) -> Result<Reply<MemberView>> {
     let change = change(Some(input.name), input.email, input.credentials)?;
-    call.write(Vec::new(), move |decision, _| {
+    call.write(namesakes(&call, &change)?, move |decision, _| {
         let id = sessions::create_member(decision, &change)?;
         MemberView::decided(decision, id)
     })
@@ -155,7 +165,7 @@ async fn create(call: Call, input: CreateInput) -> Result<Reply<MemberView>> {
 
 async fn update(call: Call, input: UpdateInput) -> Result<Reply<MemberView>> {
     let (id, change) = (input.id, change(input.name, input.email, input.credentials)?);
-    call.write(vec![Need::Member(id)], move |decision, _| {
+    call.write([namesakes(&call, &change)?, vec![Need::Member(id)]].concat(), move |decision, _| {
         sessions::update_member(decision, id, &change)?;
         MemberView::decided(decision, id)
     })

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    BUYERS, caps,
+    BUYERS, caps, codes,
     jobs::policy_change,
     services::{as_sold, find_service},
 };
@@ -149,6 +149,10 @@ async fn submit(call: Call, mut wanted: Wanted) -> Result<Reply<Ordered>> {
             order.subject = wanted.subject(&call, &order.definition.service);
         }
     }
+    let mailable = match &checked {
+        Ok(order) => codes::require_mailable(&call, &catalog, &order.definition.service).await,
+        Err(_) => Ok(()),
+    };
     let subject = checked.as_ref().ok().and_then(|order| order.subject.clone());
     let mut needs: Vec<_> =
         Mentions::among(&wanted.fields).needs().chain([Need::Buyer(buyer)]).collect();
@@ -166,8 +170,10 @@ async fn submit(call: Call, mut wanted: Wanted) -> Result<Reply<Ordered>> {
                 "The Service has just changed. Send the order again.",
             ));
         }
-        let id =
-            orders::place(decision, order).map_err(|it| caps::with_link(it, decision, call))?;
+        mailable?;
+        let amount = order.amount;
+        let id = orders::place(decision, order)
+            .map_err(|it| caps::with_link(it, amount, decision, call))?;
         Ok(Ordered::Job(Box::new(JobView::decided(decision, call, id)?)))
     })
     .await

@@ -4,21 +4,24 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use jobledger_projections::{
     Contradiction, Need, Row as _,
+    buyers::Buyer,
     jobs::Job,
-    tasks::{self as stored, Task},
+    sql,
+    tasks::{self as stored, Page, Task},
 };
 use jobledger_schema::{
-    Duty, JobId, Resolution, TaskId, TaskStatus, Timestamp,
+    BuyerId, Duty, Issuer, JobId, MemberId, Resolution, TaskId, TaskStatus, Timestamp,
     brand::{Service, Shown},
-    event::{Record, facts::Stamp},
+    event::Record,
     words,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use super::{PERSONS_OWN, work::ReceiptInput};
+use super::{PERSONS_OWN, not_in_the_list, work::ReceiptInput};
 use crate::{
+    log::contents::Quote,
     operations::{
         Call, Context,
         Method::{Get, Post},
@@ -27,6 +30,7 @@ use crate::{
         idempotency::Written,
         input::{ById, Label, Limit, Prose},
         reply::{List, Reply},
+        schemas::QuotedText,
         views::shown::sha256,
     },
     rules::{
@@ -66,6 +70,7 @@ struct TaskView {
     #[schemars(extend("const" = "task"))]
     object: &'static str,
     job: JobId,
+    buyer: BuyerId,
     service: String,
     /// Null for a review.
     step: Option<String>,
@@ -73,8 +78,31 @@ struct TaskView {
     credential: Option<String>,
     status: TaskStatus,
     created: Timestamp,
+    /// When the job is late.
+    due_at: Timestamp,
+    /// If the work was returned or sent back before this task: with what note.
+    #[schemars(with = "QuotedText")]
+    redo_note: Option<Quote>,
     closed_at: Option<Timestamp>,
     stamp: Option<Stamp>,
+}
+
+/// Who put their name to a task, and to what.
+#[derive(Serialize, JsonSchema)]
+struct Stamp {
+    /// Null for an owner.
+    member: Option<MemberId>,
+    /// The credential that the task needed, which they held then.
+    credential: Option<String>,
+    session_issued_by: Option<Issuer>,
+    /// Null once the job is erased.
+    #[schemars(with = "QuotedText")]
+    shown_sha256: Value,
+}
+
+/// A field of the content of the event that closed a task.
+fn closed_with(task: &Task, field: &'static str) -> Option<Quote> {
+    task.closing.map(|it| Quote { seq: it.seq, field })
 }
 
 impl TaskView {
@@ -83,14 +111,23 @@ impl TaskView {
             id: task.id,
             object: "task",
             job: task.job,
+            buyer: task.buyer,
             service: task.service.clone(),
             step: task.step.clone(),
             to: task.to,
             credential: task.credential.clone(),
             status: task.status,
             created: task.created,
-            closed_at: task.closed_at,
-            stamp: task.stamp.clone(),
+            due_at: task.due_at,
+            redo_note: task.redo_seq.map(|seq| Quote { seq, field: "note" }),
+            closed_at: task.closing.map(|it| it.at),
+            stamp: task.stamp.clone().map(|it| Stamp {
+                member: it.member,
+                credential: it.credential,
+                session_issued_by: it.session_issued_by,
+                shown_sha256: (it.shown_sha256.map(Value::from))
+                    .unwrap_or_else(|| json!(closed_with(task, "shown_sha256"))),
+            }),
         }
     }
 }
@@ -111,41 +148,100 @@ async fn credentials(call: &Context) -> Result<Option<Vec<String>>> {
     Ok(call.node.member(call.origin().member).await?.map(|member| member.credentials))
 }
 
+words! {
+    enum TaskOrder {
+        Newest = "newest",
+        Due = "due",
+    }
+}
+
 #[derive(Deserialize, JsonSchema)]
 struct ListInput {
     /// `open` unless given.
     status: Option<TaskStatus>,
+    /// `due` puts the most urgent first.
+    order: Option<TaskOrder>,
     /// How many to list: 20 unless given.
     limit: Option<Limit>,
     /// The last id of the page before.
     starting_after: Option<TaskId>,
 }
 
-async fn list(call: Call, input: ListInput) -> Result<Reply<List<TaskView>>> {
-    let before = call.seq_before(input.starting_after, |task: &Task| Some(task.seq)).await?;
+#[derive(Serialize, JsonSchema)]
+struct ListedTask {
+    #[serde(flatten)]
+    task: TaskView,
+    #[schemars(with = "QuotedText")]
+    buyer_name: Option<Quote>,
+}
+
+async fn list(call: Call, input: ListInput) -> Result<Reply<List<ListedTask>>> {
+    let db = &call.log().db;
+    let last = match input.starting_after {
+        Some(id) => Some(Task::find(db, id).await?.ok_or_else(not_in_the_list)?),
+        None => None,
+    };
+    let page = match input.order {
+        Some(TaskOrder::Due) => Page::SoonestDueFirst(last),
+        Some(TaskOrder::Newest) | None => Page::NewestFirst(last),
+    };
     let filter = (input.status.unwrap_or(TaskStatus::Open), credentials(&call).await?);
     let limit = Limit::or_default(input.limit);
-    let listing = stored::list(&call.log().db, filter, before, limit as i64 + 1).await?;
-    call.reply_page(listing, limit, |task| Ok(TaskView::of(task))).await
+    let listing = stored::list(db, filter, page, limit as i64 + 1).await?;
+    let buyers = db.query(Buyer::select(listing.rows.iter().map(|it| it.buyer).collect())).await?;
+    let buyers = buyers.iter().map(Buyer::decode).collect::<sql::Result<Vec<_>>>()?;
+    call.reply_page(listing, limit, |task| {
+        let name_seq = buyers.iter().find(|it| it.id == task.buyer).and_then(|it| it.name_seq);
+        let buyer_name = name_seq.map(|seq| Quote { seq, field: "name" });
+        Ok(ListedTask { task: TaskView::of(task), buyer_name })
+    })
+    .await
 }
 
 /// All that the member's page has.
 #[derive(Serialize, JsonSchema)]
 struct TaskPage {
+    /// With its quotes read, since `shown` must not be filled.
     #[serde(flatten)]
-    task: TaskView,
+    #[schemars(with = "TaskView")]
+    task: Map<String, Value>,
     brand: String,
     service_name: String,
     /// What the step `shows`, by name. A review, or a task to resolve, has the input and each result.
     shown: Map<String, Value>,
     /// Of `shown`, as compact JSON.
     shown_sha256: String,
+    /// The fields that `output` must have, because a later step shows each to a person.
+    fields: BTreeSet<String>,
     /// The fields of `output` that must be dates, because each sets a clock.
-    dates: Vec<String>,
+    dates: BTreeSet<String>,
     /// Whether there is work that `job.return` could have redone.
     can_return: bool,
-    /// When the job is late.
-    due_at: Timestamp,
+    /// Once somebody has completed or returned it.
+    closed_by: Option<ClosedBy>,
+}
+
+/// Who completed or returned a task, and what they sent.
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct ClosedBy {
+    /// Null for an owner.
+    name: Option<String>,
+    is_you: bool,
+    note: Option<String>,
+    output: Option<Value>,
+}
+
+async fn closed_by(call: &Context, task: &Task) -> Result<Option<ClosedBy>> {
+    let Some(closing) = task.closing.filter(|it| it.session.is_some()) else { return Ok(None) };
+    let (member, caller) = (call.node.member(closing.member).await?, call.origin());
+    call.filled(&json!({
+        "name": member.map(|it| Quote { seq: it.name_seq, field: "name" }),
+        "is_you": closing.session == caller.key
+            || closing.member.is_some_and(|it| Some(it) == caller.member),
+        "note": closed_with(task, "note"),
+        "output": closed_with(task, "output"),
+    }))
+    .await
 }
 
 async fn job_of(call: &Context, id: JobId) -> Result<(Job, Arc<Service>)> {
@@ -177,16 +273,19 @@ async fn get(call: Call, ById { id }: ById<TaskId>) -> Result<Reply<TaskPage>> {
     let shown = shown(&call, &service, &task).await?;
     let step = task.step.as_deref().filter(|_| task.to != Duty::Resolve);
     let dates = step.into_iter().flat_map(|step| service.dates_taken_from(step));
-    let dates: BTreeSet<_> = dates.map(|(_, field)| field.to_owned()).collect();
+    let fields = step.into_iter().flat_map(|step| service.fields_shown_of(step));
+    let (dates, fields) =
+        (dates.map(|(_, field)| field.into()).collect(), fields.map(String::from).collect());
     Ok(call.reply_as_is(&TaskPage {
-        dates: dates.into_iter().collect(),
+        dates,
+        fields,
         brand: call.log().catalog.get().identity()?.brand.clone(),
         service_name: service.name.clone(),
         shown_sha256: sha256(&shown),
         shown,
         can_return: task.status == TaskStatus::Open && tasks::redo(&service, &job, &task).is_some(),
-        due_at: job.due_at,
-        task: TaskView::of(&task),
+        closed_by: closed_by(&call, &task).await?,
+        task: call.filled(&TaskView::of(&task)).await?,
     }))
 }
 

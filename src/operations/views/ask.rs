@@ -110,6 +110,7 @@ pub struct Found {
     pub ask: Ask,
     pub job: Job,
     pub service: Arc<Service>,
+    pub request: Request,
 }
 
 impl Found {
@@ -118,17 +119,14 @@ impl Found {
         let db = &call.log().db;
         let ask = Ask::find(db, id).await?.ok_or_else(|| Refusal::not_found(id))?;
         let job = Contradiction::require(Job::find(db, ask.job).await?, "job")?;
-        let service =
-            call.catalog_with(job.definition_seq).await?.definition(job.definition_seq)?.clone();
-        Ok(Self { ask, job, service })
-    }
-
-    pub fn request(&self) -> Result<&Request> {
-        asks::request(&self.service, &self.ask)
+        // A pinned job's terms may be newer than its definition, and than this node's catalog.
+        let catalog = call.node.fresh_catalog().await?;
+        let (service, request) = (catalog.service_of(&job)?, asks::request(&catalog, &job, &ask)?);
+        Ok(Self { ask, job, service, request })
     }
 
     pub async fn statement(&self, call: &Context) -> Result<Statement> {
-        let request = self.request()?;
+        let request = &self.request;
         let item = |Item { id, label, required }| ItemView { id, label, required };
         Ok(Statement {
             items: request.items.iter().cloned().map(item).collect(),
@@ -141,7 +139,7 @@ impl Found {
 
     /// `"buyer"`, or a person's `name` and `email`.
     pub async fn party(&self, call: &Context) -> Result<Value> {
-        call.filled(&party(self.request()?, &self.ask.sources)).await
+        call.filled(&party(&self.request, &self.ask.sources)).await
     }
 }
 
@@ -190,9 +188,11 @@ pub async fn refuse_if_awaited(call: &Context, id: JobId) -> Result {
     *party = call.filled(party).await?;
     let (step, name) =
         (job.step.unwrap_or_default(), party["name"].as_str().unwrap_or("the buyer"));
-    let reason = format!(
-        "{step} waits on {name:.200} to {to}. Only they can, through their own link. \
-         Hand them the link in next."
-    );
+    let whose = match Found::read(call, ask.id).await?.request.trusts_the_link() {
+        true => "That is theirs to do, through their link",
+        false => "Only they can, through their own link",
+    };
+    let reason =
+        format!("{step} waits on {name:.200} to {to}. {whose}. Hand them the link in next.");
     Err(Refusal::new(Code::NeedsTheParty, reason).param(ask.id.to_string()).next(next))
 }

@@ -11,11 +11,15 @@ use jobledger_schema::{
     event::{Audience, Content, EventType, Fields, facts},
 };
 use schemars::JsonSchema;
-use serde::{Serialize, Serializer, ser::SerializeMap};
+use serde::{
+    Serialize, Serializer,
+    ser::{Error, SerializeMap},
+};
 use serde_json::value::RawValue;
 
 use super::{
     job::PaymentView,
+    shown::whole_stamp,
     stored_event::{Moved, Raw, Record},
 };
 use crate::log::{
@@ -210,8 +214,16 @@ impl Serialize for Data<'_> {
         }
         let fact = self.record.data.0.iter().filter(|(name, _)| facts::is_shown(name));
         let content = self.content.0.iter().filter(|(name, _)| Content::is_shown(name));
+        let is_stamped = self.record.kind == EventType::TaskCompleted;
         for (name, value) in fact.chain(content) {
-            data.serialize_entry(name, value)?;
+            match *name {
+                "stamp" if is_stamped => {
+                    let stamp = whole_stamp(value, &self.content).map_err(S::Error::custom)?;
+                    data.serialize_entry(name, &stamp)?;
+                }
+                "shown_sha256" if is_stamped => {}
+                _ => data.serialize_entry(name, value)?,
+            }
         }
         if self.record.kind == EventType::JobOrdered && self.record.data.get("policy").is_none() {
             data.serialize_entry("policy", &Policy::default())?;

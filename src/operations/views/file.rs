@@ -1,9 +1,9 @@
 //! A file, and the links to a delivered one.
 
 use futures_util::{StreamExt, future::ready};
-use jobledger_projections::{Contradiction, Row, files::File, jobs::Job};
+use jobledger_projections::{Contradiction, Row, files::File, jobs::Job, keys::Key};
 use jobledger_schema::{
-    FileId, Seq, Timestamp,
+    FileId, KeyId, Seq, Timestamp,
     event::{Fact, Record},
 };
 use schemars::JsonSchema;
@@ -19,10 +19,11 @@ use crate::{
         Body, Context, Download, credentials::is_same, idempotency::Written, reply::Reply,
         schemas::QuotedText,
     },
-    rules::{Decision, Refusal, Result},
+    rules::{Code, Decision, Refusal, Result, access},
 };
 
 const LINK_DAYS_MIN: u32 = 7;
+const MAC_BYTES: usize = 16;
 
 #[derive(Serialize, JsonSchema)]
 pub struct FileView {
@@ -75,28 +76,53 @@ impl Context {
         let expires =
             (job.created + Timestamp::DAY * (days_old + 1 + LINK_DAYS_MIN)).millis() / 1000;
         let link = |file| {
-            let token = self.link_tokens(file, expires)?.swap_remove(0);
+            let token = self.link_tokens(file, expires, self.origin().key)?.swap_remove(0);
             Ok((file, format!("/download?expires={expires}&token={token}")))
         };
         let endings = job.files.named_at(seq, None).map(link).collect::<Result<_>>()?;
         Ok(LinkedQuote { quote: Quote { seq, field: "output" }, endings })
     }
 
-    /// Under each of the server's secrets, the current one first.
-    fn link_tokens(&self, file: FileId, expires: i64) -> Result<Vec<String>> {
+    /// Under each of the server's secrets, the current one first. Each is a MAC, and then the id of the
+    /// key that it is shown to.
+    fn link_tokens(
+        &self,
+        file: FileId,
+        expires: i64,
+        reader: Option<KeyId>,
+    ) -> Result<Vec<String>> {
         let ledger = self.log().catalog.get().identity()?.ledger;
-        let statement = [Uuid::from(file).as_bytes().as_slice(), &expires.to_be_bytes()].concat();
+        let reader = reader.map(|id| Uuid::from(id).as_bytes().to_vec()).unwrap_or_default();
+        let statement =
+            [&Uuid::from(file).as_bytes()[..], &expires.to_be_bytes(), &reader].concat();
         let signatures = self.log().secrets.signatures(ledger, "file link", &statement);
-        Ok(signatures.map(|mac| hex::encode(&mac[..16])).collect())
+        Ok(signatures.map(|mac| hex::encode([&mac[..MAC_BYTES], &reader].concat())).collect())
     }
 
-    pub(in crate::operations) fn is_link(
+    /// Refuses a link that is forged, has expired, or was shown to a key that no longer works.
+    pub(in crate::operations) async fn require_link(
         &self,
         file: FileId,
         expires: i64,
         token: &str,
-    ) -> Result<bool> {
-        Ok(self.link_tokens(file, expires)?.iter().any(|expected| is_same(expected, token)))
+    ) -> Result {
+        let reader = token.get(2 * MAC_BYTES..).and_then(|id| Uuid::try_parse(id).ok());
+        let (reader, now) = (reader.map(KeyId::from), Timestamp::now());
+        if !self.link_tokens(file, expires, reader)?.iter().any(|it| is_same(it, token)) {
+            return Err(Refusal::not_found(file));
+        }
+        let stopped = |cause| {
+            let reason = format!("This link {cause}. Reading the job again gives a fresh one.");
+            Refusal::new(Code::LinkExpired, reason)
+        };
+        if now.millis() / 1000 >= expires {
+            return Err(stopped("has expired"));
+        }
+        let Some(reader) = reader else { return Ok(()) };
+        let key =
+            Key::find(&self.log().db, reader).await?.ok_or_else(|| Refusal::not_found(file))?;
+        access::require_valid(&key, self.node.member(key.member).await?.as_ref(), now)
+            .map_err(|_| stopped("was shown to a key or a session that no longer works"))
     }
 
     /// Answers with the bytes of a file that the caller may read.

@@ -6,10 +6,13 @@
 use jobledger_projections::sql;
 use jobledger_schema::{
     brand::{Service, Shown},
-    event::facts::Sources,
+    event::{
+        Fields,
+        facts::{Sources, Stamp},
+    },
 };
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, value::RawValue};
 use sha2::{Digest, Sha256};
 
 use crate::{
@@ -50,4 +53,13 @@ impl Context {
 /// SHA-256 of a statement as compact JSON, in hex.
 pub fn sha256(statement: &impl Serialize) -> String {
     hex::encode(Sha256::digest(sql::to_state(statement)))
+}
+
+/// A recorded stamp, with the hash that its event's content has.
+pub(super) fn whole_stamp(recorded: &RawValue, content: &Fields) -> serde_json::Result<Stamp> {
+    let mut stamp: Stamp = serde_json::from_str(recorded.get())?;
+    if let Some(hash) = content.get("shown_sha256") {
+        stamp.shown_sha256 = serde_json::from_str(hash.get())?;
+    }
+    Ok(stamp)
 }

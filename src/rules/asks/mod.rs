@@ -3,10 +3,10 @@
 mod passes;
 mod reply;
 
-use jobledger_projections::{Contradiction, asks::Ask};
+use jobledger_projections::{Contradiction, asks::Ask, catalog::Catalog, jobs::Job};
 use jobledger_schema::{
-    AskId, AskStatus, EndedBecause, JobId, JobStatus, Verify, WaitingOn,
-    brand::{Party, Request, Service, Shown},
+    AskId, AskStatus, Cents, EndedBecause, JobId, JobStatus, Timestamp, Verify, WaitingOn,
+    brand::{Party, Request, Shown},
     event::{Content, facts::*},
 };
 pub use passes::{Pass, require_readable};
@@ -19,10 +19,11 @@ use super::{
     files, flow, jobs, steps,
 };
 
-/// What an ask's step wants.
-pub fn request<'s>(service: &'s Service, ask: &Ask) -> Result<&'s Request> {
+/// What an ask's step wants, in this ledger's mode.
+pub fn request(catalog: &Catalog, job: &Job, ask: &Ask) -> Result<Request> {
+    let service = catalog.service_of(job)?;
     let request = service.step(&ask.step).and_then(|step| step.action.request());
-    Ok(Contradiction::require(request, "ask step")?)
+    Ok(Contradiction::require(request, "ask step")?.in_mode(catalog.identity()?.mode))
 }
 
 /// Where a party's name and address are: a source, the field of its content, and a member of that.
@@ -90,8 +91,10 @@ pub fn complete(
     };
     require_unchanged(reply.shown_sha256.as_deref(), &shown_sha256)?;
     let files = reply.files().check(decision, Some(ask.job), "answers.")?;
+    files::require_not_empty(decision, &files, "answers.")?;
     let (service, now) = (decision.service_of(ask.job)?, decision.now_for(ask.job)?);
-    let dates = clocks::dates_in(&service, (&ask.step, "answers."), |item| answers.get(item))?;
+    let dates =
+        clocks::dates_typed(&service, (&ask.step, "answers."), now, |item| answers.get(item))?;
     let verified = verify(decision, (&ask, &request), pass, code)?;
     let completed = AskCompleted {
         ask: id,
@@ -100,11 +103,12 @@ pub fn complete(
         party: request.party.name().into(),
         verified,
         address_by: (verified != Verify::Link).then(|| request.address_supplier()),
-        shown_sha256,
+        shown_sha256: None,
         choice,
         granted_until: request.permission.map(|it| now + it.lasts.duration()),
     };
     let content = Content::of("answers", &answers).and_some("name", reply.name.as_ref());
+    let content = content.and("shown_sha256", &shown_sha256);
     decision
         .emit(Draft::new(completed).for_job(ask.job).dated(dates).with(content).naming(files))?;
     flow::resume(decision, ask.job)
@@ -127,6 +131,11 @@ pub(super) fn require_unchanged(seen_sha256: Option<&str>, shown_sha256: &str) -
     }
     let reason = "What is shown has changed since you opened it. Read it again before you act.";
     Err(Refusal::new(Code::WrongStatus, reason).param("shown_sha256"))
+}
+
+/// What the buyer pays if a party ends its job now.
+pub fn cost_of_ending(job: &Job) -> Cents {
+    if flow::costs_to_end(job) { job.payment.amount } else { Cents::ZERO }
 }
 
 /// Declining needs no code: it commits the party to nothing.
@@ -155,9 +164,7 @@ pub fn revoke(decision: &mut Decision, id: AskId, pass: &Pass) -> Result {
         _ => return refuse("It was never given, so there is nothing to revoke."),
     }
     let job = decision.job(ask.job)?;
-    // With every step done, a job that only awaits review needs it no longer.
-    let stops_job =
-        matches!(job.status, JobStatus::Working | JobStatus::Waiting) && job.step.is_some();
+    let stops_job = matches!(job.status, JobStatus::Working | JobStatus::Waiting);
     let can_end_now = stops_job && !job.is_being_submitted();
     decision
         .emit(Draft::new(AskRevoked { ask: id, step: ask.step, stops_job }).for_job(ask.job))?;
@@ -181,13 +188,13 @@ pub fn reissue(decision: &mut Decision, id: AskId) -> Result {
     decision.emit(Draft::new(reissued).for_job(job)).map(drop)
 }
 
-/// Records the code that was mailed. With none, only checks that one may be.
+/// Records the code that was mailed, or with none checks that one may be, as [`codes::issue`] does.
 pub fn send_code(
     decision: &mut Decision,
     id: AskId,
     pass: &Pass,
     sent: Option<codes::Sent>,
-) -> Result {
+) -> Result<Option<Timestamp>> {
     let (ask, _) = reach_open(decision, id, pass)?;
     codes::issue(decision, &ask.codes, sent, |mailed| {
         Draft::new(AskCodeSent { ask: id, mailed }).for_job(ask.job)

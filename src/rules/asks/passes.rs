@@ -78,6 +78,10 @@ pub(super) fn reach(decision: &mut Decision, id: AskId, pass: &Pass) -> Result<A
     Ok(ask.clone())
 }
 
+fn request_of(decision: &Decision, ask: &Ask) -> Result<Request> {
+    super::request(&decision.state().catalog, decision.job(ask.job)?, ask)
+}
+
 /// An ask that the holder of a pass may act on now, and what it wants.
 pub(super) fn reach_open(
     decision: &mut Decision,
@@ -85,7 +89,7 @@ pub(super) fn reach_open(
     pass: &Pass,
 ) -> Result<(Ask, Request)> {
     let ask = reach(decision, id, pass)?;
-    let request = super::request(&*decision.service_of(ask.job)?, &ask)?.clone();
+    let request = request_of(decision, &ask)?;
     if ask.status != AskStatus::Open {
         return Err(gone("This link was already used. There is nothing more to do."));
     }
@@ -110,11 +114,10 @@ fn is_delegated(
     let delegate = made_at.delegate.as_ref().filter(|it| it.derivation == *derivation);
     let replaced = || Refusal::new(Code::KeyInvalid, "This delegated key was replaced.");
     let verified = delegate.ok_or_else(replaced)?.verified;
-    let service = decision.service_of(made_at.job)?;
     Ok(request.to.fills_items()
         && made_at.status != AskStatus::Voided
         && (made_at.id == target.id || target.replaced_links.is_empty())
-        && super::request(&service, made_at)?.party == request.party
+        && request_of(decision, made_at)?.party == request.party
         && (request.verify == Verify::Link || request.verify == verified))
 }
 

@@ -124,7 +124,7 @@ fn a_signature_records_how_it_was_verified_and_what_was_shown() {
     let signed = ledger.comply(&link, Some(true)).events.remove(0);
     let Fact::AskCompleted(fact) = signed.data else { panic!("{signed:?}") };
     assert_eq!((fact.verified, fact.address_by), (Verify::Email, Some(Supplier::Party)));
-    assert_eq!((signed.by, &*fact.party, &*fact.shown_sha256), (By::Party, "who", "abc"));
+    assert_eq!((signed.by, &*fact.party, fact.shown_sha256), (By::Party, "who", None));
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn given_capped(mode: Mode, max: Option<i64>) -> (Ledger, Link) {
     ledger
         .when(ledger.operator, |it| access::set_caps(it, key, Some(Some(Cents(1000))), max))
         .done();
-    let link = Link::new(ledger.state.keys.get(&key).unwrap(), ledger.now);
+    let link = Link::new(ledger.state.keys.get(&key).unwrap(), Cents(4900), ledger.now);
     (ledger, link)
 }
 
@@ -52,7 +52,7 @@ fn live_money_takes_a_code_and_wrong_ones_lock_it_until_the_seller_acts() {
     let send = |ledger: &mut Ledger| {
         ledger.when(party(), |it| {
             let sent = mailed(it)?;
-            caps::send_code(it, link, sent)
+            caps::send_code(it, link, sent).map(drop)
         })
     };
     raise(&mut ledger, link, 4900, None).then_refused(Code::InputInvalid);

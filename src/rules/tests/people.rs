@@ -88,7 +88,7 @@ impl Ledger {
     pub fn send_code(&mut self, (id, pass): &Link) -> Outcome<()> {
         self.when(party(), |it| {
             let sent = mailed(it)?;
-            asks::send_code(it, *id, pass, sent)
+            asks::send_code(it, *id, pass, sent).map(drop)
         })
     }
 

@@ -54,7 +54,7 @@ impl Serve {
             let guard = environment::webhook_guard(!self.test, &[])?;
             let limits = environment::limits(NonZeroU32::new(CALLS_PER_SECOND_DEFAULT))?;
             let mailer = environment::mailer(&public_url)?.unwrap_or_else(|| {
-                warn_of_steps_that_need_mail(&brand);
+                warn_of_steps_that_need_mail(&brand, mode);
                 Mailer::Off
             });
             let (log, connector) = environment::open_log(&url, &secret).await?;
@@ -70,11 +70,11 @@ impl Serve {
     }
 }
 
-fn warn_of_steps_that_need_mail(brand: &Brand) {
+fn warn_of_steps_that_need_mail(brand: &Brand, mode: Mode) {
     for service in brand.services.values() {
         let needs = service.steps.iter().filter_map(|step| match &step.action {
-            Action::Ask(request) if request.verify != Verify::Link => {
-                Some(format!("{} (a one-time code)", step.id))
+            Action::Ask(request) if request.in_mode(mode).verify != Verify::Link => {
+                Some(format!("{} (a one-time code, so its orders are refused)", step.id))
             }
             Action::Task { .. } => Some(format!("{} (a member's sign-in link)", step.id)),
             _ => None,

@@ -104,5 +104,8 @@ async fn respond(server: &Http, http: &HttpRequest, body: web::Payload) -> HttpR
     }
     let response = server.answer(http, body).await;
     let response = response.unwrap_or_else(|refusal| server.node.refuse(&refusal));
+    if let Some(page) = pages::for_a_refusal(&server.node, http, &response) {
+        return page;
+    }
     response::write(response, http.method() == "HEAD", server.node.draining.is_cancelled())
 }

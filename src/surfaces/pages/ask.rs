@@ -1,7 +1,7 @@
 //! A party's page: what they are asked, and all that they can do about it.
 
 use askama::Template;
-use jobledger_schema::{Act, AskStatus, Timestamp, brand::Span, event::By};
+use jobledger_schema::{Act, AskStatus, Dollars, Timestamp, brand::Span, event::By};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Map, Value, json};
 
@@ -9,7 +9,7 @@ use super::{
     form::Form,
     multipart,
     shown::{Entry, Layout},
-    visit::{Outcome, Result, Visit},
+    visit::{Outcome, Result, Visit, is_a_moment_ago, once},
     words,
 };
 use crate::operations::Site;
@@ -30,6 +30,10 @@ struct Ask {
     shown_sha256: String,
     needs_code: bool,
     code_goes_to: Option<String>,
+    codes_used_up: bool,
+    dates: Vec<String>,
+    ending_costs_usd: Dollars,
+    can_revoke: bool,
     answers: Option<Map<String, Value>>,
 }
 
@@ -87,6 +91,45 @@ impl Ask {
         self.items.iter().flat_map(|item| [item.field(".url"), item.field(".name")]).collect()
     }
 
+    /// Whether the record already has just what this post says, as after a second tap or a reload.
+    fn has_recorded(&self, form: &Form) -> bool {
+        let (Some(answers), Some(done), AskStatus::Completed) =
+            (&self.answers, &self.completed, self.status)
+        else {
+            return self.status == AskStatus::Declined && form.value("do") == "decline";
+        };
+        let answers = Value::Object(answers.clone());
+        let recorded = |field: &str| {
+            let path = field.strip_prefix("answers.").unwrap_or(field).split('.');
+            path.fold(&answers, |value, name| &value[name]).as_str().unwrap_or_default()
+        };
+        let is_same = |field: &String| recorded(field) == form.value(field);
+        let mut offered =
+            form.fields().filter_map(|(name, it)| Some((name.strip_suffix(".refused")?, it)));
+        form.value("do").is_empty()
+            && match (self.to, offered.next()) {
+                (Act::Consent | Act::Grant, _) => true,
+                (Act::Upload, Some((field, name))) => {
+                    recorded(&format!("{field}.name")) == name && is_a_moment_ago(done.at)
+                }
+                // Two taps at once each put the files, which then have two addresses.
+                (Act::Upload, None) => self.items.iter().all(|item| is_same(&item.field(".name"))),
+                _ => self.fields().iter().all(is_same),
+            }
+    }
+
+    /// What ending the order here does to its price.
+    fn cost_of_ending(&self) -> String {
+        let payer = if self.party == "buyer" { "You" } else { "The buyer" };
+        match self.ending_costs_usd.0 {
+            free if free.is_zero() => "Nothing is charged for it.".into(),
+            price => format!(
+                "{payer} will still be charged its full price of {price}, because it has already \
+                 been filed or delivered."
+            ),
+        }
+    }
+
     fn party_name(&self) -> Option<&str> {
         self.party["name"].as_str()
     }
@@ -113,6 +156,7 @@ struct OpenPage {
     /// Whether the post came from the form that makes a delegated key.
     is_delegating: bool,
     delegated_key: Option<String>,
+    once: String,
 }
 
 #[derive(Template)]
@@ -130,6 +174,7 @@ impl ClosedPage {
         match self.ask.status {
             AskStatus::Declined => "You declined",
             AskStatus::Revoked => "You took this back",
+            _ if self.ask.to == Act::Grant && !self.ask.can_revoke => "Your permission has ended",
             _ => self.ask.wording().2,
         }
     }
@@ -146,11 +191,14 @@ async fn post(visit: &Visit<'_>, id: &str, ask: &Ask, form: &mut Form) -> Result
     let on_ask = json!({ "id": id });
     if !form.value("resend").is_empty() {
         form.set("code", "");
-        return visit.call("ask.code", on_ask).await.map(|IgnoredAny| Posted::Nothing);
+        visit.call::<IgnoredAny>("ask.code", on_ask).await?;
+        form.has_new_code = true;
+        return Ok(Posted::Nothing);
     }
     let (row, arguments) = match form.value("do") {
         "delegate" => {
-            let key: Value = visit.call("ask.delegate", form.arguments(on_ask, &["code"])).await?;
+            let arguments = form.arguments(on_ask, &["code"]);
+            let key: Value = visit.call_once("ask.delegate", arguments, form).await?;
             return Ok(Posted::Delegated(key["secret"].as_str().map(String::from)));
         }
         "revoke" => ("ask.revoke", on_ask),
@@ -170,20 +218,27 @@ async fn post(visit: &Visit<'_>, id: &str, ask: &Ask, form: &mut Form) -> Result
 
 pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
     let query = format!("?t={}", visit.by_link());
+    let boundary = multipart::boundary(visit).filter(|_| visit.is_post());
+    // Text is read first, so that a link which has stopped does not lose it.
+    let mut form = if boundary.is_none() { visit.form().await? } else { Form::default() };
     let mut ask: Ask = visit.call("ask.get", json!({ "id": id })).await?;
-    let mut form = match multipart::boundary(visit).filter(|_| visit.is_post()) {
-        Some(boundary) => multipart::read(visit, id, boundary).await?,
-        None => visit.form().await?,
-    };
+    if let Some(boundary) = boundary {
+        form = multipart::read(visit, id, boundary).await?;
+    }
     let mut delegated_key = None;
     if visit.is_post() && form.problem.is_none() {
         let posted = post(visit, id, &ask, &mut form).await;
         match form.note(posted) {
             Some(Posted::Acted) => return Ok(visit.reload()),
             Some(Posted::Delegated(key)) => (form, delegated_key) = (Form::default(), key),
-            Some(Posted::Nothing) => {}
-            // Another tab, or the first of two clicks, may have got there first.
-            None => ask = visit.call("ask.get", json!({ "id": id })).await.unwrap_or(ask),
+            Some(Posted::Nothing) | None => {}
+        }
+    }
+    if form.problem.is_some() {
+        // Another tab, or the first of two taps, may have got there first.
+        ask = visit.call("ask.get", json!({ "id": id })).await.unwrap_or(ask);
+        if ask.has_recorded(&form) {
+            return Ok(visit.reload());
         }
     }
 
@@ -196,6 +251,15 @@ pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
     let (status, is_delegating) = (form.status(), form.value("do") == "delegate");
     visit.show(
         status,
-        &OpenPage { site, ask, shown, form, wants_code, is_delegating, delegated_key },
+        &OpenPage {
+            site,
+            ask,
+            shown,
+            form,
+            wants_code,
+            is_delegating,
+            delegated_key,
+            once: once(),
+        },
     )
 }

@@ -17,6 +17,7 @@ struct Cap {
     cap_usd: Option<Dollars>,
     max_cap_usd: Option<Dollars>,
     spent_usd: Dollars,
+    needed_usd: Option<Dollars>,
     needs_code: bool,
     #[serde(default)]
     can_raise: bool,
@@ -36,19 +37,22 @@ struct CapPage {
 
 pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
     visit.by_link();
-    let on_key = json!({ "key": id });
-    let cap: Cap = visit.call("key.cap", on_key.clone()).await?;
-    let (mut form, mut raised) = (visit.form().await?, None);
+    let (on_key, mut form, mut raised) = (json!({ "key": id }), visit.form().await?, None);
     if !form.value("resend").is_empty() {
         form.set("code", "");
-        form.note(visit.call::<IgnoredAny>("key.code", on_key).await);
+        let sent = visit.call::<IgnoredAny>("key.code", on_key.clone()).await;
+        form.has_new_code = form.note(sent).is_some();
     } else if visit.is_post() {
-        let answer = visit.call("key.raise", form.arguments(on_key, &["cap_usd", "code"])).await;
-        raised = form.note(answer);
+        let arguments = form.arguments(on_key.clone(), &["cap_usd", "code"]);
+        raised = form.note(visit.call("key.raise", arguments).await);
     }
     let (site, wants_code, is_raised) = (visit.node.site(), form.wants_code(), raised.is_some());
-    visit.show(
-        form.status(),
-        &CapPage { site, cap: raised.unwrap_or(cap), form, wants_code, is_raised },
-    )
+    let cap: Cap = match raised {
+        Some(cap) => cap,
+        None => visit.call("key.cap", on_key).await?,
+    };
+    if let Some(needed) = cap.needed_usd.filter(|_| !visit.is_post()) {
+        form.set("cap_usd", &json!(needed).to_string());
+    }
+    visit.show(form.status(), &CapPage { site, cap, form, wants_code, is_raised })
 }

@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::{
     form::Form,
+    sign_in::returning_here,
     visit::{Outcome, Visit},
     words,
 };
@@ -45,6 +46,18 @@ struct ClockPage {
 }
 
 impl ClockPage {
+    /// What this post had that a closed clock does not. A repeat of its act is no refusal, whatever its note.
+    fn unrecorded(&self, clock: &Clock) -> Vec<(String, String)> {
+        let is_kept = self.form.problem.is_none()
+            && ["", clock.note.as_deref().unwrap_or_default()].contains(&self.form.value("note"));
+        if is_kept { Vec::new() } else { self.form.written() }
+    }
+
+    /// Whether this is a member's post, which came after their session ended.
+    fn lost_its_session(&self) -> bool {
+        !self.form.value("act").is_empty() && self.form.value("key").is_empty()
+    }
+
     fn wants_key(&self) -> bool {
         self.shown.as_ref().is_none_or(|(clock, _)| {
             clock.owner == ClockOwner::Buyer && clock.status.is_open() && !clock.is_yours
@@ -63,7 +76,10 @@ pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
         Ok(clock) => clock,
         Err(it) if matches!(it.code, Code::KeyMissing | Code::KeyInvalid | Code::NotFound) => {
             form.problem = visit.is_post().then_some(it);
-            return visit.show(form.status(), &ClockPage { site, shown: None, form });
+            return returning_here(
+                visit,
+                visit.show(form.status(), &ClockPage { site, shown: None, form })?,
+            );
         }
         Err(problem) => return Err(problem),
     };
@@ -74,8 +90,19 @@ pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
         _ => None,
     };
     if let Some((row, fields)) = act {
-        let answer = visit.call(row, form.arguments(on_clock, fields)).await;
-        clock = form.note(answer).unwrap_or(clock);
+        let unused: Vec<_> =
+            ["choice", "note"].into_iter().filter(|it| !fields.contains(it)).collect();
+        form.refuse_unless_blank(
+            &unused,
+            "That button does not record this. Clear it, or press one that does.",
+        );
+        if form.problem.is_none() {
+            let answer = visit.call(row, form.arguments(on_clock.clone(), fields)).await;
+            clock = match form.note(answer) {
+                Some(clock) => clock,
+                None => visit.call("clock.get", on_clock).await?,
+            };
+        }
     }
     let subject = visit.call("subject.get", json!({ "id": clock.subject })).await?;
     visit.show(form.status(), &ClockPage { site, shown: Some((clock, subject)), form })

@@ -6,9 +6,12 @@ use serde_json::json;
 
 use super::{
     form::Form,
-    visit::{Outcome, Visit},
+    visit::{Outcome, Problem, Visit},
 };
-use crate::operations::Site;
+use crate::{
+    operations::Site,
+    rules::{Code, codes},
+};
 
 #[derive(Deserialize)]
 struct Entry {
@@ -24,6 +27,7 @@ struct EntryPage {
 }
 
 pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
+    visit.by_link();
     let (mut form, mut entry) = (visit.form().await?, None::<Entry>);
     if !form.value("resend").is_empty() {
         form.set("code", "");
@@ -31,6 +35,12 @@ pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
     if visit.is_post() {
         let answer = visit.call("ask.open", form.arguments(json!({ "id": id }), &["code"])).await;
         entry = form.note(answer);
+    }
+    let is_final = |it: &mut Problem| {
+        matches!(it.code, Code::NotAllowed | Code::LinkExpired) || it.reason == codes::LOCKED
+    };
+    if let Some(problem) = form.problem.take_if(is_final) {
+        return Err(problem);
     }
     let link = entry.as_ref().and_then(|entry| entry.url.as_deref());
     if let Some(path) = link.and_then(|link| link.strip_prefix(&visit.node.public_url)) {

@@ -3,14 +3,21 @@
 //! A field is named as its row's argument is, with dots for nesting, so a refusal's `param` says which
 //! field to mark.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use jobledger_schema::Dollars;
 use serde_json::{Value, json};
 use url::form_urlencoded;
 
-use super::visit::{Problem, Result};
-use crate::rules::Code;
+use super::{
+    visit::{Problem, Result},
+    words,
+};
+use crate::rules::{Code, Refusal};
+
+/// The fields that a page fills in itself, or that hold a secret.
+const NOT_WRITTEN: [&str; 8] =
+    ["act", "agree", "code", "do", "key", "once", "resend", "shown_sha256"];
 
 /// A member of `value`, which becomes an object if a form said that it was text too.
 fn member<'v>(value: &'v mut Value, name: &str) -> &'v mut Value {
@@ -22,10 +29,12 @@ fn member<'v>(value: &'v mut Value, name: &str) -> &'v mut Value {
 
 #[derive(Default)]
 pub struct Form {
-    typed: HashMap<String, String>,
+    typed: BTreeMap<String, String>,
     /// The fields that were sent to a row.
     sent: Vec<String>,
     pub problem: Option<Problem>,
+    /// Whether this post had a new code mailed.
+    pub has_new_code: bool,
 }
 
 impl Form {
@@ -44,6 +53,18 @@ impl Form {
         self.typed.get(name).map_or("", String::as_str)
     }
 
+    pub fn fields(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.typed.iter().filter(|(_, value)| !value.is_empty())
+    }
+
+    /// What the person wrote or chose, by label, for a page that has no form left to keep it in.
+    pub fn written(&self) -> Vec<(String, String)> {
+        let is_theirs = |name: &str| !NOT_WRITTEN.contains(&name) && name.matches('.').count() < 2;
+        let label = |name: &str| words::label(name.rsplit('.').next().unwrap_or(name));
+        let written = self.fields().filter(|(name, _)| is_theirs(name));
+        written.map(|(name, value)| (label(name), value.clone())).collect()
+    }
+
     /// `arguments`, and those of `fields` that are not blank.
     pub fn arguments(&mut self, mut arguments: Value, fields: &[impl AsRef<str>]) -> Value {
         for name in fields.iter().map(AsRef::as_ref) {
@@ -51,7 +72,7 @@ impl Form {
             let value = match (name, self.value(name)) {
                 (_, "") => continue,
                 ("agree", _) => json!(true),
-                (_, text) if name.ends_with("_usd") => {
+                ("cap_usd" | "receipt.fee_usd", text) => {
                     text.parse().map_or(json!(text), |amount: Dollars| json!(amount))
                 }
                 (_, text) => json!(text),
@@ -64,6 +85,14 @@ impl Form {
     /// A row's answer, unless it refused: then the form shows why.
     pub fn note<T>(&mut self, answer: Result<T>) -> Option<T> {
         answer.map_err(|problem| self.problem = Some(problem)).ok()
+    }
+
+    /// Refuses a post whose button has no use for one of `fields`, rather than drop what is in it.
+    pub fn refuse_unless_blank(&mut self, fields: &[impl AsRef<str>], reason: &str) {
+        if let Some(name) = fields.iter().map(AsRef::as_ref).find(|it| !self.value(it).is_empty()) {
+            self.sent.push(name.into());
+            self.problem = Some(Refusal::invalid(name, reason).into());
+        }
     }
 
     pub fn status(&self) -> u16 {
@@ -81,16 +110,18 @@ impl Form {
     /// What to say beside a field.
     pub fn error(&self, field: &str) -> Option<String> {
         let reason = &self.problem.as_ref().filter(|_| self.marked() == Some(field))?.reason;
+        let is_blank =
+            self.value(field).is_empty() && self.value(&format!("{field}.url")).is_empty();
         Some(match reason.strip_prefix(field) {
-            _ if self.value(field).is_empty() => "This is needed.".into(),
+            _ if is_blank => "This is needed.".into(),
             Some(predicate) => format!("This{predicate}"),
             None => reason.clone(),
         })
     }
 
     /// What to say above the page: a problem that is with no one field.
-    pub fn alert(&self) -> Option<&str> {
-        Some(&self.problem.as_ref().filter(|_| self.marked().is_none())?.reason)
+    pub fn alert(&self) -> Option<String> {
+        self.problem.as_ref().filter(|_| self.marked().is_none()).map(Problem::in_words)
     }
 
     /// Whether to show the field for a mailed code. Call it once the row has answered.

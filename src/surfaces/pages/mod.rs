@@ -19,8 +19,9 @@ use std::sync::Arc;
 
 use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder, http::header, web};
 
-use self::visit::{Outcome, Visit};
-use crate::operations::Node;
+use self::visit::{Outcome, Problem, Visit};
+use super::http::session;
+use crate::operations::{Body, Node, Response};
 
 const PAGES_CSS: &str = include_str!("../../../templates/pages.css");
 const REFERENCE_CSS: &str = include_str!("../../../templates/reference.css");
@@ -30,6 +31,8 @@ pub(super) const POLICY: &str = "default-src 'none'; style-src 'self'; form-acti
 /// A page, and the id in its path.
 pub enum Route<'p> {
     Stylesheet(&'static str),
+    /// `/docs/`, under which the reference's own links would not resolve.
+    Docs,
     Ask(&'p str),
     Entry(&'p str),
     Cap(&'p str),
@@ -44,8 +47,7 @@ pub enum Route<'p> {
 impl<'p> Route<'p> {
     /// Where a page and a row share a path, the page is for a client that asks for HTML.
     pub fn of(http: &'p HttpRequest) -> Option<Self> {
-        let accepted = || http.headers().get(header::ACCEPT)?.to_str().ok();
-        let wants_html = || accepted().is_some_and(|types| types.contains("text/html"));
+        let wants_html = || wants_html(http);
         let is_post = match http.method().as_str() {
             "GET" | "HEAD" => false,
             "POST" => true,
@@ -59,6 +61,7 @@ impl<'p> Route<'p> {
             [Some("assets"), Some("reference.css"), None, None] if !is_post => {
                 Self::Stylesheet(REFERENCE_CSS)
             }
+            [Some("docs"), Some(""), None, None] if !is_post => Self::Docs,
             [Some("a"), Some(id), None, None] => Self::Ask(id),
             [Some("a"), Some(id), Some("open"), None] => Self::Entry(id),
             [Some("c"), Some(id), None, None] => Self::Clock(id),
@@ -81,6 +84,7 @@ impl<'p> Route<'p> {
         let mut visit = Visit::new(node, http, body);
         let outcome: Outcome = match self {
             Self::Stylesheet(css) => Ok(stylesheet(css)),
+            Self::Docs => Ok(visit.go_to("/docs")),
             Self::Ask(id) => ask::page(&mut visit, id).await,
             Self::Entry(id) => entry::page(&mut visit, id).await,
             Self::Cap(id) => cap::page(&mut visit, id).await,
@@ -93,6 +97,28 @@ impl<'p> Route<'p> {
         };
         outcome.unwrap_or_else(|problem| visit.explain(&problem))
     }
+}
+
+fn wants_html(http: &HttpRequest) -> bool {
+    let accepted = http.headers().get(header::ACCEPT).and_then(|it| it.to_str().ok());
+    accepted.is_some_and(|types| types.contains("text/html"))
+}
+
+/// A refusal as a page, for a browser that followed a link to the API, such as a file's.
+pub fn for_a_refusal(
+    node: &Arc<Node>,
+    http: &HttpRequest,
+    response: &Response,
+) -> Option<HttpResponse> {
+    let (status @ 400.., Body::Json(json)) = (response.status, &response.body) else { return None };
+    if http.method() != "GET" || !wants_html(http) {
+        return None;
+    }
+    let mut visit = Visit::with_no_body(node, http);
+    if session::token(http, &node.public_url).ok()?.is_none() {
+        visit.by_link();
+    }
+    Some(visit.explain(&Problem { status, ..serde_json::from_str(json).ok()? }))
 }
 
 pub(super) fn stylesheet(css: &'static str) -> HttpResponse {

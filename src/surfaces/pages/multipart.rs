@@ -29,7 +29,8 @@ pub fn boundary(visit: &Visit) -> Option<String> {
 }
 
 /// Reads a form for the ask `id`. A file sent as the field `x` becomes the fields `x.url` and
-/// `x.name`. If one is refused, the form has that problem and the fields that came before it.
+/// `x.name`. If one is refused, the form has that problem, the file's name as `x.refused`, and the
+/// fields that came before it.
 pub async fn read(visit: &mut Visit<'_>, id: &str, boundary: String) -> Result<Form> {
     let (body, unparsed_bytes) = (visit.take_body()?, Cell::new(0));
     // The parser wants a stream that can change threads, and a request's body cannot.
@@ -77,9 +78,12 @@ async fn read_fields(
         let name = format!("{:.255}", field.name().unwrap_or_default());
         // A file field that was left empty has an empty name.
         if let Some(file_name) = field.file_name().filter(|it| !it.is_empty()) {
-            let arguments = json!({ "id": id, "name": file_name.replace("%22", "\"") });
+            let file_name = file_name.replace("%22", "\"");
+            let arguments = json!({ "id": id, "name": file_name });
             let bytes = field.inspect(|_| unparsed_bytes.set(0)).map_err(unreadable);
-            let file: Value = visit.put("ask.files.put", arguments, bytes).await?;
+            let put = visit.put("ask.files.put", arguments, bytes).await;
+            let file: Value =
+                put.inspect_err(|_| form.set(&format!("{name}.refused"), &file_name))?;
             for part in ["url", "name"] {
                 form.set(&format!("{name}.{part}"), file[part].as_str().unwrap_or_default());
             }

@@ -1,20 +1,23 @@
 //! Signing in and out.
 
-use actix_web::http::header::SET_COOKIE;
+use actix_web::{HttpResponse, http::header::SET_COOKIE};
 use askama::Template;
-use jobledger_schema::Timestamp;
+use jobledger_schema::{ClockId, TaskId, Timestamp};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 
 use super::{
     form::Form,
-    visit::{Outcome, Result, Visit},
+    visit::{Outcome, Result, Visit, once},
 };
 use crate::{
     operations::Site,
-    rules::{Code, Refusal},
+    rules::{Code, Refusal, sessions::LOGIN_LASTS},
     surfaces::http::session,
 };
+
+/// The page to go back to after signing in. A mailed link cannot carry it.
+const RETURN_COOKIE: (&str, &str) = ("jobledger_return", "/");
 
 /// Who is signed in.
 #[derive(Deserialize)]
@@ -32,6 +35,36 @@ pub async fn person(visit: &mut Visit<'_>) -> Result<Option<Person>> {
         Err(problem) if problem.code == Code::KeyInvalid => Ok(None),
         found => found.map(Some),
     }
+}
+
+#[derive(Template)]
+#[template(path = "member/session_ended.html")]
+struct EndedPage {
+    site: Site,
+    form: Form,
+}
+
+/// Answers a visitor who has no session. What they posted stays on the page, to be sent again.
+pub async fn require_sign_in(visit: &mut Visit<'_>) -> Outcome {
+    if !visit.is_post() {
+        return returning_here(visit, visit.go_to("/login"));
+    }
+    // Or another site could fill in a form of ours.
+    session::require_same_origin(visit.http, &visit.node.public_url)?;
+    let page = EndedPage { site: visit.node.site(), form: visit.form().await? };
+    returning_here(visit, visit.show(401, &page)?)
+}
+
+fn is_a_page_to_return_to(path: &str) -> bool {
+    path.strip_prefix("/member/tasks/").is_some_and(|id| id.parse::<TaskId>().is_ok())
+        || path.strip_prefix("/c/").is_some_and(|id| id.parse::<ClockId>().is_ok())
+}
+
+/// Has the next sign-in in this browser come back to this page.
+pub fn returning_here(visit: &Visit<'_>, response: HttpResponse) -> Outcome {
+    let path = Some(visit.http.path()).filter(|path| is_a_page_to_return_to(path));
+    let (url, seconds) = (&visit.node.public_url, LOGIN_LASTS.as_secs());
+    with_cookie(response, session::named_cookie(url, RETURN_COOKIE, path.unwrap_or(""), seconds))
 }
 
 #[derive(Template)]
@@ -59,6 +92,7 @@ pub async fn request_link(visit: &mut Visit<'_>) -> Outcome {
 struct LinkPage {
     site: Site,
     person: Person,
+    once: String,
 }
 
 #[derive(Deserialize)]
@@ -72,27 +106,34 @@ struct Opened {
 pub async fn use_link(visit: &mut Visit<'_>, id: &str) -> Outcome {
     // With no token it is still refused as a link that was not copied whole.
     let token = visit.query("token").filter(|it| !it.is_empty()).unwrap_or_else(|| "-".into());
-    let link = json!({ "id": id, "token": token });
+    let mut link = json!({ "id": id, "token": token });
     if !visit.is_post() {
         let person = visit.call("login.get", link).await?;
-        return visit.show(200, &LinkPage { site: visit.node.site(), person });
+        return visit.show(200, &LinkPage { site: visit.node.site(), person, once: once() });
     }
     // Or another site could sign a visitor in as someone else.
     session::require_same_origin(visit.http, &visit.node.public_url)?;
+    // A browser drops the answer to the first of two taps, and the cookie with it.
+    link["retry_secret"] =
+        json!(Some(visit.form().await?.value("once")).filter(|it| !it.is_empty()));
     let Opened { token, created, expires_at } = visit.call("login.use", link).await?;
-    with_cookie(visit, "/member/tasks", &token, expires_at.since(created).as_secs())
+    let url = &visit.node.public_url;
+    let back = session::cookies(visit.http, RETURN_COOKIE.0).find(|it| is_a_page_to_return_to(it));
+    let mut response = visit.go_to(back.unwrap_or("/member/tasks"));
+    if back.is_some() {
+        response = with_cookie(response, session::named_cookie(url, RETURN_COOKIE, "", 0))?;
+    }
+    with_cookie(response, session::cookie(url, &token, expires_at.since(created).as_secs()))
 }
 
 pub async fn sign_out(visit: &mut Visit<'_>) -> Outcome {
     if person(visit).await?.is_some() {
         visit.call::<IgnoredAny>("session.end", json!({})).await?;
     }
-    with_cookie(visit, "/login", "", 0)
+    with_cookie(visit.go_to("/login"), session::cookie(&visit.node.public_url, "", 0))
 }
 
-fn with_cookie(visit: &Visit<'_>, path: &str, token: &str, seconds: u64) -> Outcome {
-    let mut response = visit.go_to(path);
-    let cookie = session::cookie(&visit.node.public_url, token, seconds);
-    response.headers_mut().insert(SET_COOKIE, cookie.try_into().map_err(Refusal::fault)?);
+fn with_cookie(mut response: HttpResponse, cookie: String) -> Outcome {
+    response.headers_mut().append(SET_COOKIE, cookie.try_into().map_err(Refusal::fault)?);
     Ok(response)
 }

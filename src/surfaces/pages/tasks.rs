@@ -8,8 +8,8 @@ use serde_json::{Map, Value, json};
 use super::{
     form::Form,
     shown::{Entry, Layout},
-    sign_in::{Person, person},
-    visit::{Outcome, Visit},
+    sign_in::{Person, person, require_sign_in},
+    visit::{Outcome, Visit, is_a_moment_ago},
     words,
 };
 use crate::operations::Site;
@@ -23,7 +23,10 @@ struct Task {
     to: Duty,
     credential: Option<String>,
     status: TaskStatus,
-    created: Timestamp,
+    due_at: Timestamp,
+    redo_note: Option<String>,
+    /// Only in the list.
+    buyer_name: Option<String>,
     closed_at: Option<Timestamp>,
 }
 
@@ -37,27 +40,6 @@ impl Task {
             Duty::Review => ("Review before delivery", "Approve and deliver"),
             Duty::Resolve => ("Did the submission go through?", "Record the outcome"),
         }
-    }
-
-    /// The row that a posted form stands for, and its arguments.
-    fn call_for(&self, form: &mut Form, dates: &[String]) -> (&'static str, Value) {
-        let (on_job, on_task) =
-            (json!({ "portal": "member", "id": self.job }), json!({ "id": self.id }));
-        if form.value("do") == "return" {
-            return ("job.return", form.arguments(on_job, &["note"]));
-        }
-        let (row, arguments, fields): (_, _, &[&str]) = match (self.to, form.value("outcome")) {
-            (Duty::Review, _) => ("job.approve", on_job, &[]),
-            (Duty::Work, _) => ("task.complete", on_task, &["output.result"]),
-            (Duty::Resolve, "receipt") => {
-                ("task.complete", on_task, &["outcome", "receipt.reference", "receipt.fee_usd"])
-            }
-            (Duty::Resolve, _) => ("task.complete", on_task, &["outcome"]),
-            (Duty::Attest | Duty::Sign, _) => ("task.complete", on_task, &[]),
-        };
-        let arguments = form.arguments(arguments, &[fields, &["note", "shown_sha256"]].concat());
-        let dates: Vec<_> = dates.iter().map(|name| format!("output.{name}")).collect();
-        (row, form.arguments(arguments, &dates))
     }
 }
 
@@ -77,9 +59,11 @@ struct ListPage {
 }
 
 pub async fn list(visit: &mut Visit<'_>) -> Outcome {
-    let Some(person) = person(visit).await? else { return Ok(visit.go_to("/login")) };
+    let Some(person) = person(visit).await? else { return require_sign_in(visit).await };
     let status = visit.query("status").unwrap_or_else(|| TaskStatus::Open.to_string());
-    let wanted = json!({ "status": status, "starting_after": visit.query("starting_after") });
+    let order = if status == TaskStatus::Open.as_str() { "due" } else { "newest" };
+    let after = visit.query("starting_after");
+    let wanted = json!({ "status": status, "order": order, "starting_after": after });
     let listed = visit.call("task.list", wanted).await?;
     visit.show(200, &ListPage { site: visit.node.site(), person, status, listed })
 }
@@ -91,9 +75,65 @@ struct Details {
     service_name: String,
     shown: Map<String, Value>,
     shown_sha256: String,
+    fields: Vec<String>,
     dates: Vec<String>,
     can_return: bool,
-    due_at: Timestamp,
+    closed_by: Option<ClosedBy>,
+}
+
+#[derive(Deserialize)]
+struct ClosedBy {
+    name: Option<String>,
+    is_you: bool,
+    note: Option<String>,
+    output: Value,
+}
+
+impl Details {
+    /// The fields of the output that take text: those that a later step shows, or else one for any work.
+    fn texts(&self) -> Vec<&str> {
+        let named = self.fields.iter().filter(|name| !self.dates.contains(name));
+        let is_free = self.task.to == Duty::Work && self.fields.is_empty();
+        named.map(String::as_str).chain(is_free.then_some("result")).collect()
+    }
+
+    /// The form's fields, but for its note.
+    fn controls(&self) -> Vec<String> {
+        if self.task.to == Duty::Resolve {
+            return ["outcome", "receipt.reference", "receipt.fee_usd"].map(String::from).into();
+        }
+        let names = self.texts().into_iter().chain(self.dates.iter().map(String::as_str));
+        names.map(|name| format!("output.{name}")).collect()
+    }
+
+    /// The row that a posted form stands for, and its arguments.
+    fn call_for(&self, form: &mut Form) -> (&'static str, Value) {
+        let on_job = json!({ "portal": "member", "id": self.task.job });
+        if form.value("do") == "return" {
+            let reason = "Returning the work records only the note. Move this there, or clear it.";
+            form.refuse_unless_blank(&self.controls(), reason);
+            return ("job.return", form.arguments(on_job, &["note"]));
+        }
+        let (row, arguments) = match self.task.to {
+            Duty::Review => ("job.approve", on_job),
+            _ => ("task.complete", json!({ "id": self.task.id })),
+        };
+        let arguments = form.arguments(arguments, &["note", "shown_sha256"]);
+        (row, form.arguments(arguments, &self.controls()))
+    }
+
+    /// Whether the record has just what this post says, from this visitor, as after a second tap.
+    fn has_recorded(&self, form: &Form) -> bool {
+        let Some(closed) = self.closed_by.as_ref().filter(|it| it.is_you) else { return false };
+        let is_same = |field: &String| match field.strip_prefix("output.") {
+            Some(name) => closed.output[name].as_str().unwrap_or_default() == form.value(field),
+            // A submission's outcome is not among what a task shows of its closing.
+            None => self.task.closed_at.is_some_and(is_a_moment_ago),
+        };
+        (self.task.status == TaskStatus::Returned) == (form.value("do") == "return")
+            && closed.note.as_deref().unwrap_or_default() == form.value("note")
+            && self.controls().iter().all(is_same)
+    }
 }
 
 #[derive(Template)]
@@ -104,6 +144,8 @@ struct TaskPage {
     details: Details,
     shown: Vec<Entry>,
     form: Form,
+    /// Whether this post came when the task had closed.
+    came_late: bool,
 }
 
 impl TaskPage {
@@ -118,18 +160,24 @@ impl TaskPage {
 }
 
 pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
-    let Some(person) = person(visit).await? else { return Ok(visit.go_to("/login")) };
-    let details: Details = visit.call("task.get", json!({ "id": id })).await?;
-    let task = &details.task;
+    let Some(person) = person(visit).await? else { return require_sign_in(visit).await };
     let mut form = visit.form().await?;
+    let mut details: Details = visit.call("task.get", json!({ "id": id })).await?;
     // A closed task's job may wait on another by now, which this form was not about.
-    if visit.is_post() && task.status == TaskStatus::Open {
-        let (row, arguments) = task.call_for(&mut form, &details.dates);
-        if form.note(visit.call::<IgnoredAny>(row, arguments).await).is_some() {
+    if visit.is_post() && details.task.status == TaskStatus::Open {
+        let (row, arguments) = details.call_for(&mut form);
+        if form.problem.is_none()
+            && form.note(visit.call::<IgnoredAny>(row, arguments).await).is_some()
+        {
             return Ok(visit.reload());
         }
+        details = visit.call("task.get", json!({ "id": id })).await.unwrap_or(details);
     }
-    let site = visit.node.site();
+    let came_late = visit.is_post() && details.task.status != TaskStatus::Open;
+    if came_late && details.has_recorded(&form) {
+        return Ok(visit.reload());
+    }
+    let (site, status) = (visit.node.site(), if came_late { 409 } else { form.status() });
     let shown = Layout { node: visit.node, query: "" }.entries(&details.shown);
-    visit.show(form.status(), &TaskPage { site, person, details, shown, form })
+    visit.show(status, &TaskPage { site, person, details, shown, form, came_late })
 }

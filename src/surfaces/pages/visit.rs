@@ -1,6 +1,6 @@
 //! One request for a page: who makes it, the rows that it calls, and how it is answered.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use actix_web::{
     HttpRequest, HttpResponse,
@@ -10,14 +10,15 @@ use actix_web::{
 use askama::Template;
 use bytes::Bytes;
 use futures_util::Stream;
+use jobledger_schema::Timestamp;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{form::Form, guard};
+use super::{form::Form, guard, words};
 use crate::{
     operations::{self, Body, Credential, Node, Request, Response, Row, Site, rows},
     rules::{self, Code, Refusal},
-    surfaces::http::request,
+    surfaces::http::{request, session},
 };
 
 pub type Result<T> = std::result::Result<T, Problem>;
@@ -34,6 +35,17 @@ pub struct Problem {
     pub param: Option<String>,
 }
 
+impl Problem {
+    /// Its reason, for a person rather than a program.
+    pub fn in_words(&self) -> String {
+        match self.code {
+            Code::NotFound => "There is nothing here, or it is not open to you now.".into(),
+            Code::NeedsTheOwner => "Nothing was recorded: only its owner can act on this.".into(),
+            _ => words::without_ids(&self.reason),
+        }
+    }
+}
+
 impl From<Refusal> for Problem {
     fn from(Refusal { status, code, reason, param, .. }: Refusal) -> Self {
         Self { status, code, reason, param }
@@ -46,6 +58,7 @@ struct ProblemPage<'a> {
     site: Site,
     problem: &'a Problem,
     is_for_a_party: bool,
+    written: &'a [(String, String)],
 }
 
 impl ProblemPage<'_> {
@@ -66,13 +79,19 @@ pub struct Visit<'a> {
     /// Nobody's, until the page says whose credential it takes.
     credential: Credential,
     is_for_a_party: bool,
+    /// What its form had, for a page that explains why nothing came of it.
+    written: Vec<(String, String)>,
 }
 
 impl<'a> Visit<'a> {
     pub fn new(node: &'a Arc<Node>, http: &'a HttpRequest, body: web::Payload) -> Self {
+        Self { body: Some(body), ..Self::with_no_body(node, http) }
+    }
+
+    pub(super) fn with_no_body(node: &'a Arc<Node>, http: &'a HttpRequest) -> Self {
         // Not `Absent`, which under `dev` is the sandbox's buyer.
         let credential = Credential::Token(String::new());
-        Self { node, http, body: Some(body), credential, is_for_a_party: false }
+        Self { node, http, body: None, credential, is_for_a_party: false, written: Vec::new() }
     }
 
     /// Calls rows with the link's token, whatever session the browser has, and returns the token.
@@ -110,10 +129,15 @@ impl<'a> Visit<'a> {
 
     /// What was typed, which is nothing unless this is a post.
     pub async fn form(&mut self) -> Result<Form> {
-        match self.is_post() {
-            true => Ok(Form::parse(&request::bytes_of(self.http, &mut self.take_body()?).await?)),
-            false => Ok(Form::default()),
+        if !self.is_post() {
+            return Ok(Form::default());
         }
+        let form = Form::parse(&request::bytes_of(self.http, &mut self.take_body()?).await?);
+        // Or another site could have its own words shown on a page of ours.
+        if session::require_same_origin(self.http, &self.node.public_url).is_ok() {
+            self.written = form.written();
+        }
+        Ok(form)
     }
 
     fn request(&self, name: &str, arguments: Value) -> Result<(&'static Row, Request)> {
@@ -125,6 +149,18 @@ impl<'a> Visit<'a> {
 
     pub async fn call<T: DeserializeOwned>(&self, row: &str, arguments: Value) -> Result<T> {
         read(self.respond(row, arguments).await?)
+    }
+
+    /// The same, once for each showing of a form: a reload or a second tap gets the first answer.
+    pub async fn call_once<T: DeserializeOwned>(
+        &self,
+        row: &str,
+        arguments: Value,
+        form: &Form,
+    ) -> Result<T> {
+        let (row, mut request) = self.request(row, arguments)?;
+        request.idempotency_key = Some(form.value("once").to_owned()).filter(|it| !it.is_empty());
+        read(operations::call(self.node, row, request).await)
     }
 
     /// A row's answer as it is, be it a refusal or no JSON.
@@ -169,11 +205,21 @@ impl<'a> Visit<'a> {
     }
 
     pub fn explain(&self, problem: &Problem) -> HttpResponse {
-        let page =
-            ProblemPage { site: self.node.site(), problem, is_for_a_party: self.is_for_a_party };
+        let (site, written) = (self.node.site(), &self.written);
+        let page = ProblemPage { site, problem, is_for_a_party: self.is_for_a_party, written };
         self.show(problem.status, &page)
             .unwrap_or_else(|_| HttpResponse::InternalServerError().finish())
     }
+}
+
+/// A form's `once`: a secret that tells one showing of it from any other.
+pub fn once() -> String {
+    hex::encode(rand::random::<[u8; 16]>())
+}
+
+/// Whether a post that looks like an act at `at` can be a second tap, where the two cannot be compared whole.
+pub fn is_a_moment_ago(at: Timestamp) -> bool {
+    Timestamp::now().since(at) < Duration::from_secs(60)
 }
 
 fn read<T: DeserializeOwned>(Response { status, body, .. }: Response) -> Result<T> {

@@ -40,6 +40,10 @@ async fn a_buyer_acts_with_their_key_and_nobody_else_sees_or_acts() {
     shows(&submit(&visitor, &page, &[key]).await, 200, &[LABEL, "Record this choice"]);
     let unchosen = submit(&visitor, &page, &[key, ("act", "choose"), ("note", "On it")]).await;
     shows(&unchosen, 400, &["This is needed.", "On it"]);
+    let met = submit(&visitor, &page, &[key, ("act", "satisfy"), ("choice", "respond")]).await;
+    shows(&met, 400, &["does not record this", "checked", "None of these"]);
+    let seen = submit(&visitor, &page, &[key, ("act", "ack"), ("note", "On it")]).await;
+    shows(&seen, 400, &["does not record this", "On it"]);
     assert_eq!(node.buyer.get(&clock).await.json["status"], "running");
     shows(&submit(&visitor, &page, &[key, ("act", "ack")]).await, 200, &["has been acknowledged"]);
     let choice = [key, ("act", "choose"), ("choice", "respond"), ("note", SCRIPT)];
@@ -57,5 +61,7 @@ async fn a_member_acts_in_their_session() {
     shows(&member.get(&page).await, 200, &[LABEL, "It has been met"]);
     assert_eq!(node.buyer.get(&clock).await.json["status"], "running");
     shows(&submit(&member, &page, &[("act", "satisfy")]).await, 200, &["Satisfied"]);
+    let late = submit(&member, &page, &[("act", "satisfy"), ("note", "Filed today")]).await;
+    shows(&late, 200, &["was not recorded", "Filed today"]);
     shows(&submit(&member, &page, &[("act", "ack")]).await, 409, &["does not change"]);
 }

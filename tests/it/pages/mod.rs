@@ -37,6 +37,12 @@ async fn submit(browser: &Client, path: &str, fields: &[(&str, &str)]) -> Answer
     browser.post_raw(path, body).await
 }
 
+/// The hidden field that tells one showing of a form from another.
+fn once_in(page: &Answer) -> (&'static str, &str) {
+    let (_, rest) = page.text().split_once("name=\"once\" value=\"").unwrap();
+    ("once", rest.split_once('"').unwrap().0)
+}
+
 /// Asserts a page with this status and each of `texts`, that keeps to the policy it is sent with.
 #[track_caller]
 fn shows(page: &Answer, status: u16, texts: &[&str]) {
@@ -62,4 +68,17 @@ async fn a_page_links_under_the_public_urls_path() {
         let styles = node.anonymous.get(path).await;
         assert_eq!(styles.header("content-type"), Some("text/css; charset=utf-8"));
     }
+}
+
+#[tokio::test]
+async fn a_browser_is_never_shown_a_refusal_as_json() {
+    let node = Setup::new().start().await;
+    shows(&browser(&node).get("/docs/").await, 200, &["href=\"assets/reference.css\""]);
+    let file = node.buyer.put("/files/a", "a").await.expect(200);
+    let (_, session) = node.new_member(json!({})).await;
+    let member = session.with_header("accept", "text/html");
+    let page = member.get(path_of(&file["url"])).await;
+    shows(&page, 404, &["not open to you"]);
+    assert!(!page.text().contains(text(&file["id"])));
+    session.get(path_of(&file["url"])).await.refused(404, "not_found");
 }

@@ -27,8 +27,11 @@ async fn opening_changes_nothing_a_mistake_keeps_what_was_typed_and_text_stays_t
     assert_eq!(node.head_seq().await, head);
 
     let fields = [("answers.a", "one\r\ntwo"), ("answers.b", SCRIPT)];
-    shows(&submit(&browser, &link, &fields).await, 200, &["Your answers were sent"]);
-    shows(&submit(&browser, &link, &fields).await, 410, &["were sent", "nothing more to do"]);
+    let sent = submit(&browser, &link, &fields).await;
+    shows(&sent, 200, &["Your answers were sent"]);
+    assert_eq!(submit(&browser, &link, &fields).await.text(), sent.text());
+    let late = submit(&browser, &link, &[("answers.a", "From another tab"), fields[1]]).await;
+    shows(&late, 410, &["was not recorded", "From another tab"]);
     let claim = node.worker.claim(json!({})).await;
     assert_eq!(claim["results"]["ask"], json!({"a": "one\ntwo", "b": SCRIPT}));
     assert!(!node.output().contains(link.split_once("?t=").unwrap().1));
@@ -47,7 +50,8 @@ async fn a_link_that_does_not_open_says_what_to_do() {
     let reissue = format!("{}/reissue", bare.replace("/a/", "/asks/"));
     node.buyer.post(&reissue, json!({})).await.expect(200);
     shows(&browser.get(&link).await, 410, &["was replaced", "Ask whoever sent it"]);
-    shows(&submit(&browser, &link, &[("agree", "on")]).await, 410, &["was replaced"]);
+    let page = submit(&browser, &link, &[("do", "decline"), ("decline", "Not these terms")]).await;
+    shows(&page, 410, &["was replaced", "Not these terms"]);
 
     let node = asking("to = 'consent', expires = '1s'").start().await;
     let job = node.buyer.post("/jobs", order_for("Sam")).await.expect(202);
@@ -82,7 +86,7 @@ async fn a_code_is_mailed_again_on_request_and_a_name_adds_nothing_to_the_mail()
     assert!(first.headers.contains("text/plain") && !first.headers.contains("eve@"), "{first:?}");
 
     let page = submit(&browser, &link, &[("name", "Sam"), ("code", ""), ("resend", "code")]).await;
-    shows(&page, 200, &["Code from your email", "value=\"Sam\""]);
+    shows(&page, 200, &["A new code was sent", "value=\"Sam\""]);
     let second = mailbox.next().await;
     let page = submit(&browser, &link, &[("name", "Sam"), ("code", code_in(&second))]).await;
     shows(&page, 200, &["<h1>Signed</h1>"]);
@@ -112,11 +116,88 @@ async fn a_live_cap_rises_only_with_the_mailed_code_and_its_link_works_once() {
     let refusal = key.post("/jobs", order_for("Sam")).await.refused(403, "cap_reached");
     let (link, browser) = (path_of(&refusal["next"]["url"]), browser(&node));
 
+    shows(&browser.get(link).await, 200, &["Needed for the order", "value=\"49\""]);
+    shows(&submit(&browser, link, &[("cap_usd", "48")]).await, 400, &["at least $49"]);
     shows(&submit(&browser, link, &[("cap_usd", "lots")]).await, 400, &["value=\"lots\""]);
     shows(&submit(&browser, link, &[("cap_usd", "49.5")]).await, 200, &["Code from your email"]);
     let letter = mailbox.next().await;
-    let page = submit(&browser, link, &[("cap_usd", "49.5"), ("code", code_in(&letter))]).await;
+    let raise = [("cap_usd", "49.5"), ("code", code_in(&letter))];
+    let page = submit(&browser, link, &raise).await;
+    assert_eq!(submit(&browser, link, &raise).await.text(), page.text());
     shows(&page, 200, &["Your cap was raised", "$49.50"]);
     shows(&browser.get(link).await, 410, &["already used"]);
     key.order(order_for("Sam")).await;
+}
+
+#[tokio::test]
+async fn five_wrong_codes_leave_no_form_that_cannot_work() {
+    let node = asking("to = 'sign', verify = 'email'").start().await;
+    let link = link_of(&node, &node.buyer.order(order_for("Sam")).await).await;
+    let browser = browser(&node);
+    submit(&browser, &link, &[("name", "Sam")]).await.expect(200);
+    for _ in 0..5 {
+        submit(&browser, &link, &[("name", "Sam"), ("code", "wrong")]).await.expect(400);
+    }
+    let page = browser.get(&link).await;
+    shows(&page, 200, &["no code works now", "Decline"]);
+    assert!(!page.text().contains("name=\"name\""));
+}
+
+#[tokio::test]
+async fn a_reload_shows_the_same_delegated_key_and_an_answer_stays_as_typed() {
+    let node =
+        asking("to = 'answer', items = [{ id = 'price_usd', label = 'Price?' }]").start().await;
+    let link = link_of(&node, &node.buyer.order(order_for("Sam")).await).await;
+    let (browser, key_in) = (browser(&node), |page: Answer| {
+        page.text().split(['<', '>']).find(|it| it.starts_with("dlg_")).unwrap().to_owned()
+    });
+    let page = browser.get(&link).await;
+    let fields = [("do", "delegate"), once_in(&page)];
+    let key = key_in(submit(&browser, &link, &fields).await);
+    assert_eq!(key_in(submit(&browser, &link, &fields).await), key);
+
+    submit(&browser, &link, &[("answers.price_usd", "1500.50")]).await.expect(200);
+    assert_eq!(node.worker.claim(json!({})).await["results"]["ask"]["price_usd"], "1500.50");
+}
+
+#[tokio::test]
+async fn the_page_says_what_declining_costs() {
+    let steps = "steps = [{ id = 'before', do = 'ask', to = 'consent' }, \
+        { id = 'file', do = 'submit' }, { id = 'after', do = 'ask', to = 'consent' }]";
+    let node = selling(steps).start().await;
+    let (job, browser) = (node.buyer.order(order_for("Sam")).await, browser(&node));
+    let link = link_of(&node, &job).await;
+    shows(&browser.get(&link).await, 200, &["Nothing is charged"]);
+    submit(&browser, &link, &[("agree", "on")]).await.expect(200);
+    let claim = node.worker.claim(json!({})).await;
+    node.worker.work(&claim, "complete", json!({"receipt": {"reference": "R"}})).await.expect(200);
+
+    let link = link_of(&node, &job).await;
+    shows(&browser.get(&link).await, 200, &["You will still be charged its full price of $49"]);
+    shows(&submit(&browser, &link, &[("do", "decline")]).await, 200, &["You declined"]);
+    assert_eq!(node.buyer.job(&job).await["payment"]["charged_usd"], 49);
+}
+
+#[tokio::test]
+async fn a_grant_that_has_run_out_says_so_and_offers_no_revoking() {
+    let node = asking("to = 'grant', scope = 'File it', lasts = '1ms'").start().await;
+    let link = link_of(&node, &node.buyer.order(order_for("Sam")).await).await;
+    submit(&browser(&node), &link, &[("agree", "on")]).await.expect(200);
+    let page = browser(&node).get(&link).await;
+    shows(&page, 200, &["Your permission has ended"]);
+    assert!(!page.text().contains("Revoke"));
+}
+
+#[tokio::test]
+async fn a_date_that_sets_a_clock_has_a_date_field_and_must_be_ahead() {
+    let service = "name = 'S'\nprice = 49\nsubject = { kind = 'mark', key = 'serial' }
+        steps = [{ id = 'ask', do = 'ask', to = 'answer', items = [{ id = 'by', label = 'When?' }] },
+                 { id = 'reply', do = 'clock', label = 'Reply', due = 'ask.by' },
+                 { id = 'work', do = 'work' }]\n[input]\nserial = 'text'";
+    let node = Setup::new().service("s", service).start().await;
+    let job = node.buyer.order(json!({"service": "s", "serial": "1", "max_usd": 49})).await;
+    let (link, browser) = (link_of(&node, &job).await, browser(&node));
+    let page = submit(&browser, &link, &[("answers.by", "2020-03-31")]).await;
+    shows(&page, 400, &["type=\"date\" value=\"2020-03-31\"", "This is in the past"]);
+    shows(&submit(&browser, &link, &[("answers.by", "2120-03-31")]).await, 200, &["were sent"]);
 }

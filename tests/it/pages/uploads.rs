@@ -38,7 +38,11 @@ async fn a_file_that_has_arrived_survives_a_mistake_and_reaches_the_worker() {
         ("answers.a", Some(""), b""),
         ("answers.b", Some("b.txt"), b"bee"),
     ];
-    shows(&send(&node, &link, &fields).await, 200, &["Your files were sent"]);
+    let empty = [fields[0], fields[1], ("answers.b", Some("b.txt"), b"")];
+    shows(&send(&node, &link, &empty).await, 400, &["This is an empty file"]);
+    for _tap in 0..2 {
+        shows(&send(&node, &link, &fields).await, 200, &["Your files were sent"]);
+    }
     let answers = &node.worker.claim(json!({})).await["results"]["ask"];
     assert!(node.worker.get(path_of(&answers["a"]["url"])).await.bytes == large);
     assert_eq!(node.worker.get(path_of(&answers["b"]["url"])).await.text(), "bee");

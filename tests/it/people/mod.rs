@@ -1,8 +1,10 @@
 //! Parties, members and submit steps, over HTTP.
 
 mod caps;
+mod codes;
 mod examples;
 mod links;
+mod privacy;
 mod registry;
 mod staff;
 

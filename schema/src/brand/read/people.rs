@@ -30,6 +30,7 @@ pub fn ask(table: &mut Table<'_>, earlier: Earlier<'_>, when: Option<&Choices>) 
         party: party.unwrap_or(Party::Buyer),
         expires: expires.unwrap_or(EXPIRES_DEFAULT),
         verify: verify.unwrap_or(Verify::Link),
+        live_verify: (verify.is_none() && !to.fills_items()).then_some(Verify::Email),
         shows: shows.unwrap_or_default(),
         items: items.unwrap_or_default(),
         choices: choices?,

@@ -65,14 +65,14 @@ fn the_paths_through_a_service_are_bounded() {
 }
 
 #[test]
-fn a_binding_act_with_no_verification_is_warned_of() {
+fn a_persons_act_that_is_left_to_the_link_is_warned_of() {
     let warnings =
         |step: &str| Brand::parse(SETTINGS, &[("a", &ending_with(step))]).unwrap().warnings();
-    for act in ["'sign'", "'consent'", "'grant', scope = 'File it', lasts = '1d'"] {
+    for act in ["'sign'", "'consent'", "'direct'", "'grant', scope = 'File it', lasts = '1d'"] {
         let step = format!("do = 'ask', to = {act}");
-        assert!(
-            matches!(&warnings(&step)[..], [one] if one.starts_with("services/a.toml: At the step z"))
-        );
+        assert!(warnings(&step).is_empty());
+        let warned = warnings(&format!("{step}, verify = 'link'"));
+        assert!(matches!(&warned[..], [one] if one.starts_with("services/a.toml: At the step z")));
         for level in ["email", "Known_Email"] {
             assert!(warnings(&format!("{step}, verify = '{level}'")).is_empty());
         }
@@ -116,10 +116,14 @@ fn an_asks_stored_form_is_pinned_and_reads_back() {
     ));
     let stored = concat!(
         r#"{"id":"z","do":"ask","to":"grant","party":{"directed":"who"},"expires":"7d","#,
-        r#""verify":"link","shows":[{"source":"draft","field":"document"}],"items":[],"#,
+        r#""verify":"link","live_verify":"email","#,
+        r#""shows":[{"source":"draft","field":"document"}],"items":[],"#,
         r#""choices":[],"permission":{"scope":"File it","lasts":"30d"},"when":{"go":"yes"}}"#,
     );
     assert_eq!(serde_json::to_string(&service.steps[4]).unwrap(), stored);
     assert_eq!(serde_json::from_str::<Step>(stored).unwrap(), service.steps[4]);
     assert_eq!(service.requests().last().unwrap().1.to, Act::Grant);
+    let released: Step =
+        serde_json::from_str(&stored.replace(r#""live_verify":"email","#, "")).unwrap();
+    assert!(released.action.request().unwrap().trusts_the_link());
 }
