@@ -73,11 +73,11 @@ pub fn require_allowed(key: &Key, link: Link, wanted: Cents) -> Result {
     let ((cap, max), needed) = (room(key, link)?, link.needed(key));
     if wanted < needed {
         let reason = format!("cap_usd must be at least {needed}, or the order is refused again.");
-        return Err(Refusal::invalid("cap_usd", reason));
+        return Err(Refusal::invalid("cap_usd", reason).to_fill());
     }
     if wanted <= cap || wanted > max {
         let reason = format!("cap_usd must be above the cap of {cap}, and at most {max}.");
-        return Err(Refusal::invalid("cap_usd", reason));
+        return Err(Refusal::invalid("cap_usd", reason).to_fill());
     }
     Ok(())
 }

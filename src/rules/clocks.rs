@@ -23,7 +23,7 @@ pub fn dates_in<'v>(
         due_at.map(|due_at| (step.to_owned(), due_at)).ok_or_else(|| {
             let param = format!("{param}{name}");
             let reason = format!("{param} must be a date such as 2027-03-31: it sets a clock.");
-            Refusal::invalid(param, reason)
+            Refusal::invalid(param, reason).to_fill()
         })
     };
     service.dates_taken_from(source).map(date).collect()
@@ -41,7 +41,7 @@ pub fn dates_typed<'v>(
     let is_past = |(step, _): &(&str, &str)| dates.get(*step).is_some_and(|due| *due <= now);
     let Some((_, name)) = service.dates_taken_from(source).find(is_past) else { return Ok(dates) };
     let reason = format!("{param}{name} is in the past. It sets a clock, so it must be ahead.");
-    Err(Refusal::invalid(format!("{param}{name}"), reason))
+    Err(Refusal::invalid(format!("{param}{name}"), reason).to_fill())
 }
 
 fn about(clock: &Clock, fact: impl Into<Fact>) -> Draft {

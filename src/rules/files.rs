@@ -92,7 +92,7 @@ pub(super) fn require_not_empty(decision: &Decision, named: &NamedFiles, prefix:
         for id in files {
             if decision.state().files.get(id)?.size == 0 {
                 let reason = format!("{prefix}{field} is an empty file, of 0 bytes. Send another.");
-                return Err(Refusal::invalid(format!("{prefix}{field}"), reason));
+                return Err(Refusal::invalid(format!("{prefix}{field}"), reason).to_fill());
             }
         }
     }

@@ -8,7 +8,7 @@ use std::{
 use jobledger_projections::{
     Contradiction, Need, Row, buyers::Buyer, catalog::Catalog, sql::Database,
 };
-use jobledger_schema::{BuyerId, Derivation, Supplier, Timestamp, Verify, brand::Service};
+use jobledger_schema::{BuyerId, Derivation, Mode, Supplier, Timestamp, Verify, brand::Service};
 use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::{Mutex, OwnedMutexGuard};
@@ -109,16 +109,17 @@ fn letter(call: &Context, (id, from): (Uuid, &Derivation), to: String, act: &str
     Ok(Mail { to, subject: format!("Your code for {brand}"), text })
 }
 
-/// Refuses an order that would stop at a step whose code cannot be mailed, on any path.
+/// Refuses a live order that would stop at a step whose code cannot be mailed, on any path.
 pub(super) async fn require_mailable(
     call: &Context,
     catalog: &Catalog,
     service: &Service,
 ) -> Result {
-    if service.requests().next().is_none() {
+    let mode = catalog.identity()?.mode;
+    if mode == Mode::Test || service.requests().next().is_none() {
         return Ok(());
     }
-    let (mode, service) = (catalog.identity()?.mode, catalog.as_sold(service));
+    let service = catalog.as_sold(service);
     let buyer = Contradiction::require(call.buyer(), "buyer")?;
     for (step, request) in service.requests().map(|(step, it)| (step, it.in_mode(mode))) {
         let lack = if request.verify == Verify::Link {

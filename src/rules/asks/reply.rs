@@ -106,20 +106,20 @@ fn checked(name: &str, kind: Kind, value: Value) -> Result<Value> {
 fn items(request: &Request, answers: &Map<String, Value>) -> Result<Value> {
     let ids = || request.items.iter().map(|item| item.id.as_str());
     if let Some(unknown) = answers.keys().find(|name| ids().all(|id| id != *name)) {
-        let (param, nearest) = (format!("answers.{unknown:.100}"), nearest(unknown, ids()));
-        let reason =
-            format!("{param} is not an item. The nearest is {}.", nearest.unwrap_or_default());
-        return Err(Refusal::invalid(param, reason));
+        let hint = match nearest(unknown, ids()) {
+            Some(id) => format!("The nearest is {id}."),
+            None => format!("The items are: {}.", ids().collect::<Vec<_>>().join(", ")),
+        };
+        let param = format!("answers.{unknown:.100}");
+        return Err(Refusal::invalid(&param, format!("{param} is not an item. {hint}")).to_fill());
     }
     let is_blank = |it: &Value| it.is_null() || it.as_str().is_some_and(|it| it.trim().is_empty());
     for item in &request.items {
         let param = format!("answers.{}", item.id);
         match answers.get(&item.id).filter(|answer| !is_blank(answer)) {
             None if item.required => {
-                return Err(Refusal::invalid(
-                    &param,
-                    format!("{param} is required: {}", item.label),
-                ));
+                let reason = format!("{param} is required: {}", item.label);
+                return Err(Refusal::invalid(param, reason).to_fill());
             }
             Some(file) if request.to == Act::Upload => {
                 drop(checked(&param, Kind::File, file.clone())?)

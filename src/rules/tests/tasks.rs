@@ -1,9 +1,12 @@
 //! What members do: tasks and reviews.
 
-use jobledger_schema::{IssuedVia, Policy, ReviewPolicy, TaskStatus};
+use jobledger_schema::{IssuedVia, Policy, ReviewPolicy, TaskStatus, event::facts::AskRevoked};
 
 use super::*;
-use crate::rules::jobs::{self, PolicyChange};
+use crate::rules::{
+    Draft,
+    jobs::{self, PolicyChange},
+};
 
 const ATTESTED: &str = "steps = [{ id = 'draft', do = 'work' }, \
     { id = 'check', do = 'task', to = 'attest', credential = 'Attorney' }]\n";
@@ -90,4 +93,22 @@ fn review_is_the_buyers_to_set_only_where_the_service_leaves_it_open() {
         };
         assert_eq!([ReviewPolicy::None, ReviewPolicy::Person].map(set), allowed, "{setting}");
     }
+}
+
+#[test]
+fn no_review_delivers_a_job_whose_consent_was_revoked() {
+    let (mut ledger, job) = given_reviewed(
+        "steps = [{ id = 'draft', do = 'work' }, { id = 'ok', do = 'ask', to = 'consent' }]\n",
+    );
+    let member = ledger.new_member(&[]);
+    ledger.work().done();
+    ledger.act(job).done();
+    let (link, mut stored) = (ledger.link(job), ledger.clone());
+    ledger.revoke(&link).then(&["ask.revoked", "task.closed", "job.ended", "payment.released"]);
+
+    let revoked = AskRevoked { ask: link.0, step: "ok".into(), stops_job: false };
+    stored.when(people::party(), |it| it.emit(Draft::new(revoked).for_job(job))).done();
+    let ending = ["task.closed", "job.ended", "payment.released"];
+    stored.do_task(member, job, None).then_refused_after(&ending, Code::WrongStatus);
+    assert_eq!(stored.job(job).ended_because, Some(EndedBecause::Revoked));
 }

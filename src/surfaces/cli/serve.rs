@@ -74,7 +74,7 @@ fn warn_of_steps_that_need_mail(brand: &Brand, mode: Mode) {
     for service in brand.services.values() {
         let needs = service.steps.iter().filter_map(|step| match &step.action {
             Action::Ask(request) if request.in_mode(mode).verify != Verify::Link => {
-                Some(format!("{} (a one-time code, so its orders are refused)", step.id))
+                Some(format!("{} (a one-time code)", step.id))
             }
             Action::Task { .. } => Some(format!("{} (a member's sign-in link)", step.id)),
             _ => None,

@@ -63,7 +63,7 @@ fn is_a_page_to_return_to(path: &str) -> bool {
 /// Has the next sign-in in this browser come back to this page.
 pub fn returning_here(visit: &Visit<'_>, response: HttpResponse) -> Outcome {
     let path = Some(visit.http.path()).filter(|path| is_a_page_to_return_to(path));
-    let (url, seconds) = (&visit.node.public_url, LOGIN_LASTS.as_secs());
+    let (url, seconds) = (&visit.node.public_url, path.map_or(0, |_| LOGIN_LASTS.as_secs()));
     with_cookie(response, session::named_cookie(url, RETURN_COOKIE, path.unwrap_or(""), seconds))
 }
 

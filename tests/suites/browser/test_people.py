@@ -194,3 +194,50 @@ def test_a_buyer_raises_a_cap_and_the_refused_order_then_succeeds(page, see, ser
     press(page, "Raise the cap")
     see("Your cap was raised")
     assert server.call("capped", "/jobs", ORDER)["status"] == "waiting"
+
+
+def tap_twice(page, name):
+    """Sends a form and drops its answer, as a browser does at a second tap, then sends it again."""
+
+    def twice(route):
+        send_first = urllib.request.Request(
+            route.request.url, data=route.request.post_data_buffer, headers={"Accept": "text/html"}
+        )
+        send(send_first).close()
+        route.continue_()
+
+    page.route("**", twice, times=1)
+    press(page, name)
+
+
+def test_a_member_taps_twice_and_loses_no_text_with_their_session(page, see, server):
+    server.call("buyer", "/jobs", {"service": "opinion", "max_usd": 49})
+    member = server.call("owner", "/owner/members", {"name": "Robin Example"})["id"]
+
+    def open_link(tab):
+        tab.goto(server.call("owner", f"/owner/members/{member}/login", {})["url"])
+
+    open_link(page)
+    tap_twice(page, "Sign in")
+    see("Tasks", "by due time")
+    page.get_by_role("link", name="Do this step").click()
+    page.get_by_label("Opinion").fill("The mark is free.\nFile it.")
+    see("Do this step")
+    page.context.clear_cookies()
+    press(page, "Complete")
+    see("Your session has ended")
+
+    other_tab = page.context.new_page()
+    open_link(other_tab)
+    press(other_tab, "Sign in")
+    expect(other_tab).to_have_url(page.url)
+    press(page, "Send it again")
+    see("This task was completed")
+    [task] = server.call("owner", "/member/tasks?status=completed")["data"]
+    closed_by = server.call("owner", f"/member/tasks/{task['id']}")["closed_by"]
+    assert closed_by["output"] == {"opinion": "The mark is free.\nFile it."}
+
+    other_tab.get_by_label("Opinion").fill("Second thoughts")
+    press(other_tab, "Complete")
+    expect(other_tab.get_by_role("heading", level=1)).to_have_text("This was not recorded")
+    expect(other_tab.get_by_text("Second thoughts")).to_be_visible()
