@@ -4,6 +4,7 @@
 //! the folded ones. Naming the real schema in each statement costs a string replacement, and buys
 //! connections that carry no `search_path`.
 
+mod callers;
 mod pooler;
 
 use std::{borrow::Cow, sync::Arc, task::Poll, time::Duration};
@@ -15,10 +16,11 @@ use futures_util::{
 };
 use jobledger_schema::Seq;
 use serde::{Serialize, de::DeserializeOwned};
-use tokio::time::timeout;
+use tokio::{runtime::Handle, time::timeout};
 use tokio_postgres::{Row, error::SqlState, types::ToSql};
 
-use self::pooler::Pooler;
+pub use self::callers::{Canceler, Turns};
+use self::{callers::Turn, pooler::Pooler};
 use crate::{Contradiction, TABLES};
 
 /// A connection that is silent for this long is taken for dead.
@@ -34,6 +36,8 @@ pub enum Error {
     Silent,
     #[error("the log has lost events that this node saw, as after a restore")]
     WentBack,
+    #[error("a caller's other queries kept this one from a database connection")]
+    Crowded,
     #[error("a stored value is unreadable: {0}")]
     Unreadable(#[from] serde_json::Error),
     #[error(transparent)]
@@ -62,7 +66,7 @@ impl Error {
         // Connections, read-only standbys, rollbacks, resources, locks, shutdowns and I/O.
         const PASSING_CLASSES: [&str; 7] = ["08", "25", "40", "53", "55", "57", "58"];
         match self {
-            Self::Pool(_) | Self::Silent | Self::WentBack => true,
+            Self::Pool(_) | Self::Silent | Self::Crowded | Self::WentBack => true,
             Self::Statement(error) => error.code().is_none_or(|state| {
                 PASSING_CLASSES.iter().any(|class| state.code().starts_with(class))
             }),
@@ -123,6 +127,7 @@ pub struct Database {
     pool: Pool,
     pooler: Arc<Pooler>,
     names: Arc<Names>,
+    canceler: Option<Canceler>,
 }
 
 struct Names {
@@ -151,7 +156,13 @@ pub struct Listing<T> {
 
 impl Database {
     pub fn new(pool: Pool, schema: &str) -> Self {
-        Self { pool, pooler: Arc::default(), names: Names::new(schema, "") }
+        Self { pool, pooler: Arc::default(), names: Names::new(schema, ""), canceler: None }
+    }
+
+    /// Cancels each query that is dropped before its answer. Never for the writer: a commit that is
+    /// canceled while it waits for a standby becomes visible without it.
+    pub fn canceling(self, canceler: Canceler) -> Self {
+        Self { canceler: Some(canceler), ..self }
     }
 
     /// The same log, with projection tables whose names start with `prefix`.
@@ -169,10 +180,19 @@ impl Database {
     }
 
     pub async fn session(&self) -> Result<Session> {
+        let turn = Turns::wait().await?;
         let client = self.pool.get().await.map_err(Error::Pool)?;
         let is_new = Object::metrics(&client).recycle_count == 0;
         let (names, pooler) = (self.names.clone(), self.pooler.clone());
-        let mut session = Session { client: Some(client), names, pooler, reusable: false };
+        let mut session = Session {
+            client: Some(client),
+            names,
+            pooler,
+            reusable: false,
+            is_awaiting_rows: false,
+            canceler: self.canceler.clone(),
+            turn,
+        };
         if is_new {
             let looked = timeout(ROUND_TRIP_MAX, self.pooler.look_for(session.client())).await;
             looked.or(Err(Error::Silent))??;
@@ -227,6 +247,9 @@ pub struct Session {
     names: Arc<Names>,
     pooler: Arc<Pooler>,
     reusable: bool,
+    is_awaiting_rows: bool,
+    canceler: Option<Canceler>,
+    turn: Turn,
 }
 
 impl Session {
@@ -238,10 +261,11 @@ impl Session {
     pub async fn pipeline(&mut self, queries: &[Query<'_>]) -> Result<Vec<Vec<Row>>> {
         let ends = |query: &Query| matches!(&*query.sql, "commit" | "rollback");
         let was_reusable = self.reusable;
-        // Stays false if this future is dropped halfway or the link falls silent.
-        self.reusable = false;
+        // They stay so if this future is dropped halfway or the link falls silent.
+        (self.reusable, self.is_awaiting_rows) = (false, true);
         let begins = queries.iter().any(|query| query.sql.starts_with("begin"));
         let results = timeout(ROUND_TRIP_MAX, self.send(queries, begins || !was_reusable)).await;
+        self.is_awaiting_rows = results.is_err();
         let results = results.or(Err(Error::Silent))??;
         self.reusable = queries.last().is_some_and(ends) || (was_reusable && !begins);
         Ok(results)
@@ -294,8 +318,22 @@ async fn send_in_order(
 
 impl Drop for Session {
     fn drop(&mut self) {
-        if let Some(client) = self.client.take_if(|_| !self.reusable) {
-            drop(Object::take(client));
+        let Some(client) = self.client.take_if(|_| !self.reusable) else { return };
+        let canceler = self.canceler.take().filter(|_| self.is_awaiting_rows);
+        match canceler.zip(Handle::try_current().ok()) {
+            Some((canceler, runtime)) => {
+                runtime.spawn(callers::cancel(Closing(Some(client)), canceler, self.turn.take()));
+            }
+            None => drop(Closing(Some(client))),
         }
+    }
+}
+
+/// A connection that is closed when dropped, even by a runtime that is stopping, and not reused.
+struct Closing(Option<Object>);
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        drop(self.0.take().map(Object::take));
     }
 }

@@ -8,6 +8,7 @@ use std::{future::poll_fn, sync::Arc, time::Duration};
 use anyhow::Context;
 use deadpool_postgres::{Manager, ManagerConfig, Pool, RecyclingMethod, Runtime};
 use futures_util::future::BoxFuture;
+use jobledger_projections::sql::Canceler;
 use rand::seq::SliceRandom;
 use tokio::{sync::mpsc, task::JoinHandle};
 use tokio_postgres::{
@@ -79,6 +80,19 @@ impl Connector {
             .wait_timeout(Some(POOL_WAIT_MAX))
             .build()
             .expect("a pool with a runtime always builds")
+    }
+
+    /// What cancels a query on one of these connections.
+    pub fn canceler(&self) -> Canceler {
+        let tls = self.tls.clone();
+        Arc::new(move |token| {
+            let tls = tls.clone();
+            Box::pin(async move {
+                if let Err(error) = token.cancel_query(tls).await {
+                    tracing::debug!(%error, "cannot cancel a query");
+                }
+            })
+        })
     }
 
     /// A connection of its own, on which the caller runs `LISTEN`, and the payloads that arrive on

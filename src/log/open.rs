@@ -37,7 +37,7 @@ impl Log {
         schema: &str,
         secrets: Secrets,
     ) -> anyhow::Result<Self> {
-        let db = Database::new(connector.pool(READ_CONNECTIONS_MAX), schema);
+        let db = for_reading(connector, schema);
         let head = prepare(&db).await?;
         let catalog = SharedCatalog::default();
         catalog.at(&head, &mut db.session().await?).await?;
@@ -59,9 +59,13 @@ impl Log {
 
     /// Reads history from a replica too. It need not be up yet.
     pub fn with_replica(self, connector: &Connector) -> Self {
-        let db = Database::new(connector.pool(READ_CONNECTIONS_MAX), self.db.schema());
+        let db = for_reading(connector, self.db.schema());
         Self { replica: Some(Arc::new(Replica::new(db))), ..self }
     }
+}
+
+fn for_reading(connector: &Connector, schema: &str) -> Database {
+    Database::new(connector.pool(READ_CONNECTIONS_MAX), schema).canceling(connector.canceler())
 }
 
 /// Creates the schema, or brings it and its projections up to this release. Returns the head.

@@ -25,7 +25,7 @@ pub struct Agent {
 impl Node {
     /// An agent acts for a buyer, so a key of the seller's or a person's session is refused.
     pub async fn agent(&self, credential: &Credential) -> Result<Agent> {
-        let principal = self.authenticate(credential, true).await?;
+        let principal = self.authenticate(credential).await?;
         let Some(key) = principal.key.as_ref().filter(|_| principal.caller == Caller::Buyer) else {
             self.check_again(&principal).await?;
             let reason = format!("MCP takes a buyer's key only. Yours is: {}.", principal.caller);

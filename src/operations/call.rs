@@ -1,7 +1,8 @@
 //! The path of one call: who, whether they may, which version, then the row's handler.
 
+use std::pin::pin;
 use std::sync::{
-    Arc,
+    Arc, Mutex, MutexGuard, PoisonError,
     atomic::{AtomicBool, AtomicI64, Ordering},
 };
 
@@ -9,17 +10,20 @@ use jobledger_projections::catalog::{Catalog, Edition};
 use jobledger_schema::{BuyerId, Id, KeyId, RequestId, Seq, Timestamp, event::By};
 use jobledger_webhooks::dispatcher::Guard;
 use serde_json::{Map, Value};
-use tokio::time::{Instant, sleep_until};
+use tokio::{
+    runtime::Handle,
+    time::{Instant, sleep_until},
+};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::{
     Body, Credential, Row,
+    admission::{Entry, Gate},
     arguments::excerpt,
-    capacity::{self, Calls, Limits},
+    capacity::{Holder, Limits, Pool, Share, Taken},
     credentials::{KeyCache, Principal},
     reply::Reply,
-    stream::Streams,
     tools::ToolsCache,
     upload::Upload,
     views::refusal::render,
@@ -45,9 +49,10 @@ pub struct Node {
     /// Under `dev`, the sandbox buyer's key.
     pub(super) key_of_the_keyless: Option<KeyId>,
     pub(super) keys: KeyCache,
-    pub(super) streams: Streams,
+    /// Where streams run: not an HTTP worker, where rendering history would hold up other calls.
+    pub(super) runtime: Handle,
     pub(super) tools: ToolsCache,
-    calls: Calls,
+    pub(super) gate: Gate,
 }
 
 /// What the frame of every page needs.
@@ -68,7 +73,7 @@ impl Node {
         key_of_the_keyless: Option<KeyId>,
     ) -> Arc<Self> {
         let public_url = public_url.trim_end_matches('/').into();
-        let (draining, keys, streams) = Default::default();
+        let (draining, keys) = Default::default();
         Arc::new(Self {
             log,
             mailer,
@@ -78,9 +83,9 @@ impl Node {
             simulates,
             key_of_the_keyless,
             keys,
-            streams,
+            runtime: Handle::current(),
             tools: ToolsCache::default(),
-            calls: Calls::new(limits),
+            gate: Gate::new(limits),
         })
     }
 
@@ -100,15 +105,27 @@ impl Node {
     /// The answer to a request that reached no row.
     pub fn refuse(&self, refusal: &Refusal) -> Response {
         let id = RequestId::random();
-        self.respond(id, None, Reply::json(refusal.status, render(self, id, refusal, None)))
+        let reply = Reply::json(refusal.status, render(self, id, refusal, None));
+        self.respond(id, None, self.share_of_the_keyless(), reply)
     }
 
     /// An answer that is a surface's own, such as a protocol's handshake.
     pub fn answer(&self, status: u16, body: Body) -> Response {
-        self.respond(RequestId::random(), None, Reply::new(status, body))
+        self.respond(
+            RequestId::random(),
+            None,
+            self.share_of_the_keyless(),
+            Reply::new(status, body),
+        )
     }
 
-    fn respond(&self, id: RequestId, pinned: Option<String>, reply: Reply<()>) -> Response {
+    fn respond(
+        &self,
+        id: RequestId,
+        pinned: Option<String>,
+        share: Share,
+        reply: Reply<()>,
+    ) -> Response {
         let current = || Some(self.log.catalog.get().current().ok()?.settings.version.clone());
         Response {
             status: reply.status,
@@ -117,6 +134,7 @@ impl Node {
             version: pinned.or_else(current).unwrap_or_default(),
             is_replay: reply.replay_of.is_some(),
             body: reply.body,
+            share,
         }
     }
 }
@@ -136,6 +154,8 @@ pub struct Response {
     pub version: String,
     pub is_replay: bool,
     pub body: Body,
+    /// What its unsent bytes and its connection count against.
+    pub share: Share,
 }
 
 /// A call that has been let in.
@@ -152,6 +172,9 @@ pub struct Context {
     pub(super) reached_the_writer: AtomicBool,
     /// The `head_seq` in its answer, or 0.
     pub(super) shown_head: AtomicI64,
+    pub(super) share: Share,
+    /// Kept here so that a command which outlives its caller in the writer's queue still holds it.
+    place: Mutex<Option<Taken>>,
 }
 
 pub type Call = Arc<Context>;
@@ -166,18 +189,16 @@ pub(super) async fn call_carrying(
     request: Request,
     upload: Option<Upload>,
 ) -> Response {
-    let id = RequestId::random();
-    let place = node.calls.begin(row, &request.credential);
-    let admitted = match &place {
-        Ok(_) => admit(node, row, id, request, upload).await,
-        Err(refusal) => Err(refusal.clone()),
-    };
-    let response = match admitted {
-        Ok(call) => {
-            let reply = handle(&call).await.unwrap_or_else(|refusal| {
-                Reply::json(refusal.status, render(node, id, &refusal, Some(&call)))
+    let response = match node.enter(row, &request.credential).await {
+        Ok(entry) => {
+            let share = entry.share.clone();
+            let admitted = pin!(async {
+                match admit(node, row, entry, request, upload).await {
+                    Ok(call) => answer(&call).await,
+                    Err(refusal) => Response { share: share.clone(), ..node.refuse(&refusal) },
+                }
             });
-            node.respond(id, call.pinned_version.clone(), reply)
+            share.turns().taken_by(admitted).await
         }
         Err(refusal) => node.refuse(&refusal),
     };
@@ -185,31 +206,42 @@ pub(super) async fn call_carrying(
     response
 }
 
+async fn answer(call: &Call) -> Response {
+    let reply = handle(call).await;
+    let place = call.place().take();
+    let reply = reply.and_then(|reply| call.holding_room(reply, place)).unwrap_or_else(|refusal| {
+        Reply::json(refusal.status, render(&call.node, call.id, &refusal, Some(call)))
+    });
+    call.node.respond(call.id, call.pinned_version.clone(), call.share.clone(), reply)
+}
+
 async fn admit(
     node: &Arc<Node>,
     row: &'static Row,
-    id: RequestId,
+    Entry { principal: sender, share, place }: Entry,
     request: Request,
     upload: Option<Upload>,
 ) -> Result<Call> {
-    let mut principal = None;
-    if let Some(callers) = row.callers {
-        // Only a call that is on its way to the writer may trust the cache.
-        let may_use_cache = !row.is_read() && !row.takes_bytes && request.arguments.is_ok();
-        let found = node.authenticate(&request.credential, may_use_cache).await?;
-        if !callers.contains(&found.caller) {
-            node.check_again(&found).await?;
-            let allowed: Vec<_> = callers.iter().map(|caller| caller.as_str()).collect();
-            let (name, allowed, caller) = (row.name, allowed.join(", "), found.caller);
-            let reason = format!("{name} takes these credentials: {allowed}. Yours is: {caller}.");
-            return Err(Refusal::new(Code::NotAllowed, reason));
+    let (mut principal, mut reader) = (None, None);
+    match (row.callers, sender) {
+        (Some(callers), Some(mut found)) => {
+            let is_allowed = callers.contains(&found.caller);
+            // Only a call that is on its way to the writer may trust the cache.
+            if !is_allowed || row.is_read() || row.takes_bytes || request.arguments.is_err() {
+                found = Box::pin(node.refresh(found)).await?;
+            }
+            if !is_allowed {
+                let allowed: Vec<_> = callers.iter().map(|caller| caller.as_str()).collect();
+                let (name, allowed, caller) = (row.name, allowed.join(", "), found.caller);
+                let reason =
+                    format!("{name} takes these credentials: {allowed}. Yours is: {caller}.");
+                return Err(Refusal::new(Code::NotAllowed, reason));
+            }
+            principal = Some(found);
         }
-        principal = Some(found);
+        (Some(_), None) => return Err(Refusal::fault("a call that needs a key came in with none")),
+        (None, sender) => reader = sender.filter(|_| row.describes_the_brand),
     }
-    let reader = match row.describes_the_brand {
-        true => node.authenticate(&request.credential, true).await.ok(),
-        false => None,
-    };
     let pin_of_key = || principal.as_ref().or(reader.as_ref())?.key.as_ref()?.version.clone();
     let pinned_version = request.version.or_else(pin_of_key);
     if let Some(version) = &pinned_version
@@ -220,7 +252,7 @@ async fn admit(
     Ok(Arc::new(Context {
         node: node.clone(),
         row,
-        id,
+        id: RequestId::random(),
         arguments: request.arguments?,
         principal,
         pinned_version,
@@ -229,6 +261,8 @@ async fn admit(
         upload,
         reached_the_writer: AtomicBool::new(false),
         shown_head: AtomicI64::new(0),
+        share,
+        place: Mutex::new(place),
     }))
 }
 
@@ -238,8 +272,7 @@ async fn handle(call: &Call) -> Result<Reply<()>> {
     if let Some(principal) = cached.filter(|_| !call.reached_the_writer.load(Ordering::Relaxed)) {
         call.node.check_again(principal).await?;
     }
-    if let (true, Ok(Reply { body: Body::Json(json), .. })) = (call.row.is_read(), &reply) {
-        capacity::require_room_to_send(json.len())?;
+    if call.row.is_read() && reply.is_ok() {
         call.note_shown_head().await;
     }
     reply
@@ -298,7 +331,9 @@ impl Context {
     /// Waits for news, and returns false if the deadline or a shutdown came first. A key that is
     /// revoked or expires meanwhile ends the wait with a refusal.
     pub async fn wait(&self, subscription: &Subscription, deadline: Instant) -> Result<bool> {
-        let _at_rest = self.node.calls.wait();
+        if Instant::now() < deadline {
+            self.begin_waiting()?;
+        }
         let has_news = Instant::now() < deadline
             && tokio::select! {
                 () = subscription.changed() => true,
@@ -309,6 +344,46 @@ impl Context {
             self.node.check_again(principal).await?;
         }
         self.require_unexpired().map(|()| has_news)
+    }
+
+    fn place(&self) -> MutexGuard<'_, Option<Taken>> {
+        self.place.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Trades the call's place for a waiter's, for good: a crowd that wakes together crowds out no call.
+    fn begin_waiting(&self) -> Result {
+        if let Some(place) = self.place().as_mut().filter(|it| it.is_of(&self.share, Pool::Calls)) {
+            *place = self.share.take(Pool::Waits)?;
+        }
+        Ok(())
+    }
+
+    /// Finds room for sending `reply`, which takes longer than the call if it is large or a stream.
+    fn holding_room(&self, mut reply: Reply<()>, place: Option<Taken>) -> Result<Reply<()>> {
+        reply.body = match reply.body {
+            Body::Stream { content_type, chunks, download } => {
+                let share = match (&download, self.share.holder()) {
+                    (Some(file), Holder::Keyless) => {
+                        self.node.gate.share(Holder::Buyer(file.buyer))
+                    }
+                    _ => self.share.clone(),
+                };
+                let place = place.filter(|_| self.row.is_stream);
+                let place = place.map_or_else(|| share.take(Pool::Downloads), Ok)?;
+                Body::Stream { content_type, chunks: place.for_the_life_of(chunks), download }
+            }
+            Body::Sheet { name, chunks } => {
+                let chunks = self.share.take(Pool::Downloads)?.for_the_life_of(chunks);
+                Body::Sheet { name, chunks }
+            }
+            Body::Json(ref text) | Body::Document { ref text, .. } => {
+                if self.row.is_read() && !self.row.is_probe() {
+                    self.share.require_room_to_send(text.len())?;
+                }
+                reply.body
+            }
+        };
+        Ok(reply)
     }
 
     /// For a call that goes on for long: refuses once the caller's session has run out.

@@ -1,181 +1,334 @@
-//! How much a node takes on at once. Past that it says 503 at once, and does not queue.
+//! How much a node takes on at once, and how that is shared out.
 //!
-//! Calls are counted, and large bodies and answers are weighed. Only what is large is refused for
-//! weight, so a crowd of big or slow callers leaves the usual call alone.
+//! All that a caller can tie up is in a [`Pool`], and one rule covers them all: an eighth is kept for
+//! the seller, and of the rest a buyer may take more only while it holds less than is left. So a lone
+//! buyer gets 7/16 of a pool, a second as greedy gets half of that, and a modest one still finds room.
+//! A fixed share would have to be small, and would slow a busy buyer on an idle node.
+//!
+//! Nothing here queues, but for database connections, at which each holder takes turns with itself.
 
 use std::{
+    collections::HashMap,
     num::NonZeroU32,
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
-    time::{Duration, Instant},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
 };
 
-use bytes::Bytes;
-use tokio::{
-    sync::{Semaphore, SemaphorePermit},
-    time::timeout,
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
 };
+use jobledger_projections::sql::Turns;
+use jobledger_schema::BuyerId;
+use tokio::sync::Semaphore;
 
-use super::{Credential, Row, rate_limit::RateLimit};
-use crate::rules::{Refusal, Result};
+use crate::rules::{Code, Refusal, Result};
 
 /// Two of the writer's largest batches: one that commits, and one that gathers.
 pub const CALLS_AT_ONCE_DEFAULT: usize = 1024;
-const STRANGERS_AT_ONCE_MAX: usize = 4;
-/// Each has a call's place while it waits, so they must not be able to take them all.
-const STRANGERS_WAITING_MAX: usize = 256;
-const STRANGER_WAIT_MAX: Duration = Duration::from_secs(5);
-
-const BODIES_WEIGHT_MAX: usize = 128 << 20;
-/// A body that weighs no more is bounded by the count of calls alone.
-const BODY_WEIGHT_FREE: usize = 64 << 10;
-/// A body is held as it came, parsed, as content, and as its answer.
-const WEIGHT_PER_BYTE: usize = 4;
-/// Parsed, `[0,0,…]` is a hundred times its text.
-const WEIGHT_PER_VALUE: usize = 256;
-
-const UNSENT_BYTES_MAX: usize = 64 << 20;
-const ANSWER_BYTES_FREE: usize = 64 << 10;
-
-static BODIES: Semaphore = Semaphore::const_new(BODIES_WEIGHT_MAX);
-static UNSENT_BYTES: AtomicUsize = AtomicUsize::new(0);
+/// Half of the node's connections for reading.
+pub(super) const QUERIES_AT_ONCE_MAX: usize = 4;
+/// Fewer, so that a crowd of streams woken together leaves a turn for their holder's calls.
+const STREAM_READS_AT_ONCE_MAX: usize = QUERIES_AT_ONCE_MAX - 1;
 
 /// What an operator may choose of how much a node takes.
 pub struct Limits {
-    /// For each credential.
+    /// For each credential, and for each route that needs none.
     pub calls_per_second: Option<NonZeroU32>,
     pub calls_at_once: usize,
 }
 
-/// The calls under way on a node. One that waits for news does no work, and takes no place.
-pub(super) struct Calls {
-    rate_limit: Option<RateLimit>,
-    max: usize,
-    begun: AtomicUsize,
-    waiting: AtomicUsize,
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Pool {
+    /// Calls at work, which includes their wait for the writer.
+    Calls,
+    /// Calls that wait for news, or for their own body.
+    Waits,
+    Streams,
+    Uploads,
+    /// The bytes of uploads under way. Only a buyer's quota bounds them.
+    UploadBytes,
+    Downloads,
+    /// The weight in memory of large bodies.
+    Bodies,
+    /// The bytes of large answers that their readers have yet to take.
+    Answers,
+    /// Calls whose token the node has not seen, and must look up.
+    Lookups,
+    /// Connections that are kept open for another call.
+    Connections,
 }
 
-/// Counts in a total until it is dropped.
-pub(super) struct Counted<'a>(&'a AtomicUsize, usize);
+const POOLS: usize = Pool::Connections as usize + 1;
 
-impl<'a> Counted<'a> {
-    fn new(total: &'a AtomicUsize, amount: usize) -> Self {
-        total.fetch_add(amount, Relaxed);
-        Self(total, amount)
-    }
-}
-
-impl Drop for Counted<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(self.1, Relaxed);
-    }
-}
-
-impl Calls {
-    pub fn new(limits: Limits) -> Self {
-        let rate_limit = limits.calls_per_second.map(RateLimit::new);
-        Self { rate_limit, max: limits.calls_at_once, begun: 0.into(), waiting: 0.into() }
-    }
-
-    /// A place for a call. Probes and metrics are never shed: they matter most under load.
-    pub fn begin(&self, row: &Row, credential: &Credential) -> Result<Counted<'_>> {
-        if let Some(limit) = self.rate_limit.as_ref().filter(|_| row.callers.is_some()) {
-            limit.count(credential, Instant::now())?;
-        }
-        if row.name.starts_with("system.") || matches!(credential, Credential::Sandbox) {
-            return Ok(Counted::new(&self.begun, 0));
-        }
-        let place = Counted::new(&self.begun, 1);
-        match self.begun.load(Relaxed).saturating_sub(self.waiting.load(Relaxed)) > self.max {
-            true => Err(Refusal::unavailable("The server is overloaded. Try again shortly.")),
-            false => Ok(place),
+impl Pool {
+    /// Its size, and what it is full of.
+    fn described(self, calls_at_once: usize) -> (usize, &'static str) {
+        match self {
+            Self::Calls => (calls_at_once, "calls under way"),
+            Self::Waits => (4096, "calls waiting"),
+            Self::Streams => (2560, "streams open"),
+            Self::Uploads => (64, "uploads under way"),
+            Self::UploadBytes => (usize::MAX, "bytes being uploaded"),
+            Self::Downloads => (512, "downloads under way"),
+            Self::Bodies => (128 << 20, "large bodies arriving"),
+            Self::Answers => (64 << 20, "large answers unread"),
+            Self::Lookups => (1024, "calls waiting for a key or link to be checked"),
+            Self::Connections => (8192, "connections open"),
         }
     }
-
-    pub fn wait(&self) -> Counted<'_> {
-        Counted::new(&self.waiting, 1)
-    }
 }
 
-/// A turn to look up a token that may be made up. Such lookups get half of the pool between them, so a
-/// flood of them leaves room for callers that the node knows.
-pub(super) async fn turn_of_a_stranger() -> Result<SemaphorePermit<'static>> {
-    static TURNS: Semaphore = Semaphore::const_new(STRANGERS_AT_ONCE_MAX);
-    static QUEUE: Semaphore = Semaphore::const_new(STRANGERS_WAITING_MAX);
-    let turn = match QUEUE.try_acquire() {
-        Ok(_place) => timeout(STRANGER_WAIT_MAX, TURNS.acquire()).await.ok().and_then(|it| it.ok()),
-        Err(_) => None,
-    };
-    turn.ok_or_else(|| {
-        Refusal::unavailable("Too many new keys are being checked. Try again shortly.")
-    })
+/// Whose share a call takes from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Holder {
+    /// Workers, operators and staff, who may use all of a pool.
+    Seller,
+    /// With all of its keys, and its parties' links.
+    Buyer(BuyerId),
+    /// Everyone without a working credential, as if they were one buyer.
+    Keyless,
+    /// A token that is yet to be looked up, by its hash.
+    Unchecked(u64),
+    /// Health checks and metrics, which take only turns at the database.
+    Probes,
 }
 
-/// Room in memory for one request's body, until it is dropped.
-#[derive(Default)]
-pub struct BodyRoom(Option<SemaphorePermit<'static>>);
+pub(super) struct Shares {
+    pools: Arc<Pools>,
+    by_holder: Mutex<HashMap<Holder, Share>>,
+}
 
-impl BodyRoom {
-    /// For the bytes that have arrived. What is only announced takes none, since that costs a caller nothing.
-    pub fn for_bytes(&mut self, bytes: usize) -> Result {
-        self.grow_to(bytes * WEIGHT_PER_BYTE)
+struct Pools {
+    calls_at_once: usize,
+    used: Mutex<[usize; POOLS]>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Shares {
+    pub fn new(calls_at_once: usize) -> Self {
+        let pools = Arc::new(Pools { calls_at_once, used: Mutex::default() });
+        Self { pools, by_holder: Mutex::default() }
     }
 
-    /// Before `json` is parsed.
-    pub fn for_values(&mut self, json: &[u8]) -> Result {
-        let values = memchr::memchr3_iter(b',', b'[', b'{', json).count();
-        self.grow_to(json.len() * WEIGHT_PER_BYTE + values * WEIGHT_PER_VALUE)
-    }
-
-    pub fn is_taken(&self) -> bool {
-        self.0.is_some()
-    }
-
-    fn grow_to(&mut self, weight: usize) -> Result {
-        let held = self.0.as_ref().map_or(0, SemaphorePermit::num_permits);
-        // Any one body must be able to get in.
-        let weight = weight.min(BODIES_WEIGHT_MAX / 4);
-        if weight > BODY_WEIGHT_FREE.max(held) {
-            let full =
-                |_| Refusal::unavailable("Too many large bodies are arriving. Try again shortly.");
-            let mut room = BODIES.try_acquire_many((weight - held) as u32).map_err(full)?;
-            self.0.take().into_iter().for_each(|held| room.merge(held));
-            self.0 = Some(room);
+    pub fn of(&self, holder: Holder) -> Share {
+        let mut shares = lock(&self.by_holder);
+        if shares.len() == shares.capacity() {
+            // A share that nothing refers to holds nothing.
+            shares.retain(|_, share| Arc::strong_count(&share.0) > 1);
+            let in_use = shares.len();
+            shares.reserve(in_use.max(64));
         }
+        let queries = match holder {
+            Holder::Seller => Semaphore::MAX_PERMITS,
+            _ => QUERIES_AT_ONCE_MAX,
+        };
+        let open = || Account {
+            holder,
+            pools: self.pools.clone(),
+            held: Default::default(),
+            turns: Turns::new(queries),
+            stream_reads: Semaphore::new(STREAM_READS_AT_ONCE_MAX),
+        };
+        shares.entry(holder).or_insert_with(|| Share(Arc::new(open()))).clone()
+    }
+}
+
+/// One holder's part of every pool.
+#[derive(Clone)]
+pub struct Share(Arc<Account>);
+
+struct Account {
+    holder: Holder,
+    pools: Arc<Pools>,
+    /// Changed only under the lock of `pools`.
+    held: [AtomicUsize; POOLS],
+    turns: Turns,
+    stream_reads: Semaphore,
+}
+
+impl Share {
+    pub(super) fn holder(&self) -> Holder {
+        self.0.holder
+    }
+
+    pub fn turns(&self) -> &Turns {
+        &self.0.turns
+    }
+
+    pub(super) fn stream_reads(&self) -> &Semaphore {
+        &self.0.stream_reads
+    }
+
+    pub(super) fn held(&self, pool: Pool) -> usize {
+        self.0.held[pool as usize].load(Relaxed)
+    }
+
+    /// Takes one place: a 429 past the share, and a 503 if the pool itself is full.
+    pub fn take(&self, pool: Pool) -> Result<Taken> {
+        let mut taken = self.nothing_of(pool);
+        taken.grow(1).map(|()| taken)
+    }
+
+    pub(super) fn nothing_of(&self, pool: Pool) -> Taken {
+        Taken { share: self.clone(), pool, amount: 0 }
+    }
+
+    /// Counts what is too late to refuse.
+    pub(super) fn owe(&self, pool: Pool, amount: usize) -> Taken {
+        self.change(&mut lock(&self.0.pools.used), pool, |held| held + amount);
+        Taken { share: self.clone(), pool, amount }
+    }
+
+    /// Refuses as taking would, and takes nothing.
+    pub(super) fn require_room(&self, pool: Pool) -> Result {
+        let used = lock(&self.0.pools.used)[pool as usize];
+        self.judge(pool, used, 1)
+    }
+
+    /// Refuses a holder that has come to owe as much as the whole pool.
+    pub(super) fn require_no_debt(&self, pool: Pool) -> Result {
+        let (size, contents) = self.described(pool);
+        let is_in_debt = self.held(pool) >= size && self.holder() != Holder::Seller;
+        if is_in_debt { Err(self.past_its_share(contents)) } else { Ok(()) }
+    }
+
+    fn described(&self, pool: Pool) -> (usize, &'static str) {
+        pool.described(self.0.pools.calls_at_once)
+    }
+
+    fn judge(&self, pool: Pool, used: usize, amount: usize) -> Result {
+        let ((size, contents), held) = (self.described(pool), self.held(pool));
+        let is_seller = self.holder() == Holder::Seller;
+        let left = (size - if is_seller { 0 } else { size / 8 }).saturating_sub(used);
+        if !is_seller && held > 0 && held >= left {
+            return Err(self.past_its_share(contents));
+        }
+        let full = || format!("The server is overloaded with {contents}. Try again shortly.");
+        if amount > left { Err(Refusal::unavailable(&full())) } else { Ok(()) }
+    }
+
+    fn past_its_share(&self, contents: &str) -> Refusal {
+        let who = match self.holder() {
+            Holder::Buyer(_) => "This buyer has its",
+            Holder::Unchecked(_) => "This credential has its",
+            _ => "Callers with no key have their",
+        };
+        let reason =
+            format!("{who} share of {contents} on this node. Let some end, and try again.");
+        Refusal::new(Code::RateLimited, reason)
+    }
+
+    fn change(&self, used: &mut [usize; POOLS], pool: Pool, to: impl FnOnce(usize) -> usize) {
+        // What a buyer owes beyond half of a pool is kept off everyone else's reckoning.
+        let felt = |held: usize| match self.holder() {
+            Holder::Seller => held,
+            _ => held.min(self.described(pool).0.div_ceil(2)),
+        };
+        let before = self.held(pool);
+        let after = to(before);
+        self.0.held[pool as usize].store(after, Relaxed);
+        used[pool as usize] = used[pool as usize] - felt(before) + felt(after);
+    }
+}
+
+/// A part of a pool, until it is dropped.
+pub struct Taken {
+    share: Share,
+    pool: Pool,
+    amount: usize,
+}
+
+impl Taken {
+    pub fn is_of(&self, share: &Share, pool: Pool) -> bool {
+        Arc::ptr_eq(&self.share.0, &share.0) && self.pool == pool
+    }
+
+    pub fn share(&self) -> &Share {
+        &self.share
+    }
+
+    pub(super) fn amount(&self) -> usize {
+        self.amount
+    }
+
+    pub(super) fn grow(&mut self, by: usize) -> Result {
+        let mut used = lock(&self.share.0.pools.used);
+        self.share.judge(self.pool, used[self.pool as usize], by)?;
+        self.share.change(&mut used, self.pool, |held| held + by);
+        self.amount += by;
         Ok(())
     }
-}
 
-struct Unsent {
-    bytes: Vec<u8>,
-    _counted: Counted<'static>,
-}
-
-impl AsRef<[u8]> for Unsent {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
+    /// Holds this for as long as `chunks`, whose queries take the holder's turns.
+    pub fn for_the_life_of<T: 'static>(
+        self,
+        mut chunks: BoxStream<'static, T>,
+    ) -> BoxStream<'static, T> {
+        stream::poll_fn(move |cx| self.share().turns().during(|| chunks.poll_next_unpin(cx)))
+            .boxed()
     }
 }
 
-/// An answer's bytes, counted until its reader has taken them.
-pub fn until_sent(bytes: impl Into<Vec<u8>>) -> Bytes {
-    let bytes = bytes.into();
-    match bytes.len() {
-        ..=ANSWER_BYTES_FREE => bytes.into(),
-        length => {
-            Bytes::from_owner(Unsent { bytes, _counted: Counted::new(&UNSENT_BYTES, length) })
-        }
+impl Drop for Taken {
+    fn drop(&mut self) {
+        let mut used = lock(&self.share.0.pools.used);
+        self.share.change(&mut used, self.pool, |held| held - self.amount);
     }
 }
 
-/// Whether slow readers have left so much unread that no large answer should join it.
-pub(super) fn is_backed_up() -> bool {
-    UNSENT_BYTES.load(Relaxed) >= UNSENT_BYTES_MAX
-}
+#[cfg(test)]
+mod tests {
+    use jobledger_schema::Id;
 
-pub(super) fn require_room_to_send(bytes: usize) -> Result {
-    let reason = "Too many large answers are waiting to be read. Try again shortly.";
-    match bytes > ANSWER_BYTES_FREE && is_backed_up() {
-        true => Err(Refusal::unavailable(reason)),
-        false => Ok(()),
+    use super::*;
+
+    fn buyer(shares: &Shares) -> Share {
+        shares.of(Holder::Buyer(BuyerId::random()))
+    }
+
+    /// All that it can get, and the status that stops it.
+    fn greedily(share: &Share, pool: Pool) -> (Vec<Taken>, u16) {
+        let taken: Vec<_> = std::iter::from_fn(|| share.take(pool).ok()).collect();
+        (taken, share.take(pool).err().unwrap().status)
+    }
+
+    #[test]
+    fn greedy_buyers_leave_room_for_the_next_and_all_of_them_leave_the_seller_its_eighth() {
+        let shares = Shares::new(1024);
+        let crowd: Vec<_> = (0..11).map(|_| greedily(&buyer(&shares), Pool::Calls)).collect();
+        let got = crowd.iter().map(|(taken, _)| taken.len());
+        assert!(got.eq([448, 224, 112, 56, 28, 14, 7, 4, 2, 1, 0]));
+        assert!(crowd.iter().all(|(taken, status)| (*status == 429) != taken.is_empty()));
+        let (kept, status) = greedily(&shares.of(Holder::Seller), Pool::Calls);
+        assert_eq!((kept.len(), status), (128, 503));
+
+        drop((crowd, kept));
+        assert_eq!(greedily(&buyer(&shares), Pool::Calls).0.len(), 448);
+    }
+
+    #[test]
+    fn what_one_buyer_owes_stops_only_that_buyer() {
+        let shares = Shares::new(1024);
+        let (debtor, other) = (buyer(&shares), buyer(&shares));
+        let owed = debtor.owe(Pool::Answers, 1 << 30);
+        assert_eq!(debtor.require_no_debt(Pool::Answers).unwrap_err().status, 429);
+        other.require_room(Pool::Answers).unwrap();
+        drop(owed);
+        debtor.require_room(Pool::Answers).unwrap();
+    }
+
+    #[test]
+    fn idle_shares_are_forgotten_and_one_in_use_is_not() {
+        let shares = Shares::new(1024);
+        let _taken = shares.of(Holder::Keyless).take(Pool::Calls).unwrap();
+        (0..10_000).for_each(|hash| drop(shares.of(Holder::Unchecked(hash))));
+        assert!(lock(&shares.by_holder).len() < 1000);
+        assert_eq!(shares.of(Holder::Keyless).held(Pool::Calls), 1);
     }
 }

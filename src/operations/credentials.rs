@@ -10,13 +10,12 @@ use std::{
 };
 
 use jobledger_projections::{Row, catalog::Identity, keys::Key, logins::Login, members::Member};
-use jobledger_schema::{KeyId, MemberId, Mode, Role, event::By, words};
+use jobledger_schema::{BuyerId, KeyId, MemberId, Mode, Role, event::By, words};
 use subtle::ConstantTimeEq;
 use uuid::Uuid;
 
 use super::{
     Node,
-    capacity::turn_of_a_stranger,
     passes::{self, Held},
 };
 use crate::{
@@ -84,10 +83,18 @@ pub enum Credential {
     Sandbox,
 }
 
+impl Credential {
+    pub(super) fn token(&self) -> Option<&str> {
+        if let Self::Token(token) | Self::Link(token) = self { Some(token) } else { None }
+    }
+}
+
 /// A caller whose credential was checked.
 #[derive(Debug, Clone)]
 pub struct Principal {
     pub caller: Caller,
+    /// Whose key it is, or whose job a link is for.
+    pub buyer: Option<BuyerId>,
     pub key: Option<Arc<Key>>,
     /// Whether the key came from the cache, and so may have been revoked since.
     pub is_cached: bool,
@@ -126,6 +133,10 @@ pub(super) fn is_same(expected: &str, shown: &str) -> bool {
     expected.as_bytes().ct_eq(shown.as_bytes()).into()
 }
 
+fn invalid() -> Refusal {
+    Refusal::new(Code::KeyInvalid, "This is not a key of this ledger.")
+}
+
 fn key_id(token: &str) -> Option<KeyId> {
     let (_, body) = token.rsplit_once('_')?;
     Uuid::try_parse(body.get(..uuid::fmt::Simple::LENGTH)?).ok().map(KeyId::from)
@@ -150,53 +161,56 @@ impl KeyCache {
 }
 
 impl Node {
-    pub(super) async fn authenticate(
-        &self,
-        credential: &Credential,
-        may_use_cache: bool,
-    ) -> Result<Principal> {
-        let invalid = || Refusal::new(Code::KeyInvalid, "This is not a key of this ledger.");
+    /// Trusts the cache, so the key may have been revoked since: see [`Self::check_again`].
+    pub(super) async fn authenticate(&self, credential: &Credential) -> Result<Principal> {
         let id = match credential {
             Credential::Sandbox => {
                 return Ok(Principal {
                     caller: Caller::Worker,
+                    buyer: None,
                     key: None,
                     is_cached: false,
                     held: None,
                 });
             }
-            Credential::Link(token) => return Box::pin(self.authenticate_pass(token)).await,
-            Credential::Token(token) if passes::is_pass(token) => {
-                return Box::pin(self.authenticate_pass(token)).await;
+            Credential::Token(token) if !passes::is_pass(token) => {
+                key_id(token).ok_or_else(invalid)?
+            }
+            Credential::Token(token) | Credential::Link(token) => {
+                return Box::pin(self.gate.look_up(credential, self.authenticate_pass(token)))
+                    .await;
             }
             Credential::SandboxDelegate => return self.sandbox_delegate(),
-            Credential::Token(token) => key_id(token).ok_or_else(invalid)?,
             Credential::Absent => self.key_of_the_keyless.ok_or_else(|| {
                 Refusal::new(Code::KeyMissing, "Send a key, as Authorization: Bearer <key>.")
             })?,
         };
         let known = self.keys.get(id);
-        let was_known = known.is_some();
-        let mut key = match known {
+        let is_cached = known.is_some();
+        let key = match known {
             Some(key) => key,
-            None => Box::pin(self.read_strangers_key(id)).await?.ok_or_else(invalid)?,
+            None => Box::pin(self.gate.look_up(credential, self.read_key(id)))
+                .await?
+                .ok_or_else(invalid)?,
         };
         if let Credential::Token(shown) = credential {
             let expected = token(&self.log.secrets, self.log.catalog.get().identity()?, &key);
             let genuine = expected.is_some_and(|it| is_same(&it, shown));
             genuine.then_some(()).ok_or_else(invalid)?;
         }
-        if was_known && !may_use_cache {
-            key = Box::pin(self.read_key(id)).await?.ok_or_else(invalid)?;
-        }
         self.require_valid(&key).await?;
-        let is_cached = was_known && may_use_cache;
-        Ok(Principal { caller: Caller::holding(&key), key: Some(key), is_cached, held: None })
+        let (caller, buyer) = (Caller::holding(&key), key.buyer);
+        Ok(Principal { caller, buyer, key: Some(key), is_cached, held: None })
     }
 
-    async fn read_strangers_key(&self, id: KeyId) -> Result<Option<Arc<Key>>> {
-        let _turn = turn_of_a_stranger().await?;
-        self.read_key(id).await
+    /// The same caller, with its key as the database has it now.
+    pub(super) async fn refresh(&self, principal: Principal) -> Result<Principal> {
+        let Some(cached) = principal.key.as_ref().filter(|_| principal.is_cached) else {
+            return Ok(principal);
+        };
+        let key = self.read_key(cached.id).await?.ok_or_else(invalid)?;
+        self.require_valid(&key).await?;
+        Ok(Principal { key: Some(key), is_cached: false, ..principal })
     }
 
     /// Reads a key, and in the same round trip learns whether the catalog has moved on.

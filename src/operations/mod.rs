@@ -4,6 +4,7 @@
 //! may call, what the arguments must be, idempotency and the shape of every answer are all settled
 //! here, so no surface has a rule of its own.
 
+mod admission;
 mod agents;
 mod arguments;
 pub mod books;
@@ -26,6 +27,7 @@ mod stream;
 pub mod tools;
 mod upload;
 pub mod views;
+mod weights;
 
 pub use arguments::{BODY_BYTES_MAX, parse_body};
 pub use call::{Call, Context, Node, Request, Response, Site, call};
@@ -33,3 +35,4 @@ pub use credentials::Credential;
 pub use reply::{Body, Download};
 pub use row::{Effect, Method, Row, Tool, Toolset};
 pub use upload::{FILE_BYTES_MAX, call_with_bytes};
+pub use weights::BodyRoom;

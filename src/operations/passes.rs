@@ -3,13 +3,12 @@
 //! Each is a prefix, the id of what it opens and a MAC, as a key is. None is stored anywhere: the
 //! buyer's view of a job derives the link again each time.
 
-use jobledger_projections::{Row, asks::Ask, keys::Key};
-use jobledger_schema::{AskId, Cents, Derivation, KeyId, Timestamp};
+use jobledger_projections::{Row, asks::Ask, jobs::Job, keys::Key};
+use jobledger_schema::{AskId, BuyerId, Cents, Derivation, KeyId, Timestamp};
 use uuid::{Uuid, fmt::Simple};
 
 use super::{
     Context, Node,
-    capacity::turn_of_a_stranger,
     credentials::{Caller, MAC_BYTES, Principal, is_same},
 };
 use crate::rules::{Code, Refusal, Result, asks::Pass, caps, codes};
@@ -33,12 +32,12 @@ impl Held {
         }
     }
 
-    fn into_principal(self) -> Principal {
+    fn into_principal(self, buyer: Option<BuyerId>) -> Principal {
         let caller = match self {
             Self::Ask(Pass::Link { .. }) | Self::Cap(_) => Caller::Party,
             Self::Ask(Pass::Delegated { .. } | Pass::Sandbox) => Caller::Delegate,
         };
-        Principal { caller, key: None, is_cached: false, held: Some(self) }
+        Principal { caller, buyer, key: None, is_cached: false, held: Some(self) }
     }
 }
 
@@ -83,7 +82,6 @@ impl Node {
     /// A link that was replaced, used or left to expire is let in, so that its row can say which.
     pub(super) async fn authenticate_pass(&self, token: &str) -> Result<Principal> {
         let id = token.get(LINK.len()..LINK.len() + Simple::LENGTH).map(Uuid::try_parse);
-        let _turn = turn_of_a_stranger().await?;
         let held = match id {
             Some(Ok(id)) if token.starts_with(CAP) => self.cap_link(id.into(), token).await?,
             Some(Ok(id)) if is_pass(token) => self.ask_pass(id.into(), token).await?,
@@ -93,10 +91,11 @@ impl Node {
             true => "This delegated key is mistyped or was replaced.",
             false => "This link is not valid. Check that all of it was copied.",
         };
-        held.map(Held::into_principal).ok_or_else(|| Refusal::new(Code::KeyInvalid, reason))
+        let principal = held.map(|(held, buyer)| held.into_principal(buyer));
+        principal.ok_or_else(|| Refusal::new(Code::KeyInvalid, reason))
     }
 
-    async fn ask_pass(&self, id: AskId, token: &str) -> Result<Option<Held>> {
+    async fn ask_pass(&self, id: AskId, token: &str) -> Result<Option<(Held, Option<BuyerId>)>> {
         let Some(ask) = Ask::find(&self.log.db, id).await? else { return Ok(None) };
         let is_it = |expected: Option<String>| expected.is_some_and(|it| is_same(&it, token));
         let pass = if is_it(self.delegated_key(&ask)) {
@@ -106,23 +105,25 @@ impl Node {
             let link = links.find(|link| is_it(self.link_token(id, link)));
             link.map(|derivation| Pass::Link { ask: id, derivation })
         };
-        Ok(pass.map(Held::Ask))
+        let Some(pass) = pass else { return Ok(None) };
+        Ok(Some((Held::Ask(pass), Job::find(&self.log.db, ask.job).await?.map(|job| job.buyer))))
     }
 
-    async fn cap_link(&self, id: KeyId, token: &str) -> Result<Option<Held>> {
+    async fn cap_link(&self, id: KeyId, token: &str) -> Result<Option<(Held, Option<BuyerId>)>> {
         let genuine = |key: &Key| {
             let mut terms = token.split('-').skip(1).map(|it| it.parse::<i64>().ok());
             let (raises, millis, cents) = (terms.next()??, terms.next()??, terms.next()??);
             let (expires_at, order) = (Timestamp::from_millis(millis), Cents(cents));
             let link = caps::Link { key: id, raises: raises.try_into().ok()?, expires_at, order };
-            is_same(&self.cap_token(key, link)?, token).then_some(Held::Cap(link))
+            is_same(&self.cap_token(key, link)?, token).then_some((Held::Cap(link), key.buyer))
         };
         Ok(self.read_key(id).await?.as_deref().and_then(genuine))
     }
 
     pub(super) fn sandbox_delegate(&self) -> Result<Principal> {
         let reason = "x-services-test-dlg stands in for a delegated key under jobledger dev only.";
-        let stand_in = self.key_of_the_keyless.map(|_| Held::Ask(Pass::Sandbox).into_principal());
+        let stand_in =
+            self.key_of_the_keyless.map(|_| Held::Ask(Pass::Sandbox).into_principal(None));
         stand_in.ok_or_else(|| Refusal::new(Code::KeyInvalid, reason))
     }
 }

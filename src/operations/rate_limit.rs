@@ -1,4 +1,4 @@
-//! A limit on how fast each credential may call one node.
+//! A limit on how fast each credential may call one node, and each route may be called without one.
 //!
 //! It counts the token as shown, before anyone asks whether it is genuine. So a refused call costs no
 //! query, a wrong key is limited like a right one, and only a key's holder can use up its allowance.
@@ -12,12 +12,18 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::Credential;
 use crate::rules::{Code, Refusal, Result};
 
 /// A credential that has been quiet may make this long's calls at once.
 const BURST: Duration = Duration::from_secs(2);
 const TOKENS_MAX: usize = 50_000;
+
+#[derive(Clone, Copy, Hash)]
+pub(super) enum Counted<'a> {
+    Token(&'a str),
+    /// For all who call it with no key. Behind a proxy, nothing tells them apart.
+    Route(&'static str),
+}
 
 pub(super) struct RateLimit {
     calls_per_second: NonZeroU32,
@@ -31,11 +37,8 @@ impl RateLimit {
         Self { calls_per_second, hasher: RandomState::new(), whole_at: Mutex::default() }
     }
 
-    pub fn count(&self, credential: &Credential, now: Instant) -> Result {
-        let (Credential::Token(token) | Credential::Link(token)) = credential else {
-            return Ok(());
-        };
-        let (token, rate) = (self.hasher.hash_one(token), self.calls_per_second);
+    pub fn count(&self, counted: Counted, now: Instant) -> Result {
+        let (token, rate) = (self.hasher.hash_one(counted), self.calls_per_second);
         let mut tokens = self.whole_at.lock().unwrap_or_else(PoisonError::into_inner);
         if tokens.len() >= TOKENS_MAX {
             // A whole allowance needs no entry. Sweeping again soon would cost more than forgetting.
@@ -47,7 +50,11 @@ impl RateLimit {
         let whole_at = tokens.entry(token).or_insert(now);
         let with_this_call = now.max(*whole_at) + Duration::from_secs(1) / rate.get();
         if with_this_call > now + BURST {
-            let reason = format!("This key may make {rate} calls a second. Wait a second.");
+            let who = match counted {
+                Counted::Token(_) => "This key",
+                Counted::Route(_) => "On this route, callers with no key",
+            };
+            let reason = format!("{who} may make {rate} calls a second. Wait a second.");
             return Err(Refusal::new(Code::RateLimited, reason));
         }
         *whole_at = with_this_call;
@@ -60,7 +67,7 @@ mod tests {
     use super::*;
 
     fn allowed(limit: &RateLimit, token: &str, calls: usize, now: Instant) -> usize {
-        (0..calls).filter(|_| limit.count(&Credential::Token(token.into()), now).is_ok()).count()
+        (0..calls).filter(|_| limit.count(Counted::Token(token), now).is_ok()).count()
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use jobledger_projections::sql::{self, Listing};
-use jobledger_schema::{RequestId, Seq};
+use jobledger_schema::{BuyerId, RequestId, Seq};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -34,6 +34,8 @@ pub enum Body {
 pub struct Download {
     pub name: String,
     pub bytes: u64,
+    /// Whose share it takes from, if its link needs no key.
+    pub buyer: BuyerId,
 }
 
 impl Body {

@@ -228,9 +228,8 @@ impl Row {
         let can_meet = |code: &Code| match code {
             _ if self.own_codes.contains(code) => true,
             Code::InputInvalid | Code::BodyInvalid | Code::VersionUnknown | Code::ApiError => true,
-            Code::KeyMissing | Code::KeyInvalid | Code::NotAllowed | Code::RateLimited => {
-                self.callers.is_some()
-            }
+            Code::KeyMissing | Code::KeyInvalid | Code::NotAllowed => self.callers.is_some(),
+            Code::RateLimited => self.callers.is_some() || !self.is_probe(),
             Code::LinkExpired => self.callers.is_some_and(|it| it.contains(&Caller::Party)),
             Code::NotFound => self.path.contains('{'),
             Code::QuotaReached => self.takes_bytes || STORING_TEXT.contains(&self.name),
@@ -243,6 +242,11 @@ impl Row {
     /// `job`, of `job.accept`.
     pub fn noun(&self) -> &'static str {
         self.name.split_once('.').map_or(self.name, |(noun, _)| noun)
+    }
+
+    /// Whether it is for a load balancer or a monitor.
+    pub fn is_probe(&self) -> bool {
+        self.name.starts_with("system.")
     }
 
     pub fn is_read(&self) -> bool {

@@ -4,20 +4,20 @@
 //! for the tail's bell. Every stream thus reads the log for itself, which costs a query per wake-up.
 //! In return there is no switch at which to skip or repeat, and no queue for a slow reader to fill.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use jobledger_schema::Seq;
 use tokio::{
-    runtime::Handle,
-    sync::{Semaphore, mpsc},
+    sync::mpsc,
     time::{sleep, timeout},
 };
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Body, Call, capacity,
+    Body, Call,
+    capacity::Pool,
     views::event::{self, EventView},
 };
 use crate::{
@@ -28,9 +28,6 @@ use crate::{
     rules::{Refusal, Result},
 };
 
-const STREAMS_OPEN_MAX: usize = 2_000;
-/// Half of the pool, so that a crowd of streams woken together leaves room for other calls.
-const READS_AT_ONCE_MAX: usize = 4;
 /// A page is sized from the one before it to come to about this much.
 const PAGE_BYTES: usize = 512 << 10;
 const PAGE_EVENTS_FIRST: usize = 100;
@@ -38,41 +35,20 @@ const PAGE_EVENTS_MAX: usize = 1_000;
 const PAGE_EVENTS_WHEN_BACKED_UP: usize = 4;
 const KEEP_ALIVE_EVERY: Duration = Duration::from_secs(10);
 const KEEP_ALIVE: Bytes = Bytes::from_static(b": keep-alive\n\n");
-const DATABASE_RETRY_AFTER: Duration = Duration::from_secs(1);
-
-/// What a node's streams share.
-pub(super) struct Streams {
-    places: Arc<Semaphore>,
-    reads: Semaphore,
-    /// Not an HTTP worker's, where rendering history would hold up other calls.
-    runtime: Handle,
-}
-
-impl Default for Streams {
-    fn default() -> Self {
-        Self {
-            places: Arc::new(Semaphore::new(STREAMS_OPEN_MAX)),
-            reads: Semaphore::new(READS_AT_ONCE_MAX),
-            runtime: Handle::current(),
-        }
-    }
-}
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// Streams the events after seq `after` until the reader leaves, its key stops or the node drains.
 pub(super) fn open(call: Call, filter: Filter, after: Seq) -> Result<Body> {
     let node = call.node.clone();
-    let place = node.streams.places.clone().try_acquire_owned().map_err(|_| {
-        let reason = format!("This node has its limit of {STREAMS_OPEN_MAX} streams open.");
-        Refusal::unavailable(&reason)
-    })?;
+    let turns = call.share.turns().clone();
     let (chunks, mut receiver) = mpsc::channel(1);
     let news = node.log.tail.subscribe(filter);
     let limit = PAGE_EVENTS_FIRST;
     let follower = Follower { call, filter, news, chunks, after, limit, checked: 0, ahead: None };
     let following = node.draining.clone().run_until_cancelled_owned(follower.run());
-    let task = AbortOnDropHandle::new(node.streams.runtime.spawn(following));
+    let task = AbortOnDropHandle::new(node.runtime.spawn(turns.taken_by(following)));
     let rest = stream::poll_fn(move |context| {
-        let _for_as_long_as_the_body = (&place, &task);
+        let _for_as_long_as_the_body = &task;
         receiver.poll_recv(context)
     });
     // Some proxies hold back the headers until the body starts.
@@ -100,9 +76,9 @@ impl Follower {
         while self.chunks.reserve().await.is_ok() {
             match self.advance().await {
                 Ok(()) => {}
-                Err(refusal) if refusal.status == 503 => {
+                Err(refusal) if matches!(refusal.status, 429 | 503) => {
                     self.chunks.try_send(KEEP_ALIVE).ok();
-                    sleep(DATABASE_RETRY_AFTER).await;
+                    sleep(RETRY_AFTER).await;
                 }
                 Err(refusal) => {
                     self.chunks.send(format!(": {}\n\n", refusal.code).into()).await.ok();
@@ -115,6 +91,7 @@ impl Follower {
     /// Sends a page and, if that was the last, waits for news.
     async fn advance(&mut self) -> Result {
         self.call.require_unexpired()?;
+        self.call.share.require_no_debt(Pool::Answers)?;
         let has_more = self.send_page().await?;
         while !has_more && timeout(KEEP_ALIVE_EVERY, self.news.changed()).await.is_err() {
             self.call.require_unexpired()?;
@@ -133,7 +110,7 @@ impl Follower {
         let ahead = ahead.map(AbortOnDropHandle::new);
 
         let node = &self.call.node;
-        let turn = node.streams.reads.acquire().await;
+        let turn = self.call.share.stream_reads().acquire().await;
         // The page says so itself, so no event from after a revocation goes out on any node.
         if let Some(principal) = &self.call.principal
             && page.last_revocation > self.checked
@@ -151,20 +128,21 @@ impl Follower {
         (self.after, self.ahead) = (next_seq, ahead.filter(|_| next_seq == page.next_seq));
         if count > 0 {
             self.limit = (count * PAGE_BYTES / chunk.len()).clamp(1, PAGE_EVENTS_MAX);
-            self.chunks.send(capacity::until_sent(chunk)).await.ok();
+            self.chunks.send(self.call.share.until_sent(chunk)).await.ok();
         }
         Ok(has_more)
     }
 
     fn read(&self, after: Seq) -> impl Future<Output = Result<Page>> + use<> {
         let (node, filter, mut limit) = (self.call.node.clone(), self.filter, self.limit);
-        async move {
-            let _turn = node.streams.reads.acquire().await;
-            if capacity::is_backed_up() {
+        let share = self.call.share.clone();
+        self.call.share.turns().taken_by(async move {
+            let _turn = share.stream_reads().acquire().await;
+            if share.require_room(Pool::Answers).is_err() {
                 limit = limit.min(PAGE_EVENTS_WHEN_BACKED_UP);
             }
             Ok(reader::history(&node.log, filter, after, limit).await?)
-        }
+        })
     }
 }
 

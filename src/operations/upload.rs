@@ -8,26 +8,28 @@ use std::{
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
-use jobledger_schema::event::facts::FileStored;
+use jobledger_projections::{Row as _, bindings::Binding, buyers::Buyer};
+use jobledger_schema::{FileId, Id, Timestamp, event::facts::FileStored};
 use sha2::{Digest, Sha256};
 use tokio::{
-    sync::{Semaphore, mpsc},
+    sync::mpsc,
     time::{Instant, timeout_at},
 };
 
-use super::{Context, Node, Request, Response, Row, call::call_carrying};
+use super::{
+    Context, Node, Request, Response, Row,
+    call::call_carrying,
+    capacity::{Pool, Taken},
+};
 use crate::{
     log::chunks::{APPEND_EVERY, CHUNK_BYTES, Draft},
-    rules::{Code, Refusal, Result, files::Arrived},
+    rules::{Code, Refusal, Result, files::Arrived, quotas},
 };
 
 pub const FILE_BYTES_MAX: u64 = 100 << 20;
-const UPLOADS_AT_ONCE_MAX: usize = 64;
 /// With [`BYTES_PER_SECOND_MIN`], this keeps a trickle from holding a place for long.
 const SLACK: Duration = Duration::from_secs(60);
 const BYTES_PER_SECOND_MIN: u64 = 4 << 10;
-
-static PLACES: Semaphore = Semaphore::const_new(UPLOADS_AT_ONCE_MAX);
 
 pub(super) struct Upload {
     declared_bytes: Option<u64>,
@@ -69,30 +71,90 @@ fn require_fit(bytes: u64) -> Result {
     if bytes > FILE_BYTES_MAX { Err(too_large) } else { Ok(()) }
 }
 
-impl Context {
-    /// Takes in the call's bytes. Keep the draft until the command that stores them has answered.
-    pub(super) async fn receive(&self, name: String) -> Result<(Draft, Arrived)> {
-        let pieces = self.upload.as_ref().and_then(|it| Some((it, it.pieces.lock().ok()?.take()?)));
-        let no_bytes = || Refusal::new(Code::BodyInvalid, "Send the file's bytes as an HTTP body.");
-        let (upload, pieces) = pieces.ok_or_else(no_bytes)?;
-        require_fit(upload.declared_bytes.unwrap_or(0))?;
-        let busy = |_| Refusal::unavailable("Too many files are arriving. Try again shortly.");
-        let _place = PLACES.try_acquire().map_err(busy)?;
+/// An upload's bytes so far, and the room that they take. Dropping it settles both.
+pub(super) struct Intake {
+    /// `None` for a retry, whose bytes are only hashed.
+    draft: Option<Draft>,
+    size: u64,
+    /// Whose quota they count against, as it was when the upload began.
+    buyer: Option<Buyer>,
+    reserved: Taken,
+}
 
-        let mut draft = Draft::begin(self.log()).await?;
-        let sha256 = copy(pieces, &mut draft).await?;
-        if upload.declared_bytes.is_some_and(|declared| declared != draft.size) {
-            return Err(Refusal::new(Code::BodyInvalid, "The file was cut off."));
+impl Intake {
+    /// The writer has the last word on a quota. This keeps what it would refuse off the disk.
+    fn reserve(&mut self, size: u64, now: Timestamp) -> Result {
+        require_fit(size)?;
+        let Some(buyer) = &self.buyer else { return Ok(()) };
+        let more = (size as usize).saturating_sub(self.reserved.amount());
+        if more == 0 {
+            return Ok(());
         }
-        upload.sha256.set(sha256.clone()).ok();
-        let stored = FileStored { file: draft.id, ask: None, size: draft.size, sha256 };
-        let arrived = Arrived { stored, name, kept_until: draft.kept_until };
-        Ok((draft, arrived))
+        quotas::require_storage(buyer, size, now)?;
+        self.reserved.grow(more)?;
+        let under_way = self.reserved.share().held(Pool::UploadBytes) as u64;
+        let reason = "This buyer's uploads under way would use up its quota. Let them end first.";
+        quotas::require_storage(buyer, under_way, now)
+            .map_err(|_| Refusal::new(Code::RateLimited, reason))
+    }
+
+    async fn append(&mut self, bytes: &[u8], now: Timestamp) -> Result {
+        self.size += bytes.len() as u64;
+        self.reserve(self.size, now)?;
+        match &mut self.draft {
+            Some(draft) => draft.append(bytes).await,
+            None => Ok(()),
+        }
     }
 }
 
-/// Stores every piece, and returns their hash.
-async fn copy(mut pieces: mpsc::Receiver<Result<Bytes>>, draft: &mut Draft) -> Result<String> {
+impl Context {
+    /// Takes in the call's bytes. Keep the intake until the command that stores them has answered.
+    pub(super) async fn receive(&self, name: String) -> Result<(Intake, Arrived)> {
+        let pieces = self.upload.as_ref().and_then(|it| Some((it, it.pieces.lock().ok()?.take()?)));
+        let no_bytes = || Refusal::new(Code::BodyInvalid, "Send the file's bytes as an HTTP body.");
+        let (upload, pieces) = pieces.ok_or_else(no_bytes)?;
+        let _place = self.share.take(Pool::Uploads)?;
+        let mut intake = self.intake(upload.declared_bytes.unwrap_or(0)).await?;
+        let sha256 = copy(pieces, &mut intake).await?;
+        if upload.declared_bytes.is_some_and(|declared| declared != intake.size) {
+            return Err(Refusal::new(Code::BodyInvalid, "The file was cut off."));
+        }
+        upload.sha256.set(sha256.clone()).ok();
+        // With no draft it is past its lease, so that no rule could store it.
+        let (file, kept_until) = match &intake.draft {
+            Some(draft) => (draft.id, draft.kept_until),
+            None => (FileId::random(), Timestamp::default()),
+        };
+        let stored = FileStored { file, ask: None, size: intake.size, sha256 };
+        Ok((intake, Arrived { stored, name, kept_until }))
+    }
+
+    async fn intake(&self, declared_bytes: u64) -> Result<Intake> {
+        let is_retry = self.has_a_bound_key().await?;
+        let buyer = match self.principal.as_ref().and_then(|it| it.buyer) {
+            Some(id) if !is_retry => Buyer::find(&self.log().db, id).await?,
+            _ => None,
+        };
+        let reserved = self.share.nothing_of(Pool::UploadBytes);
+        let mut intake = Intake { draft: None, size: 0, buyer, reserved };
+        intake.reserve(declared_bytes, Timestamp::now())?;
+        if !is_retry {
+            intake.draft = Some(Draft::begin(self.log()).await?);
+        }
+        Ok(intake)
+    }
+
+    /// Whether the writer will answer this call as a repeat, whatever its bytes are.
+    async fn has_a_bound_key(&self) -> Result<bool> {
+        let slot = self.idempotency()?.and_then(|it| it.slots(&self.origin()).pop());
+        let Some(slot) = slot else { return Ok(false) };
+        Ok(Binding::find(&self.log().db, slot).await?.is_some())
+    }
+}
+
+/// Takes in every piece, and returns their hash.
+async fn copy(mut pieces: mpsc::Receiver<Result<Bytes>>, intake: &mut Intake) -> Result<String> {
     let (mut hash, mut chunk) = (Sha256::new(), Vec::with_capacity(CHUNK_BYTES));
     let (mut piece, mut patience, mut has_ended) = (Bytes::new(), SLACK, false);
     while !has_ended {
@@ -107,14 +169,13 @@ async fn copy(mut pieces: mpsc::Receiver<Result<Bytes>>, draft: &mut Draft) -> R
             }
             chunk.extend_from_slice(&piece.split_to(piece.len().min(CHUNK_BYTES - chunk.len())));
         }
-        require_fit(draft.size + chunk.len() as u64)?;
         let earned = Duration::from_millis(chunk.len() as u64 * 1000 / BYTES_PER_SECOND_MIN);
         let too_slow =
             || Refusal::new(Code::BodyInvalid, "The file stopped arriving, or came too slowly.");
         patience =
             (patience + earned).checked_sub(started.elapsed()).ok_or_else(too_slow)?.min(SLACK);
         hash.update(&chunk);
-        draft.append(&chunk).await?;
+        intake.append(&chunk, Timestamp::now()).await?;
         chunk.clear();
     }
     Ok(hex::encode(hash.finalize()))

@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use jobledger_schema::{Mode, Seq, brand::Brand};
 use serde_json::Value;
 
-use super::{Node, Row, Tool, Toolset, call::edition, capacity::turn_of_a_stranger, rows};
+use super::{Node, Row, Tool, Toolset, call::edition, rows};
 use crate::rules::{Code, Refusal, Result};
 
 /// What the buyer's toolset may take of an agent's context.
@@ -159,8 +159,6 @@ impl Node {
 
     /// Today's tools as the log has them now, with the fields of `version` if one is pinned.
     pub async fn tools_at(&self, version: Option<&str>) -> Result<Arc<Tools>> {
-        // Anyone may ask, with no key.
-        let _turn = turn_of_a_stranger().await?;
         let (catalog, today) = (self.fresh_catalog().await?, self.tools()?);
         if version.is_none() {
             return Ok(today);

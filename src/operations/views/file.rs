@@ -135,7 +135,8 @@ impl Context {
         let chunks = chunks::read(db, file.id).filter_map(|chunk| {
             ready(chunk.inspect_err(|error| tracing::warn!("a download was cut off: {error}")).ok())
         });
-        let (chunks, download) = (chunks.boxed(), Some(Download { name, bytes: file.size }));
+        let (chunks, download) =
+            (chunks.boxed(), Some(Download { name, bytes: file.size, buyer: file.buyer }));
         Ok(Reply::new(
             200,
             Body::Stream { content_type: "application/octet-stream", chunks, download },

@@ -1,5 +1,7 @@
 //! HTTP: one service that finds a request's row in the registry, so there is no route to forget.
 
+mod body;
+mod connection;
 pub(crate) mod request;
 pub(super) mod response;
 pub mod session;
@@ -7,13 +9,18 @@ mod unread_body;
 
 use std::{net::TcpListener, sync::Arc, time::Duration};
 
-use actix_web::{App, HttpRequest, HttpResponse, HttpServer, dev::Server, http::header, web};
+use actix_web::{
+    App, HttpRequest, HttpResponse, HttpServer,
+    dev::{Server, Service, ServiceRequest},
+    http::header::{self, HeaderValue},
+    web,
+};
 use futures_util::TryStreamExt;
 use tokio_util::task::TaskTracker;
 
 use super::{console, mcp, pages};
 use crate::{
-    operations::{self, Node, Response},
+    operations::{self, Body, Node, Response},
     rules::{Refusal, Result},
 };
 
@@ -40,8 +47,14 @@ impl Http {
         #[cfg(target_os = "linux")]
         socket2::SockRef::from(&listener).set_tcp_user_timeout(Some(UNREAD_TIME_MAX))?;
         let http = web::Data::new(self);
-        let app = move || App::new().app_data(http.clone()).default_service(web::to(handle));
+        let app = move || {
+            App::new()
+                .app_data(http.clone())
+                .wrap_fn(|request, service| service.call(without_final_slash(request)))
+                .default_service(web::to(handle))
+        };
         let server = HttpServer::new(app)
+            .on_connect(|_, data| drop(data.insert(connection::Place::default())))
             .workers(workers)
             .max_connections(CONNECTIONS_MAX.div_ceil(workers))
             .keep_alive(KEEP_ALIVE)
@@ -72,11 +85,21 @@ impl Http {
         }
         let (row, request) = request::read(http, &mut body, &self.node.public_url).await?;
         if row.takes_bytes {
-            let bytes = (request::declared_bytes(http), body.map_err(request::unreadable));
+            let bytes = (body::declared_bytes(http), body.map_err(body::unreadable));
             return Ok(Box::pin(operations::call_with_bytes(&self.node, row, request, bytes)).await);
         }
         Ok(operations::call(&self.node, row, request).await)
     }
+}
+
+fn without_final_slash(mut request: ServiceRequest) -> ServiceRequest {
+    if let Some(path) = request.path().strip_suffix('/').filter(|path| !path.is_empty()) {
+        let query = request.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
+        if let Ok(uri) = format!("{path}{query}").parse() {
+            request.head_mut().uri = uri;
+        }
+    }
+    request
 }
 
 async fn handle(
@@ -88,24 +111,59 @@ async fn handle(
         true => unread_body::Held::new(&http, body).map(|(held, body)| (Some(held), body))?,
         false => (None, body),
     };
-    let response = respond(&server, &http, body).await;
+    let mut response = respond(&server, &http, body).await;
+    connection::fit_to_version(&http, &mut response);
     Ok(held.into_iter().fold(response, |response, held| held.until_sent(response)))
 }
 
 /// A future is as large as its largest branch and is copied several times, so rare branches are boxed.
 async fn respond(server: &Http, http: &HttpRequest, body: web::Payload) -> HttpResponse {
     let _in_flight = server.in_flight.token();
-    if let Some(page) = pages::Route::of(http).filter(|_| server.require_open_to(http).is_ok()) {
-        return Box::pin(page.answer(&server.node, http, body)).await;
+    let page = pages::Route::of(http);
+    if (page.is_some() || console::takes(http)) && server.require_open_to(http).is_ok() {
+        let mut response = match page {
+            Some(page) => Box::pin(page.answer(&server.node, http, body)).await,
+            None => Box::pin(console::answer(&server.node, http, body)).await,
+        };
+        if !connection::keep_open(http, &server.node.share_of_the_keyless()) {
+            connection::close_after(&mut response);
+        }
+        return response;
     }
-    if console::takes(http) && server.require_open_to(http).is_ok() {
-        // Boxed, so that every other call's future stays small.
-        return Box::pin(console::answer(&server.node, http, body)).await;
+    let (node, answer) = (&server.node, server.answer(http, body).await);
+    let mut answer = answer.unwrap_or_else(|refusal| node.refuse(&refusal));
+    if answer.status == 503 && is_an_event_source(node, http) {
+        answer = node.answer(200, stream_that_ends_at_once());
     }
-    let response = server.answer(http, body).await;
-    let response = response.unwrap_or_else(|refusal| server.node.refuse(&refusal));
-    if let Some(page) = pages::for_a_refusal(&server.node, http, &response) {
+    if let Some(page) = pages::for_a_refusal(node, http, &answer) {
         return page;
     }
-    response::write(response, http.method() == "HEAD", server.node.draining.is_cancelled())
+    let then_close = node.draining.is_cancelled() || !connection::keep_open(http, &answer.share);
+    let mut response = response::write(answer, http.method() == "HEAD", then_close);
+    if response.status() == 405
+        && let Some(methods) = allowed_at(http.path())
+    {
+        response.headers_mut().insert(header::ALLOW, methods);
+    }
+    response
+}
+
+/// Whether it follows a stream, and by its standard would give up for good at a 503.
+fn is_an_event_source(node: &Node, http: &HttpRequest) -> bool {
+    let accept = request::text_of(http, "Accept").ok().flatten().unwrap_or_default();
+    (accept.contains("text/event-stream") || node.draining.is_cancelled())
+        && request::route(http).is_ok_and(|(row, _)| row.is_stream)
+}
+
+/// An `EventSource` connects again a second after this.
+fn stream_that_ends_at_once() -> Body {
+    let text = ": unavailable\nretry: 1000\n\n".into();
+    Body::Document { content_type: "text/event-stream", text }
+}
+
+fn allowed_at(path: &str) -> Option<HeaderValue> {
+    let mut methods =
+        if path == mcp::http::PATH { vec!["POST"] } else { request::methods_at(path) };
+    methods.extend(methods.contains(&"GET").then_some("HEAD"));
+    methods.join(", ").try_into().ok()
 }

@@ -1,32 +1,21 @@
 //! From an HTTP request to a row and its arguments.
 
-use std::{
-    fmt::Display,
-    net::{IpAddr, SocketAddr},
-    time::Duration,
-};
+use std::net::{IpAddr, SocketAddr};
 
-use actix_web::{
-    HttpMessage, HttpRequest,
-    body::{BodyStream, to_bytes_limited},
-    http::header,
-    web,
-};
-use futures_util::StreamExt;
+use actix_web::{HttpRequest, web};
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 use url::{Host, Url, form_urlencoded};
 
-use super::session;
+pub use super::body::{bytes_of, unreadable};
+use super::{body::require_bare_file, session};
 use crate::{
-    operations::{
-        BODY_BYTES_MAX, Credential, Method, Request, Row, capacity::BodyRoom,
-        credentials::LINK_TOKEN, parse_body, rows,
-    },
+    operations::{Credential, Method, Request, Row, credentials::LINK_TOKEN, parse_body, rows},
     rules::{Code, Refusal, Result},
 };
 
-const BODY_TIME_MAX: Duration = Duration::from_secs(30);
+/// The one argument in a query that is a list, with commas or by repeating it.
+const LIST: &str = "types";
 
 pub async fn read(
     http: &HttpRequest,
@@ -43,7 +32,7 @@ pub async fn read(
     Ok((row, request))
 }
 
-fn route(http: &HttpRequest) -> Result<(&'static Row, Vec<(&'static str, &str)>)> {
+pub fn route(http: &HttpRequest) -> Result<(&'static Row, Vec<(&'static str, &str)>)> {
     // actix-web leaves out the body of an answer to HEAD.
     let method = match http.method().as_str() {
         "HEAD" => Some(Method::Get),
@@ -52,16 +41,20 @@ fn route(http: &HttpRequest) -> Result<(&'static Row, Vec<(&'static str, &str)>)
     let path = http.uri().path();
     let mut by_method = rows::all().iter().filter(|row| Some(row.method) == method);
     by_method.find_map(|row| Some((row, row.match_path(path)?))).ok_or_else(|| {
-        let others = rows::all().iter().filter(|row| row.match_path(path).is_some());
-        let advice = match others.map(|row| row.method.as_str()).collect::<Vec<_>>().join(" or ") {
-            none if none.is_empty() => "GET / lists the Services.".into(),
-            methods => format!("That path takes {methods}."),
+        let (status, advice) = match methods_at(path).join(" or ") {
+            none if none.is_empty() => (404, "GET / lists the Services.".into()),
+            methods => (405, format!("That path takes {methods}.")),
         };
-        Refusal::new(
-            Code::NotFound,
-            format!("There is no route {} {path}. {advice}", http.method()),
-        )
+        let reason = format!("There is no route {} {path}. {advice}", http.method());
+        Refusal { status, ..Refusal::new(Code::NotFound, reason) }
     })
+}
+
+pub fn methods_at(path: &str) -> Vec<&'static str> {
+    let is_taken = |method: &&Method| {
+        rows::all().iter().any(|row| row.method == **method && row.match_path(path).is_some())
+    };
+    Method::ALL.iter().filter(is_taken).map(|method| method.as_str()).collect()
 }
 
 async fn arguments(
@@ -70,13 +63,24 @@ async fn arguments(
     http: &HttpRequest,
     body: &mut web::Payload,
 ) -> Result<Map<String, Value>> {
+    if row.takes_bytes {
+        require_bare_file(http)?;
+    }
     let mut arguments =
         if row.has_query() { Map::new() } else { parse_body(&bytes_of(http, body).await?)? };
     for (name, text) in in_path {
         row.add_text(&mut arguments, name, &percent_decode_str(text).decode_utf8_lossy())?;
     }
-    for (name, text) in query(http).filter(|(name, _)| name != LINK_TOKEN) {
-        row.add_text(&mut arguments, &name, &text)?;
+    let mut listed = Vec::new();
+    for (name, text) in query(http) {
+        match &*name {
+            LINK_TOKEN => {}
+            LIST => listed.push(text),
+            _ => row.add_text(&mut arguments, &name, &text)?,
+        }
+    }
+    if !listed.is_empty() {
+        row.add_text(&mut arguments, LIST, &listed.join(","))?;
     }
     // A client reconnects to the URL that it began with, so the header is the later word.
     if row.is_stream
@@ -97,40 +101,6 @@ fn last_event_id(http: &HttpRequest) -> Result<Option<i64>> {
 
 pub fn query(http: &HttpRequest) -> form_urlencoded::Parse<'_> {
     form_urlencoded::parse(http.query_string().as_bytes())
-}
-
-pub fn declared_bytes(http: &HttpRequest) -> Option<u64> {
-    http.headers().get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
-}
-
-pub fn unreadable(error: impl Display) -> Refusal {
-    Refusal::new(Code::BodyInvalid, format!("The body could not be read: {error}."))
-}
-
-pub async fn bytes_of(http: &HttpRequest, body: &mut web::Payload) -> Result<web::Bytes> {
-    let refuse = |reason: String| Refusal::new(Code::BodyInvalid, reason);
-    let too_large = || Refusal {
-        status: 413,
-        ..refuse(format!("The body is over {} MiB.", BODY_BYTES_MAX >> 20))
-    };
-    if declared_bytes(http).is_some_and(|bytes| bytes > BODY_BYTES_MAX as u64) {
-        return Err(too_large());
-    }
-    let (mut room, mut arrived) = (BodyRoom::default(), 0);
-    let pieces = BodyStream::new(body.map(|piece| {
-        let piece = piece.map_err(unreadable)?;
-        arrived += piece.len();
-        room.for_bytes(arrived).map(|()| piece)
-    }));
-    let bytes = tokio::time::timeout(BODY_TIME_MAX, to_bytes_limited(pieces, BODY_BYTES_MAX))
-        .await
-        .map_err(|_| refuse(format!("The body took over {BODY_TIME_MAX:?} to arrive.")))?
-        .map_err(|_| too_large())??;
-    room.for_values(&bytes)?;
-    if room.is_taken() {
-        http.extensions_mut().insert(room);
-    }
-    Ok(bytes)
 }
 
 pub fn text_of<'r>(http: &'r HttpRequest, name: &str) -> Result<Option<&'r str>> {

@@ -13,7 +13,7 @@ use futures_util::StreamExt;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::{
-    operations::{Body, Download, Response, capacity::until_sent},
+    operations::{Body, Download, Response},
     surfaces::pages,
 };
 
@@ -35,7 +35,6 @@ pub fn write(response: Response, is_head: bool, then_close: bool) -> HttpRespons
     }
     match status {
         StatusCode::UNAUTHORIZED => http.insert_header((header::WWW_AUTHENTICATE, fixed("Bearer"))),
-        StatusCode::METHOD_NOT_ALLOWED => http.insert_header((header::ALLOW, fixed("POST"))),
         StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
             http.insert_header((header::RETRY_AFTER, fixed("1")))
         }
@@ -44,19 +43,22 @@ pub fn write(response: Response, is_head: bool, then_close: bool) -> HttpRespons
     if then_close {
         http.force_close();
     }
+    let share = response.share;
     match response.body {
-        Body::Json(json) => http.content_type(fixed("application/json")).body(until_sent(json)),
+        Body::Json(json) => {
+            http.content_type(fixed("application/json")).body(share.until_sent(json))
+        }
         Body::Document { content_type, text } => {
             if content_type.starts_with("text/html") {
                 pages::guard(&mut http);
             }
-            http.content_type(fixed(content_type)).body(until_sent(text))
+            http.content_type(fixed(content_type)).body(share.until_sent(text))
         }
         Body::Stream { content_type, chunks, download } => {
             // actix-web reads a body to its end even for HEAD, and this one may have none.
             let chunks = chunks.take(if is_head { 0 } else { usize::MAX });
             http.content_type(fixed(content_type)).insert_header((BUFFERING, fixed("no")));
-            if let Some(Download { name, bytes }) = download {
+            if let Some(Download { name, bytes, .. }) = download {
                 save_as(&mut http, &name).no_chunking(bytes);
             }
             http.force_close().streaming(chunks.map(Ok::<_, Infallible>))

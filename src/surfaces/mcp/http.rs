@@ -6,7 +6,6 @@
 use std::{future::ready, sync::Arc};
 
 use actix_web::{HttpRequest, web};
-use bytes::Bytes;
 use futures_util::{
     StreamExt,
     stream::{self, BoxStream},
@@ -19,7 +18,7 @@ use super::{
     protocol::{self, Era, Error, Incoming, Message, Outcome, STATELESS},
 };
 use crate::{
-    operations::{Body, Credential, Node, Response, Toolset},
+    operations::{Body, Credential, Node, Response, Toolset, capacity::Pool},
     rules::{Code, Refusal, Result},
     surfaces::http::{
         Http,
@@ -55,7 +54,7 @@ pub async fn answer(
     let body = bytes_of(http, body).await?;
     let mut response = match Incoming::read(&body) {
         Ok(Incoming::One(text)) => client.respond(text, &headers).await,
-        Ok(Incoming::Batch(texts)) => client.respond_to_batch(&texts, &headers),
+        Ok(Incoming::Batch(texts)) => Box::pin(client.respond_to_batch(&texts, &headers)).await?,
         Err(error) => failure(node, "null", &error),
     };
     // Its calls run as it is read, and a node that shuts down must wait for them.
@@ -100,7 +99,24 @@ impl Client {
             Err((id, error)) => return failure(&self.node, id, &error),
         };
         let Some(id) = message.id() else { return accepted(&self.node) };
-        let answer = async { self.answer(&message, headers.era(&message)?).await };
+        // A tool's call is let in as its row's. Any other message needs a place of its own.
+        if message.method() == "tools/call" {
+            return self.respond_to(&message, id, headers).await;
+        }
+        match Box::pin(self.node.place_at(PATH, &self.credential)).await {
+            Ok(place) => {
+                let (share, responding) = (place.share(), self.respond_to(&message, id, headers));
+                let response = Box::pin(share.turns().taken_by(responding)).await;
+                Response { share: share.clone(), ..response }
+            }
+            Err(refusal) => {
+                failure(&self.node, id, &Error { status: refusal.status, ..refusal.into() })
+            }
+        }
+    }
+
+    async fn respond_to(&self, message: &Message<'_>, id: &str, headers: &Headers<'_>) -> Response {
+        let answer = async { self.answer(message, headers.era(message)?).await };
         let body = |result: String| Body::Json(protocol::response(id, &result));
         match answer.await {
             Ok(Answer::Result(result)) => self.node.answer(200, body(result)),
@@ -114,24 +130,28 @@ impl Client {
     }
 
     /// The responses are sent as they are ready, in order, rather than gathered first.
-    fn respond_to_batch(self, texts: &[&str], headers: &Headers) -> Response {
+    async fn respond_to_batch(self, texts: &[&str], headers: &Headers<'_>) -> Result<Response> {
         if let Err(error) = self.check_batch(texts, headers) {
-            return failure(&self.node, "null", &error);
+            return Ok(failure(&self.node, "null", &error));
         }
         let is_answered = |text: &&&str| !Message::read(text).is_ok_and(|it| it.id().is_none());
         let texts: Vec<String> =
             texts.iter().filter(is_answered).map(|it| it.to_string()).collect();
         let node = self.node.clone();
         if texts.is_empty() {
-            return accepted(&node);
+            return Ok(accepted(&node));
         }
+        let share = node.share_of(&self.credential).await;
+        let place = share.take(Pool::Downloads)?;
         let client = Arc::new(Self { takes_streams: false, ..self });
         let responses = stream::iter(texts).map(move |text| {
             let client = client.clone();
             async move { client.respond(&text, &Headers::default()).await.body.into_json() }
         });
         let chunks = as_array(responses.buffered(BATCH_CALLS_AT_ONCE_MAX).boxed());
-        node.answer(200, Body::Stream { content_type: "application/json", chunks, download: None })
+        let chunks = place.for_the_life_of(chunks.map(move |it| share.until_sent(it)).boxed());
+        let body = Body::Stream { content_type: "application/json", chunks, download: None };
+        Ok(node.answer(200, body))
     }
 
     fn check_batch(&self, texts: &[&str], headers: &Headers) -> Outcome<()> {
@@ -153,7 +173,7 @@ impl Client {
 }
 
 /// At least one JSON value, as an array.
-fn as_array(items: BoxStream<'static, String>) -> BoxStream<'static, Bytes> {
-    let with_lead = |(at, item)| format!("{}{item}", if at == 0 { '[' } else { ',' }).into();
+fn as_array(items: BoxStream<'static, String>) -> BoxStream<'static, String> {
+    let with_lead = |(at, item)| format!("{}{item}", if at == 0 { '[' } else { ',' });
     items.enumerate().map(with_lead).chain(stream::once(ready("]".into()))).boxed()
 }

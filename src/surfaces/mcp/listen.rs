@@ -88,7 +88,8 @@ impl Client {
             }
             refusal => {
                 let refusal = refusal.into_json().parse().map_err(Refusal::fault)?;
-                Err(Error::refused(response.status, refusal))
+                let error = Error::refused(response.status, refusal);
+                Err(if response.status == 429 { Error { status: 429, ..error } } else { error })
             }
         }
     }

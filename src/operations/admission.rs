@@ -1,0 +1,120 @@
+//! Letting a call in: its rate, whose share it takes from, and its place there.
+
+use std::{
+    hash::{BuildHasher, RandomState},
+    time::Instant,
+};
+
+use jobledger_projections::sql::Turns;
+
+use super::{
+    Credential, Node, Row,
+    capacity::{Holder, Limits, Pool, QUERIES_AT_ONCE_MAX, Share, Shares, Taken},
+    credentials::{Caller, Principal},
+    rate_limit::{Counted, RateLimit},
+};
+use crate::rules::Result;
+
+pub(super) struct Gate {
+    rate_limit: Option<RateLimit>,
+    shares: Shares,
+    /// For all look-ups of tokens together, since anyone can make up more.
+    lookups: Turns,
+    hasher: RandomState,
+}
+
+impl Gate {
+    pub fn new(limits: Limits) -> Self {
+        Self {
+            rate_limit: limits.calls_per_second.map(RateLimit::new),
+            shares: Shares::new(limits.calls_at_once),
+            lookups: Turns::new(QUERIES_AT_ONCE_MAX),
+            hasher: RandomState::new(),
+        }
+    }
+
+    pub fn share(&self, holder: Holder) -> Share {
+        self.shares.of(holder)
+    }
+
+    /// Looks up a token whose holder is not known yet.
+    pub async fn look_up<T>(
+        &self,
+        credential: &Credential,
+        lookup: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let token = self.hasher.hash_one(credential.token());
+        let _place = self.share(Holder::Unchecked(token)).take(Pool::Lookups)?;
+        self.lookups.taken_by(lookup).await
+    }
+
+    fn count(&self, counted: Option<Counted>) -> Result {
+        let limited = self.rate_limit.as_ref().zip(counted);
+        limited.map_or(Ok(()), |(limit, counted)| limit.count(counted, Instant::now()))
+    }
+}
+
+/// A call that has been let in.
+pub(super) struct Entry {
+    /// On a route that needs no key, whoever sent a good one all the same.
+    pub principal: Option<Principal>,
+    pub share: Share,
+    pub place: Option<Taken>,
+}
+
+fn holder(principal: Option<&Principal>) -> Holder {
+    match principal.map(|it| (it.buyer, it.caller)) {
+        Some((Some(buyer), _)) => Holder::Buyer(buyer),
+        None | Some((None, Caller::Party | Caller::Delegate)) => Holder::Keyless,
+        Some((None, _)) => Holder::Seller,
+    }
+}
+
+impl Node {
+    pub fn share_of_the_keyless(&self) -> Share {
+        self.gate.share(Holder::Keyless)
+    }
+
+    /// For what a surface holds on a caller's behalf, outside any call.
+    pub async fn share_of(&self, credential: &Credential) -> Share {
+        self.gate.share(holder(self.authenticate(credential).await.ok().as_ref()))
+    }
+
+    /// A place for a call that a surface answers by itself, and that needs no key.
+    pub async fn place_at(&self, route: &'static str, credential: &Credential) -> Result<Taken> {
+        let principal = self.identify(route, false, credential).await?;
+        self.gate.share(holder(principal.as_ref())).take(Pool::Calls)
+    }
+
+    /// Probes and metrics are never shed: they matter most under load.
+    pub(super) async fn enter(&self, row: &Row, credential: &Credential) -> Result<Entry> {
+        let (is_probe, needs_key) = (row.is_probe(), row.callers.is_some());
+        let principal = match is_probe && !needs_key {
+            true => None,
+            false => self.identify(row.name, needs_key, credential).await?,
+        };
+        let share =
+            self.gate.share(if is_probe { Holder::Probes } else { holder(principal.as_ref()) });
+        if is_probe || matches!(credential, Credential::Sandbox) {
+            return Ok(Entry { principal, share, place: None });
+        }
+        // A write's answer is sent whatever its size, so only this bounds those that go unread.
+        share.require_no_debt(Pool::Answers)?;
+        let place = share.take(if row.is_stream { Pool::Streams } else { Pool::Calls })?;
+        Ok(Entry { principal, share, place: Some(place) })
+    }
+
+    async fn identify(
+        &self,
+        route: &'static str,
+        needs_key: bool,
+        credential: &Credential,
+    ) -> Result<Option<Principal>> {
+        self.gate.count(credential.token().filter(|it| !it.is_empty()).map(Counted::Token))?;
+        match self.authenticate(credential).await {
+            Ok(principal) => Ok(Some(principal)),
+            Err(refusal) if needs_key => Err(refusal),
+            Err(_) => self.gate.count(Some(Counted::Route(route))).map(|()| None),
+        }
+    }
+}
