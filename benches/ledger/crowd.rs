@@ -39,6 +39,7 @@ async fn order_in_a_crowd(bench: &Bench, server: &Server<'_>) -> Result<f64> {
     // Nothing accepts on this socket, so a delivery to it hangs until it times out.
     let dead = TcpListener::bind("127.0.0.1:0").await?;
     let mut buyer = server.connect().await?;
+    buyer.allow_watches(size.crowd + 1).await?;
     buyer.watch(dead.local_addr()?, "job.ordered").await?;
     let mut streams = JoinSet::new();
     for _ in 0..size.crowd {

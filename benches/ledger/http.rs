@@ -22,6 +22,8 @@ pub struct Connection {
     socket: TcpStream,
     incoming: BytesMut,
     outgoing: Vec<u8>,
+    /// Whether the last answer said that it is the last.
+    pub is_closing: bool,
 }
 
 impl Connection {
@@ -32,7 +34,7 @@ impl Connection {
 
     pub fn over(socket: TcpStream) -> Result<Self> {
         socket.set_nodelay(true)?;
-        Ok(Self { socket, incoming: BytesMut::new(), outgoing: Vec::new() })
+        Ok(Self { socket, incoming: BytesMut::new(), outgoing: Vec::new(), is_closing: false })
     }
 
     /// Sends a request. `target` is a method and a path, and each of `headers` ends with CRLF.
@@ -69,13 +71,18 @@ impl Connection {
 
     /// The same, with the status, whatever it is.
     pub async fn any_head(&mut self) -> Result<(u16, Option<usize>)> {
-        self.parse(|bytes| {
-            let mut headers = [EMPTY_HEADER; HEADERS_MAX];
-            let mut head = httparse::Response::new(&mut headers);
-            let Status::Complete(used) = head.parse(bytes)? else { return Ok(None) };
-            Ok(Some((used, (head.code.unwrap_or(0), content_length(head.headers)))))
-        })
-        .await
+        let (head, is_closing) = self
+            .parse(|bytes| {
+                let mut headers = [EMPTY_HEADER; HEADERS_MAX];
+                let mut head = httparse::Response::new(&mut headers);
+                let Status::Complete(used) = head.parse(bytes)? else { return Ok(None) };
+                let closes =
+                    head.headers.iter().any(|it| it.name == "connection" && it.value == b"close");
+                Ok(Some((used, ((head.code.unwrap_or(0), content_length(head.headers)), closes))))
+            })
+            .await?;
+        self.is_closing = is_closing;
+        Ok(head)
     }
 
     /// The next chunk of a body that should never end.

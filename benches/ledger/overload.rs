@@ -1,4 +1,4 @@
-//! Ten times as many callers as the server takes at once: small orders, and then bodies of a megabyte.
+//! Ten times as many callers as the server takes from one buyer at once: small orders, and then bodies of a megabyte.
 //!
 //! Each caller orders again as soon as it is answered, or after `Retry-After` if it was refused.
 
@@ -19,8 +19,8 @@ use crate::{
 };
 
 const TIMES_CAPACITY: usize = 10;
-/// How many bodies of a megabyte a server has room for.
-const LARGE_BODIES_AT_ONCE: usize = 32;
+/// How many bodies of a megabyte a buyer has room for.
+const LARGE_BODIES_AT_ONCE: usize = 14;
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 const THROUGHPUT_RATIO_MIN: f64 = 0.5;
 const REFUSAL_LATENCY_RATIO_MAX: f64 = 1.0;
@@ -35,14 +35,15 @@ pub async fn run(bench: &Bench) -> Result<()> {
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
     let capacity = bench.size.capacity;
-    let server =
-        Server::start_with(bench, &[("JOBLEDGER_CALLS_AT_ONCE", capacity.to_string())]).await?;
+    // A lone buyer gets 7/16 of them.
+    let calls_at_once = (16 * capacity).div_ceil(7).to_string();
+    let server = Server::start_with(bench, &[("JOBLEDGER_CALLS_AT_ONCE", calls_at_once)]).await?;
     let (usual, ..) = offer(bench, &server, capacity, ORDER).await?;
     let (rate, taken, refused) = offer(bench, &server, TIMES_CAPACITY * capacity, ORDER).await?;
     ensure!(refused.count > 0, "the server refused nothing");
     report::at_least("orders/s, to those at capacity", rate / usual, THROUGHPUT_RATIO_MIN);
     let latency = refused.latencies.median().div_duration_f64(taken.latencies.median());
-    report::at_most("p50 of a 503, to that of a 202", latency, REFUSAL_LATENCY_RATIO_MAX);
+    report::at_most("p50 of a 429, to that of a 202", latency, REFUSAL_LATENCY_RATIO_MAX);
     report::memory(server.peak_memory(), MEMORY_MEGABYTES_MAX);
     server.finish().await?;
 
@@ -74,10 +75,6 @@ async fn offer(
             }
             if !is_taken {
                 tokio::time::sleep(RETRY_AFTER.min(time.saturating_sub(start.elapsed()))).await;
-                // A body that is refused unread costs its connection.
-                if order.len() > ORDER.len() {
-                    buyer = server.connect().await?;
-                }
             }
         }
         Ok(())
@@ -87,6 +84,6 @@ async fn offer(
     let rate = load::rate(taken.count, start);
     let label = format!("{callers} callers, {} bytes each", order.len());
     report::figure(label, format!("{rate:.0} orders/s, {}", taken.latencies));
-    report::figure("  refused with 503", format!("{}, {}", refused.count, refused.latencies));
+    report::figure("  refused with 429", format!("{}, {}", refused.count, refused.latencies));
     Ok((rate, taken, refused))
 }

@@ -262,8 +262,16 @@ impl Buyer<'_> {
         self.connection.send("POST /jobs", &self.server.headers, order).await?;
         let (status, length) = self.connection.any_head().await?;
         let answer = self.connection.take(length.unwrap_or(0)).await?;
-        ensure!(matches!(status, 202 | 503), "{status}: {}", String::from_utf8_lossy(&answer));
+        ensure!(
+            matches!(status, 202 | 429 | 503),
+            "{status}: {}",
+            String::from_utf8_lossy(&answer)
+        );
         self.server.orders_taken.update(|taken| taken + i64::from(status == 202));
+        // As after a body that was refused unread, or past the buyer's share of connections.
+        if self.connection.is_closing {
+            self.connection = Connection::open(self.server.address).await?;
+        }
         Ok(status == 202)
     }
 
@@ -278,6 +286,14 @@ impl Buyer<'_> {
         let headers = format_args!("host: {host}\r\nauthorization: Bearer {key}\r\n");
         self.connection.send(&format!("GET {path}"), headers, "").await?;
         self.connection.answer(200).await
+    }
+
+    /// Has the operator raise this buyer's limit on watches.
+    pub async fn allow_watches(&mut self, count: usize) -> Result<()> {
+        let buyers = self.audit("/owner/buyers").await?;
+        let path = format!("/owner/buyers/{}", member(&buyers, "id")?);
+        let (operator, body) = (&self.server.credentials.operator, json!({ "watch_limit": count }));
+        self.post_as(operator, (&path, &body.to_string()), 200).await.map(drop)
     }
 
     /// Watches one type of event, from the start of the log.

@@ -98,7 +98,7 @@ async fn every_answer_has_a_request_id_and_a_version_and_every_refusal_a_page() 
         (pinned("soon").post("/jobs", order()).await, 400, "version_unknown"),
         (node.buyer.get("/no/such/route").await, 404, "not_found"),
         (node.buyer.get("/jobs/job_missing").await, 404, "not_found"),
-        (node.buyer.delete("/jobs").await, 404, "not_found"),
+        (node.buyer.delete("/jobs").await, 405, "not_found"),
         (node.buyer.post_raw("/jobs", "{").await, 400, "body_invalid"),
         (node.buyer.with_key("sk_test_wrong").get("/jobs").await, 401, "key_invalid"),
         (node.buyer.get("/owner/buyers").await, 403, "not_allowed"),

@@ -1,12 +1,14 @@
 //! What streams cost a node when they are idle, slow or many.
 
 use futures_util::{StreamExt, stream};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use reqwest::Method;
 use serde_json::json;
 
 use super::{Stream, quiet_node, seq};
-use crate::support::{Setup, eventually, order};
+use crate::{
+    production::allow_many_sockets,
+    support::{Setup, eventually, order},
+};
 
 #[tokio::test]
 async fn idle_streams_get_comments_and_never_touch_the_log() {
@@ -60,17 +62,19 @@ async fn a_slow_reader_is_not_read_for_and_misses_nothing() {
 }
 
 #[tokio::test]
-async fn past_the_limit_a_stream_is_refused_until_a_reader_leaves() {
-    const STREAMS_OPEN_MAX: usize = 2_000;
+async fn past_its_share_only_that_buyer_is_refused_a_stream_until_a_reader_leaves() {
+    const STREAMS_OPEN_MAX: usize = 1_120;
     let node = quiet_node().await;
-    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
-    setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
+    allow_many_sockets();
     let leaving = Stream::open(&node.buyer, "").await;
     let opening = (1..STREAMS_OPEN_MAX).map(|_| Stream::open(&node.buyer, "types=job.ended"));
     let _staying: Vec<_> = stream::iter(opening).buffered(8).collect().await;
     let refused = node.buyer.get("/events/stream").await;
-    assert!(refused.refused(503, "api_error")["reason"].to_string().contains("2000 streams"));
+    assert!(refused.refused(429, "rate_limited")["reason"].to_string().contains("streams"));
     assert!(refused.header("retry-after").is_some());
+    let (_, other) = node.new_buyer(json!({})).await;
+    Stream::open(&other, "").await;
+    Stream::open(&node.operator, "").await;
 
     drop(leaving);
     eventually("the place to be free", async || {

@@ -74,19 +74,22 @@ async fn a_limit_that_is_not_a_number_is_named_and_off_is_taken() {
 }
 
 #[tokio::test]
-async fn at_ten_times_its_capacity_a_node_refuses_the_rest_without_waiting_for_the_database() {
-    let node = Setup::new().no_simulate().env("JOBLEDGER_CALLS_AT_ONCE", "8").start().await;
+async fn a_buyer_past_its_share_of_calls_is_refused_without_waiting_for_the_database() {
+    let node = Setup::new().no_simulate().env("JOBLEDGER_CALLS_AT_ONCE", "18").start().await;
+    let (_, other) = node.new_buyer(json!({})).await;
     let sql = node.setup.sql().await;
     sql.batch_execute("begin; select from head for update").await.unwrap();
     let mut orders: FuturesUnordered<_> =
         (0..80).map(|_| node.buyer.post("/jobs", order())).collect();
     for _ in 0..72 {
         let answer = orders.next().await.unwrap();
-        assert!(text(&answer.refused(503, "api_error")["reason"]).contains("overloaded"));
+        assert!(text(&answer.refused(429, "rate_limited")["reason"]).contains("calls under way"));
         assert_eq!(answer.header("retry-after"), Some("1"));
     }
     node.anonymous.get("/readyz").await.expect(200);
-    assert_eq!(node.metric("calls_total{operation=\"service.order\",status=\"503\"}").await, 72);
+    other.get("/jobs").await.expect(200);
+    node.operator.get("/jobs").await.expect(200);
+    assert_eq!(node.metric("calls_total{operation=\"service.order\",status=\"429\"}").await, 72);
 
     sql.batch_execute("rollback").await.unwrap();
     assert!(orders.all(async |answer| answer.status == 202).await);
@@ -108,25 +111,26 @@ async fn a_call_that_waits_for_news_leaves_its_place_to_others() {
 }
 
 #[tokio::test]
-async fn large_bodies_share_a_budget_and_small_ones_need_none_of_it() {
+async fn a_buyers_large_bodies_have_a_share_and_small_ones_need_none_of_it() {
     let node = Setup::new().no_simulate().service("note", NOTE).start().await;
     let announced = format!("{}content-length: {}\r\n\r\n", head("POST /jobs"), 1 << 20);
     let _idle = join_all((0..64).map(|_| node.sent(&announced))).await;
     node.buyer.order(note(30_000)).await;
 
     let start = announced + &" ".repeat((1 << 20) - 1);
-    let mut unfinished = join_all((0..32).map(|_| node.sent(&start))).await;
+    let mut unfinished = join_all((0..14).map(|_| node.sent(&start))).await;
     // Short as text, but heavy once it is parsed.
     let many_values = with(note(1), json!({"text": vec![0; 2000]}));
-    while node.buyer.post("/jobs", many_values.clone()).await.status != 503 {
-        assert!(unfinished.len() < 200, "the budget is 32 of these");
+    while node.buyer.post("/jobs", many_values.clone()).await.status != 429 {
+        assert!(unfinished.len() < 200, "the share is 14 of these");
         unfinished.push(node.sent(&start).await);
     }
     for path in ["/jobs", "/mcp"] {
-        let refusal = node.buyer.post(path, note(30_000)).await.refused(503, "api_error");
+        let refusal = node.buyer.post(path, note(30_000)).await.refused(429, "rate_limited");
         assert!(text(&refusal["reason"]).contains("large bodies"));
     }
     node.buyer.order(note(1000)).await;
+    node.new_buyer(json!({})).await.1.order(note(1_000_000)).await;
 
     drop(unfinished);
     let is_taken =

@@ -1,13 +1,17 @@
-//! What a deployment adds: a pooler, a replica, limits, slow callers, and the operator's manual.
+//! What a deployment adds: a pooler, a replica, limits and shares, slow callers, and the operator's manual.
 
 mod limits;
 mod manual;
+mod plain_http;
 mod pooler;
+mod quotas;
 mod replica;
+mod shares;
 mod slow_callers;
 
 use std::path::PathBuf;
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::{Value, json};
 use tokio::{
     io::AsyncWriteExt,
@@ -47,6 +51,11 @@ impl Node {
         stream.write_all(text.as_bytes()).await.unwrap();
         stream
     }
+}
+
+pub fn allow_many_sockets() {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
 }
 
 /// The start of a request, up to but not including the blank line after its headers.

@@ -104,3 +104,10 @@ async fn a_direct_connection_keeps_its_prepared_statements() {
         }
     }
 }
+
+#[tokio::test]
+#[ignore = "needs pgbouncer: `.ci/run pgbouncer` runs it"]
+async fn a_query_whose_caller_has_gone_is_canceled_through_the_pooler() {
+    let pooler = PgBouncer::start(BACKENDS);
+    shares::assert_an_abandoned_query_is_canceled(&pooler.setup().start().await).await;
+}

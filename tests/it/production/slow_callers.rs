@@ -55,11 +55,11 @@ async fn unread_answers_are_bounded_and_their_readers_cut_off() {
         let mut reader = node.sent(&(head("GET /events?types=job.*") + "\r\n")).await;
         let mut status = [0; b"HTTP/1.1 200".len()];
         reader.read_exact(&mut status).await.unwrap();
-        if status.ends_with(b"503") {
+        if status.ends_with(b"429") {
             break;
         }
         stalled.push(reader);
-        assert!(stalled.len() < 30, "64 MiB is about 16 of these");
+        assert!(stalled.len() < 30, "a share is about 7 of these");
     }
     node.buyer.get("/balance").await.expect(200);
     node.buyer.order(note(1)).await;
