@@ -273,14 +273,17 @@ impl Session {
 
     async fn send(&self, queries: &[Query<'_>], in_transaction: bool) -> Result<Vec<Vec<Row>>> {
         let client = self.client();
-        let texts: Vec<_> = queries.iter().map(|query| self.names.resolve(&query.sql)).collect();
-        if self.pooler.is_there() {
-            // Boxed, so that every direct query's future is no larger for it.
-            return Box::pin(self.pooler.send(client, (queries, texts), in_transaction)).await;
+        let statements: Vec<_> =
+            queries.iter().map(|it| (it, self.names.resolve(&it.sql))).collect();
+        // Boxed, so that every direct query's future is no larger for them.
+        if self.pooler.is_there() && self.canceler.is_some() {
+            return Box::pin(self.pooler.send_stoppably(client, statements, in_transaction)).await;
+        } else if self.pooler.is_there() {
+            return Box::pin(self.pooler.send(client, statements, in_transaction)).await;
         }
         // Preparing takes round trips of its own, so all of it comes before anything is sent.
         let mut replies = Vec::with_capacity(queries.len());
-        for (query, sql) in queries.iter().zip(texts) {
+        for (query, sql) in statements {
             let statement = client.prepare_cached(&sql).await?;
             replies.push(
                 async move { client.query(&statement, &Vec::from_iter(query.values())).await },
@@ -319,7 +322,8 @@ async fn send_in_order(
 impl Drop for Session {
     fn drop(&mut self) {
         let Some(client) = self.client.take_if(|_| !self.reusable) else { return };
-        let canceler = self.canceler.take().filter(|_| self.is_awaiting_rows);
+        let canceler =
+            self.canceler.take().filter(|_| self.is_awaiting_rows && !self.pooler.is_there());
         match canceler.zip(Handle::try_current().ok()) {
             Some((canceler, runtime)) => {
                 runtime.spawn(callers::cancel(Closing(Some(client)), canceler, self.turn.take()));

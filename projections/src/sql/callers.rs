@@ -55,8 +55,8 @@ pub type Canceler = Arc<dyn Fn(CancelToken) -> BoxFuture<'static, ()> + Send + S
 /// Stops a query that nobody waits for. Closing its connection would not: PostgreSQL notices that
 /// only when it has something to send.
 ///
-/// The connection stays open meanwhile, since a pooler finds the backend by it, and keeps its place
-/// in the pool. It is never used again, so a request that comes late hits no other query.
+/// The connection keeps its place in the pool meanwhile, so hanging up starts no more backends. It is
+/// never used again, so a request that comes late hits no other query.
 pub(super) async fn cancel(connection: Closing, canceler: Canceler, _turn: Turn) {
     let Some(client) = &connection.0 else { return };
     let stopped = async {

@@ -23,11 +23,20 @@ use crate::Contradiction;
 const IS_DIRECT: &str = "select count(*) = 2 from pg_settings where source = 'client'
     and (name = 'client_encoding' or (name, reset_val) = ('application_name', 'jobledger'))";
 
+/// A pooler hangs up on a backend whose client left in mid-query, and this has the backend notice.
+/// A cancel request would not do: it can crash PgBouncer 1.18.
+const NOTICE_A_HANG_UP: &str = "set local client_connection_check_interval = '250ms'";
+
+/// A query, and its final text.
+type Statement<'q> = (&'q Query<'q>, String);
+
 /// What is known of a pooler between a pool and PostgreSQL.
 #[derive(Default)]
 pub(super) struct Pooler {
     /// Never unset: what works through a pooler also works without one.
     is_there: AtomicBool,
+    /// Whether PostgreSQL can, on its platform.
+    notices_hang_ups: AtomicBool,
     parameter_types: Mutex<HashMap<String, Arc<[Type]>>>,
 }
 
@@ -41,20 +50,50 @@ impl Pooler {
         if !self.is_there()
             && !client.query_typed_one(IS_DIRECT, &[]).await?.try_get::<_, bool>(0)?
         {
+            let can_notice = client.batch_execute(&format!("{NOTICE_A_HANG_UP}; select")).await;
+            self.notices_hang_ups.store(can_notice.is_ok(), Ordering::Release);
             self.is_there.store(true, Ordering::Release);
         }
         Ok(())
     }
 
-    /// `statements` has the final text of each of `queries`.
+    /// [`Self::send`], in such a way that the statements stop if their connection is closed.
+    pub async fn send_stoppably(
+        &self,
+        client: &Client,
+        statements: Vec<Statement<'_>>,
+        in_transaction: bool,
+    ) -> Result<Vec<Vec<Row>>> {
+        let is_begin = |(_, sql): &Statement| sql.starts_with("begin");
+        let has_begun = in_transaction && !statements.first().is_some_and(is_begin);
+        if has_begun || !self.notices_hang_ups.load(Ordering::Acquire) {
+            return self.send(client, statements, in_transaction).await;
+        }
+        let no_parameters = Query::new("");
+        let bare = |sql: &str| (&no_parameters, sql.to_owned());
+        let mut statements: Vec<Statement> = statements;
+        if !in_transaction {
+            statements.insert(0, bare("begin isolation level read committed"));
+            statements.push(bare("commit"));
+        }
+        statements.insert(1, bare(NOTICE_A_HANG_UP));
+        let mut results = self.send(client, statements, true).await?;
+        results.remove(1);
+        if !in_transaction {
+            results.remove(0);
+            results.pop();
+        }
+        Ok(results)
+    }
+
     pub async fn send(
         &self,
         client: &Client,
-        (queries, statements): (&[Query<'_>], Vec<String>),
+        statements: Vec<Statement<'_>>,
         is_one_transaction: bool,
     ) -> Result<Vec<Vec<Row>>> {
-        let mut replies = Vec::with_capacity(queries.len());
-        for (query, sql) in queries.iter().zip(statements) {
+        let mut replies = Vec::with_capacity(statements.len());
+        for (query, sql) in statements {
             let types = match query.parameters.is_empty() {
                 true => Arc::default(),
                 false => self.types_in(&sql, client).await?,

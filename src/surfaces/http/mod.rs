@@ -111,8 +111,7 @@ async fn handle(
         true => unread_body::Held::new(&http, body).map(|(held, body)| (Some(held), body))?,
         false => (None, body),
     };
-    let mut response = respond(&server, &http, body).await;
-    connection::fit_to_version(&http, &mut response);
+    let response = connection::fit_to_version(&http, respond(&server, &http, body).await);
     Ok(held.into_iter().fold(response, |response, held| held.until_sent(response)))
 }
 

@@ -31,6 +31,8 @@ async fn types_may_be_repeated_in_a_query() {
     let events =
         node.buyer.get("/events?types=job.ordered&types=payment.released").await.expect(200);
     assert_eq!(types(items(&events)), ["job.ordered", "payment.released"]);
+    let as_json = node.buyer.get("/events?types=[%22job.ordered%22]").await;
+    assert_eq!(as_json.refused(400, "input_invalid")["param"], "types");
 }
 
 #[tokio::test]

@@ -43,10 +43,12 @@ async fn stalled_uploads_stop_their_buyer_and_its_parties_and_no_worker() {
     let service = "name = 'T'\nprice = 1\n[input]\ntext = 'text'
         [[steps]]\nid = 'send'\ndo = 'ask'\nto = 'upload'\nitems = [{ id = 'scan', label = 'Scan' }]
         [[steps]]\nid = 'draft'\ndo = 'work'";
-    let node = Setup::new().no_simulate().service("note", service).start().await;
+    let node =
+        Setup::new().no_simulate().service("note", NOTE).service("scan", service).start().await;
     let (id, greedy) = node.new_buyer(json!({})).await;
     let (_, second_key) = node.new_key(json!({"role": "buyer", "buyer": id})).await;
-    let link = greedy.job(&greedy.order(note(1)).await).await["next"]["url"].clone();
+    let scan = greedy.order(with(note(1), json!({"service": "scan"}))).await;
+    let link = greedy.job(&scan).await["next"]["url"].clone();
     let as_party = path_of(&link).replace("/a/", "/asks/").replace('?', "/files/scan?");
 
     let stalled = bearing(&greedy, "PUT /files/a") + "content-length: 2\r\n\r\na";
@@ -58,7 +60,7 @@ async fn stalled_uploads_stop_their_buyer_and_its_parties_and_no_worker() {
     refused_for("uploads", async || node.anonymous.put(&as_party, "b").await).await;
 
     node.buyer.put("/files/b", "b").await.expect(200);
-    let job = node.buyer.order(order()).await;
+    let job = node.buyer.order(note(1)).await;
     node.worker.claim(json!({})).await;
     node.worker.put(&format!("/jobs/{job}/files/out"), "done").await.expect(200);
     drop(leaked);
