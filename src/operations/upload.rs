@@ -22,7 +22,10 @@ use super::{
     capacity::{Pool, Taken},
 };
 use crate::{
-    log::chunks::{APPEND_EVERY, CHUNK_BYTES, Draft},
+    log::{
+        Clock,
+        chunks::{APPEND_EVERY, CHUNK_BYTES, Draft},
+    },
     rules::{Code, Refusal, Result, files::Arrived, quotas},
 };
 
@@ -116,7 +119,7 @@ impl Context {
         let (upload, pieces) = pieces.ok_or_else(no_bytes)?;
         let _place = self.share.take(Pool::Uploads)?;
         let mut intake = self.intake(upload.declared_bytes.unwrap_or(0)).await?;
-        let sha256 = copy(pieces, &mut intake).await?;
+        let sha256 = copy(pieces, &mut intake, &self.log().clock).await?;
         if upload.declared_bytes.is_some_and(|declared| declared != intake.size) {
             return Err(Refusal::new(Code::BodyInvalid, "The file was cut off."));
         }
@@ -138,7 +141,7 @@ impl Context {
         };
         let reserved = self.share.nothing_of(Pool::UploadBytes);
         let mut intake = Intake { draft: None, size: 0, buyer, reserved };
-        intake.reserve(declared_bytes, Timestamp::now())?;
+        intake.reserve(declared_bytes, self.now())?;
         if !is_retry {
             intake.draft = Some(Draft::begin(self.log()).await?);
         }
@@ -154,7 +157,11 @@ impl Context {
 }
 
 /// Takes in every piece, and returns their hash.
-async fn copy(mut pieces: mpsc::Receiver<Result<Bytes>>, intake: &mut Intake) -> Result<String> {
+async fn copy(
+    mut pieces: mpsc::Receiver<Result<Bytes>>,
+    intake: &mut Intake,
+    clock: &Clock,
+) -> Result<String> {
     let (mut hash, mut chunk) = (Sha256::new(), Vec::with_capacity(CHUNK_BYTES));
     let (mut piece, mut patience, mut has_ended) = (Bytes::new(), SLACK, false);
     while !has_ended {
@@ -175,7 +182,7 @@ async fn copy(mut pieces: mpsc::Receiver<Result<Bytes>>, intake: &mut Intake) ->
         patience =
             (patience + earned).checked_sub(started.elapsed()).ok_or_else(too_slow)?.min(SLACK);
         hash.update(&chunk);
-        intake.append(&chunk, Timestamp::now()).await?;
+        intake.append(&chunk, clock.now()).await?;
         chunk.clear();
     }
     Ok(hex::encode(hash.finalize()))

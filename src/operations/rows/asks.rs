@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use jobledger_projections::Need;
-use jobledger_schema::{AskId, AskStatus, Dollars, Supplier, Timestamp, Verify, event::Record};
+use jobledger_schema::{AskId, AskStatus, Dollars, Supplier, Verify, event::Record};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -120,7 +120,7 @@ async fn get(call: Call, ById { id }: ById<AskId>) -> Result<Reply<AskPage>> {
     let (Found { ask, job, .. }, now) = (&found, call.node.time_for(&found.job).await?);
     let holds = ask.completion.is_some_and(|it| it.granted_until.is_none_or(|until| now < until));
     Ok(call.reply_as_is(&AskPage {
-        codes_used_up: needs_code && are_used_up(&ask.codes, Timestamp::now()),
+        codes_used_up: needs_code && are_used_up(&ask.codes, call.now()),
         dates: found.service.dates_taken_from(&ask.step).map(|(_, item)| item.into()).collect(),
         ending_costs_usd: Dollars(asks::cost_of_ending(job)),
         can_revoke: ask.to.is_revocable() && ask.status == AskStatus::Completed && holds,
@@ -173,7 +173,7 @@ pub(super) async fn mail_code(
 
 /// An act that lacks only its code has one mailed, unless one is already on its way.
 async fn mail_code_if_wanted(call: &Call, found: &Found, typed: Option<&Label>) -> Result {
-    let (now, ask) = (Timestamp::now(), &found.ask);
+    let (now, ask) = (call.now(), &found.ask);
     let is_by_link = matches!(call.pass(ask.id)?, Pass::Link { ask: own, .. } if own == ask.id);
     let lacks_code = typed.is_none() && ask.codes.live(now).is_none() && ask.completion.is_none();
     if is_by_link && lacks_code && found.request.verify != Verify::Link {

@@ -140,7 +140,7 @@ async fn get(call: Call, input: ByKey) -> Result<Reply<CapPage>> {
     let cap = CapView::new(&call.log().catalog.get(), &key)?;
     let email = if cap.needs_code { address(&call, &key).await? } else { None };
     let can_mail = email.is_some() && call.node.mailer.require_set_up().is_ok();
-    let has_codes = can_mail && !are_used_up(&key.codes, Timestamp::now());
+    let has_codes = can_mail && !are_used_up(&key.codes, call.now());
     let can_raise = caps::room(&key, link).is_ok() && (has_codes || !cap.needs_code);
     let (needed_usd, expires_at) = (Dollars(link.needed(&key)), link.expires_at);
     let code_goes_to = email.as_deref().map(codes::masked);
@@ -180,7 +180,7 @@ async fn raise(call: Call, input: RaiseInput) -> Result<Reply<CapView>> {
     let RaiseInput { key: id, cap_usd: Dollars(cap), code } = input;
     let (link, key) = (call.cap_link(id)?, read(&call, id).await?);
     let needs_code = CapView::new(&call.log().catalog.get(), &key)?.needs_code;
-    let lacks_code = needs_code && code.is_none() && key.codes.live(Timestamp::now()).is_none();
+    let lacks_code = needs_code && code.is_none() && key.codes.live(call.now()).is_none();
     if lacks_code && caps::require_allowed(&key, link, cap).is_ok() {
         mail_code(&call, link, &key, Which::Any).await?;
     }

@@ -244,7 +244,7 @@ async fn open_session(call: Call, input: UseInput) -> Result<Reply<SessionView>>
     });
     let reply = opening.await?;
     if reply.status == Code::LinkExpired.status() {
-        let (login, now) = (link.login(&call).await?, Timestamp::now());
+        let (login, now) = (link.login(&call).await?, call.now());
         if let Some(session) = login.session.filter(|_| now < login.expires_at)
             && let Some(key) = Key::find(&call.log().db, session).await?
             && key.derivation.nonce == nonce

@@ -136,7 +136,7 @@ impl Node {
     /// One that a restore from a backup has lost is not.
     pub async fn is_session_open(&self, id: KeyId) -> Result<bool> {
         let session = Key::find(&self.log.db, id).await?;
-        Ok(session.is_some_and(|it| access::require_valid(&it, None, Timestamp::now()).is_ok()))
+        Ok(session.is_some_and(|it| access::require_valid(&it, None, self.log.clock.now()).is_ok()))
     }
 }
 

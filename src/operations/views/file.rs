@@ -107,7 +107,7 @@ impl Context {
         token: &str,
     ) -> Result {
         let reader = token.get(2 * MAC_BYTES..).and_then(|id| Uuid::try_parse(id).ok());
-        let (reader, now) = (reader.map(KeyId::from), Timestamp::now());
+        let (reader, now) = (reader.map(KeyId::from), self.now());
         if !self.link_tokens(file, expires, reader)?.iter().any(|it| is_same(it, token)) {
             return Err(Refusal::not_found(file));
         }
