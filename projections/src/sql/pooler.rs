@@ -69,6 +69,10 @@ impl Pooler {
         if has_begun || !self.notices_hang_ups.load(Ordering::Acquire) {
             return self.send(client, statements, in_transaction).await;
         }
+        // Learning a statement's types waits for its tables' locks too.
+        for (_, sql) in statements.iter().filter(|(query, _)| !query.parameters.is_empty()) {
+            self.types_in(sql, client, NOTICE_A_HANG_UP).await?;
+        }
         let no_parameters = Query::new("");
         let bare = |sql: &str| (&no_parameters, sql.to_owned());
         let mut statements: Vec<Statement> = statements;
@@ -96,7 +100,7 @@ impl Pooler {
         for (query, sql) in statements {
             let types = match query.parameters.is_empty() {
                 true => Arc::default(),
-                false => self.types_in(&sql, client).await?,
+                false => self.types_in(&sql, client, "").await?,
             };
             replies.push(async move {
                 let parameters: Vec<_> = query.values().zip(types.iter().cloned()).collect();
@@ -114,14 +118,14 @@ impl Pooler {
         Ok(results)
     }
 
-    async fn types_in(&self, sql: &str, client: &Client) -> Result<Arc<[Type]>> {
+    async fn types_in(&self, sql: &str, client: &Client, setting: &str) -> Result<Arc<[Type]>> {
         if let Some(types) = self.known_types().get(sql) {
             return Ok(types.clone());
         }
         // One message, so one backend gets all of it. Were that cut short, a fixed name would stay taken.
         let name = format!("jobledger_{}", Uuid::from(RequestId::random()).simple());
         let script = format!(
-            "prepare {name} as {sql}
+            "{setting}; prepare {name} as {sql}
              ; select unnest(parameter_types)::oid from pg_prepared_statements where name = '{name}'
              ; deallocate {name}"
         );
