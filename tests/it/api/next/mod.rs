@@ -113,7 +113,7 @@ impl Walk {
             story += &format!("\n    {outcome} {}, next {action}", answer["reason"]);
             match self.follow(world, holder, &answer).await {
                 Ok(after) => answer = after,
-                Err(after) => return drop(self.faults.insert(format!("{story}\n    {after}"))),
+                Err(after) => return self.faults.extend([format!("{story}\n    {after}")]),
             }
         }
     }
