@@ -64,6 +64,8 @@ pub struct Frame {
     /// Where the console is, as a link.
     pub home: String,
     pub visitor: Option<Visitor>,
+    /// By the ledger's clock.
+    pub now: Timestamp,
     section: String,
     /// Without the fields that were left blank.
     query: IndexMap<String, String>,
@@ -165,7 +167,8 @@ impl<'a> Console<'a> {
         let query = query.map(|(name, value)| (name.into(), value.trim().into())).collect();
         let (site, section) = (visit.node.site(), section.unwrap_or_default().into());
         let home = format!("{}{ROOT}", site.base);
-        Self { visit, frame: Frame { site, home, visitor: None, section, query } }
+        let now = visit.node.log.clock.now();
+        Self { visit, frame: Frame { site, home, visitor: None, now, section, query } }
     }
 
     /// Reads the page of a list that the visitor is at.

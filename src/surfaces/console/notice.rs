@@ -15,7 +15,7 @@ use crate::{
 };
 
 const COOKIE: &str = "jobledger_told";
-/// Long enough for a redirect, between nodes whose clocks differ a little.
+/// Long enough for a redirect.
 const NEWS_FOR: Duration = Duration::from_secs(30);
 
 words! {
@@ -27,14 +27,14 @@ words! {
 }
 
 pub fn go_to(console: &Console<'_>, path: &str, deed: Deed) -> HttpResponse {
-    console.visit.go_to(&format!("{path}?done={deed}.{}", Timestamp::now().millis()))
+    console.visit.go_to(&format!("{path}?done={deed}.{}", console.frame.now.millis()))
 }
 
 /// What was done just now, unless this browser has been told.
 pub fn news(console: &Console<'_>) -> Option<Deed> {
     let done = console.frame.asked("done")?;
     let (deed, millis) = done.split_once('.')?;
-    let is_fresh = Timestamp::now().since(Timestamp::from_millis(millis.parse().ok()?)) < NEWS_FOR;
+    let is_fresh = console.frame.now.since(Timestamp::from_millis(millis.parse().ok()?)) < NEWS_FOR;
     let was_told = session::cookies(console.visit.http, COOKIE).any(|told| told == done);
     Deed::from_word(deed).filter(|_| is_fresh && !was_told)
 }

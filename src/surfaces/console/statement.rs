@@ -98,7 +98,7 @@ impl StatementPage<'_> {
     /// Each usual period's name, and whether it is this page's.
     fn periods(&self) -> [(&str, bool); 3] {
         let shown = ["from", "to"].map(|end| self.frame.typed(end));
-        usual_periods(Timestamp::now(), &self.zone).map(|it| (it.name, shown == [&it.from, &it.to]))
+        usual_periods(self.frame.now, &self.zone).map(|it| (it.name, shown == [&it.from, &it.to]))
     }
 
     /// A date field would drop anything but a date.
@@ -132,7 +132,7 @@ async fn wanted(console: &Console<'_>, account: &str) -> Result<Value, Problem> 
 
 pub async fn page(console: &Console<'_>) -> Outcome {
     let Console { visit, frame } = console;
-    let usual = frame.zone().into_iter().flat_map(|zone| usual_periods(Timestamp::now(), &zone));
+    let usual = frame.zone().into_iter().flat_map(|zone| usual_periods(frame.now, &zone));
     if let Some(Usual { from, to, .. }) = { usual }.find(|it| it.name == frame.typed("period")) {
         let query = frame.with_all(&[("from", &from), ("to", &to)]);
         return Ok(visit.go_to(&format!("{ROOT}/statement{query}")));
