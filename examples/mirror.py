@@ -7,6 +7,9 @@
 
 Deliveries may fail, repeat or be replayed, and either side may crash. Three habits make that safe:
 verify before parsing, commit before answering, and let a repeat change nothing.
+
+The ledger's database may also be restored from a backup. So each row has the seq of the event that
+made it, and `log.restored` drops the rows of the events that were lost.
 """
 
 import json
@@ -25,11 +28,17 @@ Json = dict[str, Any]
 BODY_BYTES_MAX = 4 << 20
 TABLES = """
     pragma journal_mode = wal;
-    create table if not exists jobs (id text primary key, job text not null);
+    create table if not exists restores (event text primary key);
+    create table if not exists versions (
+        id text, version integer, seq integer not null, job text not null, primary key (id, version)
+    );
     create table if not exists entries (
-        event text, place integer, account text, cents integer not null,
+        event text, place integer, account text, seq integer not null, cents integer not null,
         primary key (event, place, account)
     );
+    create view if not exists jobs as
+        select id, job from versions this
+        where version = (select max(version) from versions where id = this.id);
     create view if not exists balances as
         select account, sum(cents) as cents from entries group by account;
 """
@@ -72,14 +81,22 @@ def record_job(db: sqlite3.Connection, event: Json) -> None:
         raise Early
     if event["job_version"] > job["job_version"]:
         job = evolve(job, event)
-        db.execute("replace into jobs values (?, ?)", [job["id"], json.dumps(job)])
+        version = [job["id"], job["job_version"], event["seq"], json.dumps(job)]
+        db.execute("insert into versions values (?, ?, ?, ?)", version)
 
 
 def record_money(db: sqlite3.Connection, event: Json) -> None:
     for place, transfer in enumerate(event.get("transfers", [])):
         for account, sign in [(transfer["from"], -1), (transfer["to"], 1)]:
-            entry = [event["id"], place, account, sign * transfer["cents"]]
-            db.execute("insert or ignore into entries values (?, ?, ?, ?)", entry)
+            entry = [event["id"], place, account, event["seq"], sign * transfer["cents"]]
+            db.execute("insert or ignore into entries values (?, ?, ?, ?, ?)", entry)
+
+
+def record_restore(db: sqlite3.Connection, event: Json) -> None:
+    """No later event comes before this one, so the first time, all that is newer here is lost."""
+    if db.execute("insert or ignore into restores values (?)", [event["id"]]).rowcount:
+        db.execute("delete from versions where seq > ?", [event["data"]["intact_through"]])
+        db.execute("delete from entries where seq > ?", [event["data"]["intact_through"]])
 
 
 def receive(database: str, webhook: Webhook, headers: dict[str, str], body: bytes) -> HTTPStatus:
@@ -93,6 +110,8 @@ def receive(database: str, webhook: Webhook, headers: dict[str, str], body: byte
     try:
         with closing(sqlite3.connect(database)) as db, db:
             db.execute("begin immediate")
+            if event["type"] == "log.restored":
+                record_restore(db, event)
             record_money(db, event)
             if event["job"]:
                 record_job(db, event)

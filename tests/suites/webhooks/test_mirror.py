@@ -167,3 +167,39 @@ def test_a_synthetic_event_books_nothing(errands, receiver, tmp_path):
         eventually("deliveries", lambda: is_drained(server, watch))
     assert [headers["services-synthetic"] for headers, _ in receiver.requests] == ["true"] * 3
     assert mirrored(database) == ({}, {})
+
+
+def test_a_restore_takes_back_what_was_lost_and_a_repeat_of_it_nothing(errands, receiver, tmp_path):
+    server, database, backup = errands, tmp_path / "mirror.db", tmp_path / "backup.sql"
+    postgres = (server.credentials_file.parent / "postgres.lock").read_text()
+    watch = server.call("operator", "/watches", {"url": receiver.url})
+    with mirror(database, watch["secret"]) as url:
+        receiver.answer = lambda headers, body: post(url, headers, body)
+        job = play(server, [])["id"]
+        assert server.call("buyer", f"/jobs/{job}?wait=50")["status"] == "waiting"
+        subprocess.run(["pg_dump", "--schema=jobledger", "-f", backup, postgres], check=True)
+
+        server.call("buyer", f"/jobs/{job}/cancel", {})
+        lost_job = play(server, [])["id"]
+        eventually("what will be lost", lambda: is_drained(server, watch))
+        assert mirrored(database)[0][job]["status"] == "canceled"
+        assert lost_job in mirrored(database)[0]
+
+        restore = ["psql", "-q1", "-v", "ON_ERROR_STOP=1", "-c", "drop schema jobledger cascade"]
+        # The node's own queries may deadlock with it.
+        eventually(
+            "the restore",
+            lambda: subprocess.call([*restore, "-f", backup, postgres], stdout=subprocess.DEVNULL)
+            == 0,
+        )
+        server.kill()
+        server.start()
+        server.call("buyer", f"/jobs/{job}/signals", {"name": "go"})
+        assert server.call("buyer", f"/jobs/{job}?wait=50")["status"] == "delivered"
+        eventually("the new history", lambda: is_drained(server, watch))
+        assert mirrored(database) == listed(server)
+        assert list(mirrored(database)[0]) == [job]
+
+        headers, body = next(it for it in receiver.requests if b'"log.restored"' in it[1])
+        assert post(url, headers, body) == 204
+        assert mirrored(database) == listed(server)

@@ -20,7 +20,8 @@ use crate::Secret;
 pub type Seq = i64;
 /// Events of one lane are delivered one at a time, in order. Lanes run in parallel.
 pub type Lane = u128;
-/// The lane of an event that changes what later ones mean. No later event is sent before it is settled.
+/// The lane of an event that changes what later ones mean. No later event is sent before it has
+/// succeeded, and its watch is disabled rather than skip it.
 pub const BARRIER: Lane = Lane::MAX;
 /// The store is away. Whatever failed is asked again.
 pub type StoreError = Box<dyn Error + Send + Sync>;

@@ -233,7 +233,7 @@ impl Window {
             self.disable = Some(Disable::Gone);
         } else if let Some(delay) = self.schedule.delay(delivery.failures, chance) {
             return Outcome::RetryAt(not_before.max(ended + delay));
-        } else if self.last_success > delivery.failing_since {
+        } else if self.last_success > delivery.failing_since && delivery.lane != BARRIER {
             return Outcome::Failed;
         } else {
             self.disable.get_or_insert(Disable::Failing);

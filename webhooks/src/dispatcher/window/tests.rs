@@ -146,6 +146,13 @@ fn nothing_overtakes_a_barrier_not_even_after_a_restart() {
 }
 
 #[test]
+fn a_barrier_that_keeps_failing_disables_its_watch_whatever_else_succeeds() {
+    let mut rig = Rig::new("1s,1s", [1, 1, BARRIER, 2]);
+    assert_eq!(rig.run(|seq| if seq == 3 { 500 } else { 200 }), Some(Disable::Failing));
+    assert_eq!(rig.sent_seqs(), [1, 3, 2, 3, 3]);
+}
+
+#[test]
 fn a_delivery_fails_for_good_when_others_succeed_and_lets_its_lane_go() {
     let mut rig = Rig::new("1s,1s", [1, 1, 2]);
     assert_eq!(rig.run(|seq| if seq == 1 { 500 } else { 200 }), None);
