@@ -11,6 +11,7 @@ use serde::Deserialize;
 struct Event {
     seq: u64,
     r#type: String,
+    data: serde_json::Value,
     /// Made up for a test, so nothing must be booked for it.
     #[serde(default)]
     synthetic: bool,
@@ -30,6 +31,10 @@ async fn receive(
         Ok(event) => {
             let mark = if event.synthetic { " (synthetic)" } else { "" };
             println!("verified: seq {} {}{mark}", event.seq, event.r#type);
+            if event.r#type == "log.restored" {
+                // A receiver that stores anything must undo what the lost events did.
+                println!("any event after seq {} is lost", event.data["intact_through"]);
+            }
             HttpResponse::NoContent().finish()
         }
         Err(error) => HttpResponse::BadRequest().body(error.to_string()),

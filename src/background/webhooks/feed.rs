@@ -5,7 +5,7 @@ use std::{
         Arc,
         atomic::{AtomicI64, Ordering},
     },
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use jobledger_projections::{
@@ -15,11 +15,11 @@ use jobledger_projections::{
 };
 use jobledger_schema::{
     BuyerId, DeliveryStatus, Derivation, DisabledBecause, JobId, Seq, Timestamp, WatchId,
-    WatchOrdering,
+    WatchOrdering, event::EventType,
 };
 use jobledger_webhooks::dispatcher::{
-    self, Event, Feed, Lane, Lease, Message, Owner, Page, Progress, Recorded, Replay, Report,
-    Share, SigningSecret, StoreError, Unsettled,
+    self, BARRIER, Event, Feed, Lane, Lease, Message, Owner, Page, Progress, Recorded, Replay,
+    Report, Share, SigningSecret, StoreError, Unsettled,
 };
 use url::Url;
 use uuid::Uuid;
@@ -40,6 +40,8 @@ use crate::{
 };
 
 const NOT_CAUGHT_UP: Seq = -1;
+/// How far this machine's clock may be from the ledger's, and still time the retries.
+const CLOCK_SKEW_MAX: Duration = Duration::from_secs(5);
 
 pub struct WatchFeed {
     node: Arc<Node>,
@@ -131,7 +133,7 @@ impl WatchFeed {
                 self.meter.read([(delivery.seq, event.created)]);
                 unsettled.push(Unsettled {
                     seq: delivery.seq,
-                    lane: self.lane(event.job, event.buyer),
+                    lane: self.lane(event.kind, event.job, event.buyer),
                     replay: delivery.replay,
                     failures: retrying.map_or(0, |it| it.failures),
                     failing_since: retrying.map(|it| it.since.into()),
@@ -152,9 +154,11 @@ impl WatchFeed {
 
     /// An event with no job waits only for its own buyer's, so that one customer's failing webhook
     /// holds up no other's payments.
-    fn lane(&self, job: Option<JobId>, buyer: Option<BuyerId>) -> Lane {
+    fn lane(&self, kind: EventType, job: Option<JobId>, buyer: Option<BuyerId>) -> Lane {
         match self.watch.ordering {
             WatchOrdering::Seq => 0,
+            // A mirror would take a later event for one of those that were lost.
+            WatchOrdering::Job if kind == EventType::LogRestored => BARRIER,
             WatchOrdering::Job => {
                 job.map(Uuid::from).or(buyer.map(Uuid::from)).unwrap_or_default().as_u128()
             }
@@ -170,7 +174,7 @@ impl WatchFeed {
         self.meter.read(shown.iter().map(|event| (event.seq, event.created)));
         let event = |it: ShownEvent| Event {
             seq: it.seq,
-            lane: self.lane(it.job, it.about),
+            lane: self.lane(it.kind, it.job, it.about),
             message: message(it),
         };
         Ok(Page { events: shown.into_iter().map(event).collect(), through })
@@ -188,6 +192,14 @@ fn message(event: ShownEvent) -> Message {
 }
 
 impl Feed for WatchFeed {
+    /// The ledger's time jitters with each reading, which could make a short retry early. So the
+    /// machine's clock is used for as long as the ledger's bears it out.
+    fn now(&self) -> SystemTime {
+        let (machine, ledger) = (SystemTime::now(), self.node.log.clock.now().into());
+        let skew = machine.duration_since(ledger).unwrap_or_else(|behind| behind.duration());
+        if skew <= CLOCK_SKEW_MAX { machine } else { ledger }
+    }
+
     async fn follow(&self, after: Seq, limit: usize) -> Result<Option<Page>, StoreError> {
         if self.caught_up_at.swap(NOT_CAUGHT_UP, Ordering::Relaxed) == after {
             self.news.changed().await;
@@ -225,7 +237,9 @@ impl Feed for WatchFeed {
 
     async fn record(&self, report: &Report) -> Result<Recorded, StoreError> {
         let _turn = self.reports.take(1).await;
-        let recorded = report::record(&self.node.log, self.lease, report).await?;
+        let recorded = report::record(&self.node.log, self.lease, report).await;
+        self.node.log.metrics.background.count_round("record deliveries", recorded.is_err());
+        let recorded = recorded?;
         self.meter.count(report);
         Ok(recorded)
     }

@@ -101,7 +101,9 @@ impl Store for LedgerStore {
     async fn renew(&self, term: Duration) -> Result<Census<WatchId>, StoreError> {
         let renew = Query::new(RENEW).bind(self.id).bind(term.as_secs_f64());
         let renew = renew.bind(self.node.log.clock.now());
-        let row = &self.node.log.db.query(renew).await?[0];
+        let renewed = self.node.log.db.query(renew).await;
+        self.node.log.metrics.background.count_round("deliver webhooks", renewed.is_err());
+        let row = &renewed?[0];
         let watches: Vec<WatchId> = row.try_get(2)?;
         let (epochs, revisions): (Vec<i64>, Vec<i64>) = (row.try_get(3)?, row.try_get(4)?);
         let held = watches.into_iter().zip(epochs).zip(revisions);

@@ -21,7 +21,7 @@ pub async fn record(log: &Log, lease: Lease<WatchId>, report: &Report) -> Result
     // A reply may quote an event that was erased while its webhook was on the way.
     let answered = report.attempts.iter().filter(|it| !it.exchange.reply.is_empty());
     let erased = erasure::erased_among(&log.db, answered.map(|it| it.seq).collect()).await?;
-    let (fact, replies) = fact(lease, report, &erased);
+    let (fact, replies) = fact(lease, report, &erased, log.clock.now());
     let deliveries = fact.seqs().map(|seq| Need::Delivery(lease.watch, seq));
     let needs = deliveries.chain([Need::Watch(lease.watch)]).collect();
     let disabled_because = report.disable.map(|why| match why {
@@ -46,9 +46,10 @@ fn fact(
     lease: Lease<WatchId>,
     report: &Report,
     erased: &HashSet<Seq>,
+    now: Timestamp,
 ) -> (DeliveryAttempted, Vec<String>) {
     let first_start = report.attempts.iter().map(|attempt| attempt.exchange.started).min();
-    let since = first_start.map_or_else(Timestamp::now, Timestamp::from);
+    let since = first_start.map_or(now, Timestamp::from);
     let mut replies = IndexSet::new();
     let attempts = report
         .attempts

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::support::{Receiver, Reply, assert_has, eventually, types, with};
+use crate::support::{Received, Receiver, Reply, assert_has, eventually, types, with};
 
 #[tokio::test]
 async fn each_event_of_a_job_arrives_signed_and_as_the_feed_shows_it() {
@@ -76,6 +76,31 @@ async fn a_failing_event_holds_up_its_own_job_and_no_other() {
     receiver.answer(|_| 200);
     node.buyer.drained(&watch).await;
     assert_eq!(accepted().collect::<Vec<_>>(), [free, stuck].concat());
+}
+
+#[tokio::test]
+async fn every_watch_is_told_of_a_restore_before_any_later_event() {
+    let node = quiet_node().await;
+    let policy = |it: &Received| {
+        if it.event["type"] == "log.restored" && it.attempt < 3 { 500 } else { 200 }
+    };
+    let (buyers, operators) = (Receiver::answering(policy), Receiver::answering(policy));
+    let watches = [(&node.buyer, &buyers), (&node.operator, &operators)];
+    let mut paused = Vec::new();
+    for (owner, receiver) in watches {
+        let watch = owner.watch(receiver, json!({"types": ["job.ordered"]})).await;
+        owner.tell(&watch, "pause", json!({})).await;
+        paused.push(watch);
+    }
+    // As any restore leaves it.
+    node.setup.sql().await.batch_execute("delete from home").await.unwrap();
+    node.buyer.jobs(2).await;
+    for ((owner, receiver), watch) in watches.into_iter().zip(&paused) {
+        owner.tell(watch, "resume", json!({})).await;
+        owner.drained(watch).await;
+        let sent: Vec<_> = receiver.requests().into_iter().map(|it| it.event).collect();
+        assert_eq!(types(&sent), [&["log.restored"; 3][..], &["job.ordered"; 2]].concat());
+    }
 }
 
 #[tokio::test]

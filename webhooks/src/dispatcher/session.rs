@@ -3,11 +3,7 @@
 //! All three overlap, but inside one task, so that dropping the task stops every request at once.
 //! An idle session holds no timer and no connection.
 
-use std::{
-    pin::pin,
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures_util::{
     FutureExt, StreamExt,
@@ -176,12 +172,13 @@ impl<F: Feed> Io<'_, F> {
         let Some((message, _room)) = read else { return Done::Withdrawn };
         // A node that was frozen or cut off may have been replaced: it sends nothing until it knows.
         self.shared.leased_until.subscribe().wait_for(|until| Instant::now() < *until).await.ok();
-        let now = SystemTime::now();
+        let now = self.feed.now();
         let active = self.secrets.iter().filter(|key| key.until.is_none_or(|until| now < until));
         let secrets: Vec<_> = active.map(|key| key.secret.clone()).collect();
         let mut headers = vec![(header::SERVICES_VERSION, self.version.as_str())];
         headers.extend(replay.then_some((header::SERVICES_REPLAY, "true")));
-        Done::Sent(seq, self.shared.sender.send(&self.url, &secrets, message, &headers).await)
+        let exchange = self.shared.sender.send(&self.url, &secrets, message, &headers).await;
+        Done::Sent(seq, Exchange { started: now, ..exchange })
     }
 }
 
@@ -238,7 +235,7 @@ impl<F: Feed> Session<'_, F> {
 
     /// Returns when there will be more to send.
     fn start_reading_and_sending(&mut self) -> Option<Instant> {
-        let now = SystemTime::now();
+        let now = self.io.feed.now();
         let send_at = loop {
             let permit = match self.window.in_flight() {
                 0 => None,

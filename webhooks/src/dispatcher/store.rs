@@ -65,6 +65,9 @@ pub trait Store: Send + Sync + 'static {
 
 /// One leased watch's side of the log.
 pub trait Feed: Send + Sync + 'static {
+    /// The time by which attempts are recorded and retries fall due.
+    fn now(&self) -> SystemTime;
+
     /// Waits for the watch's events after `after`, and reads up to `limit`. `None` if the watch was
     /// changed before the last of them was appended.
     fn follow(
