@@ -92,7 +92,7 @@ impl Ask {
     }
 
     /// Whether the record already has just what this post says, as after a second tap or a reload.
-    fn has_recorded(&self, form: &Form) -> bool {
+    fn has_recorded(&self, form: &Form, now: Timestamp) -> bool {
         let (Some(answers), Some(done), AskStatus::Completed) =
             (&self.answers, &self.completed, self.status)
         else {
@@ -110,7 +110,7 @@ impl Ask {
             && match (self.to, offered.next()) {
                 (Act::Consent | Act::Grant, _) => true,
                 (Act::Upload, Some((field, name))) => {
-                    recorded(&format!("{field}.name")) == name && is_a_moment_ago(done.at)
+                    recorded(&format!("{field}.name")) == name && is_a_moment_ago(done.at, now)
                 }
                 // Two taps at once each put the files, which then have two addresses.
                 (Act::Upload, None) => self.items.iter().all(|item| is_same(&item.field(".name"))),
@@ -237,7 +237,7 @@ pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
     if form.problem.is_some() {
         // Another tab, or the first of two taps, may have got there first.
         ask = visit.call("ask.get", json!({ "id": id })).await.unwrap_or(ask);
-        if ask.has_recorded(&form) {
+        if ask.has_recorded(&form, visit.node.log.clock.now()) {
             return Ok(visit.reload());
         }
     }

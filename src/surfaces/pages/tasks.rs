@@ -123,12 +123,12 @@ impl Details {
     }
 
     /// Whether the record has just what this post says, from this visitor, as after a second tap.
-    fn has_recorded(&self, form: &Form) -> bool {
+    fn has_recorded(&self, form: &Form, now: Timestamp) -> bool {
         let Some(closed) = self.closed_by.as_ref().filter(|it| it.is_you) else { return false };
         let is_same = |field: &String| match field.strip_prefix("output.") {
             Some(name) => closed.output[name].as_str().unwrap_or_default() == form.value(field),
             // A submission's outcome is not among what a task shows of its closing.
-            None => self.task.closed_at.is_some_and(is_a_moment_ago),
+            None => self.task.closed_at.is_some_and(|at| is_a_moment_ago(at, now)),
         };
         (self.task.status == TaskStatus::Returned) == (form.value("do") == "return")
             && closed.note.as_deref().unwrap_or_default() == form.value("note")
@@ -174,7 +174,7 @@ pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
         details = visit.call("task.get", json!({ "id": id })).await.unwrap_or(details);
     }
     let came_late = visit.is_post() && details.task.status != TaskStatus::Open;
-    if came_late && details.has_recorded(&form) {
+    if came_late && details.has_recorded(&form, visit.node.log.clock.now()) {
         return Ok(visit.reload());
     }
     let (site, status) = (visit.node.site(), if came_late { 409 } else { form.status() });

@@ -218,8 +218,8 @@ pub fn once() -> String {
 }
 
 /// Whether a post that looks like an act at `at` can be a second tap, where the two cannot be compared whole.
-pub fn is_a_moment_ago(at: Timestamp) -> bool {
-    Timestamp::now().since(at) < Duration::from_secs(60)
+pub fn is_a_moment_ago(at: Timestamp, now: Timestamp) -> bool {
+    now.since(at) < Duration::from_secs(60)
 }
 
 fn read<T: DeserializeOwned>(Response { status, body, .. }: Response) -> Result<T> {
