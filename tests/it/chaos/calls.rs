@@ -9,7 +9,7 @@ use std::{
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use reqwest::Method;
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::{sync::RwLock, time::sleep};
 
 use super::{
     NODES, Plan,
@@ -60,6 +60,8 @@ pub struct Callers {
     in_flight_max: usize,
     random: RefCell<StdRng>,
     keys_used: Cell<usize>,
+    /// How many restores there have been. Each call of the load holds it, so that none spans one.
+    pub restores: RwLock<usize>,
     pub history: RefCell<Vec<Call>>,
     /// How many requests were `done`, `refused` and `unknown`.
     pub requests: RefCell<HashMap<&'static str, usize>>,
@@ -81,6 +83,7 @@ impl Callers {
             in_flight_max: plan.calls_under_way_max().div_ceil(NODES + 1),
             random: StdRng::seed_from_u64(plan.seed).into(),
             keys_used: Default::default(),
+            restores: Default::default(),
             history: Default::default(),
             requests: Default::default(),
             writes: Default::default(),

@@ -13,11 +13,11 @@ use nix::sys::signal::Signal;
 use rand::{SeedableRng, rngs::StdRng, seq::SliceRandom};
 use tokio::{process::Child, time::sleep};
 
-use super::{NODES, Plan, calls::KEY_PREFIX, rig::Rig};
+use super::{NODES, Plan, calls::KEY_PREFIX, greed, rig::Rig};
 use crate::support::{
     Fate,
     Moment::{self, AfterCommit, BeforeCommit, InStatement},
-    eventually,
+    eventually, set_clock,
 };
 
 /// Longer than a node waits for an answer on a link.
@@ -40,19 +40,24 @@ pub enum Fault {
     Rebuild,
     RebuildKilled,
     RollingRestart,
+    /// From a backup that lacks acknowledged writes, with the nodes left running.
+    Restore,
+    /// The database's clock is a year fast, until every node has written.
+    ClockStep,
+    GreedyBuyer,
 }
 
 /// Each kind's share of a hundred faults. Those that stop all writes for seconds get less.
-pub const SHARES: [(Fault, usize); 18] = [
+pub const SHARES: [(Fault, usize); 21] = [
     (Fault::Kill(None), 6),
     (Fault::Kill(Some(InStatement)), 5),
     (Fault::Kill(Some(AfterCommit)), 5),
     (Fault::Freeze(None), 6),
     (Fault::Freeze(Some(InStatement)), 4),
     (Fault::Freeze(Some(BeforeCommit)), 4),
-    (Fault::Cut(InStatement), 8),
-    (Fault::Cut(BeforeCommit), 11),
-    (Fault::Cut(AfterCommit), 13),
+    (Fault::Cut(InStatement), 6),
+    (Fault::Cut(BeforeCommit), 8),
+    (Fault::Cut(AfterCommit), 9),
     (Fault::CutAllLinks, 7),
     (Fault::BlackHole(BeforeCommit), 3),
     (Fault::BlackHole(AfterCommit), 4),
@@ -62,6 +67,9 @@ pub const SHARES: [(Fault, usize); 18] = [
     (Fault::Rebuild, 4),
     (Fault::RebuildKilled, 4),
     (Fault::RollingRestart, 3),
+    (Fault::Restore, 3),
+    (Fault::ClockStep, 3),
+    (Fault::GreedyBuyer, 3),
 ];
 
 #[derive(Default)]
@@ -180,6 +188,14 @@ impl<'a> Injector<'a> {
                     self.rig.restart(node).await;
                 }
             }
+            Fault::Restore => self.rig.restore().await,
+            Fault::ClockStep => {
+                set_clock(&self.rig.postgres.url(), "365 days").await;
+                self.rig.serve(&self.well_nodes()).await;
+                self.pause_up_to(1000).await;
+                set_clock(&self.rig.postgres.url(), "0").await;
+            }
+            Fault::GreedyBuyer => greed::inject(self.rig, node).await,
         }
     }
 
@@ -247,11 +263,21 @@ impl<'a> Injector<'a> {
 
 impl Fault {
     fn needs_all_nodes(self) -> bool {
-        matches!(self, Self::BlackHole(_) | Self::BlackHoleAllLinks | Self::RollingRestart)
+        matches!(
+            self,
+            Self::BlackHole(_) | Self::BlackHoleAllLinks | Self::RollingRestart | Self::Restore
+        )
     }
 
     fn would_end_a_rebuild(self) -> bool {
-        matches!(self, Self::PrimaryCrash | Self::Failover | Self::Rebuild | Self::RebuildKilled)
+        matches!(
+            self,
+            Self::PrimaryCrash
+                | Self::Failover
+                | Self::Rebuild
+                | Self::RebuildKilled
+                | Self::Restore
+        )
     }
 }
 

@@ -8,18 +8,26 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use reqwest::Method;
+use reqwest::{Method, RequestBuilder, Response};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use super::{calls::Callers, history::Event};
+use super::{
+    calls::Callers,
+    history::{Event, Lost},
+};
 use crate::support::{Client, PATIENCE, Received, Receiver, Watch};
 
 const PAUSE: Duration = Duration::from_millis(200);
 /// Shorter than a stream's keep-alive, so that readers also change nodes when all is well.
 const SILENCE_MAX: Duration = Duration::from_secs(3);
 const ONE_WEBHOOK_REFUSED_IN: u64 = 97;
+
+const RESTORED: &str = "log.restored";
+
+/// The events of the last log, and of each that was lost.
+type Ever<'a> = HashMap<Sighting, &'a Event>;
 
 /// What names an event.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize)]
@@ -49,9 +57,25 @@ struct Reader {
     streams: bool,
     after: Cell<u64>,
     seen: RefCell<Vec<Sighting>>,
+    /// Each seq that a `log_diverged` sent it back to, and the events that it then dropped.
+    sent_back: RefCell<Vec<(u64, Vec<Sighting>)>>,
 }
 
 impl Reader {
+    /// It sends only a seq, and believes a refusal's `next`.
+    async fn send(&self, request: RequestBuilder) -> Option<Response> {
+        let response = timeout(SILENCE_MAX, request.send()).await.ok()?.ok()?;
+        if response.status() != 409 {
+            return response.error_for_status().ok();
+        }
+        let refusal: Value = serde_json::from_slice(&response.bytes().await.ok()?).unwrap();
+        let after = refusal["next"]["arguments"]["after"].as_u64().unwrap();
+        let dropped = self.seen.borrow_mut().extract_if(.., |it| it.seq > after).collect();
+        self.sent_back.borrow_mut().push((after, dropped));
+        self.after.set(after);
+        None
+    }
+
     async fn follow(&self, callers: &Callers) {
         loop {
             let client = self.client.at(&callers.any_node().await.1);
@@ -67,8 +91,8 @@ impl Reader {
     /// Whether there is more.
     async fn read_page(&self, client: &Client) -> Option<bool> {
         let path = format!("/events?after={}&limit=100&wait=1", self.after.get());
-        let response = client.request(Method::GET, &path).timeout(SILENCE_MAX).send().await.ok()?;
-        let body = response.error_for_status().ok()?.bytes().await.ok()?;
+        let response = self.send(client.request(Method::GET, &path).timeout(SILENCE_MAX)).await?;
+        let body = response.bytes().await.ok()?;
         let page: Page = serde_json::from_slice(&body).unwrap();
         self.seen.borrow_mut().extend(page.data);
         self.after.set(page.next_seq);
@@ -77,9 +101,7 @@ impl Reader {
 
     async fn stream(&self, client: &Client) -> Option<()> {
         let request = client.request(Method::GET, "/events/stream");
-        let request = request.header("last-event-id", self.after.get()).send();
-        let mut response =
-            timeout(SILENCE_MAX, request).await.ok()?.ok()?.error_for_status().ok()?;
+        let mut response = self.send(request.header("last-event-id", self.after.get())).await?;
         let mut unread = Vec::new();
         loop {
             unread.extend_from_slice(&timeout(SILENCE_MAX, response.chunk()).await.ok()?.ok()??);
@@ -97,9 +119,20 @@ impl Reader {
         log.iter().filter(|event| event.is_shown_to(self.buyer.as_deref()))
     }
 
-    /// It must have read the log as it is, from the start and at least `through` a seq.
-    fn check(&self, log: &[Event], through: u64) -> Option<String> {
+    /// It must have read the log as it is, from the start and at least `through` a seq. It may be sent
+    /// back only to a restore, and have dropped only what some log once had.
+    fn check(&self, log: &[Event], ever: &Ever, through: u64) -> Option<String> {
         let (name, seen) = (self.name, self.seen.borrow());
+        for (after, dropped) in self.sent_back.borrow().iter() {
+            if !ever.values().any(|it| it.kind == RESTORED && it.seq == after + 1) {
+                return Some(format!(
+                    "feed differs: {name} was sent back to {after}, for no restore"
+                ));
+            }
+            if let Some(stray) = dropped.iter().find(|it| !ever.contains_key(it)) {
+                return Some(format!("feed differs: {name} saw {stray:?}, which no log had"));
+            }
+        }
         let mut owed = self.owed(log).map(Sighting::from);
         for saw in seen.iter() {
             let expected = owed.next();
@@ -153,10 +186,12 @@ impl Hook {
         self.accepted.borrow_mut().extend(accepted.map(sighting));
     }
 
-    /// It must have every event `through` a seq, in its order, and none that the log lacks.
-    fn check(&self, log: &[Event], through: u64) -> Vec<String> {
+    /// It must have every event `through` a seq, in its order, and none that no log had. Each
+    /// `log.restored` is owed, and so tells it of any that are lost.
+    fn check(&self, log: &[Event], ever: &Ever, through: u64) -> Vec<String> {
         let is_owed = |event: &&Event| {
-            event.is_shown_to(self.buyer.as_deref()) && event.kind.starts_with(self.family)
+            event.is_shown_to(self.buyer.as_deref())
+                && (event.kind.starts_with(self.family) || event.kind == RESTORED)
         };
         let owed: HashMap<Sighting, _> =
             log.iter().filter(is_owed).map(|it| (it.into(), it)).collect();
@@ -164,10 +199,13 @@ impl Hook {
         let (mut had, mut lanes) = (HashSet::new(), HashMap::new());
         for got in accepted.iter().filter(|got| had.insert(*got)) {
             let Some(event) = owed.get(got) else {
-                findings.push(format!("stray webhook: {name} got {got:?}"));
+                if ever.get(got).filter(|it| is_owed(it)).is_none() {
+                    findings.push(format!("stray webhook: {name} got {got:?}"));
+                }
                 continue;
             };
-            let lane = event.job.as_ref().filter(|_| self.ordering == "job");
+            let lane =
+                event.job.as_ref().or(event.buyer.as_ref()).filter(|_| self.ordering == "job");
             if let Some(later) = lanes.insert(lane, got.seq).filter(|&seq| seq > got.seq) {
                 let seq = got.seq;
                 findings.push(format!("webhook out of order: {name} got seq {seq} after {later}"));
@@ -194,8 +232,8 @@ impl Followers {
             (Some(id), client)
         };
         let reader = |name, (buyer, client), streams| {
-            let (after, seen) = Default::default();
-            Reader { name, client, buyer, streams, after, seen }
+            let (after, seen, sent_back) = Default::default();
+            Reader { name, client, buyer, streams, after, seen, sent_back }
         };
         let readers = [
             reader("the operator's pages", operator(), false),
@@ -226,8 +264,8 @@ impl Followers {
     pub async fn catch_up(&self, log: &[Event], address: &str) -> Option<String> {
         let caught_up = async {
             for reader in &self.readers {
-                let last = reader.owed(log).next_back().unwrap().seq;
-                while reader.after.get() < last {
+                let last = Sighting::from(reader.owed(log).next_back().unwrap());
+                while !reader.seen.borrow().iter().rev().any(|it| *it == last) {
                     sleep(PAUSE).await;
                 }
             }
@@ -242,9 +280,11 @@ impl Followers {
         waited.err().map(|_| format!("stuck: a reader or a watch is behind after {PATIENCE:?}"))
     }
 
-    pub fn check(&self, log: &[Event], through: u64) -> Vec<String> {
-        let feeds = self.readers.iter().filter_map(|reader| reader.check(log, through));
-        feeds.chain(self.hooks.iter().flat_map(|hook| hook.check(log, through))).collect()
+    pub fn check(&self, log: &[Event], lost: &[Lost], through: u64) -> Vec<String> {
+        let ever =
+            lost.iter().flat_map(|it| &it.log).chain(log).map(|it| (it.into(), it)).collect();
+        let feeds = self.readers.iter().filter_map(|reader| reader.check(log, &ever, through));
+        feeds.chain(self.hooks.iter().flat_map(|hook| hook.check(log, &ever, through))).collect()
     }
 
     pub fn summary(&self) -> String {
@@ -254,6 +294,10 @@ impl Followers {
             accepted += hook.accepted.borrow().len();
             distinct += hook.accepted.borrow().iter().collect::<HashSet<_>>().len();
         }
-        format!("{read} events read, {distinct} webhooks and {} duplicates", accepted - distinct)
+        let sent_back: usize = self.readers.iter().map(|it| it.sent_back.borrow().len()).sum();
+        format!(
+            "{read} events read, {sent_back} cursors refused, {distinct} webhooks and {} duplicates",
+            accepted - distinct
+        )
     }
 }

@@ -6,6 +6,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use jobledger_schema::Timestamp;
 use serde::Deserialize;
 
 use super::{
@@ -24,7 +25,7 @@ pub struct Event {
     pub job: Option<String>,
     created: String,
     audience: String,
-    buyer: Option<String>,
+    pub buyer: Option<String>,
     command: Command,
     data: Data,
     #[serde(default)]
@@ -46,7 +47,9 @@ struct Data {
 impl Event {
     /// `None` is an operator.
     pub fn is_shown_to(&self, buyer: Option<&str>) -> bool {
-        buyer.is_none() || (self.audience == "buyer" && self.buyer.as_deref() == buyer)
+        buyer.is_none()
+            || self.audience == "everyone"
+            || (self.audience == "buyer" && self.buyer.as_deref() == buyer)
     }
 
     fn key(&self) -> Option<&str> {
@@ -68,7 +71,30 @@ pub struct Verdict {
     pub settled: [usize; 2],
 }
 
-pub fn check(calls: &[Call], log: &[Event]) -> Verdict {
+/// A log as it was when a restore replaced it.
+pub struct Lost {
+    pub log: Vec<Event>,
+    /// How many calls had ended by then.
+    pub calls: usize,
+}
+
+/// Checks each log against the calls that were made while it stood, and the earlier ones that it has.
+pub fn check_each(calls: &[Call], lost: &[Lost], last: &[Event]) -> Verdict {
+    let logs = lost.iter().map(|it| (&*it.log, it.calls)).chain([(last, calls.len())]);
+    let (mut whole, mut first) = (Verdict { findings: Vec::new(), settled: [0; 2] }, 0);
+    for (log, end) in logs {
+        let keys: HashSet<_> = log.iter().filter_map(Event::key).collect();
+        let kept = calls[..first].iter().filter(|call| keys.contains(&*call.key));
+        let verdict = check(&Vec::from_iter(kept.chain(&calls[first..end])), log);
+        whole.findings.extend(verdict.findings);
+        // A call that has events is in each later log too, unless it is lost.
+        whole.settled = [verdict.settled[0], whole.settled[1] + verdict.settled[1]];
+        first = end;
+    }
+    whole
+}
+
+fn check(calls: &[&Call], log: &[Event]) -> Verdict {
     let mut findings = check_order(log);
     let mut seqs = HashMap::new();
     for (key, event) in log.iter().filter_map(|event| Some((event.key()?, event))) {
@@ -79,7 +105,7 @@ pub fn check(calls: &[Call], log: &[Event]) -> Verdict {
         }
     }
     let mut waiting = Vec::new();
-    for (call, (after, before)) in calls.iter().zip(windows(calls, &seqs)) {
+    for (&call, (after, before)) in calls.iter().zip(windows(calls, &seqs)) {
         match seqs.get(&*call.key) {
             Some(&(first, _)) if first <= after => findings.push(format!(
                 "out of order: {} is at seq {first}, but began after seq {after} was answered",
@@ -91,7 +117,7 @@ pub fn check(calls: &[Call], log: &[Event]) -> Verdict {
     }
     waiting.sort_by_key(|&(after, ..)| std::cmp::Reverse(after));
 
-    let by_key = calls.iter().map(|call| (&*call.key, call)).collect();
+    let by_key = calls.iter().map(|&call| (&*call.key, call)).collect();
     let mut replay = Replay { model: Model::default(), by_key, waiting, open: vec![], findings };
     for command in log.chunk_by(|one, next| one.command.last_seq == next.command.last_seq) {
         for part in command.chunk_by(|one, next| one.key() == next.key()) {
@@ -113,12 +139,15 @@ fn check_order(log: &[Event]) -> Vec<String> {
     let ends: HashSet<_> = log.iter().map(|it| (it.seq, it.command.last_seq)).collect();
     let torn = log.iter().find(|it| !ends.contains(&(it.command.last_seq, it.command.last_seq)));
     let torn = torn.map(|event| format!("gap: the command at seq {} lacks its end", event.seq));
-    [gap, back, torn].into_iter().flatten().collect()
+    let now = Timestamp::now().to_string();
+    let early = log.iter().find(|event| event.created > now);
+    let early = early.map(|it| format!("wrong time: seq {} is dated {}", it.seq, it.created));
+    [gap, back, torn, early].into_iter().flatten().collect()
 }
 
 /// For each call, the last seq that was answered before it began, and the first seq of the calls that
 /// began after it was answered.
-fn windows(calls: &[Call], seqs: &HashMap<&str, (u64, u64)>) -> Vec<(u64, u64)> {
+fn windows(calls: &[&Call], seqs: &HashMap<&str, (u64, u64)>) -> Vec<(u64, u64)> {
     let logged = || calls.iter().filter_map(|call| Some((call, *seqs.get(&*call.key)?)));
     let done = logged().filter(|(call, _)| matches!(call.outcome, Outcome::Done(_)));
     let mut answered: Vec<_> = done.map(|(call, (_, last))| (call.ended, last)).collect();
@@ -136,7 +165,7 @@ fn windows(calls: &[Call], seqs: &HashMap<&str, (u64, u64)>) -> Vec<(u64, u64)> 
         let later = &begun[begun.partition_point(|it| it.0 <= call.ended)..];
         (earlier.last().map_or(0, |it| it.1), later.first().map_or(u64::MAX, |it| it.1))
     };
-    calls.iter().map(window).collect()
+    calls.iter().copied().map(window).collect()
 }
 
 struct Replay<'a> {

@@ -33,6 +33,8 @@ impl Job {
 /// What callers have learnt from their answers.
 #[derive(Default)]
 struct Known {
+    /// What was learnt before a restore may be of jobs that are gone.
+    restores: usize,
     recent: VecDeque<Job>,
     /// The newest is worked on first, so a stall makes some leases lapse and not all later ones too.
     claimed: Vec<(Job, String)>,
@@ -42,7 +44,12 @@ struct Known {
 /// Calls until `stop`, then waits for the calls under way.
 pub async fn run(callers: &Callers, plan: &Plan, stop: &CancellationToken) {
     let known = RefCell::<Known>::default();
-    let call = async |action: Action| {
+    let call = async || {
+        let restores = callers.restores.read().await;
+        if known.borrow().restores != *restores {
+            known.replace(Known { restores: *restores, ..Known::default() });
+        }
+        let action = known.borrow_mut().choose(callers);
         if let Some(body) = callers.call(action.clone(), None).await {
             known.borrow_mut().learn(action, &body);
         }
@@ -55,7 +62,7 @@ pub async fn run(callers: &Callers, plan: &Plan, stop: &CancellationToken) {
             Some(()) = under_way.next() => {}
             _ = bursts.tick(), if under_way.len() < plan.calls_under_way_max() => {
                 let burst = 0..plan.calls_per_second.div_ceil(BURSTS_PER_SECOND);
-                under_way.extend(burst.map(|_| call(known.borrow_mut().choose(callers))));
+                under_way.extend(burst.map(|_| call()));
             }
         }
     }

@@ -4,6 +4,7 @@
 mod calls;
 mod faults;
 mod followers;
+mod greed;
 mod history;
 mod load;
 mod model;
@@ -93,9 +94,9 @@ async fn run(plan: Plan) -> BTreeMap<Fault, Tally> {
         rig.retire(node);
     }
     history::read_log(&rig.postgres.url(), &mut log).await;
-    let verdict = history::check(&callers.history.borrow(), &log);
+    let verdict = history::check_each(&callers.history.borrow(), &rig.lost, &log);
     let mut findings = [verdict.findings, callers.findings.take()].concat();
-    findings.extend(followers.check(&log, followed_through));
+    findings.extend(followers.check(&log, &rig.lost, followed_through));
     findings.extend(verify(&rig).await);
 
     print_faults(&tallies);

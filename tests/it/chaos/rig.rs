@@ -8,10 +8,13 @@ use serde_json::json;
 use super::{
     NODES, Plan,
     calls::{Callers, dollars},
+    history::{self, Lost},
     model::{Action, SERVICES},
     postgres::Postgres,
 };
-use crate::support::{Node, Proxy, SECRET, Setup, eventually};
+use crate::support::{
+    Backup, Client, Node, Proxy, SECRET, Setup, connect, eventually, fake_the_clock,
+};
 
 const BUYERS: usize = 8;
 
@@ -20,6 +23,9 @@ pub struct Rig {
     proxies: Vec<[Proxy; 2]>,
     pub postgres: Postgres,
     pub callers: Rc<Callers>,
+    pub greedy: Client,
+    /// Each log that a restore has replaced, oldest first.
+    pub lost: Vec<Lost>,
 }
 
 /// A live ledger that sells the model's Services, and retries webhooks soon and for long.
@@ -42,6 +48,7 @@ pub fn setup() -> Setup {
 impl Rig {
     pub async fn start(plan: &Plan) -> Self {
         let (postgres, setup) = (Postgres::start().await, setup());
+        fake_the_clock(&postgres.url()).await;
         let start = async |_| {
             let (proxies, url) = postgres.proxied().await;
             (setup.clone().env("JOBLEDGER_DATABASE_URL", &url).serve().await, proxies)
@@ -55,7 +62,8 @@ impl Rig {
         let keys = [nodes[0].operator.clone(), nodes[0].worker.clone()];
         let callers = Rc::new(Callers::new(keys, buyers, plan));
         callers.addresses.replace(std::array::from_fn(|node| Some(nodes[node].url.clone())));
-        Self { nodes, proxies, postgres, callers }
+        let greedy = nodes[0].new_buyer(json!({"storage_limit_mib": 1})).await.1;
+        Self { nodes, proxies, postgres, callers, greedy, lost: Vec::new() }
     }
 
     /// What lies between a node and the primary.
@@ -70,6 +78,28 @@ impl Rig {
     /// For commands such as `rebuild`, which no proxy gets in the way of.
     pub fn direct(&self) -> Setup {
         self.nodes[0].setup.clone().env("JOBLEDGER_DATABASE_URL", &self.postgres.url())
+    }
+
+    /// Takes a backup under load, lets every node write past it, and restores it under them.
+    pub async fn restore(&mut self) {
+        let (url, callers) = (self.postgres.url(), self.callers.clone());
+        let backup = Backup::of(&url, "jobledger").await;
+        self.serve(&Vec::from_iter(0..NODES)).await;
+
+        let mut restores = callers.restores.write().await;
+        (0..NODES).for_each(|node| self.proxy(node).cut_all());
+        let (sql, others) = (
+            connect(&url).await,
+            "select from pg_stat_activity where application_name = 'jobledger' and pid <> pg_backend_pid()",
+        );
+        let are_gone = async || sql.query(others, &[]).await.unwrap().is_empty().then_some(());
+        eventually("the nodes' sessions to end", are_gone).await;
+        let mut log = Vec::new();
+        history::read_log(&url, &mut log).await;
+        self.lost.push(Lost { log, calls: callers.history.borrow().len() });
+        backup.restore(&url).await;
+        *restores += 1;
+        (0..NODES).for_each(|node| self.proxy(node).heal());
     }
 
     /// For a node that has exited.

@@ -3,6 +3,7 @@
 mod commands;
 mod feed;
 mod manual;
+mod restores;
 mod stream;
 mod stream_limits;
 mod wake_ups;

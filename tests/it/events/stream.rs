@@ -49,15 +49,6 @@ async fn last_event_id_wins_over_after() {
 }
 
 #[tokio::test]
-async fn after_a_seq_beyond_the_head_it_waits_for_the_log_to_get_there() {
-    let node = quiet_node().await;
-    let head = node.head_seq().await;
-    let mut stream = Stream::open(&node.buyer, &format!("after={}", head + 2)).await;
-    order_and_cancel(&node.buyer).await;
-    assert_eq!(seq(&stream.next().await.unwrap()), head + 3);
-}
-
-#[tokio::test]
 async fn readers_that_join_while_two_nodes_write_neither_skip_nor_repeat() {
     const WRITERS: u64 = 16;
     const ROUNDS: u64 = 8;

@@ -1,12 +1,13 @@
 //! A worker, a node or a database that is no longer what the others take it for.
 
+use reqwest::Method;
 use serde_json::json;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
 };
 
-use crate::support::{Setup, eventually, items, order, text, with};
+use crate::support::{Answer, Setup, assert_has, eventually, items, order, text, with};
 
 #[tokio::test]
 async fn a_worker_that_hung_up_while_waiting_claims_nothing() {
@@ -44,16 +45,26 @@ async fn a_claim_of_large_jobs_takes_fewer() {
 }
 
 #[tokio::test]
-async fn a_node_stops_when_the_log_has_gone_back() {
+async fn a_node_announces_that_the_log_has_gone_back_in_place() {
     let setup = Setup::new().no_simulate();
-    let mut node = setup.start().await;
+    let node = setup.start().await;
     node.buyer.order(order()).await;
+    let lost = node.head_seq().await;
     let lose_the_last_event = "
         SET session_replication_role = replica;
         DELETE FROM events WHERE seq = (SELECT seq FROM head);
         UPDATE head SET (seq, hash) = (SELECT seq, hash FROM events ORDER BY seq DESC LIMIT 1)";
     setup.sql().await.batch_execute(lose_the_last_event).await.unwrap();
-    assert!(!node.exited().await.success());
+
+    // The tables are the same ones, so only this node's memory tells.
+    let told = async || {
+        let page = Answer::to(node.buyer.request(Method::GET, "/events")).await.ok()?;
+        page.json["data"].get(0).cloned()
+    };
+    assert_has(
+        &eventually("log.restored", told).await,
+        json!({"type": "log.restored", "seq": lost}),
+    );
     assert!(node.output().contains("lost events that this node saw"), "{}", node.output());
 }
 

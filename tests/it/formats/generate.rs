@@ -3,7 +3,7 @@
 use super::*;
 
 /// The folder to write.
-const NAME: &str = "format-1";
+const NAME: &str = "format-1-b";
 const FIXTURE_BYTES_MAX: usize = 600_000;
 
 /// Comments, and the lines of a newer `pg_dump` that PostgreSQL 15.0 would refuse.
@@ -13,7 +13,7 @@ const LEFT_OUT: [&str; 4] = ["--", "\\restrict ", "\\unrestrict ", "SET transact
 /// cargo test --test it formats::generate -- --ignored
 /// ```
 ///
-/// For a new event type, cause it in [`story`] and give [`NAME`] a new value, such as `format-1-b`.
+/// For a new event type, cause it in [`story`] and give [`NAME`] a new value, such as `format-1-c`.
 #[tokio::test]
 #[ignore = "writes to tests/fixtures"]
 async fn write_a_fixture() {
@@ -63,7 +63,7 @@ async fn files_of((mut node, mut kept): (Node, Kept)) -> BTreeMap<&'static str, 
 
 async fn dump(setup: &Setup) -> String {
     let flags = ["--no-owner", "--no-privileges", "--schema", &setup.schema];
-    let dump = postgres(setup, "pg_dump", &flags).await;
+    let dump = postgres("pg_dump", &flags).await;
     let is_kept = |line: &&str| !LEFT_OUT.iter().any(|start| line.starts_with(start));
     dump.split_inclusive('\n').filter(is_kept).collect()
 }

@@ -1,9 +1,10 @@
 //! A ledger in live mode: a buyer pays, raises a cap with a mailed code, and gets one translation.
+//! Then the ledger is restored from a backup.
 
 use super::*;
 use crate::{
     people::{Link, mailed_code},
-    support::{Mailbox, order, with},
+    support::{Backup, Mailbox, order, with},
 };
 
 pub(super) async fn tell(schema: String) -> (Node, Kept) {
@@ -11,7 +12,7 @@ pub(super) async fn tell(schema: String) -> (Node, Kept) {
     let mut kept = Kept { is_live: true, ..Kept::new(schema, "lingua", &files) };
     let mut mailbox = Mailbox::start().await;
     let setup = kept.setup().env("JOBLEDGER_SCHEMA", &kept.schema);
-    let node = setup.env("JOBLEDGER_SMTP_URL", &mailbox.url).serve().await;
+    let mut node = setup.env("JOBLEDGER_SMTP_URL", &mailbox.url).serve().await;
     let operator = &node.operator;
 
     let company = call(operator, "/owner/buyers", json!({"name": "Example Company"})).await;
@@ -37,5 +38,9 @@ pub(super) async fn tell(schema: String) -> (Node, Kept) {
         kept.credentials.insert(holder.into(), client.key.clone().unwrap());
     }
     kept.issue_keys(&node).await;
+
+    node.terminate().await;
+    Backup::of(database_url(), &kept.schema).await.restore(database_url()).await;
+    node.restart().await;
     (node, kept)
 }

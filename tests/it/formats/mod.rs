@@ -14,14 +14,13 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
-    process::Command,
 };
 
 use jobledger_schema::event::EventType;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::support::{Client, Node, Setup, database_url, text};
+use crate::support::{Client, Node, Setup, database_url, postgres_program, text};
 
 const DUMP: &str = "dump.sql";
 const EXPORT: &str = "export.jsonl";
@@ -133,11 +132,8 @@ fn known_types() -> BTreeSet<String> {
 }
 
 /// Runs one of the shared cluster's own programs against it, and gives what it printed.
-async fn postgres(setup: &Setup, program: &str, args: &[&str]) -> String {
-    let folder = "SELECT setting FROM pg_config WHERE name = 'BINDIR'";
-    let folder: String = setup.sql().await.query_one(folder, &[]).await.unwrap().get(0);
-    let mut command = Command::new(Path::new(&folder).join(program));
-    let ran = command.args(args).args(["--dbname", database_url()]).output().unwrap();
+async fn postgres(program: &str, args: &[&str]) -> String {
+    let ran = postgres_program(database_url(), program).await.args(args).output().await.unwrap();
     assert!(ran.status.success(), "{program}: {}", String::from_utf8_lossy(&ran.stderr));
     String::from_utf8(ran.stdout).unwrap()
 }

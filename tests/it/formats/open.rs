@@ -102,7 +102,7 @@ async fn a_dump_opens_with_its_answers_survives_a_rebuild_and_carries_on() {
     for fixture in fixtures() {
         let setup = fixture.kept.setup().env("JOBLEDGER_SCHEMA", &fixture.kept.schema);
         let dump = fixture.path(DUMP);
-        postgres(&setup, "psql", &["--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file", &dump]).await;
+        postgres("psql", &["--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file", &dump]).await;
         let node = fixture.open(&setup).await;
         setup.run(&["rebuild"]).await.succeeded();
         fixture.assert_answers_hold(&node).await;

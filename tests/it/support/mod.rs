@@ -8,6 +8,7 @@
 
 mod client;
 mod cluster;
+mod database;
 mod jobs;
 mod node;
 mod people;
@@ -25,6 +26,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 pub use self::{
     client::{Answer, Client},
     cluster::{connect, database_url},
+    database::{Backup, fake_the_clock, new_database, postgres_program, set_clock},
     jobs::{DOCKET, translated, types},
     node::Node,
     people::sign_in,

@@ -182,6 +182,18 @@ test("the stream resumes with no gap and no repeat when it is cut", async () => 
   await assert.rejects(all(buyer.events.stream({ types: "nothing" })), { code: "input_invalid" });
 });
 
+test("a stream from a lost cursor throws, or says what is intact and goes on", async () => {
+  const buyer = await newBuyer();
+  const { id } = await buyer.jobs.order(parked);
+  const lost = { after: 1_000_000_000 };
+  await assert.rejects(all(buyer.events.stream(lost)), { code: "log_diverged" });
+  const told = [];
+  for await (const event of buyer.events.stream(lost, { onRestore: (seq) => told.push(seq) })) {
+    assert.deepEqual([told, event.job], [[0], id]);
+    break;
+  }
+});
+
 test("the verifier accepts a real delivery, and nothing near it", async (t) => {
   const receiver = createServer().listen(0, "127.0.0.1");
   await once(receiver, "listening");
