@@ -8,6 +8,7 @@ mod background;
 pub mod database;
 #[cfg(test)]
 mod fuzz;
+mod handlers;
 mod log;
 mod mail;
 mod metrics;

@@ -1,4 +1,4 @@
-//! The sandbox's worker. It calls the same rows as a seller's worker, and invents its outputs.
+//! The sandbox's worker. It calls the same operations as a seller's worker, and invents its outputs.
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,7 +13,8 @@ use serde_json::{Map, Value, json};
 
 use super::HasMore;
 use crate::{
-    operations::{self, Body, Credential, Node, Request, rows},
+    handlers,
+    operations::{self, AnyOperation, Body, Credential, Node, Request},
     rules::{Code, Refusal, Result},
 };
 
@@ -40,7 +41,8 @@ struct Item {
 
 pub async fn work(node: Arc<Node>) -> Result<HasMore> {
     let claim = json!({ "max": STEPS_PER_CLAIM, "wait": 50, "lease_seconds": LEASE_SECONDS });
-    let claimed: Claimed = serde_json::from_str(&call(&node, "work.claim", claim).await?)?;
+    let claimed: Claimed =
+        serde_json::from_str(&call(&node, &handlers::work::CLAIM, claim).await?)?;
     let settled = join_all(claimed.data.iter().map(|item| settle(&node, item))).await;
     settled.into_iter().collect::<Result<()>>().map(|()| true)
 }
@@ -54,7 +56,7 @@ async fn settle(node: &Arc<Node>, item: &Item) -> Result {
     let failure = |reason: &str, retry: bool| {
         let failure =
             json!({ "id": item.id, "reason": reason, "retry": retry, "not_submitted": true });
-        ("work.fail", failure)
+        (&**handlers::work::FAIL, failure)
     };
     let (operation, arguments) = match job.sandbox {
         Some(SandboxBranch::Fail) => failure("metadata.sandbox asked for it", false),
@@ -68,7 +70,10 @@ async fn settle(node: &Arc<Node>, item: &Item) -> Result {
             let receipt = json!({ "reference": format!("sandbox-{}", item.id), "fee_usd": 0 });
             let output = output(&service, &item.step, node.time_for(&job).await?);
             let receipt = item.submits.then_some(receipt);
-            ("work.complete", json!({ "id": item.id, "output": output, "receipt": receipt }))
+            (
+                &**handlers::work::COMPLETE,
+                json!({ "id": item.id, "output": output, "receipt": receipt }),
+            )
         }
     };
     call(node, operation, arguments).await.map(drop)
@@ -87,8 +92,11 @@ fn output(service: &Service, step: &str, now: Timestamp) -> Map<String, Value> {
     output
 }
 
-async fn call(node: &Arc<Node>, operation: &str, arguments: Value) -> Result<String> {
-    let row = Contradiction::require(rows::named(operation), "row")?;
+async fn call(
+    node: &Arc<Node>,
+    operation: &'static AnyOperation,
+    arguments: Value,
+) -> Result<String> {
     let arguments = Ok(serde_json::from_value(arguments)?);
     let request = Request {
         credential: Credential::Sandbox,
@@ -96,10 +104,12 @@ async fn call(node: &Arc<Node>, operation: &str, arguments: Value) -> Result<Str
         idempotency_key: None,
         arguments,
     };
-    let response = operations::call(node, row, request).await;
+    let response = operations::call(node, operation, request).await;
     // A conflict is a job that its buyer closed first, which is no failure of the worker's.
     match (response.status, response.body) {
         (200 | 409, Body::Json(json)) => Ok(json),
-        (status, _) => Err(Refusal::new(Code::ApiError, format!("{operation} answered {status}"))),
+        (status, _) => {
+            Err(Refusal::new(Code::ApiError, format!("{} answered {status}", operation.name)))
+        }
     }
 }

@@ -19,10 +19,11 @@ use super::{damaged, damaged_slowly};
 use crate::{
     audit::PublicKey,
     database::Connector,
-    operations::{
+    handlers::{
+        self,
         books::{AsOf, Zone},
-        parse_body, rows,
     },
+    operations::parse_body,
     rules::files::{Mentions, in_url},
     surfaces::http::request::unquote,
 };
@@ -78,7 +79,8 @@ fn a_body_that_is_taken_is_what_a_plain_parser_reads() {
 fn a_path_or_url_yields_only_what_it_holds() {
     let paths = [&format!("/jobs/{JOB}/files/a.pdf"), FILE_URL, "/events/stream", "\"a\\\"key\""];
     damaged_slowly(10, &paths, |_, text| {
-        let matched = rows::all().iter().filter_map(|row| row.match_path(text)).flatten();
+        let matched =
+            handlers::all().iter().filter_map(|operation| operation.match_path(text)).flatten();
         matched.for_each(|(_, it)| assert!(!it.is_empty() && !it.contains('/')));
         let names = |(file, _): (_, bool)| text.to_lowercase().contains(&format!("{file}"));
         assert!(in_url(text).is_none_or(names));

@@ -8,14 +8,14 @@ use std::{
 use jobledger_projections::sql::Turns;
 
 use super::{
-    Credential, Node, Row,
+    AnyOperation, Credential, Node,
     capacity::{Holder, Limits, Pool, QUERIES_AT_ONCE_MAX, Share, Shares, Taken},
     credentials::{Caller, Principal},
     rate_limit::{Counted, RateLimit},
 };
 use crate::rules::Result;
 
-pub(super) struct Gate {
+pub struct Gate {
     rate_limit: Option<RateLimit>,
     shares: Shares,
     /// For all look-ups of tokens together, since anyone can make up more.
@@ -55,7 +55,7 @@ impl Gate {
 }
 
 /// A call that has been let in.
-pub(super) struct Entry {
+pub struct Entry {
     /// On a route that needs no key, whoever sent a good one all the same.
     pub principal: Option<Principal>,
     pub share: Share,
@@ -87,11 +87,11 @@ impl Node {
     }
 
     /// Probes and metrics are never shed: they matter most under load.
-    pub(super) async fn enter(&self, row: &Row, credential: &Credential) -> Result<Entry> {
-        let (is_probe, needs_key) = (row.is_probe(), row.callers.is_some());
+    pub async fn enter(&self, operation: &AnyOperation, credential: &Credential) -> Result<Entry> {
+        let (is_probe, needs_key) = (operation.is_probe(), operation.callers.is_some());
         let principal = match is_probe && !needs_key {
             true => None,
-            false => self.identify(row.name, needs_key, credential).await?,
+            false => self.identify(operation.name, needs_key, credential).await?,
         };
         let share =
             self.gate.share(if is_probe { Holder::Probes } else { holder(principal.as_ref()) });
@@ -100,7 +100,7 @@ impl Node {
         }
         // A write's answer is sent whatever its size, so only this bounds those that go unread.
         share.require_no_debt(Pool::Answers)?;
-        let place = share.take(if row.is_stream { Pool::Streams } else { Pool::Calls })?;
+        let place = share.take(if operation.is_stream { Pool::Streams } else { Pool::Calls })?;
         Ok(Entry { principal, share, place: Some(place) })
     }
 

@@ -1,4 +1,4 @@
-//! From what a caller sent to a row's typed input, or to a refusal that names the field.
+//! From what a caller sent to an operation's typed input, or to a refusal that names the field.
 
 use std::borrow::Cow;
 
@@ -6,7 +6,7 @@ use jobledger_schema::text::{nearest, number_or_boolean};
 use serde::de::{DeserializeOwned, value::MapDeserializer};
 use serde_json::{Map, Value};
 
-use super::{Row, Tool, field_names::PlainNames, input::NULL_IS_NOT_ABSENT};
+use super::{AnyOperation, Tool, field_names::PlainNames, input::NULL_IS_NOT_ABSENT};
 use crate::rules::{Code, Refusal, Result};
 
 pub const BODY_BYTES_MAX: usize = 1 << 20;
@@ -53,7 +53,7 @@ fn nesting(json: &[u8]) -> usize {
 }
 
 /// Roughly the memory that a parsed value holds, which for many small items is far more than its text.
-pub(super) fn bytes_held(members: &Map<String, Value>) -> usize {
+pub fn bytes_held(members: &Map<String, Value>) -> usize {
     fn of(value: &Value) -> usize {
         size_of::<Value>()
             + match value {
@@ -68,7 +68,7 @@ pub(super) fn bytes_held(members: &Map<String, Value>) -> usize {
 }
 
 /// A caller's text, cut to a length that suits a sentence.
-pub(super) fn excerpt(text: &str) -> String {
+pub fn excerpt(text: &str) -> String {
     match text.char_indices().nth(QUOTED_CHARACTERS_MAX) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.into(),
@@ -76,12 +76,12 @@ pub(super) fn excerpt(text: &str) -> String {
 }
 
 /// " Did you mean …?", if a known name is close.
-pub(super) fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+pub fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     nearest(typed, known).map(|name| format!(" Did you mean {name}?")).unwrap_or_default()
 }
 
 /// Null, or text with nothing in it.
-pub(super) fn is_blank(value: &Value) -> bool {
+pub fn is_blank(value: &Value) -> bool {
     value.is_null() || *value == ""
 }
 
@@ -90,13 +90,13 @@ fn has_type(schema: &Value) -> bool {
     schema.get("type").is_some()
 }
 
-impl Row {
+impl AnyOperation {
     fn properties(&self) -> Option<&Map<String, Value>> {
         self.input.get("properties")?.as_object()
     }
 
     /// The names of its own arguments.
-    pub(super) fn fields(&self) -> impl Iterator<Item = &str> {
+    pub fn fields(&self) -> impl Iterator<Item = &str> {
         self.properties().into_iter().flat_map(Map::keys).map(String::as_str)
     }
 
@@ -117,7 +117,7 @@ impl Row {
     }
 
     /// What an argument says, apart from what is the same as leaving it, or a part of it, out.
-    pub(super) fn meaning<'v>(&self, name: &str, value: &'v Value) -> Option<Cow<'v, Value>> {
+    pub fn meaning<'v>(&self, name: &str, value: &'v Value) -> Option<Cow<'v, Value>> {
         let Some(schema) = self.properties().and_then(|known| known.get(name)) else {
             return (!is_blank(value)).then_some(Cow::Borrowed(value));
         };
@@ -135,7 +135,7 @@ impl Row {
         }
     }
 
-    /// Adds an argument that came as text, in a path or a query, as the type that this row gives it.
+    /// Adds an argument that came as text, in a path or a query, as the type that this operation gives it.
     pub fn add_text(&self, arguments: &mut Map<String, Value>, name: &str, text: &str) -> Result {
         let kind = self.properties().and_then(|known| known.get(name)?.get("type"));
         let is_text =
@@ -156,35 +156,40 @@ impl Row {
     }
 }
 
-pub(super) fn decode<T: DeserializeOwned>(row: &Row, arguments: &Map<String, Value>) -> Result<T> {
-    let is_unknown =
-        |name: &&String| !row.takes_service_fields && row.fields().all(|it| it != *name);
+pub fn decode<T: DeserializeOwned>(
+    operation: &AnyOperation,
+    arguments: &Map<String, Value>,
+) -> Result<T> {
+    let is_unknown = |name: &&String| {
+        !operation.takes_service_fields && operation.fields().all(|it| it != *name)
+    };
     if let Some(name) = arguments.keys().find(is_unknown) {
-        let advice = suggestion(name, row.fields().filter(|it| !row.has_in_path(it)));
+        let advice = suggestion(name, operation.fields().filter(|it| !operation.has_in_path(it)));
         let name = excerpt(name);
-        let reason = format!("{} has no field {name}.{advice}", row.name);
+        let reason = format!("{} has no field {name}.{advice}", operation.name);
         return Err(Refusal::invalid(name, reason).to_fill());
     }
 
     let is_absent = |name: &&str| arguments.get(*name).is_none_or(Value::is_null);
-    let missing: Box<[String]> = row.required().filter(is_absent).map(String::from).collect();
+    let missing: Box<[String]> = operation.required().filter(is_absent).map(String::from).collect();
     if let Some(first) = missing.first() {
         let refusal =
-            Refusal::invalid(first, format!("{} needs {}.", row.name, missing.join(" and ")));
+            Refusal::invalid(first, format!("{} needs {}.", operation.name, missing.join(" and ")));
         return Err(Refusal { missing, ..refusal });
     }
 
-    let used = arguments.iter().filter(|(name, value)| !row.is_unused(name, value));
+    let used = arguments.iter().filter(|(name, value)| !operation.is_unused(name, value));
     let used = MapDeserializer::new(used.map(|(name, value)| (name.as_str(), value)));
     serde_path_to_error::deserialize(used).map_err(|error| {
         let (name, cause): (_, &serde_json::Error) = (error.path().to_string(), error.inner());
-        match arguments.get(&name).and_then(Value::as_str).filter(|_| row.has_in_path(&name)) {
+        match arguments.get(&name).and_then(Value::as_str).filter(|_| operation.has_in_path(&name))
+        {
             Some(text) => {
                 let reason = format!("Nothing is called {}: {cause}.", excerpt(text));
                 Refusal::new(Code::NotFound, reason).param(name)
             }
             None => {
-                let advice = match is_needlessly_quoted(row, arguments, &name) {
+                let advice = match is_needlessly_quoted(operation, arguments, &name) {
                     Some(true) => " Drop the quotes.",
                     _ => "",
                 };
@@ -196,12 +201,17 @@ pub(super) fn decode<T: DeserializeOwned>(row: &Row, arguments: &Map<String, Val
 }
 
 /// Whether the value at `path`, such as `receipt.fee_usd`, is a string that spells the wanted type.
-fn is_needlessly_quoted(row: &Row, arguments: &Map<String, Value>, path: &str) -> Option<bool> {
+fn is_needlessly_quoted(
+    operation: &AnyOperation,
+    arguments: &Map<String, Value>,
+    path: &str,
+) -> Option<bool> {
     let mut names = path.split('.');
     let value = arguments.get(names.next()?)?;
     let unquoted = number_or_boolean(names.try_fold(value, Value::get)?.as_str()?)?;
-    let kind =
-        row.input.pointer(&format!("/properties/{}/type", path.replace('.', "/properties/")))?;
+    let kind = operation
+        .input
+        .pointer(&format!("/properties/{}/type", path.replace('.', "/properties/")))?;
     Some(match kind.get(0).unwrap_or(kind).as_str()? {
         "number" | "integer" => unquoted.is_number(),
         kind => kind == "boolean" && unquoted.is_boolean(),

@@ -1,4 +1,4 @@
-//! The path of one call: who, whether they may, which version, then the row's handler.
+//! The path of one call: who, whether they may, which version, then the operation's handler.
 
 use std::pin::pin;
 use std::sync::{
@@ -18,15 +18,15 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::{
-    Body, Credential, Row,
+    AnyOperation, Body, Credential, Registry,
     admission::{Entry, Gate},
     arguments::excerpt,
     capacity::{Holder, Limits, Pool, Share, Taken},
     credentials::{KeyCache, Principal},
+    refusal::render,
     reply::Reply,
     tools::ToolsCache,
     upload::Upload,
-    views::refusal::render,
 };
 use crate::{
     log::{Head, Log, Subscription},
@@ -36,6 +36,7 @@ use crate::{
 
 /// What every call on this node shares.
 pub struct Node {
+    pub registry: Registry,
     pub log: Log,
     pub mailer: Mailer,
     /// The base of links, with no final slash.
@@ -45,14 +46,14 @@ pub struct Node {
     /// Where webhooks may go.
     pub guard: Guard,
     /// Whether it runs the sandbox's worker.
-    pub(super) simulates: bool,
+    pub simulates: bool,
     /// Under `dev`, the sandbox buyer's key.
-    pub(super) key_of_the_keyless: Option<KeyId>,
-    pub(super) keys: KeyCache,
+    pub key_of_the_keyless: Option<KeyId>,
+    pub keys: KeyCache,
     /// Where streams run: not an HTTP worker, where rendering history would hold up other calls.
-    pub(super) runtime: Handle,
-    pub(super) tools: ToolsCache,
-    pub(super) gate: Gate,
+    pub runtime: Handle,
+    pub tools: ToolsCache,
+    pub gate: Gate,
 }
 
 /// What the frame of every page needs.
@@ -64,7 +65,7 @@ pub struct Site {
 
 impl Node {
     pub fn new(
-        log: Log,
+        (registry, log): (Registry, Log),
         mailer: Mailer,
         public_url: &str,
         guard: Guard,
@@ -75,6 +76,7 @@ impl Node {
         let public_url = public_url.trim_end_matches('/').into();
         let (draining, keys) = Default::default();
         Arc::new(Self {
+            registry,
             log,
             mailer,
             public_url,
@@ -102,7 +104,7 @@ impl Node {
         Ok(self.log.catalog.at(&head, &mut session).await?)
     }
 
-    /// The answer to a request that reached no row.
+    /// The answer to a request that reached no operation.
     pub fn refuse(&self, refusal: &Refusal) -> Response {
         let id = RequestId::random();
         let reply = Reply::json(refusal.status, render(self, id, refusal, None));
@@ -161,39 +163,43 @@ pub struct Response {
 /// A call that has been let in.
 pub struct Context {
     pub node: Arc<Node>,
-    pub row: &'static Row,
+    pub operation: &'static AnyOperation,
     pub id: RequestId,
     pub arguments: Map<String, Value>,
-    /// `None` on a public row.
-    pub(super) principal: Option<Principal>,
-    pub(super) pinned_version: Option<String>,
-    pub(super) idempotency_key: Option<String>,
-    pub(super) upload: Option<Upload>,
-    pub(super) reached_the_writer: AtomicBool,
+    /// `None` on a public operation.
+    pub principal: Option<Principal>,
+    pub pinned_version: Option<String>,
+    pub idempotency_key: Option<String>,
+    pub upload: Option<Upload>,
+    pub reached_the_writer: AtomicBool,
     /// The `head_seq` in its answer, or 0.
-    pub(super) shown_head: AtomicI64,
-    pub(super) share: Share,
+    pub shown_head: AtomicI64,
+    pub share: Share,
     /// Kept here so that a command which outlives its caller in the writer's queue still holds it.
     place: Mutex<Option<Taken>>,
 }
 
 pub type Call = Arc<Context>;
 
-pub async fn call(node: &Arc<Node>, row: &'static Row, request: Request) -> Response {
-    call_carrying(node, row, request, None).await
+pub async fn call(
+    node: &Arc<Node>,
+    operation: &'static AnyOperation,
+    request: Request,
+) -> Response {
+    call_carrying(node, operation, request, None).await
 }
 
-pub(super) async fn call_carrying(
+pub async fn call_carrying(
     node: &Arc<Node>,
-    row: &'static Row,
+    operation: &'static AnyOperation,
     request: Request,
     upload: Option<Upload>,
 ) -> Response {
-    let response = match node.enter(row, &request.credential).await {
+    let response = match node.enter(operation, &request.credential).await {
         Ok(entry) => {
             let share = entry.share.clone();
             let admitted = pin!(async {
-                match admit(node, row, entry, request, upload).await {
+                match admit(node, operation, entry, request, upload).await {
                     Ok(call) => answer(&call).await,
                     Err(refusal) => Response { share: share.clone(), ..node.refuse(&refusal) },
                 }
@@ -202,7 +208,7 @@ pub(super) async fn call_carrying(
         }
         Err(refusal) => node.refuse(&refusal),
     };
-    node.log.metrics.count_call(row.name, response.status);
+    node.log.metrics.count_call(operation.name, response.status);
     response
 }
 
@@ -217,22 +223,26 @@ async fn answer(call: &Call) -> Response {
 
 async fn admit(
     node: &Arc<Node>,
-    row: &'static Row,
+    operation: &'static AnyOperation,
     Entry { principal: sender, share, place }: Entry,
     request: Request,
     upload: Option<Upload>,
 ) -> Result<Call> {
     let (mut principal, mut reader) = (None, None);
-    match (row.callers, sender) {
+    match (operation.callers, sender) {
         (Some(callers), Some(mut found)) => {
             let is_allowed = callers.contains(&found.caller);
             // Only a call that is on its way to the writer may trust the cache.
-            if !is_allowed || row.is_read() || row.takes_bytes || request.arguments.is_err() {
+            if !is_allowed
+                || operation.is_read()
+                || operation.takes_bytes
+                || request.arguments.is_err()
+            {
                 found = Box::pin(node.refresh(found)).await?;
             }
             if !is_allowed {
                 let allowed: Vec<_> = callers.iter().map(|caller| caller.as_str()).collect();
-                let (name, allowed, caller) = (row.name, allowed.join(", "), found.caller);
+                let (name, allowed, caller) = (operation.name, allowed.join(", "), found.caller);
                 let reason =
                     format!("{name} takes these credentials: {allowed}. Yours is: {caller}.");
                 return Err(Refusal::new(Code::NotAllowed, reason));
@@ -240,7 +250,7 @@ async fn admit(
             principal = Some(found);
         }
         (Some(_), None) => return Err(Refusal::fault("a call that needs a key came in with none")),
-        (None, sender) => reader = sender.filter(|_| row.describes_the_brand),
+        (None, sender) => reader = sender.filter(|_| operation.describes_the_brand),
     }
     let pin_of_key = || principal.as_ref().or(reader.as_ref())?.key.as_ref()?.version.clone();
     let pinned_version = request.version.or_else(pin_of_key);
@@ -251,13 +261,13 @@ async fn admit(
     }
     Ok(Arc::new(Context {
         node: node.clone(),
-        row,
+        operation,
         id: RequestId::random(),
         arguments: request.arguments?,
         principal,
         pinned_version,
         // A stranger has no keys of their own, and must not use up or replay anyone else's.
-        idempotency_key: request.idempotency_key.filter(|_| row.callers.is_some()),
+        idempotency_key: request.idempotency_key.filter(|_| operation.callers.is_some()),
         upload,
         reached_the_writer: AtomicBool::new(false),
         shown_head: AtomicI64::new(0),
@@ -267,19 +277,19 @@ async fn admit(
 }
 
 async fn handle(call: &Call) -> Result<Reply<()>> {
-    let reply = call.row.handle(call.clone()).await;
+    let reply = call.operation.handle(call.clone()).await;
     let cached = call.principal.as_ref().filter(|principal| principal.is_cached);
     if let Some(principal) = cached.filter(|_| !call.reached_the_writer.load(Ordering::Relaxed)) {
         call.node.check_again(principal).await?;
     }
-    if call.row.is_read() && reply.is_ok() {
+    if call.operation.is_read() && reply.is_ok() {
         call.note_shown_head().await;
     }
     reply
 }
 
 /// The edition that `version` names, or the current one.
-pub(super) fn edition<'c>(catalog: &'c Catalog, version: Option<&str>) -> Result<&'c Edition> {
+pub fn edition<'c>(catalog: &'c Catalog, version: Option<&str>) -> Result<&'c Edition> {
     let Some(version) = version else { return Ok(catalog.current()?) };
     catalog.version(version).ok_or_else(|| {
         let was_served = catalog.editions.iter().any(|it| it.settings.version == version);
@@ -308,7 +318,7 @@ impl Context {
     pub fn origin(&self) -> Origin {
         let principal = self.principal.as_ref();
         Origin {
-            operation: self.row.name,
+            operation: self.operation.name,
             request: Some(self.id),
             by: principal.map_or(By::System, |it| it.caller.by()),
             key: principal.and_then(|it| Some(it.key.as_ref()?.id)),
@@ -368,7 +378,7 @@ impl Context {
                     }
                     _ => self.share.clone(),
                 };
-                let place = place.filter(|_| self.row.is_stream);
+                let place = place.filter(|_| self.operation.is_stream);
                 let place = place.map_or_else(|| share.take(Pool::Downloads), Ok)?;
                 Body::Stream { content_type, chunks: place.for_the_life_of(chunks), download }
             }
@@ -377,7 +387,7 @@ impl Context {
                 Body::Sheet { name, chunks }
             }
             Body::Json(ref text) | Body::Document { ref text, .. } => {
-                if self.row.is_read() && !self.row.is_probe() {
+                if self.operation.is_read() && !self.operation.is_probe() {
                     self.share.require_room_to_send(text.len())?;
                 }
                 reply.body
@@ -387,7 +397,7 @@ impl Context {
     }
 
     /// For a call that goes on for long: refuses once the caller's session has run out.
-    pub(super) fn require_unexpired(&self) -> Result {
+    pub fn require_unexpired(&self) -> Result {
         let key = self.principal.as_ref().and_then(|it| it.key.as_ref());
         key.map_or(Ok(()), |key| access::require_valid(key, None, self.now()))
     }

@@ -29,7 +29,7 @@ use crate::rules::{Code, Refusal, Result};
 /// Two of the writer's largest batches: one that commits, and one that gathers.
 pub const CALLS_AT_ONCE_DEFAULT: usize = 1024;
 /// Half of the node's connections for reading.
-pub(super) const QUERIES_AT_ONCE_MAX: usize = 4;
+pub const QUERIES_AT_ONCE_MAX: usize = 4;
 /// Fewer, so that a crowd of streams woken together leaves a turn for their holder's calls.
 const STREAM_READS_AT_ONCE_MAX: usize = QUERIES_AT_ONCE_MAX - 1;
 
@@ -83,7 +83,7 @@ impl Pool {
 
 /// Whose share a call takes from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Holder {
+pub enum Holder {
     /// Workers, operators and staff, who may use all of a pool.
     Seller,
     /// With all of its keys, and its parties' links.
@@ -96,7 +96,7 @@ pub(super) enum Holder {
     Probes,
 }
 
-pub(super) struct Shares {
+pub struct Shares {
     pools: Arc<Pools>,
     by_holder: Mutex<HashMap<Holder, Share>>,
 }
@@ -153,7 +153,7 @@ struct Account {
 }
 
 impl Share {
-    pub(super) fn holder(&self) -> Holder {
+    pub fn holder(&self) -> Holder {
         self.0.holder
     }
 
@@ -161,11 +161,11 @@ impl Share {
         &self.0.turns
     }
 
-    pub(super) fn stream_reads(&self) -> &Semaphore {
+    pub fn stream_reads(&self) -> &Semaphore {
         &self.0.stream_reads
     }
 
-    pub(super) fn held(&self, pool: Pool) -> usize {
+    pub fn held(&self, pool: Pool) -> usize {
         self.0.held[pool as usize].load(Relaxed)
     }
 
@@ -175,24 +175,24 @@ impl Share {
         taken.grow(1).map(|()| taken)
     }
 
-    pub(super) fn nothing_of(&self, pool: Pool) -> Taken {
+    pub fn nothing_of(&self, pool: Pool) -> Taken {
         Taken { share: self.clone(), pool, amount: 0 }
     }
 
     /// Counts what is too late to refuse.
-    pub(super) fn owe(&self, pool: Pool, amount: usize) -> Taken {
+    pub fn owe(&self, pool: Pool, amount: usize) -> Taken {
         self.change(&mut lock(&self.0.pools.used), pool, |held| held + amount);
         Taken { share: self.clone(), pool, amount }
     }
 
     /// Refuses as taking would, and takes nothing.
-    pub(super) fn require_room(&self, pool: Pool) -> Result {
+    pub fn require_room(&self, pool: Pool) -> Result {
         let used = lock(&self.0.pools.used)[pool as usize];
         self.judge(pool, used, 1)
     }
 
     /// Refuses a holder that has come to owe as much as the whole pool.
-    pub(super) fn require_no_debt(&self, pool: Pool) -> Result {
+    pub fn require_no_debt(&self, pool: Pool) -> Result {
         let (size, contents) = self.described(pool);
         let is_in_debt = self.held(pool) >= size && self.holder() != Holder::Seller;
         if is_in_debt { Err(self.past_its_share(contents)) } else { Ok(()) }
@@ -253,11 +253,11 @@ impl Taken {
         &self.share
     }
 
-    pub(super) fn amount(&self) -> usize {
+    pub fn amount(&self) -> usize {
         self.amount
     }
 
-    pub(super) fn grow(&mut self, by: usize) -> Result {
+    pub fn grow(&mut self, by: usize) -> Result {
         let mut used = lock(&self.share.0.pools.used);
         self.share.judge(self.pool, used[self.pool as usize], by)?;
         self.share.change(&mut used, self.pool, |held| held + by);

@@ -27,10 +27,10 @@ use crate::{
 /// The query parameter that holds a link's token.
 pub const LINK_TOKEN: &str = "t";
 const CACHED_KEYS_MAX: usize = 10_000;
-pub(super) const MAC_BYTES: usize = 16;
+pub const MAC_BYTES: usize = 16;
 
 words! {
-    /// The kinds of caller that a row can name.
+    /// The kinds of caller that an operation can name.
     pub enum Caller {
         Buyer = "buyer",
         Worker = "worker",
@@ -84,7 +84,7 @@ pub enum Credential {
 }
 
 impl Credential {
-    pub(super) fn token(&self) -> Option<&str> {
+    pub fn token(&self) -> Option<&str> {
         if let Self::Token(token) | Self::Link(token) = self { Some(token) } else { None }
     }
 }
@@ -99,7 +99,7 @@ pub struct Principal {
     /// Whether the key came from the cache, and so may have been revoked since.
     pub is_cached: bool,
     /// What a party or their agent holds instead of a key.
-    pub(super) held: Option<Held>,
+    pub held: Option<Held>,
 }
 
 /// A key's secret, unless it came from a server secret that this node lacks.
@@ -115,7 +115,7 @@ pub fn token(secrets: &Secrets, ledger: &Identity, key: &Key) -> Option<String> 
     Some(format!("{prefix}{}{}", Uuid::from(key.id).simple(), hex::encode(&mac[..MAC_BYTES])))
 }
 
-pub(super) fn login_token(log: &Log, login: &Login) -> Result<String> {
+pub fn login_token(log: &Log, login: &Login) -> Result<String> {
     let ledger = log.catalog.get().identity()?.ledger;
     let mac = log.secrets.derive(ledger, "login", login.id, &login.derivation);
     let lost = || Refusal::new(Code::LinkExpired, "This link is from before a change of secret.");
@@ -129,7 +129,7 @@ pub fn login_url(log: &Log, base: &str, login: &Login) -> Result<String> {
 }
 
 /// Compares in a time that says nothing of where two secrets differ.
-pub(super) fn is_same(expected: &str, shown: &str) -> bool {
+pub fn is_same(expected: &str, shown: &str) -> bool {
     expected.as_bytes().ct_eq(shown.as_bytes()).into()
 }
 
@@ -143,7 +143,7 @@ fn key_id(token: &str) -> Option<KeyId> {
 }
 
 #[derive(Default)]
-pub(super) struct KeyCache(RwLock<HashMap<KeyId, Arc<Key>>>);
+pub struct KeyCache(RwLock<HashMap<KeyId, Arc<Key>>>);
 
 impl KeyCache {
     fn get(&self, id: KeyId) -> Option<Arc<Key>> {
@@ -162,7 +162,7 @@ impl KeyCache {
 
 impl Node {
     /// Trusts the cache, so the key may have been revoked since: see [`Self::check_again`].
-    pub(super) async fn authenticate(&self, credential: &Credential) -> Result<Principal> {
+    pub async fn authenticate(&self, credential: &Credential) -> Result<Principal> {
         let id = match credential {
             Credential::Sandbox => {
                 return Ok(Principal {
@@ -204,7 +204,7 @@ impl Node {
     }
 
     /// The same caller, with its key as the database has it now.
-    pub(super) async fn refresh(&self, principal: Principal) -> Result<Principal> {
+    pub async fn refresh(&self, principal: Principal) -> Result<Principal> {
         let Some(cached) = principal.key.as_ref().filter(|_| principal.is_cached) else {
             return Ok(principal);
         };
@@ -214,7 +214,7 @@ impl Node {
     }
 
     /// Reads a key, and in the same round trip learns whether the catalog has moved on.
-    pub(super) async fn read_key(&self, id: KeyId) -> Result<Option<Arc<Key>>> {
+    pub async fn read_key(&self, id: KeyId) -> Result<Option<Arc<Key>>> {
         let mut session = self.log.db.session().await?;
         let found = session.pipeline(&[Head::query(), Key::select(vec![id])]).await?;
         self.log.catalog.at(&Head::decode(&found[0])?, &mut session).await?;
@@ -224,7 +224,7 @@ impl Node {
     }
 
     /// Refuses if a caller's key has been revoked since it was checked.
-    pub(super) async fn check_again(&self, principal: &Principal) -> Result {
+    pub async fn check_again(&self, principal: &Principal) -> Result {
         let Some(key) = &principal.key else { return Ok(()) };
         let Some(key) = Box::pin(self.read_key(key.id)).await? else { return Ok(()) };
         self.require_valid(&key).await
@@ -235,7 +235,7 @@ impl Node {
     }
 
     /// The member that a session or a link is for, if it is for one.
-    pub(super) async fn member(&self, id: Option<MemberId>) -> Result<Option<Member>> {
+    pub async fn member(&self, id: Option<MemberId>) -> Result<Option<Member>> {
         let Some(id) = id else { return Ok(None) };
         Ok(Box::pin(Member::find(&self.log.db, id)).await?)
     }

@@ -29,7 +29,7 @@ impl Context {
 
     /// Refuses unless `after` is a place in this log. `proof` is an event that the caller has shown, and
     /// that the log has.
-    pub(super) async fn require_own_cursor(&self, after: Seq, proof: Option<EventId>) -> Result {
+    pub async fn require_own_cursor(&self, after: Seq, proof: Option<EventId>) -> Result {
         let db = &self.log().db;
         let head = Head::read(db).await?;
         if after > head.seq {
@@ -55,12 +55,7 @@ impl Context {
 
     /// The refusal of a reader at `after`. Its `next` reads on from the last seq that is surely the same
     /// in the reader's history and in this one.
-    pub(super) async fn diverged(
-        &self,
-        after: Seq,
-        param: &str,
-        reason: String,
-    ) -> Result<Refusal> {
+    pub async fn diverged(&self, after: Seq, param: &str, reason: String) -> Result<Refusal> {
         self.log().announce_any_restore().await?;
         self.node.fresh_catalog().await?;
         let mut intact_through = None;
@@ -76,19 +71,12 @@ impl Context {
         }
         let after = intact_through.unwrap_or(0);
         let reason = format!("{reason} Read on after seq {after}.");
-        let mut next = NextCall::new("event.list").with("after", after);
-        let filters =
-            self.arguments.iter().filter(|(name, _)| ["types", "job", "limit"].contains(&&***name));
-        next.arguments.extend(filters.map(|(name, value)| (name.clone(), value.clone())));
+        let next = NextCall::ReadEventsAfter(after);
         Ok(Refusal::new(Code::LogDiverged, reason).param(param).next(next))
     }
 
     /// Before a page that goes from `after` through `next_seq` is sent. `last_restore` is the log's.
-    pub(super) async fn hand_out(
-        &self,
-        (after, next_seq): (Seq, Seq),
-        last_restore: Seq,
-    ) -> Result {
+    pub async fn hand_out(&self, (after, next_seq): (Seq, Seq), last_restore: Seq) -> Result {
         if after < last_restore {
             self.catalog_with(last_restore).await?;
             let passed = self.restores_through(next_seq).into_iter().filter(|it| it.seq > after);
@@ -100,13 +88,13 @@ impl Context {
     }
 
     /// Gives `head_seq` back, for an answer that invites its reader to follow the feed from there.
-    pub(super) fn showing_head(&self, head_seq: Seq) -> Seq {
+    pub fn showing_head(&self, head_seq: Seq) -> Seq {
         self.shown_head.store(head_seq, Relaxed);
         head_seq
     }
 
     /// Before an answer is sent. Of a long list, only the first page is followed from.
-    pub(super) async fn note_shown_head(&self) {
+    pub async fn note_shown_head(&self) {
         let head_seq = self.shown_head.load(Relaxed);
         let restore = self.restores_through(head_seq).first().copied();
         let is_first_page = self.arguments.get("starting_after").is_none_or(|it| it.is_null());

@@ -42,7 +42,7 @@ impl Visitor<'_> for ParsedNumber {
 }
 
 /// Any JSON in which no object has a name twice, or a reserved one.
-pub(super) struct PlainNames;
+pub struct PlainNames;
 
 impl<'de> Deserialize<'de> for PlainNames {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

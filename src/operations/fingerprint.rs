@@ -6,7 +6,7 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde_json::{Map, Value, value::RawValue};
 use sha2::{Digest, Sha256};
 
-use super::Row;
+use super::AnyOperation;
 
 /// What is compared of a call.
 pub type Arguments<'a> = BTreeMap<&'a str, Cow<'a, Value>>;
@@ -15,10 +15,10 @@ pub type Arguments<'a> = BTreeMap<&'a str, Cow<'a, Value>>;
 const DIGEST_BYTES: usize = 6;
 
 /// An object with the digest of what each of `arguments` means.
-pub fn of(row: &Row, arguments: &Arguments) -> serde_json::Result<Box<RawValue>> {
+pub fn of(operation: &AnyOperation, arguments: &Arguments) -> serde_json::Result<Box<RawValue>> {
     let digests = arguments
         .iter()
-        .filter_map(|(name, value)| Some((*name, digest(&*row.meaning(name, value)?))));
+        .filter_map(|(name, value)| Some((*name, digest(&*operation.meaning(name, value)?))));
     serde_json::value::to_raw_value(&digests.collect::<BTreeMap<_, _>>())
 }
 
@@ -26,7 +26,7 @@ pub fn of(row: &Row, arguments: &Arguments) -> serde_json::Result<Box<RawValue>>
 ///
 /// Stored fingerprints include those of arguments just as they were sent, blanks and all.
 pub fn difference(
-    row: &Row,
+    operation: &AnyOperation,
     arguments: &Arguments,
     first: &RawValue,
 ) -> serde_json::Result<Option<String>> {
@@ -35,9 +35,10 @@ pub fn difference(
     let is_same = |name: &str| {
         let (stored, sent) = (first.get(name), arguments.get(name).map(AsRef::as_ref));
         let is_stored = |value: &Value| stored == Some(&digest(value));
-        let was_blank = || blanks.iter().any(|it| row.meaning(name, it).is_none() && is_stored(it));
+        let was_blank =
+            || blanks.iter().any(|it| operation.meaning(name, it).is_none() && is_stored(it));
         sent.is_some_and(is_stored)
-            || match sent.and_then(|value| row.meaning(name, value)) {
+            || match sent.and_then(|value| operation.meaning(name, value)) {
                 Some(meant) => is_stored(&meant),
                 None => stored.is_none() || was_blank(),
             }
@@ -135,16 +136,16 @@ mod tests {
     }
 
     /// The argument in which `again` differs from `first`, whether that was stored by meaning or as sent.
-    fn differences(row: &str, first: &str, again: &str) -> [Option<String>; 2] {
+    fn differences(operation: &str, first: &str, again: &str) -> [Option<String>; 2] {
         fn compared(call: &Map<String, Value>) -> Arguments<'_> {
             call.iter().map(|(name, value)| (name.as_str(), Cow::Borrowed(value))).collect()
         }
-        let row = crate::operations::rows::named(row).unwrap();
+        let operation = crate::handlers::named(operation).unwrap();
         let [first, again] =
             [first, again].map(|it| serde_json::from_str::<Map<_, _>>(it).unwrap());
         let as_sent: BTreeMap<_, _> = first.iter().map(|(name, it)| (name, digest(it))).collect();
-        [of(row, &compared(&first)), serde_json::value::to_raw_value(&as_sent)]
-            .map(|stored| difference(row, &compared(&again), &stored.unwrap()).unwrap())
+        [of(operation, &compared(&first)), serde_json::value::to_raw_value(&as_sent)]
+            .map(|stored| difference(operation, &compared(&again), &stored.unwrap()).unwrap())
     }
 
     #[test]
@@ -164,14 +165,14 @@ mod tests {
 
     #[test]
     fn a_null_that_says_something_is_a_difference() {
-        for (row, one, other, name) in [
+        for (operation, one, other, name) in [
             ("key.update", r#"{"cap_usd":null}"#, "{}", "cap_usd"),
             ("service.order", r#"{"metadata":{"a":null}}"#, "{}", "metadata"),
             ("job.signal", r#"{"data":""}"#, "{}", "data"),
         ] {
             let expected = [Some(name.to_owned()), Some(name.to_owned())];
-            assert_eq!(differences(row, one, other), expected);
-            assert_eq!(differences(row, other, one), expected);
+            assert_eq!(differences(operation, one, other), expected);
+            assert_eq!(differences(operation, other, one), expected);
         }
     }
 

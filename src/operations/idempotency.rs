@@ -16,8 +16,8 @@ use super::{
     fingerprint,
     input::Label,
     passes::Held,
+    refusal::render,
     reply::{Reply, success},
-    views::refusal::render,
 };
 use crate::{
     log::{
@@ -44,7 +44,7 @@ pub trait Written: Serialize + Sized + Send {
 
 impl Context {
     /// Loads `needs` under the log's lock and runs `decide` there, unless this call repeats another.
-    pub(super) async fn write<T: Written>(
+    pub async fn write<T: Written>(
         self: &Arc<Self>,
         needs: Vec<Need>,
         decide: impl FnOnce(&mut Decision, &Context) -> Result<T> + Send + 'static,
@@ -53,7 +53,7 @@ impl Context {
     }
 
     /// [`Self::write`], for a `decide` that holds `bytes` more than the call's arguments.
-    pub(super) async fn write_holding<T: Written>(
+    pub async fn write_holding<T: Written>(
         self: &Arc<Self>,
         bytes: usize,
         needs: Vec<Need>,
@@ -67,7 +67,7 @@ impl Context {
         };
         let call = self.clone();
         let decide = move |decision: &mut Decision| match decide(decision, &call) {
-            Ok(object) => Ok(object.answer(call.row.status)),
+            Ok(object) => Ok(object.answer(call.operation.status)),
             Err(fault) if fault.status >= 500 => Err(fault),
             Err(refusal) => {
                 let body = render(&call.node, call.id, &refusal, Some(&call));
@@ -103,10 +103,10 @@ impl Context {
     }
 
     fn key_argument(&self) -> Option<&str> {
-        self.arguments.get("key").filter(|_| self.row.takes_key)?.as_str().map(str::trim)
+        self.arguments.get("key").filter(|_| self.operation.takes_key)?.as_str().map(str::trim)
     }
 
-    pub(super) fn idempotency(&self) -> Result<Option<Idempotency>> {
+    pub fn idempotency(&self) -> Result<Option<Idempotency>> {
         let header = self.idempotency_key.clone().map(Label::new).transpose();
         let refuse = |cause| Refusal::invalid(HEADER, format!("{HEADER} is not valid: {cause}."));
         let mut keys = Vec::from_iter(header.map_err(refuse)?.map(|key| key.0));
@@ -124,14 +124,14 @@ impl Context {
         if keys.is_empty() {
             return Ok(None);
         }
-        let fingerprint = fingerprint::of(self.row, &self.compared())?;
+        let fingerprint = fingerprint::of(self.operation, &self.compared())?;
         Ok(Some(Idempotency { scope, keys, fingerprint }))
     }
 
     /// The `key` argument is left out: it means the same whether it comes there or as the header.
     fn compared(&self) -> fingerprint::Arguments<'_> {
         let arguments = self.arguments.iter().map(|(name, it)| (name.as_str(), Cow::Borrowed(it)));
-        let compared = arguments.filter(|(name, _)| !self.row.takes_key || *name != "key");
+        let compared = arguments.filter(|(name, _)| !self.operation.takes_key || *name != "key");
         let bytes = self.upload.as_ref().and_then(|it| it.sha256.get().cloned()).map(Value::from);
         compared.chain(bytes.map(|sha256| ("file", Cow::Owned(sha256)))).collect()
     }
@@ -160,7 +160,7 @@ impl Context {
         let FirstUse { call: first, answer, event } = uses.swap_remove(uses.len() - 1);
         let answer = match (answer, event) {
             (Some(answer), _) => answer,
-            (None, Some(event)) => T::recall(self, event).await?.answer(self.row.status),
+            (None, Some(event)) => T::recall(self, event).await?.answer(self.operation.status),
             (None, None) => return Err(Refusal::fault("a key's first use left no trace")),
         };
 
@@ -176,11 +176,11 @@ impl Context {
     }
 
     fn require_same(&self, first: &FirstCall) -> Result {
-        if first.operation != self.row.name {
+        if first.operation != self.operation.name {
             return Err(reused(HEADER, &format!("to {}", first.operation)));
         }
         let Some(before) = &first.fingerprint else { return Ok(()) };
-        let different = fingerprint::difference(self.row, &self.compared(), before)?;
+        let different = fingerprint::difference(self.operation, &self.compared(), before)?;
         different.map_or(Ok(()), |name| Err(differs(&name)))
     }
 }

@@ -7,11 +7,11 @@ use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::Value;
 use tokio::time::Instant;
 
-/// The input of a row that takes no arguments.
+/// The input of an operation that takes no arguments.
 #[derive(Deserialize, JsonSchema)]
 pub struct Nothing {}
 
-/// The input of a row that takes only the id in its path.
+/// The input of an operation that takes only the id in its path.
 #[derive(Deserialize, JsonSchema)]
 pub struct ById<I> {
     pub id: I,
@@ -139,7 +139,7 @@ impl JsonSchema for Wait {
 pub struct Given<T>(pub Option<T>);
 
 /// Marks a [`Given`] in its schema.
-pub(super) const NULL_IS_NOT_ABSENT: &str = "x-null-is-not-absent";
+pub const NULL_IS_NOT_ABSENT: &str = "x-null-is-not-absent";
 
 impl<T> Default for Given<T> {
     fn default() -> Self {

@@ -18,7 +18,7 @@ const DELEGATED: &str = "dlg_";
 const CAP: &str = "cap_";
 
 #[derive(Debug, Clone)]
-pub(super) enum Held {
+pub enum Held {
     Ask(Pass),
     Cap(caps::Link),
 }
@@ -41,7 +41,7 @@ impl Held {
     }
 }
 
-pub(super) fn is_pass(token: &str) -> bool {
+pub fn is_pass(token: &str) -> bool {
     [LINK, DELEGATED, CAP].iter().any(|prefix| token.starts_with(prefix))
 }
 
@@ -58,29 +58,29 @@ impl Node {
         Some(format!("{prefix}{}{}{terms}", id.simple(), hex::encode(&mac[..MAC_BYTES])))
     }
 
-    pub(super) fn link_token(&self, ask: AskId, link: &Derivation) -> Option<String> {
+    pub fn link_token(&self, ask: AskId, link: &Derivation) -> Option<String> {
         self.token(LINK, ask.into(), link, "")
     }
 
-    pub(super) fn delegated_key(&self, ask: &Ask) -> Option<String> {
+    pub fn delegated_key(&self, ask: &Ask) -> Option<String> {
         self.token(DELEGATED, ask.id.into(), &ask.delegate.as_ref()?.derivation, "")
     }
 
-    pub(super) fn cap_token(&self, key: &Key, link: caps::Link) -> Option<String> {
+    pub fn cap_token(&self, key: &Key, link: caps::Link) -> Option<String> {
         let terms = format!("-{}-{}-{}", link.raises, link.expires_at.millis(), link.order.0);
         self.token(CAP, key.id.into(), &key.derivation, &terms)
     }
 
     /// The digits of a one-time code for an ask or a key.
-    pub(super) fn code(&self, id: Uuid, derivation: &Derivation) -> Option<String> {
+    pub fn code(&self, id: Uuid, derivation: &Derivation) -> Option<String> {
         let number = u64::from_be_bytes(*self.derive("code", id, derivation)?.first_chunk()?);
         Some(format!("{:01$}", number % 10_u64.pow(codes::DIGITS as u32), codes::DIGITS))
     }
 }
 
 impl Node {
-    /// A link that was replaced, used or left to expire is let in, so that its row can say which.
-    pub(super) async fn authenticate_pass(&self, token: &str) -> Result<Principal> {
+    /// A link that was replaced, used or left to expire is let in, so that its operation can say which.
+    pub async fn authenticate_pass(&self, token: &str) -> Result<Principal> {
         let id = token.get(LINK.len()..LINK.len() + Simple::LENGTH).map(Uuid::try_parse);
         let held = match id {
             Some(Ok(id)) if token.starts_with(CAP) => self.cap_link(id.into(), token).await?,
@@ -120,7 +120,7 @@ impl Node {
         Ok(self.read_key(id).await?.as_deref().and_then(genuine))
     }
 
-    pub(super) fn sandbox_delegate(&self) -> Result<Principal> {
+    pub fn sandbox_delegate(&self) -> Result<Principal> {
         let reason = "x-services-test-dlg stands in for a delegated key under jobledger dev only.";
         let stand_in =
             self.key_of_the_keyless.map(|_| Held::Ask(Pass::Sandbox).into_principal(None));
@@ -129,18 +129,18 @@ impl Node {
 }
 
 impl Context {
-    pub(super) fn held(&self) -> Option<&Held> {
+    pub fn held(&self) -> Option<&Held> {
         self.principal.as_ref()?.held.as_ref()
     }
 
     /// The caller's pass, for a call about ask `id`. A cap's link reaches no ask.
-    pub(super) fn pass(&self, id: AskId) -> Result<Pass> {
+    pub fn pass(&self, id: AskId) -> Result<Pass> {
         let Some(Held::Ask(pass)) = self.held() else { return Err(Refusal::not_found(id)) };
         Ok(pass.clone())
     }
 
     /// The caller's link, if it is for this key's cap.
-    pub(super) fn cap_link(&self, key: KeyId) -> Result<caps::Link> {
+    pub fn cap_link(&self, key: KeyId) -> Result<caps::Link> {
         match self.held() {
             Some(Held::Cap(link)) if link.key == key => Ok(*link),
             _ => Err(Refusal::not_found(key).param("key")),

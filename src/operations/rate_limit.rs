@@ -19,13 +19,13 @@ const BURST: Duration = Duration::from_secs(2);
 const TOKENS_MAX: usize = 50_000;
 
 #[derive(Clone, Copy, Hash)]
-pub(super) enum Counted<'a> {
+pub enum Counted<'a> {
     Token(&'a str),
     /// For all who call it with no key. Behind a proxy, nothing tells them apart.
     Route(&'static str),
 }
 
-pub(super) struct RateLimit {
+pub struct RateLimit {
     calls_per_second: NonZeroU32,
     hasher: RandomState,
     /// By a token's hash: when its allowance will be whole again.

@@ -47,33 +47,33 @@ impl Body {
 
 /// An answer that shows a `T`.
 pub struct Reply<T> {
-    pub(super) status: u16,
-    pub(super) body: Body,
+    pub status: u16,
+    pub body: Body,
     /// For a repeat: the request that was answered first, if that is known.
-    pub(super) replay_of: Option<Option<RequestId>>,
+    pub replay_of: Option<Option<RequestId>>,
     shows: PhantomData<fn() -> T>,
 }
 
 impl<T> Reply<T> {
-    pub(super) fn new(status: u16, body: Body) -> Self {
+    pub fn new(status: u16, body: Body) -> Self {
         Self { status, body, replay_of: None, shows: PhantomData }
     }
 
-    pub(super) fn json(status: u16, json: String) -> Self {
+    pub fn json(status: u16, json: String) -> Self {
         Self::new(status, Body::Json(json))
     }
 
-    pub(super) fn replaying(self, first: Option<RequestId>) -> Self {
+    pub fn replaying(self, first: Option<RequestId>) -> Self {
         Self { replay_of: Some(first), ..self }
     }
 
-    pub(super) fn untyped(self) -> Reply<()> {
+    pub fn untyped(self) -> Reply<()> {
         Reply { replay_of: self.replay_of, ..Reply::new(self.status, self.body) }
     }
 }
 
 /// An object's JSON, with `"type":"OK"` before its own fields.
-pub(super) fn success(object: &impl Serialize) -> String {
+pub fn success(object: &impl Serialize) -> String {
     #[derive(Serialize)]
     #[serde(tag = "type", rename = "OK")]
     struct Success<T> {
@@ -100,7 +100,7 @@ pub struct List<T> {
 
 impl<T> List<T> {
     /// The reply for this list with `items`, each already JSON, as its data.
-    pub(super) fn holding(self, items: &[String]) -> Reply<Self> {
+    pub fn holding(self, items: &[String]) -> Reply<Self> {
         let Self { has_more, url, head_seq, next_seq, .. } = self;
         let empty = success(&List::<()> { data: Vec::new(), has_more, url, head_seq, next_seq });
         Reply::json(200, empty.replacen("[]", &format!("[{}]", items.join(",")), 1))
@@ -108,25 +108,25 @@ impl<T> List<T> {
 }
 
 impl Context {
-    pub(super) async fn reply<T: Serialize>(&self, object: T) -> Result<Reply<T>> {
+    pub async fn reply<T: Serialize>(&self, object: T) -> Result<Reply<T>> {
         let json = Contents::default().fill(&self.log().db, success(&object)).await?;
-        Ok(Reply::json(self.row.status, json))
+        Ok(Reply::json(self.operation.status, json))
     }
 
     /// For an object that holds content rather than quotes, and so must not be filled.
-    pub(super) fn reply_as_is<T: Serialize>(&self, object: &T) -> Reply<T> {
-        Reply::json(self.row.status, success(object))
+    pub fn reply_as_is<T: Serialize>(&self, object: &T) -> Reply<T> {
+        Reply::json(self.operation.status, success(object))
     }
 
     /// An empty list at this call's own path.
-    pub(super) fn list<T>(&self, head_seq: Seq) -> List<T> {
-        let url = self.row.path_with(&self.arguments);
+    pub fn list<T>(&self, head_seq: Seq) -> List<T> {
+        let url = self.operation.path_with(&self.arguments);
         let head_seq = self.showing_head(head_seq);
         List { data: Vec::new(), has_more: false, url, head_seq, next_seq: None }
     }
 
-    /// Answers a page. `listing` was read with one row more than `limit`, to learn if there are more.
-    pub(super) async fn reply_page<Row, T: Serialize>(
+    /// Answers a page. `listing` was read with one operation more than `limit`, to learn if there are more.
+    pub async fn reply_page<Row, T: Serialize>(
         &self,
         listing: Listing<Row>,
         limit: usize,

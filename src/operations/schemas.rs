@@ -1,6 +1,6 @@
 //! JSON Schemas of arguments and answers, from their Rust types.
 //!
-//! Each stands alone, with no `$ref`: that repeats a job's schema in many rows, and in return any
+//! Each stands alone, with no `$ref`: that repeats a job's schema in many operations, and in return any
 //! surface can copy one anywhere.
 
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};

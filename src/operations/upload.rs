@@ -17,7 +17,7 @@ use tokio::{
 };
 
 use super::{
-    Context, Node, Request, Response, Row,
+    AnyOperation, Context, Node, Request, Response,
     call::call_carrying,
     capacity::{Pool, Taken},
 };
@@ -34,7 +34,7 @@ pub const FILE_BYTES_MAX: u64 = 100 << 20;
 const SLACK: Duration = Duration::from_secs(60);
 const BYTES_PER_SECOND_MIN: u64 = 4 << 10;
 
-pub(super) struct Upload {
+pub struct Upload {
     declared_bytes: Option<u64>,
     /// It closes only after the last byte, or after an error.
     pieces: Mutex<Option<mpsc::Receiver<Result<Bytes>>>>,
@@ -42,10 +42,10 @@ pub(super) struct Upload {
     pub sha256: OnceLock<String>,
 }
 
-/// Calls a row that takes bytes. `body` is read no further than the handler asks.
+/// Calls an operation that takes bytes. `body` is read no further than the handler asks.
 pub async fn call_with_bytes(
     node: &Arc<Node>,
-    row: &'static Row,
+    operation: &'static AnyOperation,
     request: Request,
     (declared_bytes, body): (Option<u64>, impl Stream<Item = Result<Bytes>>),
 ) -> Response {
@@ -63,7 +63,7 @@ pub async fn call_with_bytes(
     let upload =
         Upload { declared_bytes, pieces: Mutex::new(Some(pieces)), sha256: OnceLock::new() };
     tokio::select! {
-        response = call_carrying(node, row, request, Some(upload)) => response,
+        response = call_carrying(node, operation, request, Some(upload)) => response,
         never = pass_on => never,
     }
 }
@@ -75,7 +75,7 @@ fn require_fit(bytes: u64) -> Result {
 }
 
 /// An upload's bytes so far, and the room that they take. Dropping it settles both.
-pub(super) struct Intake {
+pub struct Intake {
     /// `None` for a retry, whose bytes are only hashed.
     draft: Option<Draft>,
     size: u64,
@@ -113,7 +113,7 @@ impl Intake {
 
 impl Context {
     /// Takes in the call's bytes. Keep the intake until the command that stores them has answered.
-    pub(super) async fn receive(&self, name: String) -> Result<(Intake, Arrived)> {
+    pub async fn receive(&self, name: String) -> Result<(Intake, Arrived)> {
         let pieces = self.upload.as_ref().and_then(|it| Some((it, it.pieces.lock().ok()?.take()?)));
         let no_bytes = || Refusal::new(Code::BodyInvalid, "Send the file's bytes as an HTTP body.");
         let (upload, pieces) = pieces.ok_or_else(no_bytes)?;

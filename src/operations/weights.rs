@@ -71,7 +71,7 @@ impl Share {
         }
     }
 
-    pub(super) fn require_room_to_send(&self, bytes: usize) -> Result {
+    pub fn require_room_to_send(&self, bytes: usize) -> Result {
         if bytes > ANSWER_BYTES_FREE { self.require_room(Pool::Answers) } else { Ok(()) }
     }
 }

@@ -155,7 +155,7 @@ fn require_open(clock: &Clock) -> Result {
         return Ok(());
     }
     let reason = format!("{} is {}, and a closed clock does not change.", clock.id, clock.status);
-    let next = NextCall::new("clock.get").with("id", clock.id.to_string());
+    let next = NextCall::GetClock(clock.id);
     Err(Refusal::new(Code::WrongStatus, reason).param("id").next(next))
 }
 

@@ -28,13 +28,13 @@ pub struct Survey {
 
 fn still_open(job: &Job, what: &str) -> Refusal {
     let reason = format!("{} is {}: {what} can be erased once it is closed.", job.id, job.status);
-    let next = if job.is_being_submitted() { "job.get" } else { "job.end" };
-    Refusal::new(Code::WrongStatus, reason).next(NextCall::on_job(next, job.id))
+    let next = if job.is_being_submitted() { NextCall::GetJob } else { NextCall::EndJob };
+    Refusal::new(Code::WrongStatus, reason).next(next(job.id))
 }
 
 fn still_renews(id: SubscriptionId, what: &str) -> Refusal {
     let reason = format!("{id} still renews: {what} can be erased once it is canceled.");
-    let next = NextCall::new("subscription.cancel").with("id", id.to_string());
+    let next = NextCall::CancelSubscription(id);
     Refusal::new(Code::WrongStatus, reason).next(next)
 }
 

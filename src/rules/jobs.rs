@@ -40,15 +40,13 @@ pub(super) fn reach<'d>(decision: &'d mut Decision, id: JobId) -> Result<&'d Job
 
 /// The buyer's call that moves an open job on.
 pub fn next_call(service: &Service, job: &Job) -> Option<NextCall> {
-    let call = |operation| NextCall::on_job(operation, job.id);
     match (job.status, steps::current(service, job).map(|step| &step.action)) {
         (JobStatus::Waiting, Some(Action::Signal { name, .. })) => {
-            let sets_a_clock = service.dates_taken_from(job.step.as_ref()?).next().is_some();
-            let fill = Vec::from_iter(sets_a_clock.then(|| "data".into()));
-            Some(NextCall { fill, ..call("job.signal").with("name", name.as_str()) })
+            let needs_data = service.dates_taken_from(job.step.as_ref()?).next().is_some();
+            Some(NextCall::SignalJob { job: job.id, name: name.clone(), needs_data })
         }
-        (JobStatus::Working | JobStatus::Waiting, _) => Some(call("job.get").with("wait", 50)),
-        (JobStatus::Delivered, _) => Some(call("job.accept")),
+        (JobStatus::Working | JobStatus::Waiting, _) => Some(NextCall::AwaitJob(job.id)),
+        (JobStatus::Delivered, _) => Some(NextCall::AcceptJob(job.id)),
         (JobStatus::Accepted | JobStatus::Canceled | JobStatus::Ended, _) => None,
     }
 }
@@ -58,10 +56,10 @@ fn wrong_status<T>(decision: &Decision, id: JobId, rule: &str) -> Result<T> {
     let job = decision.job(id)?;
     let next = match decision.origin().by {
         By::Buyer if job.status.is_open() => next_call(&*decision.service_of(id)?, job),
-        By::Buyer if !is_erased(decision, job)? => Some(NextCall::on_job("job.again", id)),
+        By::Buyer if !is_erased(decision, job)? => Some(NextCall::OrderAgain(id)),
         _ => None,
     };
-    let next = next.unwrap_or_else(|| NextCall::on_job("job.get", id));
+    let next = next.unwrap_or(NextCall::GetJob(id));
     let reason = format!("{id} is {}. {rule}", job.status);
     Err(Refusal::new(Code::WrongStatus, reason).param("id").next(next))
 }
@@ -81,7 +79,7 @@ fn too_late_to_stop(decision: &Decision, id: JobId, rule: &str) -> Result {
         return wrong_status(decision, id, rule);
     };
     let rule = format!("{rule} {} still renews, until it is canceled.", renewing.id);
-    let next = NextCall::new("subscription.cancel").with("id", renewing.id.to_string());
+    let next = NextCall::CancelSubscription(renewing.id);
     wrong_status(decision, id, &rule).map_err(|refusal| refusal.next(next))
 }
 
@@ -93,7 +91,7 @@ pub fn accept(decision: &mut Decision, id: JobId) -> Result {
         _ if job.people.ask.is_some() => {
             let reason =
                 format!("{id} waits on a party. Only they can act, through their own link.");
-            Err(Refusal::new(Code::NeedsTheParty, reason).next(NextCall::on_job("job.get", id)))
+            Err(Refusal::new(Code::NeedsTheParty, reason).next(NextCall::GetJob(id)))
         }
         _ => wrong_status(decision, id, "Only a delivered job can be accepted."),
     }
@@ -111,7 +109,7 @@ pub fn send_back(decision: &mut Decision, id: JobId, note: &str) -> Result {
     if let Some(allowed) = service.revisions.filter(|&allowed| used >= allowed) {
         let reason = format!("{id} has no revision left: its Service allows {allowed}.");
         let refusal = Refusal::new(Code::RevisionsUsed, reason).param("id");
-        return Err(refusal.next(NextCall::on_job("job.accept", id)));
+        return Err(refusal.next(NextCall::AcceptJob(id)));
     }
     let redo = Contradiction::require(steps::redo(&service, decision.job(id)?), "work")?;
     let sent_back = JobSentBack {
@@ -132,8 +130,7 @@ pub fn cancel(decision: &mut Decision, id: JobId) -> Result {
         JobStatus::Working | JobStatus::Waiting if job.was_delivered() || job.has_receipt() => {
             let cause = if job.has_receipt() { "has a receipt" } else { "was delivered once" };
             let rule = format!("It {cause}, so it can be ended at its price but not canceled.");
-            wrong_status(decision, id, &rule)
-                .map_err(|refusal| refusal.next(NextCall::on_job("job.end", id)))
+            wrong_status(decision, id, &rule).map_err(|refusal| refusal.next(NextCall::EndJob(id)))
         }
         JobStatus::Working | JobStatus::Waiting => flow::cancel(decision, id),
         _ => too_late_to_stop(decision, id, "A job can be canceled only before it is delivered."),

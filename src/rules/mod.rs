@@ -15,6 +15,7 @@ pub mod files;
 mod flow;
 pub mod jobs;
 pub mod money;
+mod next;
 pub mod orders;
 mod outputs;
 pub mod quotas;
@@ -35,6 +36,7 @@ pub mod watches;
 pub mod work;
 
 pub use decision::{Decision, Draft, Origin};
-pub use refusal::{Code, Handover, NextCall, Refusal};
+pub use next::{Handover, NextCall};
+pub use refusal::{Code, Refusal};
 
 pub type Result<T = ()> = std::result::Result<T, Refusal>;

@@ -102,7 +102,7 @@ pub(super) fn shortfall(
         let reason = format!(
             "This order is {amount}, and the buyer has a balance of {balance} and a credit limit of {limit}."
         );
-        let refusal = Refusal::new(Code::FundsShort, reason).next(NextCall::new("balance.get"));
+        let refusal = Refusal::new(Code::FundsShort, reason).next(NextCall::GetBalance);
         (Shortfall::FundsShort, refusal)
     }))
 }

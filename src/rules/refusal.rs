@@ -6,10 +6,9 @@
 use std::fmt;
 
 use jobledger_projections::{Contradiction, sql};
-use jobledger_schema::{Id, JobId, Timestamp, brand::Misfit, words};
-use schemars::JsonSchema;
-use serde::Serialize;
-use serde_json::{Map, Value};
+use jobledger_schema::{Id, brand::Misfit, words};
+
+use super::NextCall;
 
 macro_rules! codes {
     ($($name:ident = $word:literal, $status:literal, $meaning:literal, $remedy:literal;)*) => {
@@ -118,47 +117,6 @@ impl Code {
             429 | 500.. => "unavailable",
             _ => "invalid_request",
         }
-    }
-}
-
-/// The call that moves things on, by its row's name. The registry adds its tool and its route.
-#[derive(Debug, Clone, PartialEq)]
-pub struct NextCall {
-    pub operation: &'static str,
-    pub arguments: Map<String, Value>,
-    /// Arguments that the caller must supply first.
-    pub fill: Vec<String>,
-    /// Set when no call of the caller's will do.
-    pub handover: Option<Handover>,
-}
-
-// A link to pass on to the one person who can act.
-#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
-pub struct Handover {
-    pub url: String,
-    pub party: Value,
-    pub to: &'static str,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub items: Vec<Value>,
-    pub expires_at: Timestamp,
-}
-
-impl NextCall {
-    pub fn new(operation: &'static str) -> Self {
-        Self { operation, arguments: Map::new(), fill: Vec::new(), handover: None }
-    }
-
-    pub fn hand_to_person(handover: Handover) -> Self {
-        Self { handover: Some(handover), ..Self::new("hand_to_person") }
-    }
-
-    pub fn on_job(operation: &'static str, job: JobId) -> Self {
-        Self::new(operation).with("id", job.to_string())
-    }
-
-    pub fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
-        self.arguments.insert(name.into(), value.into());
-        self
     }
 }
 

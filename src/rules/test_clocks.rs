@@ -77,9 +77,8 @@ pub fn advance(
         (Some(under_way), Goal::To(_)) if under_way == to => Ok(to),
         (Some(under_way), _) => {
             let reason = format!("{id} is still advancing to {under_way}. Wait for that first.");
-            let join = NextCall::new("test_clock.advance").with("id", id.to_string());
             let refusal = Refusal::new(Code::WrongStatus, reason).param("id");
-            Err(refusal.next(join.with("to", under_way.to_string())))
+            Err(refusal.next(NextCall::AdvanceTestClock(id, under_way)))
         }
         _ if to == now => Ok(to),
         _ if to < now => refuse(format!("{id} is at {now}, and a test clock cannot go back.")),

@@ -34,10 +34,6 @@ fn about(watch: &Watch, fact: impl Into<Fact>) -> Draft {
     Draft::new(fact).for_buyer(watch.buyer)
 }
 
-fn on_watch(operation: &'static str, id: WatchId) -> NextCall {
-    NextCall::new(operation).with("id", id.to_string())
-}
-
 fn require_in_the_log(decision: &Decision, param: &str, seq: Seq) -> Result {
     let head = decision.state().seq;
     let reason = || format!("{param} is {seq}, but the log ends at seq {head}.");
@@ -55,7 +51,7 @@ pub fn create(
     let (state, owner) = (decision.state(), decision.origin().buyer);
     if state.watch_counts.find(&owner)?.is_some_and(|it| it.watches >= WATCHES_PER_OWNER_MAX) {
         let reason = format!("You have {WATCHES_PER_OWNER_MAX} watches, the limit. Delete one.");
-        return Err(Refusal::new(Code::InputInvalid, reason).next(NextCall::new("watch.list")));
+        return Err(Refusal::new(Code::InputInvalid, reason).next(NextCall::ListWatches));
     }
     let version = match settings.version {
         Some(version) => version,
@@ -97,7 +93,7 @@ pub fn pause(decision: &mut Decision, id: WatchId) -> Result {
         WatchStatus::Active => decision.emit(about(watch, WatchPaused { watch: id })).map(drop),
         WatchStatus::Disabled => {
             let reason = "This watch is disabled, so it already sends nothing until it is resumed.";
-            Err(Refusal::new(Code::WrongStatus, reason).next(on_watch("watch.resume", id)))
+            Err(Refusal::new(Code::WrongStatus, reason).next(NextCall::ResumeWatch(id)))
         }
         WatchStatus::Paused | WatchStatus::Deleted => Ok(()),
     }
@@ -148,7 +144,7 @@ pub fn replay(
     }
     if watch.replays.len() >= REPLAYS_WAITING_MAX {
         let reason = format!("{REPLAYS_WAITING_MAX} replays are waiting, which is the limit.");
-        return Err(Refusal::new(Code::WrongStatus, reason).next(on_watch("watch.get", id)));
+        return Err(Refusal::new(Code::WrongStatus, reason).next(NextCall::GetWatch(id)));
     }
     decision.emit(about(watch, WatchReplayed { watch: id, after, through, only_failed })).map(drop)
 }

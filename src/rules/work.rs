@@ -87,7 +87,7 @@ fn lease_of(job: &Job, work: WorkId) -> Result<Lease> {
             status if status.is_open() => format!("{work} has lapsed or was already settled."),
             status => format!("{work} is over: its job is {status}."),
         };
-        Refusal::new(Code::LeaseLost, reason).param("id").next(NextCall::new("work.claim"))
+        Refusal::new(Code::LeaseLost, reason).param("id").next(NextCall::ClaimWork)
     })
 }
 

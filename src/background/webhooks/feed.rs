@@ -26,16 +26,14 @@ use uuid::Uuid;
 
 use super::{LedgerStore, report};
 use crate::{
+    handlers::views::{self, event::ShownEvent},
     log::{
         Subscription, backlog,
         contents::Quote,
         reader::{self, Events},
     },
     metrics::WatchMeter,
-    operations::{
-        Node,
-        views::{self, event::ShownEvent},
-    },
+    operations::Node,
     rules::{self, Decision, Origin},
 };
 

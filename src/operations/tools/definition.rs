@@ -1,7 +1,7 @@
 //! One tool, as `tools/list` shows it.
 //!
 //! An agent pays for every word of this in every conversation. So an output schema has only what
-//! tells its branches apart and what an agent steers by: the row's own schemas have the rest.
+//! tells its branches apart and what an agent steers by: the operation's own schemas have the rest.
 
 use jobledger_schema::brand::{Action, Field, Fields, Kind, Review, Service};
 use schemars::{
@@ -11,7 +11,7 @@ use schemars::{
 use serde_json::{Map, Value, json};
 
 use super::{Entry, Tools};
-use crate::operations::{Effect, Row};
+use crate::operations::{AnyOperation, Effect};
 
 /// The fields whose words an output schema spells out.
 const SPELLED_OUT: &[&str] = &["type", "object", "status", "code"];
@@ -21,23 +21,25 @@ const PROMISED: &[&str] = &["id", "data", "price", "reason", "next"];
 const SHARED_INPUT_BYTES_MAX: usize = 8 << 10;
 
 impl Tools {
-    pub(super) fn definition(&self, name: &str, entry: &Entry) -> Value {
-        let row = entry.row;
+    pub fn definition(&self, name: &str, entry: &Entry) -> Value {
+        let operation = entry.operation;
         let service = entry.service.as_ref().and_then(|id| self.brand.services.get(id));
         let (description, input) = match service {
-            Some(service) => (describe(service), service_input(row, service)),
-            None if row.takes_service_fields => (self.describe_all(), self.shared_input(row)),
-            None => (self.with_noun(row.summary), own_input(row)),
+            Some(service) => (describe(service), service_input(operation, service)),
+            None if operation.takes_service_fields => {
+                (self.describe_all(), self.shared_input(operation))
+            }
+            None => (self.with_noun(operation.summary), own_input(operation)),
         };
         json!({
             "name": name,
             "description": description,
             "inputSchema": input,
-            "outputSchema": output(row),
+            "outputSchema": output(operation),
             "annotations": {
-                "readOnlyHint": row.effect == Effect::Read,
-                "idempotentHint": row.is_idempotent,
-                "destructiveHint": row.effect == Effect::Act,
+                "readOnlyHint": operation.effect == Effect::Read,
+                "idempotentHint": operation.is_idempotent,
+                "destructiveHint": operation.effect == Effect::Act,
             },
         })
     }
@@ -55,8 +57,8 @@ impl Tools {
     }
 
     /// With no root combinator to say which fields go with which Service, a description says it.
-    fn shared_input(&self, row: &Row) -> Value {
-        let mut bare = own_input(row);
+    fn shared_input(&self, operation: &AnyOperation) -> Value {
+        let mut bare = own_input(operation);
         bare["properties"]["service"]["enum"] = self.brand.services.keys().cloned().collect();
         bare["additionalProperties"] = true.into();
 
@@ -114,8 +116,8 @@ fn in_words(fields: &Fields) -> Option<String> {
     (!phrases.is_empty()).then(|| jobledger_schema::text::listed(&phrases, "and"))
 }
 
-fn own_input(row: &Row) -> Value {
-    let mut schema = row.input.clone();
+fn own_input(operation: &AnyOperation) -> Value {
+    let mut schema = operation.input.clone();
     schema.remove("description");
     RecursiveTransform(simplify).transform(&mut schema);
     schema.ensure_object().entry("properties").or_insert(json!({}));
@@ -138,17 +140,17 @@ fn simplify(schema: &mut Schema) {
     keywords.retain(|keyword, value| keyword != "additionalProperties" || *value != true);
 }
 
-fn service_input(row: &Row, service: &Service) -> Value {
+fn service_input(operation: &AnyOperation, service: &Service) -> Value {
     let mut schema = service.input_schema();
-    for (name, own) in properties(&own_input(row)).filter(|(name, _)| *name != "service") {
+    for (name, own) in properties(&own_input(operation)).filter(|(name, _)| *name != "service") {
         schema["properties"][name] = own.clone();
     }
     schema
 }
 
 /// No two branches have the same `type`, so an answer matches exactly one.
-fn output(row: &Row) -> Value {
-    let shapes = row.successes().into_iter().chain([row.refusals()]);
+fn output(operation: &AnyOperation) -> Value {
+    let shapes = operation.successes().into_iter().chain([operation.refusals()]);
     json!({ "type": "object", "oneOf": shapes.map(|it| outline(it.as_value())).collect::<Value>() })
 }
 

@@ -1,4 +1,4 @@
-//! The rows as tools for agents: which ones a brand has, what they are called, and what they cost.
+//! The operations as tools for agents: which ones a brand has, what they are called, and what they cost.
 //!
 //! This is below the MCP surface because every answer's `next` names a tool, and an order's name
 //! depends on how large the whole list is.
@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use jobledger_schema::{Mode, Seq, brand::Brand};
 use serde_json::Value;
 
-use super::{Node, Row, Tool, Toolset, call::edition, rows};
+use super::{AnyOperation, Node, Tool, Toolset, call::edition};
 use crate::rules::{Code, Refusal, Result};
 
 /// What the buyer's toolset may take of an agent's context.
@@ -21,8 +21,9 @@ const TOKENS_WITH_ORDER_TOOLS_MAX: usize = TOKENS_MAX / 4 * 3;
 /// A list of tools is mostly the registry's own schemas, whose bytes per token lie between these.
 const BYTES_PER_TOKEN: (usize, usize) = (3, 6);
 
-/// A brand's tools, by name, in the order of the rows.
+/// A brand's tools, by name, in the order of the operations.
 pub struct Tools {
+    operations: &'static [&'static AnyOperation],
     pub brand: Brand,
     pub mode: Mode,
     /// Whether one tool orders every Service, rather than one for each.
@@ -31,33 +32,43 @@ pub struct Tools {
 }
 
 pub struct Entry {
-    pub row: &'static Row,
+    pub operation: &'static AnyOperation,
     pub toolset: Toolset,
     /// The Service that its name stands for.
     pub service: Option<String>,
 }
 
 impl Tools {
-    pub fn new(brand: Brand, mode: Mode) -> Result<Self> {
+    pub fn new(
+        operations: &'static [&'static AnyOperation],
+        brand: Brand,
+        mode: Mode,
+    ) -> Result<Self> {
         let must_share = brand.settings.one_order_tool || brand.services.len() > ORDER_TOOLS_MAX;
-        let tools = Self::arranged(brand, mode, must_share);
+        let tools = Self::arranged(operations, brand, mode, must_share);
         if must_share || !tools.is_past(TOKENS_WITH_ORDER_TOOLS_MAX)? {
             return Ok(tools);
         }
-        Ok(Self::arranged(tools.brand, mode, true))
+        Ok(Self::arranged(operations, tools.brand, mode, true))
     }
 
-    fn arranged(brand: Brand, mode: Mode, has_one_order_tool: bool) -> Self {
-        let mut tools = Self { brand, mode, has_one_order_tool, by_name: IndexMap::new() };
-        for row in rows::all() {
-            let Some(toolset) = tools.toolset_of(row) else { continue };
-            let services = match tools.is_named_for_a_service(row) {
+    fn arranged(
+        operations: &'static [&'static AnyOperation],
+        brand: Brand,
+        mode: Mode,
+        has_one_order_tool: bool,
+    ) -> Self {
+        let mut tools =
+            Self { operations, brand, mode, has_one_order_tool, by_name: IndexMap::new() };
+        for operation in operations {
+            let Some(toolset) = tools.toolset_of(operation) else { continue };
+            let services = match tools.is_named_for_a_service(operation) {
                 true => tools.brand.services.keys().cloned().map(Some).collect(),
                 false => vec![None],
             };
             for service in services {
-                if let Some(name) = tools.name(row, service.as_deref()) {
-                    tools.by_name.entry(name).or_insert(Entry { row, toolset, service });
+                if let Some(name) = tools.name(operation, service.as_deref()) {
+                    tools.by_name.entry(name).or_insert(Entry { operation, toolset, service });
                 }
             }
         }
@@ -65,22 +76,23 @@ impl Tools {
     }
 
     /// A brand can move a noun's sandbox tools to the buyer, apart from those that live mode refuses.
-    fn toolset_of(&self, row: &Row) -> Option<Toolset> {
-        let Tool::Named(_, toolset) = row.for_agents() else { return None };
+    fn toolset_of(&self, operation: &AnyOperation) -> Option<Toolset> {
+        let Tool::Named(_, toolset) = operation.for_agents() else { return None };
         let mut groups = self.brand.settings.tools.iter();
-        let is_moved = groups.any(|group| group.as_str().strip_suffix('s') == Some(row.noun()))
-            && (self.mode == Mode::Test || !row.codes().contains(&Code::NotLive));
+        let is_moved = groups
+            .any(|group| group.as_str().strip_suffix('s') == Some(operation.noun()))
+            && (self.mode == Mode::Test || !operation.codes().contains(&Code::NotLive));
         Some(if is_moved { Toolset::Buyer } else { toolset })
     }
 
-    pub fn is_named_for_a_service(&self, row: &Row) -> bool {
-        row.takes_service_fields && !self.has_one_order_tool
+    pub fn is_named_for_a_service(&self, operation: &AnyOperation) -> bool {
+        operation.takes_service_fields && !self.has_one_order_tool
     }
 
-    /// The tool that calls `row`, for `service` if it orders one.
-    pub fn name(&self, row: &Row, service: Option<&str>) -> Option<String> {
-        let Tool::Named(name, _) = row.for_agents() else { return None };
-        if !self.is_named_for_a_service(row) {
+    /// The tool that calls `operation`, for `service` if it orders one.
+    pub fn name(&self, operation: &AnyOperation, service: Option<&str>) -> Option<String> {
+        let Tool::Named(name, _) = operation.for_agents() else { return None };
+        if !self.is_named_for_a_service(operation) {
             return Some(self.with_noun(name));
         }
         let id = service.filter(|id| self.brand.services.contains_key(*id))?;
@@ -89,12 +101,13 @@ impl Tools {
 
     /// The tool that orders a Service.
     pub fn order_name(&self, service: &str) -> Option<String> {
-        self.name(rows::named("service.order")?, Some(service))
+        self.name(self.operations.iter().find(|it| it.takes_service_fields)?, Some(service))
     }
 
     /// Every tool that orders a Service.
     pub fn order_names(&self) -> Vec<&str> {
-        let orders = self.listed(Toolset::Buyer).filter(|(_, it)| it.row.takes_service_fields);
+        let orders =
+            self.listed(Toolset::Buyer).filter(|(_, it)| it.operation.takes_service_fields);
         orders.map(|(name, _)| name).collect()
     }
 
@@ -138,7 +151,7 @@ impl Tools {
 
 /// The tools of the edition on sale, and its seq.
 #[derive(Default)]
-pub(super) struct ToolsCache(RwLock<Option<(Seq, Arc<Tools>)>>);
+pub struct ToolsCache(RwLock<Option<(Seq, Arc<Tools>)>>);
 
 impl Node {
     /// The tools of the edition on sale.
@@ -150,7 +163,11 @@ impl Node {
         {
             return Ok(tools.clone());
         }
-        let tools = Arc::new(Tools::new(catalog.brand_as_sold(current), catalog.identity()?.mode)?);
+        let tools = Arc::new(Tools::new(
+            self.registry.operations,
+            catalog.brand_as_sold(current),
+            catalog.identity()?.mode,
+        )?);
         if let Ok(mut cached) = self.tools.0.write() {
             *cached = Some((current.seq, tools.clone()));
         }
@@ -164,7 +181,7 @@ impl Node {
             return Ok(today);
         }
         let brand = catalog.brand_as_sold(edition(&catalog, version)?);
-        Ok(Arc::new(Tools::arranged(brand, today.mode, today.has_one_order_tool)))
+        Ok(Arc::new(Tools::arranged(today.operations, brand, today.mode, today.has_one_order_tool)))
     }
 }
 
@@ -179,7 +196,7 @@ mod tests {
         let ids: Vec<_> = (0..count).map(|at| format!("s{at}")).collect();
         let services: Vec<_> = ids.iter().map(|id| (id.as_str(), service.as_str())).collect();
         let brand = Brand::parse("name = \"a\"\nversion = \"2026-10-25\"", &services).unwrap();
-        Tools::new(brand, Mode::Test).unwrap()
+        Tools::new(crate::handlers::all(), brand, Mode::Test).unwrap()
     }
 
     #[test]
@@ -187,7 +204,8 @@ mod tests {
         let mut sizes = (1..).map(|steps| tools(2, steps * 4));
         let last_apart = sizes.by_ref().take_while(|it| !it.has_one_order_tool).last().unwrap();
         let fields = last_apart.brand.services["s0"].input.iter().count();
-        let kept_apart = Tools::arranged(tools(2, fields + 4).brand, Mode::Test, false);
+        let kept_apart =
+            Tools::arranged(crate::handlers::all(), tools(2, fields + 4).brand, Mode::Test, false);
         assert!(last_apart.token_count().unwrap() <= TOKENS_WITH_ORDER_TOOLS_MAX);
         assert!(kept_apart.token_count().unwrap() > TOKENS_WITH_ORDER_TOOLS_MAX);
     }

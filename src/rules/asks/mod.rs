@@ -181,7 +181,7 @@ pub fn reissue(decision: &mut Decision, id: AskId) -> Result {
     let status = decision.state().asks.get(&id)?.status;
     if status != AskStatus::Open {
         let reason = format!("{id} is {status}. Only an open ask gets a new link.");
-        let next = NextCall::on_job("job.get", job);
+        let next = NextCall::GetJob(job);
         return Err(Refusal::new(Code::WrongStatus, reason).param("id").next(next));
     }
     let reissued = AskReissued { ask: id, derivation: decision.new_derivation()? };

@@ -90,7 +90,7 @@ fn a_send_back_past_the_revisions_is_refused() {
             ledger.work().done();
         }
         let refusal = ledger.send_back(job).then_refused(Code::RevisionsUsed);
-        assert_eq!(refusal.next.unwrap().operation, "job.accept");
+        assert_eq!(*refusal.next.unwrap(), NextCall::AcceptJob(job));
     }
 }
 
@@ -156,7 +156,14 @@ fn every_act_in_every_status_applies_repeats_or_names_the_call_that_does_apply()
     ] {
         let found = ACTS.map(|act| match act(&mut ledger.clone(), job) {
             Outcome { result: Ok(()), events } => [SAME, OK][usize::from(!events.is_empty())],
-            refused => refused.then_refused(Code::WrongStatus).next.unwrap().operation,
+            refused => match *refused.then_refused(Code::WrongStatus).next.unwrap() {
+                NextCall::AwaitJob(_) => "job.get",
+                NextCall::AcceptJob(_) => "job.accept",
+                NextCall::EndJob(_) => "job.end",
+                NextCall::OrderAgain(_) => "job.again",
+                NextCall::SignalJob { .. } => "job.signal",
+                other => panic!("{other:?}"),
+            },
         });
         assert_eq!(found, expected, "a {} job", ledger.job(job).status);
     }

@@ -23,6 +23,7 @@ mod test_clocks;
 mod watches;
 mod workers;
 
+use super::NextCall;
 use std::time::Duration;
 
 use jobledger_schema::{

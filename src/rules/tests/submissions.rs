@@ -60,8 +60,8 @@ fn after_a_receipt_the_buyer_pays_to_stop_and_the_seller_keeps_only_its_charge()
         let (mut ledger, job, work) = given_submitting(&[charged, TWICE]);
         ledger.submit(work).done();
         assert_eq!(
-            ledger.cancel(job).then_refused(Code::WrongStatus).next.unwrap().operation,
-            "job.end"
+            *ledger.cancel(job).then_refused(Code::WrongStatus).next.unwrap(),
+            NextCall::EndJob(job)
         );
         let mut by_buyer = ledger.clone();
         by_buyer.end(job).done();

@@ -103,6 +103,6 @@ fn a_period_that_is_past_stopping_points_to_its_subscription() {
     ledger.work().done();
     for tried in [ledger.cancel(job), ledger.end(job)] {
         let refusal = tried.then_refused(Code::WrongStatus);
-        assert_eq!(refusal.next.unwrap().operation, "subscription.cancel");
+        assert!(matches!(*refusal.next.unwrap(), NextCall::CancelSubscription(_)));
     }
 }

@@ -28,8 +28,9 @@ use crate::{
         source::{self, FileBytes, Source},
         verify,
     },
+    handlers::{self, books::Zone},
     log::{self, Log},
-    operations::{books::Zone, rows},
+    operations::AnyOperation,
 };
 
 const CHECKPOINT_BYTES_MAX: u64 = 64 << 10;
@@ -187,22 +188,25 @@ const RETRIES_MAX: u32 = 30;
 const RETRY_AFTER: std::time::Duration = std::time::Duration::from_secs(1);
 
 impl Remote {
-    async fn get(&self, operation: &str, arguments: Value) -> Result<Response> {
-        let row = rows::named(operation).context("no such operation")?;
+    async fn get(&self, operation: &AnyOperation, arguments: Value) -> Result<Response> {
         let arguments = serde_json::from_value(arguments)?;
         let is_busy = |it: &Refused| matches!(it.status.as_u16(), 429 | 503);
         for _ in 0..RETRIES_MAX {
-            match self.send(self.request(row, &arguments)).await {
+            match self.send(self.request(operation, &arguments)).await {
                 Err(error) if error.downcast_ref().is_some_and(is_busy) => {
                     tokio::time::sleep(RETRY_AFTER).await
                 }
                 answer => return answer,
             }
         }
-        self.send(self.request(row, &arguments)).await
+        self.send(self.request(operation, &arguments)).await
     }
 
-    async fn read<T: DeserializeOwned>(&self, operation: &str, arguments: Value) -> Result<T> {
+    async fn read<T: DeserializeOwned>(
+        &self,
+        operation: &AnyOperation,
+        arguments: Value,
+    ) -> Result<T> {
         let body = self.get(operation, arguments).await?.bytes().await?;
         serde_json::from_slice(&body).with_context(|| format!("{} is not a jobledger", self.url))
     }
@@ -210,7 +214,7 @@ impl Remote {
 
 impl Source for Remote {
     async fn end(&self) -> Result<(Seq, Option<Checkpoint>)> {
-        let checkpoint: Checkpoint = self.read("checkpoint.get", json!({})).await?;
+        let checkpoint: Checkpoint = self.read(&handlers::audit::CHECKPOINT, json!({})).await?;
         Ok((checkpoint.seq, Some(checkpoint)))
     }
 
@@ -220,12 +224,12 @@ impl Source for Remote {
             data: Vec<Entry>,
         }
         let arguments = json!({"after": after.max(0), "limit": 100});
-        Ok(self.read::<Page>("log.list", arguments).await?.data)
+        Ok(self.read::<Page>(&handlers::audit::LOG, arguments).await?.data)
     }
 
     async fn file(&self, id: FileId) -> Result<FileBytes> {
         let is_gone = |it: &Refused| matches!(it.status, StatusCode::NOT_FOUND | StatusCode::GONE);
-        let response = match self.get("file.get", json!({"id": id})).await {
+        let response = match self.get(&handlers::files::GET, json!({"id": id})).await {
             Err(error) if error.downcast_ref().is_some_and(is_gone) => {
                 return Ok(stream::empty().boxed());
             }

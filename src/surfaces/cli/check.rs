@@ -14,12 +14,12 @@ use jobledger_schema::{
     words,
 };
 
-use super::{brands, diff::Comparison, print, rows::has_command};
+use super::{brands, calls::has_command, diff::Comparison, print};
 use crate::{
+    handlers,
     operations::{
-        Row, Tool, Toolset,
+        AnyOperation, Tool, Toolset,
         credentials::Caller,
-        rows,
         tools::{TOKENS_MAX, Tools},
     },
     surfaces::{mcp::instructions, sdk},
@@ -71,10 +71,10 @@ impl Check {
     async fn examine(&self, brand: Brand, found: &mut Findings) -> anyhow::Result<String> {
         brand.warnings().iter().try_for_each(|warning| print(format!("warning: {warning}")))?;
         // Test mode has the longer instructions, and every tool that live mode has.
-        let tools = Tools::new(brand, Mode::Test)?;
+        let tools = Tools::new(handlers::all(), brand, Mode::Test)?;
         let brand = &tools.brand;
 
-        let mut drift = route_drift(rows::all(), brand);
+        let mut drift = route_drift(handlers::all(), brand);
         drift.extend(command_drift(&super::commands(&[])));
         drift.extend(tool_drift(&tools));
         drift.extend(self.sdk.iter().flat_map(|folder| sdk_drift(folder, brand)));
@@ -107,40 +107,48 @@ impl Check {
     }
 }
 
-/// The first row that matches a request takes it, so one can hide another.
-fn route_drift(rows: &[Row], brand: &Brand) -> Vec<String> {
-    let hidden = |row: &Row, path: String| {
-        let taker =
-            rows.iter().find(|it| it.method == row.method && it.match_path(&path).is_some());
-        let taker = taker.filter(|taker| taker.name != row.name)?;
-        Some(format!("{} {path} reaches {}, not {}.", row.method, taker.name, row.name))
+/// The first operation that matches a request takes it, so one can hide another.
+fn route_drift(operations: &[&AnyOperation], brand: &Brand) -> Vec<String> {
+    let hidden = |operation: &AnyOperation, path: String| {
+        let taker = operations
+            .iter()
+            .find(|it| it.method == operation.method && it.match_path(&path).is_some());
+        let taker = taker.filter(|taker| taker.name != operation.name)?;
+        Some(format!("{} {path} reaches {}, not {}.", operation.method, taker.name, operation.name))
     };
-    let manifests = rows
-        .iter()
-        .filter(|row| row.name == "service.get")
-        .flat_map(|row| brand.services.keys().map(move |id| (row, row.path.replace("{id}", id))));
-    let routes = rows.iter().map(|row| (row, row.path.into())).chain(manifests);
-    routes.filter_map(|(row, path)| hidden(row, path)).collect()
+    let get: &AnyOperation = &handlers::services::GET;
+    let manifests = brand.services.keys().map(|id| (get, get.path.replace("{id}", id)));
+    let routes = operations.iter().map(|it| (*it, it.path.into())).chain(manifests);
+    routes.filter_map(|(operation, path)| hidden(operation, path)).collect()
 }
 
 fn command_drift(root: &clap::Command) -> impl Iterator<Item = String> {
-    let lacking = rows::all().iter().filter(|row| !has_command(root, row));
-    lacking.map(|row| format!("`jobledger {}` does not call {}.", row.command(), row.name))
+    let lacking = handlers::all().iter().filter(|operation| !has_command(root, operation));
+    lacking.map(|operation| {
+        format!("`jobledger {}` does not call {}.", operation.command(), operation.name)
+    })
 }
 
-/// A brand's noun can give two rows the same tool name, which leaves one of them without.
+/// A brand's noun can give two operations the same tool name, which leaves one of them without.
 fn tool_drift(tools: &Tools) -> Vec<String> {
     let listed: Vec<_> = tools.listed(Toolset::Sandbox).collect();
-    let is_a_buyers = |row: &Row| row.callers.is_some_and(|all| all.contains(&Caller::Buyer));
+    let is_a_buyers = |operation: &AnyOperation| {
+        operation.callers.is_some_and(|all| all.contains(&Caller::Buyer))
+    };
     let mut drift = Vec::new();
-    for (name, entry) in listed.iter().filter(|(_, entry)| !is_a_buyers(entry.row)) {
-        drift.push(format!("the tool {name} is for {}, which no agent may call.", entry.row.name));
+    for (name, entry) in listed.iter().filter(|(_, entry)| !is_a_buyers(entry.operation)) {
+        drift.push(format!(
+            "the tool {name} is for {}, which no agent may call.",
+            entry.operation.name
+        ));
     }
-    for row in rows::all() {
-        let Tool::Named(name, _) = row.for_agents() else { continue };
-        if listed.iter().all(|(_, entry)| entry.row.name != row.name) {
-            let (row, name) = (row.name, tools.with_noun(name));
-            drift.push(format!("{row} has no tool, since {name} is another's. Change the noun."));
+    for operation in handlers::all() {
+        let Tool::Named(name, _) = operation.for_agents() else { continue };
+        if listed.iter().all(|(_, entry)| entry.operation.name != operation.name) {
+            let (operation, name) = (operation.name, tools.with_noun(name));
+            drift.push(format!(
+                "{operation} has no tool, since {name} is another's. Change the noun."
+            ));
         }
     }
     drift
@@ -153,10 +161,17 @@ fn sdk_drift(folder: &Path, brand: &Brand) -> Vec<String> {
         Err(error) => causes.push(format!("cannot be read: {error}")),
         Ok(source) => {
             let calls: BTreeSet<_> = sdk::operations_in(&source).collect();
-            let rows: BTreeSet<_> = rows::all().iter().map(|row| row.name).collect();
-            causes.extend(rows.difference(&calls).map(|row| format!("has no call for {row}")));
+            let operations: BTreeSet<_> =
+                handlers::all().iter().map(|operation| operation.name).collect();
             causes.extend(
-                calls.difference(&rows).map(|call| format!("calls {call}, which is no row")),
+                operations
+                    .difference(&calls)
+                    .map(|operation| format!("has no call for {operation}")),
+            );
+            causes.extend(
+                calls
+                    .difference(&operations)
+                    .map(|call| format!("calls {call}, which is no operation")),
             );
             if causes.is_empty() && source.trim_start_matches('\u{feff}').lines().ne(fresh.lines())
             {
@@ -178,16 +193,17 @@ mod tests {
     #[test]
     fn a_manifest_that_another_route_hides_is_drift() {
         let mut brand = brands::here_or_built_in(None).unwrap();
-        assert!(route_drift(rows::all(), &brand).is_empty());
+        assert!(route_drift(handlers::all(), &brand).is_empty());
         brand.services.insert("openapi".into(), brand.services["translation"].clone());
         let expected = "GET /openapi.json reaches docs.openapi, not service.get.";
-        assert_eq!(route_drift(rows::all(), &brand), [expected]);
+        assert_eq!(route_drift(handlers::all(), &brand), [expected]);
     }
 
     #[test]
     fn a_command_that_hides_a_rows_is_drift() {
         let jobs = clap::Command::new("jobs").subcommand(clap::Command::new("accept"));
-        let root = super::super::rows::add_commands(clap::Command::default().subcommand(jobs), &[]);
+        let root =
+            super::super::calls::add_commands(clap::Command::default().subcommand(jobs), &[]);
         let expected = "`jobledger jobs accept` does not call job.accept.";
         assert_eq!(command_drift(&root).collect::<Vec<_>>(), [expected]);
     }

@@ -135,8 +135,15 @@ impl Dev {
             };
             credentials.set(standing).ok();
             let simulates = !self.no_simulate;
-            let node =
-                Node::new(log, mailer, &public_url, guard, limits, simulates, Some(buyer_key));
+            let node = Node::new(
+                (crate::handlers::registry(), log),
+                mailer,
+                &public_url,
+                guard,
+                limits,
+                simulates,
+                Some(buyer_key),
+            );
             Ok((node, connector))
         };
         let say_ready = |node: &Node| {

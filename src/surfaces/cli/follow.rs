@@ -14,7 +14,7 @@ use serde_json::{Map, Value};
 use tokio::time::sleep;
 
 use super::remote::{Refused, Remote, Target};
-use crate::{operations::rows, rules::Code};
+use crate::{handlers, rules::Code};
 
 const RECONNECT_AFTER_MIN: Duration = Duration::from_millis(100);
 const RECONNECT_AFTER_MAX: Duration = Duration::from_secs(5);
@@ -116,8 +116,8 @@ fn intact_through(error: &anyhow::Error) -> Option<Seq> {
 }
 
 async fn head_seq(remote: &Remote) -> anyhow::Result<Seq> {
-    let row = rows::named("event.list").context("no row lists events")?;
-    let page = remote.call(row, &Map::from_iter([("limit".into(), 1.into())])).await?;
+    let operation = &handlers::events::LIST;
+    let page = remote.call(operation, &Map::from_iter([("limit".into(), 1.into())])).await?;
     page["head_seq"].as_i64().with_context(|| format!("{} is not a jobledger", remote.url))
 }
 
@@ -129,8 +129,8 @@ struct Connection {
 
 impl Connection {
     async fn open(remote: &Remote, arguments: &Map<String, Value>) -> anyhow::Result<Self> {
-        let row = rows::named("event.stream").context("no row streams events")?;
-        let response = remote.send(remote.request(row, arguments)).await?;
+        let operation = &handlers::events::STREAM;
+        let response = remote.send(remote.request(operation, arguments)).await?;
         let content_type = response.headers().get(CONTENT_TYPE);
         let is_stream =
             content_type.is_some_and(|it| it.as_bytes().starts_with(b"text/event-stream"));

@@ -15,7 +15,8 @@ use super::{
 };
 use crate::{
     database::default_data_dir,
-    operations::{Toolset, rows},
+    handlers,
+    operations::Toolset,
     surfaces::mcp::stdio::{self, Output, Upstream},
 };
 
@@ -113,5 +114,5 @@ async fn running_dev(data_dir: PathBuf) -> Option<Url> {
         serde_json::from_slice(&fs::read(data_dir.join("credentials.json")).ok()?).ok()?;
     let url: Url = credentials["url"].as_str()?.parse().ok()?;
     let remote = Remote::new(url.clone(), credentials["buyer"].as_str().map(Into::into)).ok()?;
-    remote.call(rows::named("balance.get")?, &Map::new()).await.ok().map(|_| url)
+    remote.call(&handlers::money::BALANCE, &Map::new()).await.ok().map(|_| url)
 }

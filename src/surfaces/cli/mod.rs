@@ -3,6 +3,7 @@
 mod admin;
 mod audit;
 mod brands;
+mod calls;
 mod check;
 mod dev;
 mod diff;
@@ -13,7 +14,6 @@ mod mcp;
 mod operations;
 mod progress;
 mod remote;
-mod rows;
 mod sdk;
 mod serve;
 mod work;
@@ -103,7 +103,7 @@ pub fn main() -> ExitCode {
 
 async fn run() -> anyhow::Result<ExitCode> {
     let line = with_shared_flags_last(std::env::args_os().collect());
-    let service_fields = rows::service_fields(Arguments::command(), &line).await?;
+    let service_fields = calls::service_fields(Arguments::command(), &line).await?;
     let matches = commands(&service_fields).get_matches_from(line);
 
     let level = matches.get_one("log").copied().unwrap_or(LevelFilter::INFO);
@@ -113,7 +113,7 @@ async fn run() -> anyhow::Result<ExitCode> {
     let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
     tracing_subscriber::registry().with(lines).with(levels).init();
 
-    match rows::Typed::find(&matches) {
+    match calls::Typed::find(&matches) {
         Some(typed) => typed.run(&service_fields).await,
         None => {
             Arguments::from_arg_matches(&matches)?.command.run().await.and(Ok(ExitCode::SUCCESS))
@@ -121,9 +121,9 @@ async fn run() -> anyhow::Result<ExitCode> {
     }
 }
 
-/// The commands above, and then each row's.
-fn commands(service_fields: &[rows::Field]) -> clap::Command {
-    rows::add_commands(Arguments::command(), service_fields)
+/// The commands above, and then each operation's.
+fn commands(service_fields: &[calls::Field]) -> clap::Command {
+    calls::add_commands(Arguments::command(), service_fields)
 }
 
 /// Lets `--server`, `--api-key` and `--json` come before the command, as in an alias. As global flags
@@ -153,7 +153,7 @@ fn print(line: impl Display) -> anyhow::Result<()> {
 }
 
 fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
-    let fields = rows::fields_of(brands::here_or_built_in(None)?.services.values());
+    let fields = calls::fields_of(brands::here_or_built_in(None)?.services.values());
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut commands(&fields), "jobledger", &mut script);
     print(String::from_utf8(script)?)

@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 use super::brands;
 use crate::{
+    handlers,
     operations::{
-        Row, Tool, Toolset, rows,
+        AnyOperation, Tool, Toolset,
         tools::{TOKENS_MAX, Tools},
     },
     surfaces::mcp::instructions::{self, WORDS_MAX},
@@ -20,17 +21,24 @@ pub struct Operations {
     /// The brand whose tools to name: the current folder's, else the built-in one
     #[arg(long, value_name = "DIR")]
     brand: Option<PathBuf>,
-    /// Print each whole row as JSON, with its schemas and refusal codes
+    /// Print each whole operation as JSON, with its schemas and refusal codes
     #[arg(long)]
     json: bool,
 }
 
 impl Operations {
     pub fn run(self) -> anyhow::Result<()> {
-        let tools = Tools::new(brands::here_or_built_in(self.brand.as_deref())?, Mode::Test)?;
+        let tools = Tools::new(
+            handlers::all(),
+            brands::here_or_built_in(self.brand.as_deref())?,
+            Mode::Test,
+        )?;
         let text = match self.json {
             true => {
-                format!("{:#}\n", Value::from_iter(rows::all().iter().map(|it| whole(it, &tools))))
+                format!(
+                    "{:#}\n",
+                    Value::from_iter(handlers::all().iter().copied().map(|it| whole(it, &tools)))
+                )
             }
             false => table(&tools) + &cost(&tools)?,
         };
@@ -38,8 +46,9 @@ impl Operations {
     }
 }
 
-fn tool(row: &Row, tools: &Tools) -> Option<(String, Toolset)> {
-    let (name, entry) = tools.listed(Toolset::Sandbox).find(|(_, it)| it.row.name == row.name)?;
+fn tool(operation: &AnyOperation, tools: &Tools) -> Option<(String, Toolset)> {
+    let (name, entry) =
+        tools.listed(Toolset::Sandbox).find(|(_, it)| it.operation.name == operation.name)?;
     let service = entry.service.as_ref().map(|id| id.replace('-', "_"));
     Some((
         service.map_or(name.into(), |id| name.replace(&format!("_{id}"), "_<service>")),
@@ -57,51 +66,52 @@ fn cost(tools: &Tools) -> anyhow::Result<String> {
     ))
 }
 
-fn whole(row: &Row, tools: &Tools) -> Value {
-    let no_tool = if let Tool::Absent(reason) = row.for_agents() { Some(reason) } else { None };
-    let (tool, toolset) = tool(row, tools).unzip();
+fn whole(operation: &AnyOperation, tools: &Tools) -> Value {
+    let no_tool =
+        if let Tool::Absent(reason) = operation.for_agents() { Some(reason) } else { None };
+    let (tool, toolset) = tool(operation, tools).unzip();
     json!({
-        "name": row.name,
-        "summary": tools.with_noun(row.summary),
-        "method": row.method,
-        "path": row.path,
-        "callers": row.caller_names(),
-        "effect": row.effect,
-        "idempotent": row.is_idempotent,
-        "command": row.command(),
-        "sdk": row.sdk_call(),
+        "name": operation.name,
+        "summary": tools.with_noun(operation.summary),
+        "method": operation.method,
+        "path": operation.path,
+        "callers": operation.caller_names(),
+        "effect": operation.effect,
+        "idempotent": operation.is_idempotent,
+        "command": operation.command(),
+        "sdk": operation.sdk_call(),
         "tool": tool,
         "toolset": toolset,
         "no_tool": no_tool,
-        "codes": row.codes(),
-        "input": row.input,
-        "successes": row.successes(),
-        "refusal": row.refusals(),
+        "codes": operation.codes(),
+        "input": operation.input,
+        "successes": operation.successes(),
+        "refusal": operation.refusals(),
     })
 }
 
 fn table(tools: &Tools) -> String {
-    let cells = |row: &Row| {
-        let tool = match (tool(row, tools), row.for_agents()) {
+    let cells = |operation: &AnyOperation| {
+        let tool = match (tool(operation, tools), operation.for_agents()) {
             (_, Tool::Absent(reason)) => format!("none: {reason}"),
             (tool, _) => {
                 tool.map(|(name, toolset)| format!("{name} ({toolset})")).unwrap_or_default()
             }
         };
-        let idempotent = if row.is_idempotent { "yes" } else { "no" }.into();
-        let route = format!("{} {}", row.method, row.path);
+        let idempotent = if operation.is_idempotent { "yes" } else { "no" }.into();
+        let route = format!("{} {}", operation.method, operation.path);
         [
-            row.name.into(),
+            operation.name.into(),
             route,
-            row.effect.to_string(),
+            operation.effect.to_string(),
             idempotent,
-            row.caller_names().join(", "),
+            operation.caller_names().join(", "),
             tool,
         ]
     };
     let heading = ["OPERATION", "ROUTE", "EFFECT", "IDEMPOTENT", "CALLERS", "TOOL"];
     let mut lines = vec![heading.map(String::from)];
-    lines.extend(rows::all().iter().map(cells));
+    lines.extend(handlers::all().iter().copied().map(cells));
     let width = |column: usize| lines.iter().map(|line| line[column].len()).max().unwrap_or(0) + 2;
     let padded = |line: &[String; 6]| {
         let cells = line.iter().enumerate().map(|(at, cell)| format!("{cell:0$}", width(at)));

@@ -1,4 +1,4 @@
-//! Finding a running server and a key for it, and calling its rows.
+//! Finding a running server and a key for it, and calling its operations.
 //!
 //! The local `dev`'s keys are used only together with its own address, so naming a server never sends
 //! it a key that was not named too.
@@ -24,7 +24,8 @@ use url::{Host, Url};
 use super::{brands, environment};
 use crate::{
     database::default_data_dir,
-    operations::{Row, credentials::LINK_TOKEN, rows},
+    handlers,
+    operations::{AnyOperation, credentials::LINK_TOKEN},
 };
 
 /// Where `dev` listens unless it is told otherwise.
@@ -94,7 +95,7 @@ pub struct Remote {
     pub key: Option<String>,
     /// The brand's version that each call pins.
     pub version: Option<String>,
-    /// The token of a party's link, for the rows that take one.
+    /// The token of a party's link, for the operations that take one.
     pub link: Option<String>,
 }
 
@@ -131,22 +132,29 @@ impl Remote {
         Ok(Self { http: client.build()?, url, key, version: None, link: None })
     }
 
-    /// A call to `row`, with each argument in its path, query or body. Null ones are left out of a query.
-    pub fn request(&self, row: &Row, arguments: &Map<String, Value>) -> RequestBuilder {
-        let method = row.method.as_str().parse().expect("a row's method is HTTP's");
-        let rest = arguments.iter().filter(|(name, _)| !row.has_in_path(name));
+    /// A call to `operation`, with each argument in its path, query or body. Null ones are left out of a query.
+    pub fn request(
+        &self,
+        operation: &AnyOperation,
+        arguments: &Map<String, Value>,
+    ) -> RequestBuilder {
+        let method = operation.method.as_str().parse().expect("a operation's method is HTTP's");
+        let rest = arguments.iter().filter(|(name, _)| !operation.has_in_path(name));
         let mut query = url::form_urlencoded::Serializer::new(String::new());
-        query
-            .extend_pairs(self.link.iter().filter(|_| row.takes_link()).map(|it| (LINK_TOKEN, it)));
-        for (name, value) in rest.clone().filter(|(_, value)| row.has_query() && !value.is_null()) {
+        query.extend_pairs(
+            self.link.iter().filter(|_| operation.takes_link()).map(|it| (LINK_TOKEN, it)),
+        );
+        for (name, value) in
+            rest.clone().filter(|(_, value)| operation.has_query() && !value.is_null())
+        {
             query.append_pair(name, &value.as_str().map_or_else(|| value.to_string(), Into::into));
         }
-        let url = format!("{}{}?{}", self.url, row.path_with(arguments), query.finish());
+        let url = format!("{}{}?{}", self.url, operation.path_with(arguments), query.finish());
         let mut request = self.http.request(method, url.trim_end_matches('?'));
         if let Some(version) = &self.version {
             request = request.header("Services-Version", version);
         }
-        if row.has_query() {
+        if operation.has_query() {
             return request;
         }
         let body: Value = rest.map(|(name, value)| (name.clone(), value.clone())).collect();
@@ -169,9 +177,13 @@ impl Remote {
         Err(Refused { status, body: response.text().await? }.into())
     }
 
-    /// Calls a row that answers JSON.
-    pub async fn call(&self, row: &Row, arguments: &Map<String, Value>) -> anyhow::Result<Value> {
-        self.json(self.request(row, arguments)).await
+    /// Calls an operation that answers JSON.
+    pub async fn call(
+        &self,
+        operation: &AnyOperation,
+        arguments: &Map<String, Value>,
+    ) -> anyhow::Result<Value> {
+        self.json(self.request(operation, arguments)).await
     }
 
     pub async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
@@ -181,8 +193,8 @@ impl Remote {
     }
 
     pub async fn definitions(&self) -> anyhow::Result<Definitions> {
-        let row = rows::named("service.definitions").context("no row reads definitions")?;
-        self.json(self.request(row, &Map::new())).await
+        let operation = &handlers::services::DEFINITIONS;
+        self.json(self.request(operation, &Map::new())).await
     }
 }
 

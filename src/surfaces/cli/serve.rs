@@ -59,7 +59,18 @@ impl Serve {
             });
             let (log, connector) = environment::open_log(&url, &secret).await?;
             brands::publish(&log, brand.clone(), mode, self.rollback).await?;
-            Ok((Node::new(log, mailer, &public_url, guard, limits, simulates, None), connector))
+            Ok((
+                Node::new(
+                    (crate::handlers::registry(), log),
+                    mailer,
+                    &public_url,
+                    guard,
+                    limits,
+                    simulates,
+                    None,
+                ),
+                connector,
+            ))
         };
         let say_ready = |_: &Node| {
             println!("{} is serving in {mode} mode on {address}", brand.settings.name);

@@ -77,8 +77,8 @@ impl Frame {
         SECTIONS.iter().map(|(name, paths)| (*name, paths[0], paths.contains(&&*self.section)))
     }
 
-    pub fn may(&self, row: &str) -> bool {
-        self.visitor.as_ref().is_some_and(|it| it.operations.iter().any(|name| name == row))
+    pub fn may(&self, operation: &str) -> bool {
+        self.visitor.as_ref().is_some_and(|it| it.operations.iter().any(|name| name == operation))
     }
 
     pub fn who(&self) -> Option<String> {
@@ -88,7 +88,7 @@ impl Frame {
     pub fn alarms(&self) -> impl Iterator<Item = String> {
         self.visitor.iter().flat_map(|it| &it.failing).map(|Failing { task, failures, since }| {
             let (failures, since) = (failures.grouped(), since.second());
-            format!("The background task “{task}” has failed {failures} times in a row, since {since} UTC.")
+            format!("The background task “{task}” has failed {failures} times in a operation, since {since} UTC.")
         })
     }
 
@@ -172,10 +172,14 @@ impl<'a> Console<'a> {
     }
 
     /// Reads the page of a list that the visitor is at.
-    pub async fn page_of<T: DeserializeOwned>(&self, row: &str, mut arguments: Value) -> Result<T> {
+    pub async fn page_of<T: DeserializeOwned>(
+        &self,
+        operation: &str,
+        mut arguments: Value,
+    ) -> Result<T> {
         arguments["limit"] = ROWS_PER_PAGE.into();
         arguments[CURSOR] = self.frame.asked(CURSOR).into();
-        self.visit.call(row, arguments).await
+        self.visit.call(operation, arguments).await
     }
 
     pub fn show(&self, page: &impl Template) -> Outcome {

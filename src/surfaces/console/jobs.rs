@@ -119,12 +119,12 @@ pub async fn list(console: &Console<'_>) -> Outcome {
 /// The page of what `text` is the id of. A key may look like an id, so it must exist.
 async fn page_named(console: &Console<'_>, text: &str) -> Result<Option<String>> {
     let id = text.to_ascii_lowercase();
-    let (row, section) = match (id.parse::<JobId>(), id.parse::<BuyerId>()) {
+    let (operation, section) = match (id.parse::<JobId>(), id.parse::<BuyerId>()) {
         (Ok(_), _) => ("job.get", "jobs"),
         (_, Ok(_)) => ("buyer.get", "buyers"),
         _ => return Ok(None),
     };
-    match console.visit.call::<IgnoredAny>(row, json!({ "id": id })).await {
+    match console.visit.call::<IgnoredAny>(operation, json!({ "id": id })).await {
         Err(problem) if problem.code == Code::NotFound => Ok(None),
         found => found.map(|_| Some(format!("{ROOT}/{section}/{id}"))),
     }

@@ -1,6 +1,6 @@
 //! The console: the seller's pages over the whole ledger.
 //!
-//! Like the other pages it calls rows and reads their JSON, so it shows and does nothing that its
+//! Like the other pages it calls operations and reads their JSON, so it shows and does nothing that its
 //! visitor's credential could not over the API. Each page asks for a bounded number of bounded things.
 
 mod balances;

@@ -1,4 +1,4 @@
-//! The buyers on a page, read in one call, so that it shows names where rows give ids.
+//! The buyers on a page, read in one call, so that it shows names where operations give ids.
 
 use std::collections::BTreeSet;
 

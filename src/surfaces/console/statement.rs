@@ -16,7 +16,7 @@ use super::{
     typed,
 };
 use crate::{
-    operations::books::{Boundary, Zone},
+    handlers::books::{Boundary, Zone},
     surfaces::{
         http::response,
         pages::visit::{Outcome, Problem},

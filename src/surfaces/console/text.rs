@@ -20,7 +20,7 @@ impl Money for Cents {
     }
 }
 
-/// A row's `…_usd`. Unlike an amount that a caller sends, a sum of them has no upper limit.
+/// An operation's `…_usd`. Unlike an amount that a caller sends, a sum of them has no upper limit.
 #[derive(Clone, Copy)]
 pub struct Usd(pub Cents);
 

@@ -9,7 +9,7 @@ use super::{
     text::Count,
 };
 use crate::{
-    operations::books::{AsOf, Boundary, Zone},
+    handlers::books::{AsOf, Boundary, Zone},
     rules::Refusal,
     surfaces::pages::visit::{Problem, Result},
 };

@@ -153,8 +153,8 @@ pub async fn resume(console: &Console<'_>, id: &str) -> Outcome {
     act(console, ("watch.resume", json!({ "id": id })), Deed::Resumed).await
 }
 
-/// Calls a row, and goes back to the watch.
-async fn act(console: &Console<'_>, (row, arguments): (&str, Value), deed: Deed) -> Outcome {
-    let Watch { id, .. } = console.visit.call(row, arguments).await?;
+/// Calls an operation, and goes back to the watch.
+async fn act(console: &Console<'_>, (operation, arguments): (&str, Value), deed: Deed) -> Outcome {
+    let Watch { id, .. } = console.visit.call(operation, arguments).await?;
     Ok(notice::go_to(console, &format!("{ROOT}/watches/{id}"), deed))
 }

@@ -1,4 +1,4 @@
-//! HTTP: one service that finds a request's row in the registry, so there is no route to forget.
+//! HTTP: one service that finds a request's operation in the registry, so there is no route to forget.
 
 mod body;
 mod connection;
@@ -83,12 +83,15 @@ impl Http {
         if http.path() == mcp::http::PATH {
             return Box::pin(mcp::http::answer(self, http, &mut body)).await;
         }
-        let (row, request) = request::read(http, &mut body, &self.node.public_url).await?;
-        if row.takes_bytes {
+        let (operation, request) = request::read(http, &mut body, &self.node.public_url).await?;
+        if operation.takes_bytes {
             let bytes = (body::declared_bytes(http), body.map_err(body::unreadable));
-            return Ok(Box::pin(operations::call_with_bytes(&self.node, row, request, bytes)).await);
+            return Ok(Box::pin(operations::call_with_bytes(
+                &self.node, operation, request, bytes,
+            ))
+            .await);
         }
-        Ok(operations::call(&self.node, row, request).await)
+        Ok(operations::call(&self.node, operation, request).await)
     }
 }
 
@@ -151,7 +154,7 @@ async fn respond(server: &Http, http: &HttpRequest, body: web::Payload) -> HttpR
 fn is_an_event_source(node: &Node, http: &HttpRequest) -> bool {
     let accept = request::text_of(http, "Accept").ok().flatten().unwrap_or_default();
     (accept.contains("text/event-stream") || node.draining.is_cancelled())
-        && request::route(http).is_ok_and(|(row, _)| row.is_stream)
+        && request::route(http).is_ok_and(|(operation, _)| operation.is_stream)
 }
 
 /// An `EventSource` connects again a second after this.

@@ -1,4 +1,4 @@
-//! From an HTTP request to a row and its arguments.
+//! From an HTTP request to an operation and its arguments.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -10,7 +10,8 @@ use url::{Host, Url, form_urlencoded};
 pub use super::body::{bytes_of, unreadable};
 use super::{body::require_bare_file, session};
 use crate::{
-    operations::{Credential, Method, Request, Row, credentials::LINK_TOKEN, parse_body, rows},
+    handlers,
+    operations::{AnyOperation, Credential, Method, Request, credentials::LINK_TOKEN, parse_body},
     rules::{Code, Refusal, Result},
 };
 
@@ -21,69 +22,75 @@ pub async fn read(
     http: &HttpRequest,
     body: &mut web::Payload,
     public_url: &str,
-) -> Result<(&'static Row, Request)> {
-    let (row, in_path) = route(http)?;
+) -> Result<(&'static AnyOperation, Request)> {
+    let (operation, in_path) = route(http)?;
     let request = Request {
         credential: credential(http, public_url)?,
         version: text_of(http, "Services-Version")?.map(String::from),
         idempotency_key: text_of(http, "Idempotency-Key")?.map(unquote),
-        arguments: arguments(row, &in_path, http, body).await,
+        arguments: arguments(operation, &in_path, http, body).await,
     };
-    Ok((row, request))
+    Ok((operation, request))
 }
 
-pub fn route(http: &HttpRequest) -> Result<(&'static Row, Vec<(&'static str, &str)>)> {
+pub fn route(http: &HttpRequest) -> Result<(&'static AnyOperation, Vec<(&'static str, &str)>)> {
     // actix-web leaves out the body of an answer to HEAD.
     let method = match http.method().as_str() {
         "HEAD" => Some(Method::Get),
         other => Method::from_word(other),
     };
     let path = http.uri().path();
-    let mut by_method = rows::all().iter().filter(|row| Some(row.method) == method);
-    by_method.find_map(|row| Some((row, row.match_path(path)?))).ok_or_else(|| {
-        let (status, advice) = match methods_at(path).join(" or ") {
-            none if none.is_empty() => (404, "GET / lists the Services.".into()),
-            methods => (405, format!("That path takes {methods}.")),
-        };
-        let reason = format!("There is no route {} {path}. {advice}", http.method());
-        Refusal { status, ..Refusal::new(Code::NotFound, reason) }
-    })
+    let mut by_method =
+        handlers::all().iter().copied().filter(|operation| Some(operation.method) == method);
+    by_method.find_map(|operation| Some((operation, operation.match_path(path)?))).ok_or_else(
+        || {
+            let (status, advice) = match methods_at(path).join(" or ") {
+                none if none.is_empty() => (404, "GET / lists the Services.".into()),
+                methods => (405, format!("That path takes {methods}.")),
+            };
+            let reason = format!("There is no route {} {path}. {advice}", http.method());
+            Refusal { status, ..Refusal::new(Code::NotFound, reason) }
+        },
+    )
 }
 
 pub fn methods_at(path: &str) -> Vec<&'static str> {
     let is_taken = |method: &&Method| {
-        rows::all().iter().any(|row| row.method == **method && row.match_path(path).is_some())
+        handlers::all()
+            .iter()
+            .copied()
+            .any(|operation| operation.method == **method && operation.match_path(path).is_some())
     };
     Method::ALL.iter().filter(is_taken).map(|method| method.as_str()).collect()
 }
 
 async fn arguments(
-    row: &Row,
+    operation: &AnyOperation,
     in_path: &[(&str, &str)],
     http: &HttpRequest,
     body: &mut web::Payload,
 ) -> Result<Map<String, Value>> {
-    if row.takes_bytes {
+    if operation.takes_bytes {
         require_bare_file(http)?;
     }
     let mut arguments =
-        if row.has_query() { Map::new() } else { parse_body(&bytes_of(http, body).await?)? };
+        if operation.has_query() { Map::new() } else { parse_body(&bytes_of(http, body).await?)? };
     for (name, text) in in_path {
-        row.add_text(&mut arguments, name, &percent_decode_str(text).decode_utf8_lossy())?;
+        operation.add_text(&mut arguments, name, &percent_decode_str(text).decode_utf8_lossy())?;
     }
     let mut listed = Vec::new();
     for (name, text) in query(http) {
         match &*name {
             LINK_TOKEN => {}
             LIST => listed.push(text),
-            _ => row.add_text(&mut arguments, &name, &text)?,
+            _ => operation.add_text(&mut arguments, &name, &text)?,
         }
     }
     if !listed.is_empty() {
-        row.add_text(&mut arguments, LIST, &listed.join(","))?;
+        operation.add_text(&mut arguments, LIST, &listed.join(","))?;
     }
     // A client reconnects to the URL that it began with, so the header is the later word.
-    if row.is_stream
+    if operation.is_stream
         && let Some(seq) = last_event_id(http)?
     {
         arguments.insert("after".into(), seq.into());

@@ -1,4 +1,4 @@
-//! `tools/call`: a row's answer, as words, as JSON text and as structured content.
+//! `tools/call`: an operation's answer, as words, as JSON text and as structured content.
 //!
 //! Some clients show a model only the text and others only the structure, so each is the whole answer.
 
@@ -14,17 +14,18 @@ use super::{
 };
 use crate::{
     operations::{
-        Body, Effect, Response, Row, Toolset, parse_body,
+        AnyOperation, Body, Effect, Response, Toolset,
+        next::move_service_to_url,
+        parse_body,
         tools::{Entry, Tools},
-        views::next::move_service_to_url,
     },
     rules::Result,
     surfaces::words::Wording,
 };
 
-/// A call that has found its row.
+/// A call that has found its operation.
 pub(super) struct ToolCall {
-    pub row: &'static Row,
+    pub operation: &'static AnyOperation,
     pub arguments: Result<Arguments>,
     pub era: Era,
     pub elicits: Elicits,
@@ -40,7 +41,7 @@ impl Client {
         }
         let entry = self.find(&tools, name)?;
         let (arguments, elicits) = (arguments(entry, message), self.elicits(message, era));
-        let call = ToolCall { row: entry.row, arguments, era, elicits };
+        let call = ToolCall { operation: entry.operation, arguments, era, elicits };
         if let Some(events) = self.with_progress(message, &tools, &call) {
             return Ok(Answer::Stream(events));
         }
@@ -87,11 +88,11 @@ impl Client {
         nearest.map(|it| format!(", and the nearest is {it}")).unwrap_or_default()
     }
 
-    /// Makes the call, and gives its result beside what else the row answered.
+    /// Makes the call, and gives its result beside what else the operation answered.
     pub(super) async fn run(&self, tools: &Tools, call: ToolCall) -> (String, Response) {
-        let mut response = self.call(call.row, call.arguments).await;
+        let mut response = self.call(call.operation, call.arguments).await;
         let mut json = std::mem::replace(&mut response.body, Body::Json(String::new())).into_json();
-        if tools.is_named_for_a_service(call.row) && json.starts_with(r#"{"type":"OFFER""#) {
+        if tools.is_named_for_a_service(call.operation) && json.starts_with(r#"{"type":"OFFER""#) {
             json = for_the_same_tool(&json).unwrap_or(json);
         }
         let wording = Wording {
@@ -102,7 +103,9 @@ impl Client {
         let is_error = response.status >= 400;
         let elicits = match call.elicits {
             // The client would repeat the call, and this one has had its effect.
-            Elicits::InTheResult if call.row.effect != Effect::Read && !is_error => Elicits::Never,
+            Elicits::InTheResult if call.operation.effect != Effect::Read && !is_error => {
+                Elicits::Never
+            }
             elicits => elicits,
         };
         let rest = match (self.elicit(elicits, &json).await, call.era) {
@@ -117,7 +120,7 @@ impl Client {
 fn arguments(entry: &Entry, message: &Message) -> Result<Arguments> {
     let mut arguments = parse_body(message.params.arguments.map_or("", |it| it.get()).as_bytes())?;
     if let Some(service) = &entry.service {
-        entry.row.add_text(&mut arguments, "service", service)?;
+        entry.operation.add_text(&mut arguments, "service", service)?;
     }
     Ok(arguments)
 }

@@ -99,7 +99,7 @@ impl Client {
             Err((id, error)) => return failure(&self.node, id, &error),
         };
         let Some(id) = message.id() else { return accepted(&self.node) };
-        // A tool's call is let in as its row's. Any other message needs a place of its own.
+        // A tool's call is let in as its operation's. Any other message needs a place of its own.
         if message.method() == "tools/call" {
             return self.respond_to(&message, id, headers).await;
         }
@@ -120,7 +120,9 @@ impl Client {
         let body = |result: String| Body::Json(protocol::response(id, &result));
         match answer.await {
             Ok(Answer::Result(result)) => self.node.answer(200, body(result)),
-            Ok(Answer::Called(result, row)) => Response { status: 200, body: body(result), ..row },
+            Ok(Answer::Called(result, operation)) => {
+                Response { status: 200, body: body(result), ..operation }
+            }
             Ok(Answer::Stream(chunks)) => self.node.answer(
                 200,
                 Body::Stream { content_type: "text/event-stream", chunks, download: None },

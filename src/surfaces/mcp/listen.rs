@@ -1,6 +1,6 @@
 //! `subscriptions/listen`: a notification each time one of some jobs changes.
 //!
-//! It is the buyer's event stream in other words, so it has that row's limit, keep-alives and end at a
+//! It is the buyer's event stream in other words, so it has that operation's limit, keep-alives and end at a
 //! revocation or a shutdown.
 
 use std::{collections::HashSet, future::ready};
@@ -16,9 +16,9 @@ use serde_json::{Value, json};
 use super::{
     Answer, Arguments, Client,
     protocol::{self, Era, Error, Message, Outcome},
-    resources::{self, row},
+    resources,
 };
-use crate::{operations::Body, rules::Refusal};
+use crate::{handlers, operations::Body, rules::Refusal};
 
 pub const SUBSCRIPTIONS_MAX: usize = 100;
 pub const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
@@ -59,11 +59,11 @@ impl Client {
     async fn own_jobs(&self, uris: &[String]) -> Outcome<Vec<Followed>> {
         let mut jobs = Vec::new();
         for uri in uris {
-            let Some((row, Ok(mut arguments))) = resources::resolve(uri) else { continue };
+            let Some((operation, Ok(mut arguments))) = resources::resolve(uri) else { continue };
             arguments.retain(|name, _| name == "id");
             let id = arguments["id"].as_str().unwrap_or_default().to_owned();
-            match self.read(row, Ok(arguments)).await {
-                Ok(_) if row.noun() == "job" => jobs.push((id, uri.clone())),
+            match self.read(operation, Ok(arguments)).await {
+                Ok(_) if operation.noun() == "job" => jobs.push((id, uri.clone())),
                 Err(error) if !error.is_not_found() => return Err(error),
                 _ => {}
             }
@@ -81,7 +81,7 @@ impl Client {
         if let [(only, _)] = jobs.as_slice() {
             arguments.insert("job".into(), only.as_str().into());
         }
-        let response = self.call(row("event.stream")?, Ok(arguments)).await;
+        let response = self.call(&handlers::events::STREAM, Ok(arguments)).await;
         match response.body {
             Body::Stream { chunks, .. } => {
                 Ok(chunks.map(move |frames| notify(&frames, &jobs, &meta)).boxed())

@@ -1,4 +1,4 @@
-//! The Model Context Protocol: the rows as tools, jobs as resources, and a prompt for each Service.
+//! The Model Context Protocol: the operations as tools, jobs as resources, and a prompt for each Service.
 //!
 //! Nothing is kept between requests, so any node can answer any of them. What a session needs, such
 //! as a subscription or a client's capabilities under `initialize`, lives in the stdio relay, which is
@@ -24,7 +24,7 @@ use serde_json::{Map, Value, json};
 
 use self::protocol::{Era, Error, Message, Outcome, STATELESS};
 use crate::{
-    operations::{self, Credential, Node, Request, Response, Row, Toolset, tools::Tools},
+    operations::{self, AnyOperation, Credential, Node, Request, Response, Toolset, tools::Tools},
     rules::{self, Code},
 };
 
@@ -48,7 +48,7 @@ struct Client {
 enum Answer {
     /// A result's JSON.
     Result(String),
-    /// A result, and the answer of the row behind it.
+    /// A result, and the answer of the operation behind it.
     Called(String, Response),
     /// Server-sent events: notifications, then the response.
     Stream(BoxStream<'static, Bytes>),
@@ -111,8 +111,12 @@ impl Client {
         }))
     }
 
-    /// Calls a row, if the caller is a buyer.
-    async fn call(&self, row: &'static Row, arguments: rules::Result<Arguments>) -> Response {
+    /// Calls an operation, if the caller is a buyer.
+    async fn call(
+        &self,
+        operation: &'static AnyOperation,
+        arguments: rules::Result<Arguments>,
+    ) -> Response {
         if let Err(refusal) = self.node.agent(&self.credential).await {
             return self.node.refuse(&refusal);
         }
@@ -122,7 +126,7 @@ impl Client {
             idempotency_key: self.idempotency_key.clone(),
             arguments,
         };
-        operations::call(&self.node, row, request).await
+        operations::call(&self.node, operation, request).await
     }
 }
 

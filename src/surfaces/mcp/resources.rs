@@ -1,4 +1,4 @@
-//! Resources: `job://<id>` and its kin, each read by the row that gets that noun.
+//! Resources: `job://<id>` and its kin, each read by the operation that gets that noun.
 
 use serde_json::{Value, json};
 use url::form_urlencoded;
@@ -8,53 +8,50 @@ use super::{
     protocol::{Era, Error, Message, Outcome, RESOURCE_NOT_FOUND},
 };
 use crate::{
-    operations::{Row, rows, tools::Tools},
+    handlers,
+    operations::{AnyOperation, tools::Tools},
     rules::{self, Refusal},
 };
 
 const JSON: &str = "application/json";
 const PAGE_JOBS: usize = 100;
 
-fn readers() -> impl Iterator<Item = &'static Row> {
-    rows::all().iter().filter(|row| row.is_resource)
+fn readers() -> impl Iterator<Item = &'static AnyOperation> {
+    handlers::all().iter().copied().filter(|operation| operation.is_resource)
 }
 
-fn template(row: &Row) -> String {
-    let waits = row.input.pointer("/properties/wait").is_some();
-    format!("{}://{{id}}{}", row.noun(), if waits { "{?wait}" } else { "" })
+fn template(operation: &AnyOperation) -> String {
+    let waits = operation.input.pointer("/properties/wait").is_some();
+    format!("{}://{{id}}{}", operation.noun(), if waits { "{?wait}" } else { "" })
 }
 
 pub fn templates(tools: &Tools) -> Value {
-    let templates = readers().map(|row| {
-        let (name, description) = (row.noun(), tools.with_noun(row.summary));
-        json!({ "uriTemplate": template(row), "name": name, "description": description, "mimeType": JSON })
+    let templates = readers().map(|operation| {
+        let (name, description) = (operation.noun(), tools.with_noun(operation.summary));
+        json!({ "uriTemplate": template(operation), "name": name, "description": description, "mimeType": JSON })
     });
     json!({ "resourceTemplates": templates.collect::<Value>() })
 }
 
-/// The row that reads `uri`, and its arguments.
-pub(super) fn resolve(uri: &str) -> Option<(&'static Row, rules::Result<Arguments>)> {
+/// The operation that reads `uri`, and its arguments.
+pub(super) fn resolve(uri: &str) -> Option<(&'static AnyOperation, rules::Result<Arguments>)> {
     let (scheme, rest) = uri.split_once("://")?;
-    let row = readers().find(|row| row.noun().eq_ignore_ascii_case(scheme))?;
+    let operation = readers().find(|operation| operation.noun().eq_ignore_ascii_case(scheme))?;
     let (id, query) = rest.split_once('?').unwrap_or((rest, ""));
     let mut arguments = Arguments::from_iter([("id".into(), id.into())]);
     let added = form_urlencoded::parse(query.as_bytes())
-        .try_for_each(|(name, text)| row.add_text(&mut arguments, &name, &text));
-    Some((row, added.map(|()| arguments)))
-}
-
-pub(super) fn row(name: &str) -> rules::Result<&'static Row> {
-    rows::named(name).ok_or_else(|| Refusal::fault(format_args!("there is no row {name}")))
+        .try_for_each(|(name, text)| operation.add_text(&mut arguments, &name, &text));
+    Some((operation, added.map(|()| arguments)))
 }
 
 impl Client {
-    /// Calls a row for a method that has no place for a refusal, and gives the answer's JSON.
+    /// Calls an operation for a method that has no place for a refusal, and gives the answer's JSON.
     pub(super) async fn read(
         &self,
-        row: &'static Row,
+        operation: &'static AnyOperation,
         arguments: rules::Result<Arguments>,
     ) -> Outcome<String> {
-        let response = self.call(row, arguments).await;
+        let response = self.call(operation, arguments).await;
         match (response.status, response.body.into_json()) {
             (..400, json) => Ok(json),
             (status, json) => Err(Error::refused(status, json.parse().unwrap_or_default())),
@@ -64,7 +61,7 @@ impl Client {
     /// A page of the caller's jobs.
     pub(super) async fn jobs(&self, limit: usize, after: Option<&str>) -> Outcome<Value> {
         let arguments = [("limit".into(), limit.into()), ("starting_after".into(), after.into())];
-        let page = self.read(row("job.list")?, Ok(Arguments::from_iter(arguments))).await?;
+        let page = self.read(&handlers::jobs::LIST, Ok(Arguments::from_iter(arguments))).await?;
         Ok(page.parse().map_err(Refusal::fault)?)
     }
 
@@ -89,12 +86,12 @@ impl Client {
 
     pub(super) async fn read_resource(&self, message: &Message<'_>, era: Era) -> Outcome<Value> {
         let uri = message.require_subject("uri")?;
-        let Some((row, arguments)) = resolve(uri) else {
+        let Some((operation, arguments)) = resolve(uri) else {
             let known = readers().map(template).collect::<Vec<_>>().join(" or ");
             let message = format!("There is no such resource. Read {known}.");
             return Err(not_found(Error::invalid_params(message), uri, era));
         };
-        match self.read(row, arguments).await {
+        match self.read(operation, arguments).await {
             Ok(text) => Ok(json!({ "contents": [{ "uri": uri, "mimeType": JSON, "text": text }] })),
             Err(error) if error.is_not_found() => Err(not_found(error, uri, era)),
             Err(error) => Err(error),

@@ -195,7 +195,7 @@ async fn post(visit: &Visit<'_>, id: &str, ask: &Ask, form: &mut Form) -> Result
         form.has_new_code = true;
         return Ok(Posted::Nothing);
     }
-    let (row, arguments) = match form.value("do") {
+    let (operation, arguments) = match form.value("do") {
         "delegate" => {
             let arguments = form.arguments(on_ask, &["code"]);
             let key: Value = visit.call_once("ask.delegate", arguments, form).await?;
@@ -213,7 +213,7 @@ async fn post(visit: &Visit<'_>, id: &str, ask: &Ask, form: &mut Form) -> Result
             ("ask.complete", form.arguments(arguments, &ask.fields()))
         }
     };
-    visit.call(row, arguments).await.map(|IgnoredAny| Posted::Acted)
+    visit.call(operation, arguments).await.map(|IgnoredAny| Posted::Acted)
 }
 
 pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {

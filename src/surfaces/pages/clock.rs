@@ -89,7 +89,7 @@ pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
         "choose" => Some(("clock.choose", &["choice", "note"])),
         _ => None,
     };
-    if let Some((row, fields)) = act {
+    if let Some((operation, fields)) = act {
         let unused: Vec<_> =
             ["choice", "note"].into_iter().filter(|it| !fields.contains(it)).collect();
         form.refuse_unless_blank(
@@ -97,7 +97,7 @@ pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
             "That button does not record this. Clear it, or press one that does.",
         );
         if form.problem.is_none() {
-            let answer = visit.call(row, form.arguments(on_clock.clone(), fields)).await;
+            let answer = visit.call(operation, form.arguments(on_clock.clone(), fields)).await;
             clock = match form.note(answer) {
                 Some(clock) => clock,
                 None => visit.call("clock.get", on_clock).await?,

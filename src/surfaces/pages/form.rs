@@ -1,6 +1,6 @@
 //! What a person typed, and what was wrong with it.
 //!
-//! A field is named as its row's argument is, with dots for nesting, so a refusal's `param` says which
+//! A field is named as its operation's argument is, with dots for nesting, so a refusal's `param` says which
 //! field to mark.
 
 use std::collections::BTreeMap;
@@ -30,7 +30,7 @@ fn member<'v>(value: &'v mut Value, name: &str) -> &'v mut Value {
 #[derive(Default)]
 pub struct Form {
     typed: BTreeMap<String, String>,
-    /// The fields that were sent to a row.
+    /// The fields that were sent to an operation.
     sent: Vec<String>,
     pub problem: Option<Problem>,
     /// Whether this post had a new code mailed.
@@ -82,7 +82,7 @@ impl Form {
         arguments
     }
 
-    /// A row's answer, unless it refused: then the form shows why.
+    /// An operation's answer, unless it refused: then the form shows why.
     pub fn note<T>(&mut self, answer: Result<T>) -> Option<T> {
         answer.map_err(|problem| self.problem = Some(problem)).ok()
     }
@@ -124,11 +124,11 @@ impl Form {
         self.problem.as_ref().filter(|_| self.marked().is_none()).map(Problem::in_words)
     }
 
-    /// Whether to show the field for a mailed code. Call it once the row has answered.
+    /// Whether to show the field for a mailed code. Call it once the operation has answered.
     pub fn wants_code(&mut self) -> bool {
         let lacked_only_that = self.marked() == Some("code") && self.value("code").is_empty();
         if lacked_only_that && !self.typed.contains_key("code") {
-            // The row has mailed one, and nobody made a mistake.
+            // The operation has mailed one, and nobody made a mistake.
             self.problem = None;
         }
         lacked_only_that || self.typed.contains_key("code")

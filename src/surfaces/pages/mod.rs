@@ -1,6 +1,6 @@
 //! Pages for people, rendered by the server, with no script.
 //!
-//! A page calls rows as any client does and reads their JSON. That costs a parse, and in return a page
+//! A page calls operations as any client does and reads their JSON. That costs a parse, and in return a page
 //! can show and do nothing that its visitor could not over the API.
 
 mod ask;
@@ -45,7 +45,7 @@ pub enum Route<'p> {
 }
 
 impl<'p> Route<'p> {
-    /// Where a page and a row share a path, the page is for a client that asks for HTML.
+    /// Where a page and an operation share a path, the page is for a client that asks for HTML.
     pub fn of(http: &'p HttpRequest) -> Option<Self> {
         let wants_html = || wants_html(http);
         let is_post = match http.method().as_str() {

@@ -1,4 +1,4 @@
-//! A form with files, each passed on to its row while it arrives.
+//! A form with files, each passed on to its operation while it arrives.
 
 use std::{cell::Cell, time::Duration};
 

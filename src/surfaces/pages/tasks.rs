@@ -106,7 +106,7 @@ impl Details {
         names.map(|name| format!("output.{name}")).collect()
     }
 
-    /// The row that a posted form stands for, and its arguments.
+    /// The operation that a posted form stands for, and its arguments.
     fn call_for(&self, form: &mut Form) -> (&'static str, Value) {
         let on_job = json!({ "portal": "member", "id": self.task.job });
         if form.value("do") == "return" {
@@ -114,12 +114,12 @@ impl Details {
             form.refuse_unless_blank(&self.controls(), reason);
             return ("job.return", form.arguments(on_job, &["note"]));
         }
-        let (row, arguments) = match self.task.to {
+        let (operation, arguments) = match self.task.to {
             Duty::Review => ("job.approve", on_job),
             _ => ("task.complete", json!({ "id": self.task.id })),
         };
         let arguments = form.arguments(arguments, &["note", "shown_sha256"]);
-        (row, form.arguments(arguments, &self.controls()))
+        (operation, form.arguments(arguments, &self.controls()))
     }
 
     /// Whether the record has just what this post says, from this visitor, as after a second tap.
@@ -165,9 +165,9 @@ pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
     let mut details: Details = visit.call("task.get", json!({ "id": id })).await?;
     // A closed task's job may wait on another by now, which this form was not about.
     if visit.is_post() && details.task.status == TaskStatus::Open {
-        let (row, arguments) = details.call_for(&mut form);
+        let (operation, arguments) = details.call_for(&mut form);
         if form.problem.is_none()
-            && form.note(visit.call::<IgnoredAny>(row, arguments).await).is_some()
+            && form.note(visit.call::<IgnoredAny>(operation, arguments).await).is_some()
         {
             return Ok(visit.reload());
         }

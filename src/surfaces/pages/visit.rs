@@ -1,4 +1,4 @@
-//! One request for a page: who makes it, the rows that it calls, and how it is answered.
+//! One request for a page: who makes it, the operations that it calls, and how it is answered.
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,7 +16,8 @@ use serde_json::Value;
 
 use super::{form::Form, guard, words};
 use crate::{
-    operations::{self, Body, Credential, Node, Request, Response, Row, Site, rows},
+    handlers,
+    operations::{self, AnyOperation, Body, Credential, Node, Request, Response, Site},
     rules::{self, Code, Refusal},
     surfaces::http::{request, session},
 };
@@ -25,7 +26,7 @@ pub type Result<T> = std::result::Result<T, Problem>;
 /// An `Err` becomes a page of its own.
 pub type Outcome = Result<HttpResponse>;
 
-/// A refusal, as a row answers it.
+/// A refusal, as an operation answers it.
 #[derive(Debug, Clone, Deserialize)]
 pub struct Problem {
     #[serde(skip)]
@@ -94,14 +95,14 @@ impl<'a> Visit<'a> {
         Self { node, http, body: None, credential, is_for_a_party: false, written: Vec::new() }
     }
 
-    /// Calls rows with the link's token, whatever session the browser has, and returns the token.
+    /// Calls operations with the link's token, whatever session the browser has, and returns the token.
     pub fn by_link(&mut self) -> String {
         let token = self.query("t").unwrap_or_default();
         (self.credential, self.is_for_a_party) = (Credential::Link(token.clone()), true);
         token
     }
 
-    /// Calls rows with the visitor's session, if they have one.
+    /// Calls operations with the visitor's session, if they have one.
     pub fn by_session(&mut self) -> Result<()> {
         if let token @ Credential::Token(_) = request::credential(self.http, &self.node.public_url)?
         {
@@ -110,7 +111,7 @@ impl<'a> Visit<'a> {
         Ok(())
     }
 
-    /// Calls rows with a key that the visitor typed.
+    /// Calls operations with a key that the visitor typed.
     pub fn by_key(&mut self, key: &str) {
         self.credential = Credential::Token(key.into());
     }
@@ -140,43 +141,44 @@ impl<'a> Visit<'a> {
         Ok(form)
     }
 
-    fn request(&self, name: &str, arguments: Value) -> Result<(&'static Row, Request)> {
-        let row = rows::named(name).ok_or_else(|| Refusal::fault(format!("no row {name}")))?;
+    fn request(&self, name: &str, arguments: Value) -> Result<(&'static AnyOperation, Request)> {
+        let operation =
+            handlers::named(name).ok_or_else(|| Refusal::fault(format!("no operation {name}")))?;
         let arguments = serde_json::from_value(arguments).map_err(Refusal::from);
         let credential = self.credential.clone();
-        Ok((row, Request { credential, version: None, idempotency_key: None, arguments }))
+        Ok((operation, Request { credential, version: None, idempotency_key: None, arguments }))
     }
 
-    pub async fn call<T: DeserializeOwned>(&self, row: &str, arguments: Value) -> Result<T> {
-        read(self.respond(row, arguments).await?)
+    pub async fn call<T: DeserializeOwned>(&self, operation: &str, arguments: Value) -> Result<T> {
+        read(self.respond(operation, arguments).await?)
     }
 
     /// The same, once for each showing of a form: a reload or a second tap gets the first answer.
     pub async fn call_once<T: DeserializeOwned>(
         &self,
-        row: &str,
+        operation: &str,
         arguments: Value,
         form: &Form,
     ) -> Result<T> {
-        let (row, mut request) = self.request(row, arguments)?;
+        let (operation, mut request) = self.request(operation, arguments)?;
         request.idempotency_key = Some(form.value("once").to_owned()).filter(|it| !it.is_empty());
-        read(operations::call(self.node, row, request).await)
+        read(operations::call(self.node, operation, request).await)
     }
 
-    /// A row's answer as it is, be it a refusal or no JSON.
-    pub async fn respond(&self, row: &str, arguments: Value) -> Result<Response> {
-        let (row, request) = self.request(row, arguments)?;
-        Ok(operations::call(self.node, row, request).await)
+    /// An operation's answer as it is, be it a refusal or no JSON.
+    pub async fn respond(&self, operation: &str, arguments: Value) -> Result<Response> {
+        let (operation, request) = self.request(operation, arguments)?;
+        Ok(operations::call(self.node, operation, request).await)
     }
 
     pub async fn put<T: DeserializeOwned>(
         &self,
-        row: &str,
+        operation: &str,
         arguments: Value,
         bytes: impl Stream<Item = rules::Result<Bytes>>,
     ) -> Result<T> {
-        let (row, request) = self.request(row, arguments)?;
-        read(operations::call_with_bytes(self.node, row, request, (None, bytes)).await)
+        let (operation, request) = self.request(operation, arguments)?;
+        read(operations::call_with_bytes(self.node, operation, request, (None, bytes)).await)
     }
 
     pub fn show(&self, status: u16, page: &impl Template) -> Outcome {

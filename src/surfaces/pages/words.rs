@@ -15,7 +15,7 @@ pub fn moment(at: &Timestamp) -> String {
     DateTime::<Utc>::from(*at).format("%-d %B %Y, %H:%M UTC").to_string()
 }
 
-/// A row's reason with `this task` for each `task_…`, since an id tells a person nothing.
+/// An operation's reason with `this task` for each `task_…`, since an id tells a person nothing.
 pub fn without_ids(reason: &str) -> String {
     let word = |(index, word): (usize, &str)| {
         let bare = word.trim_end_matches(['.', ',']);
@@ -31,7 +31,7 @@ pub fn without_ids(reason: &str) -> String {
     reason.split(' ').enumerate().map(word).collect::<Vec<_>>().join(" ")
 }
 
-/// Enough of an id to tell rows apart, and for the console's search: `job_…650ceb8e`.
+/// Enough of an id to tell operations apart, and for the console's search: `job_…650ceb8e`.
 pub fn short(id: &JobId) -> String {
     format!("job_…{:08x}", Uuid::from(*id).as_u128() as u32)
 }

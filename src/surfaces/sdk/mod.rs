@@ -10,9 +10,9 @@ use jobledger_schema::brand::{Brand, Service};
 use serde_json::{Value, json};
 
 use self::types::{block, comment, key, type_name, type_of};
-use crate::operations::{
-    Row,
-    description::{Description, Operation, camel_case, properties, referent},
+use crate::{
+    handlers::description::{Described, Description, camel_case, properties, referent},
+    operations::AnyOperation,
 };
 
 pub const SOURCE_FILE: &str = "index.ts";
@@ -70,10 +70,13 @@ pub fn source(brand: &Brand) -> String {
             .iter()
             .map(|(name, it)| format!("export interface {} {}", type_name(name), type_of(it, 0))),
     );
-    let calls: Vec<_> = operations.iter().map(|it| (it.row.words(), it)).collect();
+    let calls: Vec<_> = operations.iter().map(|it| (it.declared.words(), it)).collect();
     parts.extend([
         format!("export interface Operations {}", block(operations.iter().map(signature), 0)),
-        format!("const ROUTES = {} as const;", block(operations.iter().map(|it| route(it.row)), 0)),
+        format!(
+            "const ROUTES = {} as const;",
+            block(operations.iter().map(|it| route(it.declared)), 0)
+        ),
         include_str!("runtime.ts").trim_end().into(),
         format!(
             "export function createClient(settings: ClientOptions = {{}}) {{\n  \
@@ -86,7 +89,7 @@ pub fn source(brand: &Brand) -> String {
     parts.join("\n\n")
 }
 
-/// The rows that an SDK's source has calls for.
+/// The operations that an SDK's source has calls for.
 pub fn operations_in(source: &str) -> impl Iterator<Item = &str> {
     source.lines().filter_map(|line| line.split_once(" => http.")?.1.split('"').nth(1))
 }
@@ -99,27 +102,27 @@ fn service(service: &Service) -> String {
     format!("{about}{}: {};", key(&service.id), block(sides, 1))
 }
 
-fn signature(operation: &Operation) -> String {
+fn signature(operation: &Described) -> String {
     let outputs: Vec<_> = operation.successes.iter().map(|(_, schema)| schema).collect();
     let mut input = operation.input.clone();
     // A call reads its answer as JSON.
     if let Some(fields) = input.get_mut("properties").and_then(Value::as_object_mut)
-        && operation.row.has_sheet()
+        && operation.declared.has_sheet()
     {
         fields.shift_remove("format");
     }
     let members = [
         ("input", input),
         ("output", json!({ "anyOf": outputs })),
-        ("code", json!({ "enum": operation.row.codes() })),
+        ("code", json!({ "enum": operation.declared.codes() })),
     ];
     let members = members.map(|(name, schema)| format!("{name}: {};", type_of(&schema, 2)));
-    format!("\"{}\": {};", operation.row.name, block(members, 1))
+    format!("\"{}\": {};", operation.declared.name, block(members, 1))
 }
 
-fn route(row: &Row) -> String {
-    let Row { name, method, path, .. } = row;
-    let repeat = match (row.keeps_answers(), row.is_idempotent) {
+fn route(declared: &AnyOperation) -> String {
+    let AnyOperation { name, method, path, .. } = declared;
+    let repeat = match (declared.keeps_answers(), declared.is_idempotent) {
         (true, _) => "keyed",
         (false, true) => "freely",
         (false, false) => "never",
@@ -130,7 +133,7 @@ fn route(row: &Row) -> String {
 type Objects = serde_json::Map<String, Value>;
 
 /// The object that holds `calls`, whose words are the same up to `level`.
-fn namespace(calls: &[(Vec<String>, &Operation)], level: usize, objects: &Objects) -> String {
+fn namespace(calls: &[(Vec<String>, &Described)], level: usize, objects: &Objects) -> String {
     let mut by_word = IndexMap::<_, Vec<_>>::new();
     for call in calls.iter().filter(|(words, _)| words.len() > level) {
         by_word.entry(camel_case(&call.0[level])).or_default().push(call.clone());
@@ -149,15 +152,18 @@ fn namespace(calls: &[(Vec<String>, &Operation)], level: usize, objects: &Object
 }
 
 /// The path's arguments come first, then a file's bytes, then the rest as one object, then options.
-fn call(operation: &Operation, objects: &Objects) -> String {
-    let (row, name) = (operation.row, operation.row.name);
-    let in_path: String = row.in_path().map(|it| format!("{it}: string, ")).collect();
+fn call(operation: &Described, objects: &Objects) -> String {
+    let (declared, name) = (operation.declared, operation.declared.name);
+    let in_path: String = declared.in_path().map(|it| format!("{it}: string, ")).collect();
     let mark = if operation.input["required"] == json!([]) { "?" } else { "" };
-    let arguments: String = row.in_path().map(|it| format!(", {it}")).collect();
-    let (bytes, upload) =
-        if row.takes_bytes { ("bytes: Bytes, ", "{ ...options, bytes }") } else { ("", "options") };
+    let arguments: String = declared.in_path().map(|it| format!(", {it}")).collect();
+    let (bytes, upload) = if declared.takes_bytes {
+        ("bytes: Bytes, ", "{ ...options, bytes }")
+    } else {
+        ("", "options")
+    };
     let send = match cursor(operation, objects) {
-        _ if row.is_stream => format!("stream(\"{name}\""),
+        _ if declared.is_stream => format!("stream(\"{name}\""),
         _ if operation.successes.is_empty() => format!("document(\"{name}\""),
         Some(cursor) => format!("pages(\"{name}\", \"{cursor}\""),
         None => format!("json(\"{name}\""),
@@ -169,8 +175,8 @@ fn call(operation: &Operation, objects: &Objects) -> String {
 }
 
 /// For a list that can be read, the field that names an item. That is each item's first.
-fn cursor<'a>(operation: &'a Operation, objects: &'a Objects) -> Option<&'a str> {
-    let (_, page) = operation.successes.first().filter(|_| operation.row.is_read())?;
+fn cursor<'a>(operation: &'a Described, objects: &'a Objects) -> Option<&'a str> {
+    let (_, page) = operation.successes.first().filter(|_| operation.declared.is_read())?;
     let item = page.pointer("/properties/has_more").and(page.pointer("/properties/data/items"))?;
     let item = referent(item).and_then(|name| objects.get(name)).unwrap_or(item);
     Some(properties(item).next()?.name)

@@ -1,8 +1,8 @@
-//! JSON Schema as TypeScript types. It knows the keywords that rows and Services use, and no others.
+//! JSON Schema as TypeScript types. It knows the keywords that operations and Services use, and no others.
 
 use serde_json::Value;
 
-use crate::operations::description::{Property, properties, referent};
+use crate::handlers::description::{Property, properties, referent};
 
 /// The type of `schema`, on a line that is indented by `depth`.
 pub fn type_of(schema: &Value, depth: usize) -> String {
@@ -25,7 +25,7 @@ pub fn type_of(schema: &Value, depth: usize) -> String {
 
 /// An object's name, unless the rest of the file has a use for that word.
 pub fn type_name(object: &str) -> String {
-    const TAKEN: &str = "Arguments Array Blob Bytes Client Date Error Extras Input Operation \
+    const TAKEN: &str = "Arguments Array Blob Bytes Client Date Error Extras Input Described \
         Operations Output Page Pages Promise Record Response Route Services Transport";
     match TAKEN.split(' ').any(|word| word == object) {
         true => format!("{object}Object"),

@@ -20,7 +20,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::remote::{Refused, Remote, Target, with_key};
-use crate::operations::rows;
+use crate::{handlers, operations::AnyOperation};
 
 /// While a claim waits, the slots of steps that end go unused.
 const CLAIM_WAIT_SECONDS: u32 = 3;
@@ -117,7 +117,7 @@ impl Worker {
         let (Work { service, lease_seconds, .. }, key) = (&self.settings, fresh_key());
         let ask = async |wait: u32| {
             let wanted = json!({"services": service, "max": max, "wait": wait, "lease_seconds": lease_seconds});
-            self.insist::<Claimed>("work.claim", (&wanted, &key), stopping).await
+            self.insist::<Claimed>(&handlers::work::CLAIM, (&wanted, &key), stopping).await
         };
         if let Some(claimed) = stopping.run_until_cancelled(ask(CLAIM_WAIT_SECONDS)).await {
             return claimed;
@@ -134,23 +134,26 @@ impl Worker {
         }
     }
 
-    /// Calls a row until it answers or refuses, under one idempotency key. `None` is giving up.
+    /// Calls an operation until it answers or refuses, under one idempotency key. `None` is giving up.
     async fn insist<T: serde::de::DeserializeOwned>(
         &self,
-        name: &str,
+        operation: &AnyOperation,
         (arguments, key): (&Value, &str),
         give_up: &CancellationToken,
     ) -> anyhow::Result<Option<T>> {
-        let (row, arguments) =
-            rows::named(name).zip(arguments.as_object()).context("no such call")?;
+        let arguments = arguments.as_object().context("no arguments")?;
         let mut is_reported = false;
         loop {
-            match self.remote.json(with_key(self.remote.request(row, arguments), Some(key))).await {
+            match self
+                .remote
+                .json(with_key(self.remote.request(operation, arguments), Some(key)))
+                .await
+            {
                 Ok(answer) => return Ok(Some(answer)),
                 Err(error) if Refused::is_final(&error) => return Err(error),
                 Err(_) if give_up.is_cancelled() => return Ok(None),
                 Err(_) if is_reported => {}
-                Err(error) => tracing::warn!("{name}: {error:#}; trying again"),
+                Err(error) => tracing::warn!("{}: {error:#}; trying again", operation.name),
             }
             is_reported = true;
             sleep(RETRY_EVERY).await;

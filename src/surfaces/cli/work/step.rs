@@ -11,7 +11,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Worker, fresh_key, program};
 use crate::{
-    operations::{description::properties, rows},
+    handlers::{self, description::properties},
+    operations::AnyOperation,
     surfaces::cli::remote::Refused,
 };
 
@@ -58,7 +59,7 @@ impl Worker {
         let pause = Duration::from_secs(self.settings.lease_seconds.into()) / HEARTBEATS_PER_LEASE;
         loop {
             sleep(pause).await;
-            if let Err(error) = self.tell("work.heartbeat", item, Map::new()).await {
+            if let Err(error) = self.tell(&handlers::work::HEARTBEAT, item, Map::new()).await {
                 return error;
             }
         }
@@ -72,29 +73,29 @@ impl Worker {
         mut failure: Option<String>,
     ) -> anyhow::Result<Option<String>> {
         if failure.is_none() {
-            let (mut arguments, output) = divide(printed.clone(), "work.complete");
+            let (mut arguments, output) = divide(printed.clone(), &handlers::work::COMPLETE);
             arguments.insert("output".into(), output.into());
-            failure = misfit(self.tell("work.complete", item, arguments).await)?;
+            failure = misfit(self.tell(&handlers::work::COMPLETE, item, arguments).await)?;
         }
         let Some(reason) = failure else { return Ok(None) };
         let bare = Map::from_iter([("reason".into(), json!(reason))]);
         let mut arguments = bare.clone();
-        arguments.extend(divide(printed, "work.fail").0);
-        if misfit(self.tell("work.fail", item, arguments).await)?.is_some() {
-            self.tell("work.fail", item, bare).await?;
+        arguments.extend(divide(printed, &handlers::work::FAIL).0);
+        if misfit(self.tell(&handlers::work::FAIL, item, arguments).await)?.is_some() {
+            self.tell(&handlers::work::FAIL, item, bare).await?;
         }
         Ok(Some(reason))
     }
 
     async fn tell(
         &self,
-        name: &str,
+        operation: &AnyOperation,
         item: &Item,
         mut fields: Map<String, Value>,
     ) -> anyhow::Result<()> {
         fields.insert("id".into(), item.id.as_str().into());
         let (call, never) = ((&fields.into(), &*fresh_key()), CancellationToken::new());
-        self.insist::<IgnoredAny>(name, call, &never).await.map(drop)
+        self.insist::<IgnoredAny>(operation, call, &never).await.map(drop)
     }
 }
 
@@ -108,10 +109,13 @@ fn misfit(answer: anyhow::Result<()>) -> anyhow::Result<Option<String>> {
     }
 }
 
-/// Takes the row's own fields, such as `_cost_usd`, out of what was printed. No output's field can
+/// Takes the operation's own fields, such as `_cost_usd`, out of what was printed. No output's field can
 /// start with an underscore.
-fn divide(mut printed: Map<String, Value>, row: &str) -> (Map<String, Value>, Map<String, Value>) {
-    let names = rows::named(row).into_iter().flat_map(|row| properties(row.input.as_value()));
+fn divide(
+    mut printed: Map<String, Value>,
+    operation: &AnyOperation,
+) -> (Map<String, Value>, Map<String, Value>) {
+    let names = properties(operation.input.as_value());
     let own = names
         .filter_map(|it| Some((it.name.into(), printed.shift_remove(&format!("_{}", it.name))?)));
     (own.collect(), printed)

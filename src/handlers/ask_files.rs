@@ -1,0 +1,50 @@
+//! The files that a party puts, and those that their link reads.
+
+use jobledger_projections::{Need, files as stored};
+use jobledger_schema::AskId;
+
+use super::{PARTIES, PERSONS_OWN, asks::opened, files::Within};
+use crate::{
+    handlers::views::file::FileView,
+    operations::{Call, credentials::Caller, operations, reply::Reply},
+    rules::{Code, Result, asks, files},
+};
+
+operations! {
+    PUT = put(Within<AskId>) -> FileView, "ask.files.put", Put "/asks/{id}/files/{name}"
+        .records("Stores a party's file, for their answers to name.")
+        .by(&[Caller::Party, Caller::Delegate])
+        .with_bytes()
+        .refuses(&[Code::NeedsTheParty, Code::WrongStatus])
+        .no_tool(PERSONS_OWN);
+    GET = get(Within<AskId>) -> String, "ask.files.get", Get "/asks/{id}/files/{name}"
+        .reads("Downloads a file that an ask shows, or that was put for it.")
+        .by(PARTIES)
+        .no_tool(PERSONS_OWN);
+}
+
+async fn put(call: Call, Within { id, name }: Within<AskId>) -> Result<Reply<FileView>> {
+    let pass = call.pass(id)?;
+    let needs: Vec<_> = pass.ask().into_iter().chain([id]).map(Need::Ask).collect();
+    // Once before the bytes, so that a refusal is quick, and again after them.
+    let early = pass.clone();
+    let check = call.log().writer.decide(call.origin(), needs.clone(), move |decision| {
+        asks::job_taking_files(decision, id, &early)
+    });
+    check.await?;
+    let (_draft, mut arrived) = call.receive(name.checked()?).await?;
+    arrived.stored.ask = Some(id);
+    call.write(needs, move |decision, call| {
+        let job = asks::job_taking_files(decision, id, &pass)?;
+        let file = files::store(decision, Some(job), arrived)?;
+        FileView::decided(decision, call, file)
+    })
+    .await
+}
+
+async fn get(call: Call, Within { id, name }: Within<AskId>) -> Result<Reply<String>> {
+    let found = opened(&call, id).await?;
+    let mut files = stored::of_job(&call.log().db, &found.job).await?;
+    files.retain(|file| files::is_open_to_party(file, &found.ask));
+    call.download_among(&files, &name).await
+}

@@ -1,0 +1,179 @@
+//! What an auditor reads: a checkpoint, the raw log, and one job's whole story.
+
+use futures_util::StreamExt;
+use indexmap::IndexMap;
+use jobledger_projections::sql;
+use jobledger_schema::{
+    Account, Cents, JobId, KeyId, Seq, Timestamp,
+    event::{By, EventType, Record, TypeSet},
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{AUDITORS, BUYERS_AND_AUDITORS, OWNERS};
+use crate::{
+    audit::{Checkpoint, Entry, bundle, source},
+    handlers::views::{
+        event::{self, EventView},
+        job::JobView,
+    },
+    log::{
+        contents::Contents,
+        reader::{self, Filter},
+    },
+    operations::{
+        Body, Call,
+        input::{AfterSeq, ById, Limit, Nothing},
+        operations,
+        reply::{List, Reply, success},
+    },
+    rules::Result,
+};
+
+const LEDGER_EVENTS_MAX: usize = 500;
+
+operations! {
+    CHECKPOINT = checkpoint(Nothing) -> Checkpoint, "checkpoint.get", Get "/checkpoint"
+        .reads("Signs the end of the log. Keep it, to prove later that history was not changed.")
+        .by(BUYERS_AND_AUDITORS)
+        .no_tool("evidence for an auditor to keep: an agent reads list_events");
+    LOG = raw_log(LogInput) -> List<Entry>, "log.list", Get "/owner/log"
+        .reads("Lists events after a seq exactly as they are stored and hashed.")
+        .by(AUDITORS);
+    LEDGER = ledger(LedgerInput) -> JobLedger, "job.ledger", Get "/owner/jobs/{id}"
+        .reads("Reads a {noun}'s events, transfers and receipts, and who did what.")
+        .by(OWNERS);
+    EXPORT = export(ById<JobId>) -> String, "job.export", Get "/jobs/{id}/export"
+        .reads("Downloads a {noun}'s events and files as a signed bundle.")
+        .by(OWNERS);
+}
+
+async fn checkpoint(call: Call, _: Nothing) -> Result<Reply<Checkpoint>> {
+    call.reply(Checkpoint::of_head(call.log()).await?).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct LogInput {
+    /// The seq to start after: 0 for the beginning, then each page's `next_seq`.
+    after: Option<AfterSeq>,
+    /// How many to list: 20 unless given.
+    limit: Option<Limit>,
+}
+
+async fn raw_log(call: Call, input: LogInput) -> Result<Reply<List<Entry>>> {
+    let after = input.after.map_or(0, |after| after.0);
+    let (entries, head_seq) =
+        source::history(call.log(), after, Limit::or_default(input.limit)).await?;
+    let next_seq = entries.last().map_or(after, |last| last.seq);
+    let has_more = !entries.is_empty() && next_seq < head_seq;
+    let list = List { has_more, next_seq: Some(next_seq), ..call.list(head_seq) };
+    Ok(list.holding(&Vec::from_iter(entries.iter().map(sql::to_state))))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct LedgerInput {
+    id: JobId,
+    /// For a job with more events than one answer holds: the last answer's `next_seq`.
+    after: Option<AfterSeq>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct JobLedger {
+    #[schemars(extend("const" = "job_ledger"))]
+    object: &'static str,
+    id: JobId,
+    #[schemars(with = "JobView")]
+    job: Box<RawValue>,
+    #[schemars(with = "Vec<EventView<'static>>")]
+    events: Vec<Box<RawValue>>,
+    /// Those of `events`, as are `actors`.
+    transfers: Vec<Moved>,
+    #[schemars(with = "Vec<serde_json::Value>")]
+    receipts: Box<RawValue>,
+    actors: Vec<Actor>,
+    has_more: bool,
+    next_seq: Seq,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Moved {
+    seq: Seq,
+    created: Timestamp,
+    from: Account,
+    to: Account,
+    cents: Cents,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Actor {
+    by: By,
+    /// The credential's id.
+    actor: Option<KeyId>,
+    did: Vec<Deed>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Deed {
+    seq: Seq,
+    #[serde(rename = "type")]
+    kind: EventType,
+}
+
+#[derive(Deserialize)]
+struct WithReceipts {
+    receipts: Box<RawValue>,
+}
+
+async fn ledger(call: Call, LedgerInput { id, after }: LedgerInput) -> Result<Reply<JobLedger>> {
+    let (db, job) = (&call.log().db, call.job(id).await?);
+    let view = JobView::new(&call, &*call.catalog_with(job.definition_seq).await?, &job)?;
+    // Filled alone, because the events hold callers' JSON, which may look like a quote.
+    let job = RawValue::from_string(Contents::default().fill(db, sql::to_state(&view)).await?)?;
+    let types = TypeSet::ALL.iter().filter(|kind| !TypeSet::UNASKED.contains(*kind)).collect();
+    let (filter, after) =
+        (Filter { job: Some(id), types, buyer: None }, after.map_or(0, |it| it.0));
+    let page = reader::history(call.log(), filter, after, LEDGER_EVENTS_MAX).await?;
+    let shown = event::show(db, &page.events, None).await?;
+    let (next_seq, has_more) = page.after_showing(shown.len());
+
+    let (mut transfers, mut deeds) = (Vec::new(), IndexMap::<_, Vec<Deed>>::new());
+    for stored in &page.events.unpack()?[..shown.len()] {
+        let Record { seq, created, kind, by, actor, transfers: moved, .. } =
+            Record::parse_envelope(stored.record)?;
+        deeds.entry((by, actor)).or_default().push(Deed { seq, kind });
+        let moved = moved.into_iter();
+        transfers.extend(moved.map(|it| Moved {
+            seq,
+            created,
+            from: it.from,
+            to: it.to,
+            cents: it.cents,
+        }));
+    }
+    let ledger = JobLedger {
+        object: "job_ledger",
+        id,
+        receipts: serde_json::from_str::<WithReceipts>(job.get())?.receipts,
+        job,
+        events: shown
+            .into_iter()
+            .map(|it| RawValue::from_string(it.json))
+            .collect::<std::result::Result<_, _>>()?,
+        transfers,
+        actors: deeds.into_iter().map(|((by, actor), did)| Actor { by, actor, did }).collect(),
+        has_more,
+        next_seq,
+    };
+    Ok(Reply::json(200, success(&ledger)))
+}
+
+async fn export(call: Call, ById { id }: ById<JobId>) -> Result<Reply<String>> {
+    let lines = bundle::lines(call.log().clone(), &call.job(id).await?).await?;
+    // A bundle that stops early has no signature, so no check takes it for whole.
+    let chunks = lines.filter_map(async |lines| {
+        lines.inspect_err(|error| tracing::warn!("cannot finish a bundle: {error:#}")).ok()
+    });
+    let (content_type, chunks) = ("application/jsonl", chunks.boxed());
+    Ok(Reply::new(200, Body::Stream { content_type, chunks, download: None }))
+}

@@ -1,0 +1,47 @@
+//! Who is calling, for a program that offers only what its user may do, and warns them of a sick node.
+
+use jobledger_projections::Contradiction;
+use jobledger_schema::{KeyId, Mode};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::AUDITORS;
+use crate::{
+    metrics::Failing,
+    operations::{Call, credentials::Caller, input::Nothing, operations, reply::Reply},
+    rules::Result,
+};
+
+operations! {
+    GET = get(Nothing) -> CallerView, "caller.get", Get "/owner/caller"
+        .reads("Reads what kind of credential yours is, and the operations that take it.")
+        .by(AUDITORS);
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct CallerView {
+    /// The key's, or the session's.
+    id: Option<KeyId>,
+    #[schemars(extend("const" = "caller"))]
+    object: &'static str,
+    kind: Caller,
+    mode: Mode,
+    operations: Vec<&'static str>,
+    /// The background tasks that keep failing on the node that answered. Its log has the cause.
+    failing: Vec<Failing>,
+}
+
+async fn get(call: Call, _: Nothing) -> Result<Reply<CallerView>> {
+    let kind = Contradiction::require(call.principal.as_ref(), "caller")?.caller;
+    let open = super::all()
+        .iter()
+        .filter(|operation| operation.callers.is_none_or(|it| it.contains(&kind)));
+    Ok(call.reply_as_is(&CallerView {
+        id: call.origin().key,
+        object: "caller",
+        kind,
+        mode: call.log().catalog.get().identity()?.mode,
+        operations: open.map(|operation| operation.name).collect(),
+        failing: call.log().metrics.background.failing(),
+    }))
+}

@@ -1,0 +1,294 @@
+//! Reading jobs, and the acts that move them.
+
+use jobledger_projections::{
+    Need, books,
+    jobs::{self as stored, Job},
+    sql::Listing,
+};
+use jobledger_schema::{AcceptPolicy, JobId, JobStatus, ReviewPolicy, event::TypeSet};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{BUYERS, BUYERS_AND_AUDITORS, BUYERS_AND_SELLERS, orders};
+use crate::{
+    handlers::{
+        books::{AsOf, Zone},
+        views::{ask, job::JobView},
+    },
+    log::reader::Filter,
+    operations::{
+        Call,
+        arguments::{excerpt, suggestion},
+        input::{ById, Label, Limit, Prose, Wait, Whole},
+        operations,
+        reply::{List, Reply},
+    },
+    rules::{
+        Code, Decision, Refusal, Result,
+        jobs::{self, PolicyChange},
+    },
+};
+
+operations! {
+    GET = get(GetInput) -> JobView, "job.get", Get "/jobs/{id}"
+        .reads("Reads a {noun}, or waits until it needs you.")
+        .by(BUYERS_AND_AUDITORS)
+        .tool("get_{noun}")
+        .resource();
+    LIST = list(ListInput) -> List<JobView>, "job.list", Get "/jobs"
+        .reads("Lists {noun}s, newest first.")
+        .by(BUYERS_AND_AUDITORS)
+        .tool("list_{noun}s");
+    ACCEPT = accept(ById<JobId>) -> JobView, "job.accept", Post "/jobs/{id}/accept"
+        .acts("Accepts a delivered {noun}, which makes it final and paid for.")
+        .idempotent()
+        .by(BUYERS)
+        .refuses(&[Code::WrongStatus, Code::NeedsTheParty])
+        .tool("accept_{noun}");
+    SEND_BACK = send_back(SendBackInput) -> JobView, "job.send_back", Post "/jobs/{id}/send_back"
+        .acts("Sends a delivered {noun} back with a note, to be redone at no charge.")
+        .by(BUYERS)
+        .refuses(&[Code::WrongStatus, Code::RevisionsUsed])
+        .tool("send_back_{noun}");
+    CANCEL = cancel(ById<JobId>) -> JobView, "job.cancel", Post "/jobs/{id}/cancel"
+        .acts("Cancels a {noun} before it is delivered, for $0.")
+        .idempotent()
+        .by(BUYERS)
+        .refuses(&[Code::WrongStatus])
+        .tool("cancel_{noun}");
+    END = end(ById<JobId>) -> JobView, "job.end", Post "/jobs/{id}/end"
+        .acts("Stops an open {noun}; a buyer pays if it was ever delivered or has a receipt.")
+        .idempotent()
+        .by(BUYERS_AND_SELLERS)
+        .refuses(&[Code::WrongStatus])
+        .tool("end_{noun}");
+    AGAIN = orders::again(orders::AgainInput) -> orders::Ordered, "job.again", Post "/jobs/{id}/again"
+        .acts("Orders a {noun}'s input again, at today's price.")
+        .by(BUYERS)
+        .answers(202)
+        .with_key()
+        .refuses(&[Code::WrongStatus, Code::NotLive, Code::CapReached, Code::FundsShort, Code::QuotaReached])
+        .tool("reorder_{noun}");
+    SET_POLICY = set_policy(PolicyInput) -> JobView, "job.policy", Post "/jobs/{id}/policy"
+        .records("Sets what happens when a {noun} is delivered.")
+        .idempotent()
+        .by(BUYERS)
+        .refuses(&[Code::PolicyInvalid, Code::WrongStatus])
+        .tool("set_{noun}_policy");
+    SIGNAL = signal(SignalInput) -> JobView, "job.signal", Post "/jobs/{id}/signals"
+        .records("Sends a signal that a {noun} waits on, or will.")
+        .by(BUYERS)
+        .refuses(&[Code::WrongStatus, Code::QuotaReached])
+        .tool("send_{noun}_signal");
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct GetInput {
+    id: JobId,
+    /// Seconds, up to 50, to wait until the job is delivered, closed or waiting on you.
+    wait: Option<Wait>,
+    /// Wait instead until `job_version` is above this, as while a person acts.
+    after_version: Option<Whole<0, { u32::MAX as i64 }>>,
+    /// A past seq or time to read it at.
+    as_of: Option<AsOf>,
+}
+
+async fn get(call: Call, input: GetInput) -> Result<Reply<JobView>> {
+    if let Some(as_of) = input.as_of {
+        return get_past(call, input.id, as_of).await;
+    }
+    let deadline = Wait::deadline(input.wait);
+    let filter = Filter { buyer: call.buyer(), job: Some(input.id), types: TypeSet::ALL };
+    let changes = call.log().tail.subscribe(filter);
+    let is_worth_telling = |job: &Job| match input.after_version {
+        Some(Whole(seen)) => i64::from(job.version) > seen,
+        None => !job.is_on_the_seller(),
+    };
+    let mut job = call.job(input.id).await?;
+    while !is_worth_telling(&job) && call.wait(&changes, deadline).await? {
+        job = call.job(input.id).await?;
+    }
+    call.reply(JobView::new(&call, &*call.catalog_with(job.definition_seq).await?, &job)?).await
+}
+
+/// The past does not change, so there is nothing to wait for.
+async fn get_past(call: Call, id: JobId, as_of: AsOf) -> Result<Reply<JobView>> {
+    let (db, ordered) = (&call.log().db, call.job(id).await?.seq);
+    let seq = as_of.seq(db, &Zone::default()).await?;
+    let Some(mut job) = books::job_at(db, id, seq).await? else {
+        let reason = format!("{id} did not exist at seq {seq}: it was ordered at seq {ordered}.");
+        return Err(Refusal::new(Code::NotFound, reason).param("as_of"));
+    };
+    // Between the events of one command, an ask can be open while the job is not waiting on it.
+    job.people.ask.take_if(|_| job.wait.is_none_or(|wait| wait.expires_at.is_none()));
+    call.reply(JobView::new(&call, &*call.catalog_with(job.definition_seq).await?, &job)?).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ListInput {
+    status: Option<JobStatus>,
+    service: Option<String>,
+    /// How many to list: 20 unless given.
+    limit: Option<Limit>,
+    /// The last id of the page before.
+    starting_after: Option<JobId>,
+}
+
+async fn list(call: Call, input: ListInput) -> Result<Reply<List<JobView>>> {
+    let origin = call.origin();
+    let place = |job: &Job| jobs::is_visible(job, &origin).then_some(job.seq);
+    let before = call.seq_before(input.starting_after, place).await?;
+    let known = call.log().catalog.get().service_ids();
+    let filter = stored::Filter {
+        buyer: call.buyer(),
+        statuses: input.status.map_or_else(|| JobStatus::ALL.into(), |status| vec![status]),
+        services: match input.service {
+            Some(service) => vec![require_known(service, &known, "service")?],
+            None => known,
+        },
+    };
+    let limit = Limit::or_default(input.limit);
+    let listing = stored::list(&call.log().db, filter, before, limit as i64 + 1).await?;
+    reply_jobs(&call, listing, limit).await
+}
+
+pub(super) async fn reply_jobs(
+    call: &Call,
+    listing: Listing<Job>,
+    limit: usize,
+) -> Result<Reply<List<JobView>>> {
+    let newest = listing.rows.iter().map(|job| job.definition_seq).max();
+    let catalog = call.catalog_with(newest.unwrap_or(0)).await?;
+    call.reply_page(listing, limit, |job| JobView::new(call, &catalog, job)).await
+}
+
+/// A mistyped Service is refused, since matching nothing would look like having no jobs.
+pub(super) fn require_known(service: String, known: &[String], param: &str) -> Result<String> {
+    if known.contains(&service) {
+        return Ok(service);
+    }
+    let advice = suggestion(&service, known.iter().map(String::as_str));
+    let reason = format!("There is no Service {}.{advice}", excerpt(&service));
+    Err(Refusal::invalid(param, reason).to_fill())
+}
+
+/// Runs a rule on one job, and answers the job.
+pub(super) async fn act(
+    call: Call,
+    id: JobId,
+    rule: impl FnOnce(&mut Decision, JobId) -> Result + Send + 'static,
+) -> Result<Reply<JobView>> {
+    let needs = call.buyer().map(Need::Buyer).into_iter().chain([Need::Job(id)]).collect();
+    call.write(needs, move |decision, call| {
+        rule(decision, id)?;
+        JobView::decided(decision, call, id)
+    })
+    .await
+}
+
+async fn accept(call: Call, input: ById<JobId>) -> Result<Reply<JobView>> {
+    let reply = act(call.clone(), input.id, jobs::accept).await?;
+    // The party's name is content, which no rule can read.
+    if reply.status == Code::NeedsTheParty.status() {
+        ask::refuse_if_awaited(&call, input.id).await?;
+    }
+    Ok(reply)
+}
+
+async fn cancel(call: Call, input: ById<JobId>) -> Result<Reply<JobView>> {
+    act(call, input.id, jobs::cancel).await
+}
+
+async fn end(call: Call, input: ById<JobId>) -> Result<Reply<JobView>> {
+    act(call, input.id, jobs::end).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct SendBackInput {
+    id: JobId,
+    /// What to change.
+    note: Prose,
+}
+
+async fn send_back(call: Call, input: SendBackInput) -> Result<Reply<JobView>> {
+    act(call, input.id, move |decision, id| jobs::send_back(decision, id, &input.note)).await
+}
+
+// Read as plain values, since a wrong one is `policy_invalid` rather than `input_invalid`.
+#[derive(Deserialize, JsonSchema)]
+pub struct PolicySettings {
+    /// `auto` accepts each delivery at once.
+    #[schemars(with = "Option<AcceptPolicy>")]
+    accept: Option<Value>,
+    /// `person` has someone at the seller check the work first, where the Service offers that.
+    #[schemars(with = "Option<ReviewPolicy>")]
+    review: Option<Value>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct PolicyInput {
+    id: JobId,
+    #[serde(flatten)]
+    settings: PolicySettings,
+}
+
+impl PolicySettings {
+    fn change(&self) -> Result<PolicyChange> {
+        fn read<T>(
+            name: &str,
+            value: Option<&Value>,
+            words: &str,
+            parse: fn(&str) -> Option<T>,
+        ) -> Result<Option<T>> {
+            let refuse = || Refusal::new(Code::PolicyInvalid, format!("{name} must be {words}."));
+            value
+                .map(|it| it.as_str().and_then(parse).ok_or_else(|| refuse().param(name)))
+                .transpose()
+        }
+        Ok(PolicyChange {
+            accept: read(
+                "accept",
+                self.accept.as_ref(),
+                "manual or auto",
+                AcceptPolicy::from_word,
+            )?,
+            review: read(
+                "review",
+                self.review.as_ref(),
+                "none or person",
+                ReviewPolicy::from_word,
+            )?,
+        })
+    }
+}
+
+/// Reads the `policy` of an order.
+pub(super) fn policy_change(settings: &Map<String, Value>) -> Result<PolicyChange> {
+    const NAMES: [&str; 2] = ["accept", "review"];
+    if let Some(name) = settings.keys().find(|name| !NAMES.contains(&name.as_str())) {
+        let reason = format!("A policy has no {}.{}", excerpt(name), suggestion(name, NAMES));
+        return Err(Refusal::new(Code::PolicyInvalid, reason).param(excerpt(name)));
+    }
+    PolicySettings::deserialize(settings)?.change()
+}
+
+async fn set_policy(call: Call, input: PolicyInput) -> Result<Reply<JobView>> {
+    let change = input.settings.change().map_err(Refusal::to_fill)?;
+    act(call, input.id, move |decision, id| jobs::set_policy(decision, id, change)).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct SignalInput {
+    id: JobId,
+    /// The signal that one of the job's steps waits on.
+    name: Label,
+    /// Anything that later steps should know.
+    data: Option<Value>,
+}
+
+async fn signal(call: Call, input: SignalInput) -> Result<Reply<JobView>> {
+    let SignalInput { id, name, data } = input;
+    let data = data.unwrap_or_default();
+    act(call, id, move |decision, id| jobs::signal(decision, id, &name, &data)).await
+}

@@ -1,0 +1,213 @@
+//! What the seller's staff look up across buyers: a job by its key, a buyer's jobs and standing,
+//! and who is behind a session.
+
+use jobledger_projections::{
+    Row as _, balances,
+    bindings::{self, Slot},
+    buyers::{self, Buyer},
+    jobs::{self, Job},
+    keys::Key,
+    members::Member,
+    sql::{self, Database, Listing, Query},
+};
+use jobledger_schema::{
+    Account, BuyerId, Cents, Id, JobId, JobStatus, KeyId, MemberId, event::KeyScope, text,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{AUDITORS, jobs::reply_jobs};
+use crate::{
+    handlers::views::job::JobView,
+    log::{Head, contents::Quote, erasure::SHOWN_CONTENT},
+    operations::{
+        Call,
+        input::{Label, Limit},
+        operations,
+        reply::{List, Reply},
+        schemas::QuotedText,
+    },
+    rules::{Refusal, Result},
+};
+
+/// A key is indexed under its buyer, so a search with none tries each buyer in turn.
+const BUYERS_SEARCHED_MAX: i64 = 20_000;
+const MATCHES_MAX: usize = 100;
+const IDS_MAX: usize = 200;
+/// No index serves this, since every order would pay for one.
+const ID_ENDS_WITH: &str = "substring(uuid_send(id) from 13) = $1";
+
+operations! {
+    SEARCH_JOBS = search(SearchInput) -> List<JobView>, "job.search", Get "/owner/jobs"
+        .reads("Finds the {noun}s that an order's key or an idempotency key belongs to.")
+        .by(AUDITORS);
+    JOBS = jobs_of(JobsInput) -> List<JobView>, "buyer.jobs", Get "/owner/buyers/{id}/jobs"
+        .reads("Lists one buyer's {noun}s, newest first.")
+        .by(AUDITORS);
+    BALANCES = balances_of(BalancesInput) -> List<BuyerBalance>, "buyer.balances", Get "/owner/buyer_balances"
+        .reads("Reads several buyers' names and balances at once.")
+        .by(AUDITORS);
+    HOLDERS = holders(HoldersInput) -> List<Holder>, "session.holders", Get "/owner/session_holders"
+        .reads("Reads the names of the members behind several events' actors.")
+        .by(AUDITORS);
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct SearchInput {
+    /// The whole key, or a job's id as the console shortens it: `job_…9f3a01bc`.
+    key: Label,
+    /// Whose key it is. Anyone's unless given, and then the newest 100 matches are listed.
+    buyer: Option<BuyerId>,
+}
+
+async fn search(call: Call, input: SearchInput) -> Result<Reply<List<JobView>>> {
+    let db = &call.log().db;
+    if let Some(ending) = ending_of::<JobId>(&input.key) {
+        let sql = format!(
+            "select state from projection.jobs
+             where id = any(array(select id from projection.jobs where {ID_ENDS_WITH}))
+               and ($2::uuid is null or buyer = $2) order by seq desc"
+        );
+        let found = db.list(Query::new(sql).bind(ending).bind(input.buyer)).await?;
+        // A key may look like a shortened id.
+        if !found.rows.is_empty() {
+            return reply_jobs(&call, found, MATCHES_MAX).await;
+        }
+    }
+    let buyers = match input.buyer {
+        Some(buyer) => vec![buyer],
+        None => buyers::ids(db, BUYERS_SEARCHED_MAX + 1).await?,
+    };
+    if buyers.len() as i64 > BUYERS_SEARCHED_MAX {
+        let reason =
+            format!("With over {BUYERS_SEARCHED_MAX} buyers, a search needs the key's buyer.");
+        return Err(Refusal::invalid("buyer", reason));
+    }
+    let slot = |&buyer| Slot::of_key(KeyScope::Buyer, Some(buyer), None, &input.key);
+    let sellers =
+        input.buyer.is_none().then(|| Slot::of_key(KeyScope::Seller, None, None, &input.key));
+    let slots = buyers.iter().map(slot).chain(sellers).collect();
+    let found = bindings::jobs_of(db, slots, MATCHES_MAX as i64 + 1).await?;
+    reply_jobs(&call, found, MATCHES_MAX).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct JobsInput {
+    id: BuyerId,
+    /// How many to list: 20 unless given.
+    limit: Option<Limit>,
+    /// The last id of the page before.
+    starting_after: Option<JobId>,
+}
+
+async fn jobs_of(call: Call, input: JobsInput) -> Result<Reply<List<JobView>>> {
+    let (db, id) = (&call.log().db, input.id);
+    Buyer::find(db, id).await?.ok_or_else(|| Refusal::not_found(id))?;
+    let place = |job: &Job| (job.buyer == id).then_some(job.seq);
+    let before = call.seq_before(input.starting_after, place).await?;
+    let services = call.log().catalog.get().service_ids();
+    let filter = jobs::Filter { buyer: Some(id), statuses: JobStatus::ALL.into(), services };
+    let limit = Limit::or_default(input.limit);
+    reply_jobs(&call, jobs::list(db, filter, before, limit as i64 + 1).await?, limit).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct BalancesInput {
+    /// Up to 200 buyers' ids, separated by commas. One that does not exist is left out.
+    buyers: Option<String>,
+    /// In place of `buyers`: a whole name, or an id as the console shortens it.
+    name: Option<Label>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct BuyerBalance {
+    buyer: BuyerId,
+    #[schemars(with = "QuotedText")]
+    name: Option<Quote>,
+    /// Below zero, what the buyer owes. Held money is already taken off.
+    cents: Cents,
+    held_cents: Cents,
+}
+
+async fn balances_of(call: Call, input: BalancesInput) -> Result<Reply<List<BuyerBalance>>> {
+    let db = &call.log().db;
+    let ids = match (input.buyers, input.name) {
+        (Some(listed), None) => ids_in(&listed, "buyers")?,
+        (None, Some(name)) => buyers_called(db, &name).await?,
+        _ => return Err(Refusal::invalid("buyers", "Send either buyers or name.")),
+    };
+    let accounts = ids.iter().flat_map(|&id| [Account::Buyer(id), Account::Held(id)]);
+    let found = balances::among(db, &Vec::from_iter(accounts)).await?;
+    let [rows] = db.by_index([Buyer::select(ids)]).await?;
+    let rows = rows.iter().map(Buyer::decode).collect::<std::result::Result<_, _>>()?;
+    let of = |account| found.rows.iter().find(|it| it.account == account).map(|it| it.cents);
+    let view = |buyer: &Buyer| {
+        Ok(BuyerBalance {
+            buyer: buyer.id,
+            name: buyer.name_seq.map(|seq| Quote { seq, field: "name" }),
+            cents: of(Account::Buyer(buyer.id)).unwrap_or_default(),
+            held_cents: of(Account::Held(buyer.id)).unwrap_or_default(),
+        })
+    };
+    call.reply_page(Listing { rows, head_seq: found.head_seq }, IDS_MAX, view).await
+}
+
+async fn buyers_called(db: &Database, name: &str) -> Result<Vec<BuyerId>> {
+    let selecting = |condition: &str| {
+        format!("select id from projection.buyers where {condition} limit {IDS_MAX}")
+    };
+    let query = match ending_of::<BuyerId>(name) {
+        Some(ending) => Query::new(selecting(ID_ENDS_WITH)).bind(ending),
+        None => Query::new(selecting(&format!(
+            "(select strpos(lower({SHOWN_CONTENT}), lower($1)) > 0 from ledger.events
+              where seq = (state::json ->> 'name_seq')::bigint)"
+        )))
+        .bind(format!("\"name\":{}", text::json(&name))),
+    };
+    Ok(db.query(query).await?.iter().map(|row| row.get(0)).collect())
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct HoldersInput {
+    /// Up to 200 ids, separated by commas. One that is no member's session is left out.
+    sessions: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Holder {
+    session: KeyId,
+    member: MemberId,
+    #[schemars(with = "QuotedText")]
+    name: Quote,
+}
+
+async fn holders(call: Call, input: HoldersInput) -> Result<Reply<List<Holder>>> {
+    let db = &call.log().db;
+    let keys = db.query(Key::select(ids_in(&input.sessions, "sessions")?)).await?;
+    let keys = keys.iter().map(Key::decode).collect::<sql::Result<Vec<_>>>()?;
+    let members =
+        db.query(Member::select(keys.iter().filter_map(|it| it.member).collect())).await?;
+    let members = members.iter().map(Member::decode).collect::<sql::Result<Vec<_>>>()?;
+    let holder = |key: &Key| {
+        let member = members.iter().find(|it| key.member == Some(it.id))?;
+        let name = Quote { seq: member.name_seq, field: "name" };
+        Some(Holder { session: key.id, member: member.id, name })
+    };
+    let data = keys.iter().filter_map(holder).collect();
+    call.reply(List { data, ..call.list(Head::read(db).await?.seq) }).await
+}
+
+fn ids_in<I: Id>(listed: &str, param: &str) -> Result<Vec<I>> {
+    let ids = listed.split(',').map(|id| id.parse().ok()).collect::<Option<Vec<I>>>();
+    ids.filter(|ids| ids.len() <= IDS_MAX).ok_or_else(|| {
+        let reason = format!("{param} must be 1 to {IDS_MAX} ids, with commas between.");
+        Refusal::invalid(param, reason)
+    })
+}
+
+/// The last four bytes of an id that is written as `job_…9f3a01bc`.
+fn ending_of<I: Id>(text: &str) -> Option<Vec<u8>> {
+    let rest = text.strip_prefix(I::PREFIX)?.strip_prefix('_')?;
+    let digits = rest.strip_prefix('…').or(rest.strip_prefix("..."))?;
+    hex::decode(digits).ok().filter(|ending| ending.len() == 4)
+}

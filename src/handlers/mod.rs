@@ -1,0 +1,138 @@
+//! The operations, one file for each noun: what each takes, does and answers.
+
+mod agents;
+pub mod ask_entry;
+pub mod ask_files;
+pub mod asks;
+pub mod audit;
+pub mod books;
+pub mod buyers;
+pub mod caller;
+pub mod caps;
+pub mod clocks;
+mod codes;
+pub mod description;
+pub mod docs;
+pub mod erasures;
+pub mod events;
+pub mod files;
+pub mod holds;
+pub mod jobs;
+pub mod keys;
+pub mod logins;
+pub mod lookups;
+pub mod members;
+pub mod messages;
+pub mod money;
+mod next;
+pub mod orders;
+pub mod services;
+pub mod sessions;
+mod stream;
+pub mod subjects;
+pub mod subscriptions;
+pub mod synthetic;
+pub mod system;
+pub mod tasks;
+pub mod test_clocks;
+pub mod totals;
+pub mod transfers;
+pub mod views;
+pub mod watches;
+pub mod work;
+
+use std::sync::LazyLock;
+
+use jobledger_projections::Row;
+use jobledger_schema::Seq;
+
+use crate::{
+    operations::{AnyOperation, Context, Registry, credentials::Caller},
+    rules::{Refusal, Result},
+};
+
+const BUYERS: &[Caller] = &[Caller::Buyer];
+const PARTIES: &[Caller] = &[Caller::Party];
+const WORKERS: &[Caller] = &[Caller::Worker];
+const OWNERS: &[Caller] = &[Caller::Owner];
+/// Those who sign in.
+const PEOPLE: &[Caller] = &[Caller::Owner, Caller::Member];
+/// Those who act for the seller.
+const SELLERS: &[Caller] = &[Caller::Operator, Caller::Owner];
+/// Those who may read all of the seller's ledger.
+const AUDITORS: &[Caller] = &[Caller::Operator, Caller::Auditor, Caller::Owner];
+const BUYERS_AND_SELLERS: &[Caller] = &[Caller::Buyer, Caller::Operator, Caller::Owner];
+const BUYERS_AND_AUDITORS: &[Caller] =
+    &[Caller::Buyer, Caller::Operator, Caller::Auditor, Caller::Owner];
+
+const PERSONS_OWN: &str =
+    "a person's own: it takes their session or their link, and an agent holds neither";
+
+/// Every operation. Where two paths match a request, the earlier one takes it.
+pub fn all() -> &'static [&'static AnyOperation] {
+    static ALL: LazyLock<Vec<&AnyOperation>> = LazyLock::new(|| {
+        let nouns = [
+            orders::all(),
+            jobs::all(),
+            messages::all(),
+            files::all(),
+            ask_files::all(),
+            asks::all(),
+            ask_entry::all(),
+            caps::all(),
+            tasks::all(),
+            work::all(),
+            clocks::all(),
+            subjects::all(),
+            subscriptions::all(),
+            test_clocks::all(),
+            events::all(),
+            synthetic::all(),
+            watches::all(),
+            money::all(),
+            holds::all(),
+            transfers::all(),
+            totals::all(),
+            lookups::all(),
+            caller::all(),
+            audit::all(),
+            erasures::all(),
+            buyers::all(),
+            keys::all(),
+            members::all(),
+            logins::all(),
+            sessions::all(),
+            system::all(),
+            docs::all(),
+            services::all(),
+        ];
+        nouns.into_iter().flatten().collect()
+    });
+    &ALL
+}
+
+/// For a name that came over the wire.
+pub fn named(name: &str) -> Option<&'static AnyOperation> {
+    all().iter().copied().find(|operation| operation.name == name)
+}
+
+pub fn registry() -> Registry {
+    Registry { operations: all(), plan: next::plan }
+}
+
+impl Context {
+    /// The seq that a page starts below. `place` gives a row's seq, if it belongs to the list.
+    async fn seq_before<R: Row>(
+        &self,
+        starting_after: Option<R::Id>,
+        place: impl FnOnce(&R) -> Option<Seq>,
+    ) -> Result<Seq> {
+        let Some(id) = starting_after else { return Ok(Seq::MAX) };
+        let row = R::find(&self.log().db, id).await?;
+        row.as_ref().and_then(place).ok_or_else(not_in_the_list)
+    }
+}
+
+fn not_in_the_list() -> Refusal {
+    Refusal::invalid("starting_after", "starting_after must be an id from this list.")
+}

@@ -1,0 +1,209 @@
+//! Balances, payments and refunds.
+
+use chrono::NaiveDate;
+use jobledger_projections::{
+    Contradiction, Need, Row as _,
+    balances::{self, Balance},
+    books,
+    buyers::Buyer,
+    payments::RecordedPayment,
+    sql::Listing,
+};
+use jobledger_schema::{
+    Account, BuyerId, Cents, Dollars, EventId, JobId, Seq, Timestamp, event::Record,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{AUDITORS, BUYERS, SELLERS, jobs::act};
+use crate::{
+    handlers::{
+        books::{AsOf, Zone},
+        views::job::JobView,
+    },
+    operations::{
+        Call, Context,
+        idempotency::Written,
+        input::{Given, Label, Limit, Nothing, Prose},
+        operations,
+        reply::{List, Reply},
+    },
+    rules::{
+        Code, Refusal, Result,
+        money::{self, Payment, PaymentKind},
+    },
+};
+
+operations! {
+    BALANCE = own_balance(Nothing) -> OwnBalance, "balance.get", Get "/balance"
+        .reads("Reads your balance, and what is held.")
+        .by(BUYERS)
+        .no_tool("the account is the buyer's to settle: funds_short gives an agent the figures");
+    BALANCES = list_balances(BalancesInput) -> List<BalanceView>, "balance.list", Get "/owner/balances"
+        .reads("Lists every account with its balance.")
+        .by(AUDITORS);
+    RECORD_PAYMENT = record(PaymentInput) -> PaymentView, "payment.record", Post "/owner/buyers/{id}/payments"
+        .acts("Records cash that was received or returned, or a credit.")
+        .by(SELLERS);
+    REFUND = refund(RefundInput) -> JobView, "job.refund", Post "/owner/jobs/{id}/refund"
+        .acts("Refunds some or all of a {noun}'s charge.")
+        .by(SELLERS)
+        .refuses(&[Code::RefundTooLarge]);
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct OwnBalance {
+    #[schemars(extend("const" = "balance"))]
+    object: &'static str,
+    buyer: BuyerId,
+    account: Account,
+    /// Below zero, what the buyer owes. Held money is already taken off.
+    cents: Cents,
+    held_cents: Cents,
+    balance_usd: Dollars,
+    held_usd: Dollars,
+    credit_limit_usd: Option<Dollars>,
+    head_seq: Seq,
+}
+
+async fn own_balance(call: Call, _: Nothing) -> Result<Reply<OwnBalance>> {
+    let (db, id) = (&call.log().db, Contradiction::require(call.buyer(), "buyer")?);
+    let buyer = Contradiction::require(Buyer::find(db, id).await?, "buyer")?;
+    let accounts = [Account::Buyer(id), Account::Held(id)];
+    let found = balances::among(db, &accounts).await?;
+    let of = |account| found.rows.iter().find(|it| it.account == account).map(|it| it.cents);
+    let [cents, held_cents] = accounts.map(|account| of(account).unwrap_or_default());
+    call.reply(OwnBalance {
+        object: "balance",
+        buyer: id,
+        account: Account::Buyer(id),
+        cents,
+        held_cents,
+        balance_usd: Dollars(cents),
+        held_usd: Dollars(held_cents),
+        credit_limit_usd: buyer.credit_limit.map(Dollars),
+        head_seq: call.showing_head(found.head_seq),
+    })
+    .await
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct BalanceView {
+    account: Account,
+    cents: Cents,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct BalancesInput {
+    /// Balances as they stood after a seq or a time, or as a date began. `head_seq` is then that seq.
+    as_of: Option<AsOf>,
+    /// The time zone of a date or of a time with no offset, such as `Europe/Berlin`: UTC unless given.
+    tz: Option<Zone>,
+    /// How many to list: 20 unless given.
+    limit: Option<Limit>,
+    /// The last account of the page before.
+    starting_after: Option<Account>,
+}
+
+async fn list_balances(call: Call, input: BalancesInput) -> Result<Reply<List<BalanceView>>> {
+    let (db, limit) = (&call.log().db, Limit::or_default(input.limit));
+    let (after, count) = (input.starting_after.as_ref(), limit as i64 + 1);
+    let listing = match input.as_of {
+        Some(as_of) => {
+            let head_seq = as_of.seq(db, &input.tz.unwrap_or_default()).await?;
+            Listing { rows: books::balances_at(db, head_seq, after, count).await?, head_seq }
+        }
+        None => balances::list(db, after, count).await?,
+    };
+    let view = |it: &Balance| Ok(BalanceView { account: it.account.clone(), cents: it.cents });
+    call.reply_page(listing, limit, view).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct PaymentInput {
+    id: BuyerId,
+    /// `received` unless given.
+    kind: Option<PaymentKind>,
+    amount_usd: Dollars,
+    /// The day that the cash moved, as YYYY-MM-DD, from ten years ago to tomorrow: today in UTC unless given.
+    value_date: Option<String>,
+    /// The processor's id for it. Each is recorded once, for good.
+    reference: Option<Label>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct PaymentView {
+    /// A payment is its event.
+    id: EventId,
+    #[schemars(extend("const" = "payment"))]
+    object: &'static str,
+    buyer: BuyerId,
+    kind: PaymentKind,
+    amount_usd: Dollars,
+    value_date: String,
+    reference: Option<String>,
+    created: Timestamp,
+}
+
+impl From<RecordedPayment> for PaymentView {
+    fn from(payment: RecordedPayment) -> Self {
+        Self {
+            id: payment.event,
+            object: "payment",
+            buyer: payment.buyer,
+            kind: PaymentKind::of(payment.kind),
+            amount_usd: Dollars(payment.amount),
+            value_date: payment.value_date,
+            reference: payment.reference,
+            created: payment.created,
+        }
+    }
+}
+
+impl Written for PaymentView {
+    async fn recall(_: &Context, event: Record) -> Result<Self> {
+        Ok(Contradiction::require(RecordedPayment::of(&event), "payment")?.into())
+    }
+}
+
+async fn record(call: Call, input: PaymentInput) -> Result<Reply<PaymentView>> {
+    // Chrono also reads 2026-1-5 and years past 9999, which would not sort as text.
+    let is_date = |text: &String| {
+        text.len() == 10 && text.parse::<NaiveDate>().is_ok_and(|date| date.to_string() == *text)
+    };
+    if !input.value_date.as_ref().is_none_or(is_date) {
+        return Err(Refusal::invalid(
+            "value_date",
+            "value_date must be a date such as 2026-10-25.",
+        ));
+    }
+    let payment = Payment {
+        buyer: input.id,
+        kind: input.kind.unwrap_or_default(),
+        amount: input.amount_usd.0,
+        value_date: input.value_date,
+        reference: input.reference.map(|reference| reference.0),
+    };
+    let mut needs =
+        vec![Need::Buyer(input.id), Need::Balance(Account::Cash), Need::Balance(Account::Credits)];
+    let slots = payment.reference.iter().flat_map(|it| RecordedPayment::slots(input.id, it));
+    needs.extend(slots.map(Need::Payment));
+    call.write(needs, move |decision, _| Ok(money::record(decision, payment)?.into())).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct RefundInput {
+    id: JobId,
+    /// All that is left of the charge, unless given. Null is refused.
+    #[serde(default)]
+    amount_usd: Given<Dollars>,
+    /// The buyer sees it.
+    reason: Option<Prose>,
+}
+
+async fn refund(call: Call, input: RefundInput) -> Result<Reply<JobView>> {
+    let amount = input.amount_usd.0.map(|amount| amount.0);
+    let reason = input.reason;
+    act(call, input.id, move |decision, id| money::refund(decision, id, amount, reason.as_deref()))
+        .await
+}

@@ -1,0 +1,352 @@
+//! Ordering: from arguments to an OFFER or a job.
+
+use jobledger_projections::{
+    Contradiction, Need, Row as _,
+    buyers::Buyer,
+    catalog::{Catalog, Definition, Edition},
+    sql,
+};
+use jobledger_schema::{
+    Cents, Dollars, JobId, Mode, Policy, SandboxBranch, Seq, TestClockId,
+    brand::{Kind, ORDER_FIELDS, Service, Shown, Span},
+    event::{Content, Record},
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{
+    BUYERS, caps, codes,
+    jobs::policy_change,
+    services::{as_sold, find_service},
+};
+use crate::{
+    handlers::views::job::JobView,
+    log::{Answer, contents::Quote},
+    operations::{
+        Call, Context,
+        arguments::{bytes_held, is_blank},
+        idempotency::Written,
+        input::Label,
+        next::{Next, Plan, tool_name},
+        operations,
+        reply::{Reply, success},
+        schemas::tag,
+    },
+    rules::{
+        Code, NextCall, Refusal, Result, clocks,
+        files::Mentions,
+        orders::{self, Order},
+        subjects::Named,
+        test_clocks,
+    },
+};
+
+const METADATA_KEYS_MAX: usize = 50;
+const METADATA_BYTES_MAX: usize = 8 << 10;
+
+operations! {
+    ORDER = order(OrderInput) -> Ordered, "service.order", Post "/jobs"
+        .acts("Orders a Service and holds its price, or without max_usd answers an OFFER.")
+        .idempotent()
+        .by(BUYERS)
+        .answers(202)
+        .with_key()
+        .with_service_fields()
+        .refuses(&[
+            Code::NotFound, Code::PolicyInvalid, Code::NotLive,
+            Code::CapReached, Code::FundsShort, Code::QuotaReached,
+        ])
+        .tool("order_{noun}");
+}
+
+/// Orders a Service. Its input's fields go beside these.
+#[derive(Deserialize, JsonSchema)]
+pub struct OrderInput {
+    service: String,
+    /// The most you will pay, in dollars. Missing or below the price, you get an offer instead of a job.
+    max_usd: Option<Dollars>,
+    /// Any string you choose. Retrying with the same key returns the same job.
+    key: Option<Label>,
+    /// Your own keys, echoed on the job and its events.
+    #[schemars(extend("maxProperties" = METADATA_KEYS_MAX))]
+    metadata: Option<Map<String, Value>>,
+    #[schemars(with = "Option<super::jobs::PolicySettings>")]
+    policy: Option<Value>,
+    /// A test clock the job runs on: tc_….
+    test_clock: Option<TestClockId>,
+}
+
+/// Orders a job's input again, at today's price.
+#[derive(Deserialize, JsonSchema)]
+pub struct AgainInput {
+    id: JobId,
+    /// The most you will pay, in dollars. Missing or below the price, you get an offer instead of a job.
+    max_usd: Option<Dollars>,
+    /// Any string you choose. Retrying with the same key returns the same job.
+    key: Option<Label>,
+}
+
+async fn order(call: Call, order: OrderInput) -> Result<Reply<Ordered>> {
+    let fields = call.arguments.iter().filter(|(name, value)| {
+        !ORDER_FIELDS.contains(&name.as_str()) && !is_unused(&call, &order.service, name, value)
+    });
+    let fields = fields.map(|(name, value)| (name.clone(), value.clone())).collect();
+    submit(call, Wanted { order, fields, erased_seq: None }).await
+}
+
+/// One order tool lists every Service's fields, and a model sends a blank for each that it does not need.
+fn is_unused(call: &Context, service: &str, name: &str, value: &Value) -> bool {
+    if !is_blank(value) {
+        return false;
+    }
+    let catalog = call.log().catalog.get();
+    let Ok(Edition { services, .. }) = call.edition(&catalog) else { return false };
+    let in_input =
+        |sold: &Definition| sold.service.input.iter().find(|it| it.name == name).cloned();
+    match services.get(service).map(in_input) {
+        Some(Some(own)) => *value == "" && !own.required && own.kind != Kind::Text,
+        Some(None) => services.values().any(|other| in_input(other).is_some()),
+        None => false,
+    }
+}
+
+pub async fn again(call: Call, input: AgainInput) -> Result<Reply<Ordered>> {
+    let job = call.job(input.id).await?;
+    let fields = Quote { seq: job.seq, field: "input" }.read::<Option<_>>(&call.log().db).await?;
+    let fields = fields.ok_or_else(|| {
+        Refusal::new(Code::WrongStatus, format!("{}'s input was erased.", job.id)).param("id")
+    })?;
+    let AgainInput { max_usd, key, .. } = input;
+    let (metadata, policy, test_clock) = (None, None, job.ties.test_clock);
+    let order = OrderInput { service: job.service, max_usd, key, metadata, policy, test_clock };
+    submit(call, Wanted { order, fields, erased_seq: None }).await
+}
+
+/// Even an order that is bound to be refused goes to the writer: its key may already have an answer,
+/// and only under the lock is the catalog sure to be current.
+async fn submit(call: Call, mut wanted: Wanted) -> Result<Reply<Ordered>> {
+    let buyer = Contradiction::require(call.buyer(), "buyer")?;
+    let catalog = call.log().catalog.get();
+    let mut checked = wanted.check(&call, &catalog);
+    if checked.as_ref().is_ok_and(|order| order.subject.is_some()) {
+        wanted.erased_seq = Buyer::find(&call.log().db, buyer).await?.and_then(|it| it.erased_seq);
+        if let Ok(order) = &mut checked {
+            order.subject = wanted.subject(&call, &order.definition.service);
+        }
+    }
+    let mailable = match &checked {
+        Ok(order) => codes::require_mailable(&call, &catalog, &order.definition.service).await,
+        Err(_) => Ok(()),
+    };
+    let subject = checked.as_ref().ok().and_then(|order| order.subject.clone());
+    let mut needs: Vec<_> =
+        Mentions::among(&wanted.fields).needs().chain([Need::Buyer(buyer)]).collect();
+    needs.extend(wanted.order.test_clock.map(Need::TestClock));
+    needs.extend(subject.iter().flat_map(|it| &it.digests).copied().map(Need::Subject));
+    call.write_holding(bytes_held(&wanted.fields), needs, move |decision, call| {
+        let current = &decision.state().catalog;
+        let order = if current.seq == catalog.seq { checked } else { wanted.check(call, current) }?;
+        if wanted.order.max_usd.is_none_or(|Dollars(most)| most < order.amount) {
+            order.check_what_it_names(decision)?;
+            return Ok(Ordered::Offer(Box::new(Offer::new(call, current, &order)?)));
+        }
+        if order.subject.is_some() && order.subject != subject {
+            return Err(Refusal::unavailable(
+                "The Service has just changed. Send the order again.",
+            ));
+        }
+        mailable?;
+        let amount = order.amount;
+        let id = orders::place(decision, order)
+            .map_err(|it| caps::with_link(it, amount, decision, call))?;
+        Ok(Ordered::Job(Box::new(JobView::decided(decision, call, id)?)))
+    })
+    .await
+}
+
+struct Wanted {
+    order: OrderInput,
+    fields: Map<String, Value>,
+    /// The buyer's latest erasure, which is read only for an order about a subject.
+    erased_seq: Option<Seq>,
+}
+
+impl Wanted {
+    fn check(&self, call: &Context, catalog: &Catalog) -> Result<Order> {
+        let mode = catalog.identity()?.mode;
+        // A pinned caller keeps its version's fields, and pays today's price.
+        let definition = find_service(call.edition(catalog)?, &self.order.service)?;
+        let on_sale = catalog.latest(&definition.service);
+        if mode == Mode::Live && !on_sale.live {
+            let reason = format!("{} can be ordered in test mode only.", on_sale.id);
+            return Err(Refusal::new(Code::NotLive, reason).param("service"));
+        }
+        if self.order.test_clock.is_some() {
+            test_clocks::require_test_mode(mode, "Test clocks")
+                .map_err(|it| it.param("test_clock"))?;
+        }
+        self.check_fields(call, &definition.service)?;
+        let metadata = self.metadata()?;
+        let no_metadata = Map::new();
+        Ok(Order {
+            amount: self.amount(definition, on_sale)?,
+            key: self.order.key.as_deref().or(call.idempotency_key.as_deref()).map(String::from),
+            policy: self.policy(&definition.service)?,
+            sandbox: self.sandbox(mode)?,
+            has_metadata: metadata.is_some(),
+            test_clock: self.order.test_clock,
+            subject: self.subject(call, &definition.service),
+            dates: clocks::dates_in(&definition.service, (Shown::INPUT, ""), |it| {
+                self.fields.get(it)
+            })
+            .map_err(Refusal::to_fill)?,
+            files: Mentions::among(&self.fields),
+            content: Content::of("input", &self.fields)
+                .and("metadata", metadata.unwrap_or(&no_metadata)),
+            definition: definition.clone(),
+        })
+    }
+
+    fn check_fields(&self, call: &Context, service: &Service) -> Result {
+        service.input.check(&self.fields, ORDER_FIELDS).map_err(|mut misfit| {
+            if !call.operation.takes_service_fields {
+                let (id, field) = (&service.id, misfit.param);
+                let reason =
+                    format!("This job's input no longer fits {id}, at {field}. Order it anew.");
+                let required = service.input.iter().filter(|it| it.required);
+                let fields = required.map(|it| it.name.clone()).collect();
+                let anew = NextCall::OrderAnew { service: id.clone(), fields };
+                return Refusal::invalid("id", reason).next(anew);
+            }
+            if misfit.missing.first() == Some(&misfit.param) {
+                let tool = tool_name(&call.node, call.operation, Some(&service.id));
+                let tool = tool.as_deref().unwrap_or(call.operation.name);
+                misfit.reason = format!("{tool} needs {}.", misfit.missing.join(" and "));
+            }
+            misfit.into()
+        })
+    }
+
+    fn subject(&self, call: &Context, service: &Service) -> Option<Named> {
+        let key = service.subject.clone()?;
+        let value = key.value_in(&self.fields)?;
+        let (buyer, erased_seq) = (call.buyer()?, self.erased_seq);
+        let digests = call.log().secrets.subject_digests((buyer, erased_seq), &key.kind, &value);
+        Some(Named { key, value, digests, erased_seq })
+    }
+
+    fn amount(&self, definition: &Definition, on_sale: &Service) -> Result<Cents> {
+        on_sale.amount(&self.fields).map_err(|misfit| {
+            if definition.service.input.iter().any(|field| field.name == misfit.param) {
+                return misfit.into();
+            }
+            let (id, unit) = (&on_sale.id, on_sale.per.word());
+            let reason = format!("{id} is now priced per {unit}: use the newest version.");
+            Refusal::new(Code::VersionUnknown, reason).param("Services-Version")
+        })
+    }
+
+    fn metadata(&self) -> Result<Option<&Map<String, Value>>> {
+        let metadata = self.order.metadata.as_ref().filter(|metadata| !metadata.is_empty());
+        let refuse = |limit| {
+            Err(Refusal::invalid("metadata", format!("metadata has more than {limit}.")).to_fill())
+        };
+        match metadata {
+            Some(it) if it.len() > METADATA_KEYS_MAX => refuse(format!("{METADATA_KEYS_MAX} keys")),
+            Some(it) if sql::to_state(it).len() > METADATA_BYTES_MAX => {
+                refuse(format!("{} KiB of JSON", METADATA_BYTES_MAX >> 10))
+            }
+            _ => Ok(metadata),
+        }
+    }
+
+    fn policy(&self, service: &Service) -> Result<Policy> {
+        let Some(settings) = &self.order.policy else { return Ok(service.default_policy()) };
+        let not_an_object = || Refusal::new(Code::PolicyInvalid, "policy must be an object.");
+        let settings =
+            settings.as_object().ok_or_else(|| not_an_object().param("policy").to_fill())?;
+        let policy =
+            policy_change(settings).and_then(|it| it.applied_to(service.default_policy(), service));
+        policy.map_err(|refusal| {
+            let param = format!("policy.{}", refusal.param.as_deref().unwrap_or_default());
+            refusal.param(param).to_fill()
+        })
+    }
+
+    /// Live mode has no sandbox, so there `metadata.sandbox` is only the caller's own data.
+    fn sandbox(&self, mode: Mode) -> Result<Option<SandboxBranch>> {
+        let picked = self.order.metadata.as_ref().and_then(|metadata| metadata.get("sandbox"));
+        let Some(picked) = picked.filter(|it| mode == Mode::Test && !it.is_null()) else {
+            return Ok(None);
+        };
+        picked.as_str().and_then(SandboxBranch::from_word).map(Some).ok_or_else(|| {
+            let branches: Vec<_> = SandboxBranch::ALL.iter().map(|it| it.as_str()).collect();
+            let reason = format!("metadata.sandbox must be one of: {}.", branches.join(", "));
+            Refusal::invalid("metadata.sandbox", reason).to_fill()
+        })
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Ordered {
+    Job(Box<JobView>),
+    Offer(Box<Offer>),
+}
+
+impl Written for Ordered {
+    async fn recall(call: &Context, event: Record) -> Result<Self> {
+        Ok(Self::Job(Box::new(JobView::recall(call, event).await?)))
+    }
+
+    fn answer(&self, status: u16) -> Answer {
+        match self {
+            Self::Job(job) => Answer { status, body: success(job), binds: true },
+            Self::Offer(offer) => Answer { status: 200, body: sql::to_state(offer), binds: false },
+        }
+    }
+}
+
+/// The price, the terms, and the exact call that orders.
+#[derive(Serialize, JsonSchema)]
+#[serde(tag = "type", rename = "OFFER")]
+#[schemars(transform = tag("type", "OFFER"))]
+pub struct Offer {
+    #[schemars(extend("const" = "offer"))]
+    object: &'static str,
+    service: String,
+    title: String,
+    price: OfferedPrice,
+    #[schemars(with = "String")]
+    eta: Span,
+    terms: String,
+    next: Option<Next>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct OfferedPrice {
+    usd: Dollars,
+    cents: Cents,
+    sentence: String,
+}
+
+impl Offer {
+    fn new(call: &Context, catalog: &Catalog, order: &Order) -> Result<Self> {
+        let service = as_sold(call, catalog, &order.definition.service.id)?;
+        let usd = Dollars(order.amount);
+        let random_key = || format!("order-{}", hex::encode(rand::random::<[u8; 12]>()));
+        let next = Plan::Call(call.operation, call.arguments.clone(), Vec::new())
+            .with("max_usd", serde_json::to_value(usd)?)
+            .with("key", order.key.clone().unwrap_or_else(random_key));
+        Ok(Self {
+            object: "offer",
+            price: OfferedPrice { usd, cents: order.amount, sentence: service.sentence() },
+            terms: service.terms(),
+            next: call.next(next).map(|next| Next { action: "order", ..next }),
+            service: service.id,
+            title: service.name,
+            eta: service.within,
+        })
+    }
+}

@@ -1,0 +1,150 @@
+//! People's sessions: the caller's own, and all of them for an owner.
+
+use jobledger_projections::{
+    Contradiction, Need, Row as _,
+    keys::{self, Key},
+};
+use jobledger_schema::{
+    Issuer, KeyId, MemberId, Role, Timestamp,
+    event::{By, Fact, Record},
+};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{OWNERS, PEOPLE};
+use crate::{
+    log::contents::Quote,
+    operations::{
+        Call, Context, Node,
+        idempotency::Written,
+        input::{ById, Limit, Nothing, Paging},
+        operations,
+        reply::{List, Reply},
+    },
+    rules::{Decision, Origin, Result, access, sessions},
+};
+
+operations! {
+    GET = get(Nothing) -> OwnSession, "session.get", Get "/session"
+        .reads("Reads the caller's own session.")
+        .by(PEOPLE);
+    END = end(Nothing) -> SessionView, "session.end", Post "/session/end"
+        .acts("Signs the caller out.")
+        .by(PEOPLE);
+    LIST = list(Paging<KeyId>) -> List<SessionView>, "session.list", Get "/owner/sessions"
+        .reads("Lists sessions, newest first.")
+        .by(OWNERS);
+    REVOKE = revoke(ById<KeyId>) -> SessionView, "session.revoke", Post "/owner/sessions/{id}/revoke"
+        .acts("Stops a session at once, for good.")
+        .idempotent()
+        .by(OWNERS);
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct SessionView {
+    pub id: KeyId,
+    #[schemars(extend("const" = "session"))]
+    pub object: &'static str,
+    pub role: Role,
+    pub member: Option<MemberId>,
+    /// Null, like `expires_at`, for the standing session of `jobledger dev`.
+    pub issued_by: Option<Issuer>,
+    pub created: Timestamp,
+    pub expires_at: Option<Timestamp>,
+    pub revoked_at: Option<Timestamp>,
+    /// Only in the answer that opens it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+}
+
+impl SessionView {
+    pub fn of(key: &Key) -> Self {
+        Self {
+            id: key.id,
+            object: "session",
+            role: key.role,
+            member: key.member,
+            issued_by: key.issued_by,
+            created: key.created,
+            expires_at: key.expires_at,
+            revoked_at: key.revoked_at,
+            token: None,
+        }
+    }
+
+    async fn read(call: &Context, id: Option<KeyId>) -> Result<Self> {
+        let key = Key::find(&call.log().db, Contradiction::require(id, "session")?).await?;
+        Ok(Self::of(&Contradiction::require(key, "session")?))
+    }
+}
+
+impl Written for SessionView {
+    async fn recall(call: &Context, event: Record) -> Result<Self> {
+        let id = if let Fact::KeyRevoked(revoked) = event.data { Some(revoked.key) } else { None };
+        Self::read(call, id).await
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct OwnSession {
+    #[serde(flatten)]
+    session: SessionView,
+    /// The member's name.
+    #[schemars(with = "Option<String>")]
+    name: Option<Quote>,
+    credentials: Vec<String>,
+}
+
+async fn get(call: Call, _: Nothing) -> Result<Reply<OwnSession>> {
+    let session = SessionView::read(&call, call.origin().key).await?;
+    let member = call.node.member(session.member).await?;
+    let name = member.as_ref().map(|member| Quote { seq: member.name_seq, field: "name" });
+    let credentials = member.map(|member| member.credentials).unwrap_or_default();
+    call.reply(OwnSession { session, name, credentials }).await
+}
+
+async fn end(call: Call, _: Nothing) -> Result<Reply<SessionView>> {
+    let id = Contradiction::require(call.origin().key, "session")?;
+    revoke(call, ById { id }).await
+}
+
+async fn revoke(call: Call, ById { id }: ById<KeyId>) -> Result<Reply<SessionView>> {
+    call.write(vec![Need::Key(id)], move |decision, _| {
+        sessions::revoke_session(decision, id)?;
+        Ok(SessionView::of(decision.state().keys.get(&id)?))
+    })
+    .await
+}
+
+/// The console's sessions. They are no rows, since a read-only key, which may call no write, has them too.
+impl Node {
+    /// `key` is an operator's, whose secret the console has checked.
+    pub async fn open_console_session(&self, key: KeyId) -> Result<KeyId> {
+        let origin = at_the_console("console.sign_in", key);
+        self.log.writer.decide(origin, Vec::new(), sessions::open_console_session).await
+    }
+
+    pub async fn end_console_session(&self, key: KeyId, id: KeyId) -> Result {
+        let end = move |decision: &mut Decision| sessions::revoke_session(decision, id);
+        let origin = at_the_console("console.sign_out", key);
+        self.log.writer.decide(origin, vec![Need::Key(id)], end).await
+    }
+
+    /// One that a restore from a backup has lost is not.
+    pub async fn is_session_open(&self, id: KeyId) -> Result<bool> {
+        let session = Key::find(&self.log.db, id).await?;
+        Ok(session.is_some_and(|it| access::require_valid(&it, None, self.log.clock.now()).is_ok()))
+    }
+}
+
+fn at_the_console(operation: &'static str, key: KeyId) -> Origin {
+    Origin { by: By::Operator, key: Some(key), ..Origin::system(operation) }
+}
+
+async fn list(call: Call, input: Paging<KeyId>) -> Result<Reply<List<SessionView>>> {
+    let place = |key: &Key| key.is_session().then_some(key.seq);
+    let before = call.seq_before(input.starting_after, place).await?;
+    let limit = Limit::or_default(input.limit);
+    let listing = keys::list_sessions(&call.log().db, before, limit as i64 + 1).await?;
+    call.reply_page(listing, limit, |key| Ok(SessionView::of(key))).await
+}

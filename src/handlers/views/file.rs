@@ -1,0 +1,145 @@
+//! A file, and the links to a delivered one.
+
+use futures_util::{StreamExt, future::ready};
+use jobledger_projections::{Contradiction, Row, files::File, jobs::Job, keys::Key};
+use jobledger_schema::{
+    FileId, KeyId, Seq, Timestamp,
+    event::{Fact, Record},
+};
+use schemars::JsonSchema;
+use serde::Serialize;
+use uuid::Uuid;
+
+use crate::{
+    log::{
+        chunks,
+        contents::{LinkedQuote, Quote},
+    },
+    operations::{
+        Body, Context, Download, credentials::is_same, idempotency::Written, reply::Reply,
+        schemas::QuotedText,
+    },
+    rules::{Code, Decision, Refusal, Result, access},
+};
+
+const LINK_DAYS_MIN: u32 = 7;
+const MAC_BYTES: usize = 16;
+
+#[derive(Serialize, JsonSchema)]
+pub struct FileView {
+    id: FileId,
+    #[schemars(extend("const" = "file"))]
+    object: &'static str,
+    /// What an order, an answer or an output names it by. Reading it takes a credential.
+    url: String,
+    #[schemars(with = "QuotedText")]
+    name: Quote,
+    /// In bytes.
+    size: u64,
+    sha256: String,
+}
+
+impl FileView {
+    fn new(call: &Context, file: &File) -> Self {
+        Self {
+            id: file.id,
+            object: "file",
+            url: format!("{}/files/{}", call.node.public_url, file.id),
+            name: name_of(file),
+            size: file.size,
+            sha256: file.sha256.clone(),
+        }
+    }
+
+    pub fn decided(decision: &Decision, call: &Context, id: FileId) -> Result<Self> {
+        Ok(Self::new(call, decision.state().files.get(&id)?))
+    }
+}
+
+impl Written for FileView {
+    async fn recall(call: &Context, event: Record) -> Result<Self> {
+        let id = if let Fact::FileStored(stored) = event.data { Some(stored.file) } else { None };
+        let file = File::find(&call.log().db, Contradiction::require(id, "file")?).await?;
+        Ok(Self::new(call, &Contradiction::require(file, "file")?))
+    }
+}
+
+pub fn name_of(file: &File) -> Quote {
+    Quote { seq: file.seq, field: "name" }
+}
+
+impl Context {
+    /// A job's delivered output, in which each stored file's URL is a link that needs no key.
+    pub(super) fn delivered_output(&self, job: &Job, seq: Seq) -> Result<LinkedQuote> {
+        // It moves a day at a time, so that reading a job twice gives the same answer.
+        let days_old = (self.now().since(job.created).as_secs() / Timestamp::DAY.as_secs()) as u32;
+        let expires =
+            (job.created + Timestamp::DAY * (days_old + 1 + LINK_DAYS_MIN)).millis() / 1000;
+        let link = |file| {
+            let token = self.link_tokens(file, expires, self.origin().key)?.swap_remove(0);
+            Ok((file, format!("/download?expires={expires}&token={token}")))
+        };
+        let endings = job.files.named_at(seq, None).map(link).collect::<Result<_>>()?;
+        Ok(LinkedQuote { quote: Quote { seq, field: "output" }, endings })
+    }
+
+    /// Under each of the server's secrets, the current one first. Each is a MAC, and then the id of the
+    /// key that it is shown to.
+    fn link_tokens(
+        &self,
+        file: FileId,
+        expires: i64,
+        reader: Option<KeyId>,
+    ) -> Result<Vec<String>> {
+        let ledger = self.log().catalog.get().identity()?.ledger;
+        let reader = reader.map(|id| Uuid::from(id).as_bytes().to_vec()).unwrap_or_default();
+        let statement =
+            [&Uuid::from(file).as_bytes()[..], &expires.to_be_bytes(), &reader].concat();
+        let signatures = self.log().secrets.signatures(ledger, "file link", &statement);
+        Ok(signatures.map(|mac| hex::encode([&mac[..MAC_BYTES], &reader].concat())).collect())
+    }
+
+    /// Refuses a link that is forged, has expired, or was shown to a key that no longer works.
+    pub(in crate::handlers) async fn require_link(
+        &self,
+        file: FileId,
+        expires: i64,
+        token: &str,
+    ) -> Result {
+        let reader = token.get(2 * MAC_BYTES..).and_then(|id| Uuid::try_parse(id).ok());
+        let (reader, now) = (reader.map(KeyId::from), self.now());
+        if !self.link_tokens(file, expires, reader)?.iter().any(|it| is_same(it, token)) {
+            return Err(Refusal::not_found(file));
+        }
+        let stopped = |cause| {
+            let reason = format!("This link {cause}. Reading the job again gives a fresh one.");
+            Refusal::new(Code::LinkExpired, reason)
+        };
+        if now.millis() / 1000 >= expires {
+            return Err(stopped("has expired"));
+        }
+        let Some(reader) = reader else { return Ok(()) };
+        let key =
+            Key::find(&self.log().db, reader).await?.ok_or_else(|| Refusal::not_found(file))?;
+        access::require_valid(&key, self.node.member(key.member).await?.as_ref(), now)
+            .map_err(|_| stopped("was shown to a key or a session that no longer works"))
+    }
+
+    /// Answers with the bytes of a file that the caller may read.
+    pub(in crate::handlers) async fn download(&self, file: &File) -> Result<Reply<String>> {
+        let db = self.log().db.clone();
+        // Erasure takes the name first.
+        let name = name_of(file).read::<Option<String>>(&db).await?;
+        let name = name.ok_or_else(|| Refusal::not_found(file.id))?;
+        // The length is sent ahead, so a reader can tell when the bytes end early.
+        let chunks = chunks::read(db, file.id).filter_map(|chunk| {
+            ready(chunk.inspect_err(|error| tracing::warn!("a download was cut off: {error}")).ok())
+        });
+        let (chunks, download) =
+            (chunks.boxed(), Some(Download { name, bytes: file.size, buyer: file.buyer }));
+        Ok(Reply::new(
+            200,
+            Body::Stream { content_type: "application/octet-stream", chunks, download },
+        ))
+    }
+}

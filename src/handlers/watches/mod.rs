@@ -1,0 +1,301 @@
+//! Watches: subscriptions that post events to a URL.
+//!
+//! `pending` is counted in the log, which a rule cannot read. So a write counts it first, and answers
+//! the count as it was a moment before.
+
+mod deliveries;
+mod lag;
+mod settings;
+
+use std::time::Duration;
+
+use jobledger_projections::{
+    Contradiction, Need, Row as _,
+    sql::Listing,
+    watches::{self, Replay, Watch},
+};
+use jobledger_schema::{
+    BuyerId, Seq, WatchId, WatchOrdering,
+    event::{Record, TypeSet},
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{AUDITORS, BUYERS_AND_AUDITORS, BUYERS_AND_SELLERS};
+use crate::{
+    handlers::views::watch::{WatchView, secret},
+    log::{backlog, reader},
+    operations::{
+        Call, Context,
+        idempotency::Written,
+        input::{AfterSeq, ById, Label, Limit, Paging, Whole},
+        operations,
+        reply::{List, Reply},
+    },
+    rules::{self, Code, Decision, Refusal, Result, watches::Settings},
+};
+
+const OVERLAP_SECONDS_DEFAULT: i64 = 24 * 3600;
+const OVERLAP_SECONDS_MAX: i64 = 30 * OVERLAP_SECONDS_DEFAULT;
+const NO_TOOL: &str = "an agent has no server to receive webhooks, and lists events instead";
+
+operations! {
+    CREATE = create(CreateInput) -> WatchView, "watch.create", Post "/watches"
+        .acts("Starts posting events to a URL, and answers the secret that signs them.")
+        .by(BUYERS_AND_SELLERS)
+        .answers(201)
+        .refuses(&[Code::QuotaReached])
+        .no_tool(NO_TOOL);
+    LIST = list(Paging<WatchId>) -> List<WatchView>, "watch.list", Get "/watches"
+        .reads("Lists watches, newest first.")
+        .by(BUYERS_AND_AUDITORS)
+        .no_tool(NO_TOOL);
+    GET = get(ById<WatchId>) -> WatchView, "watch.get", Get "/watches/{id}"
+        .reads("Reads a watch, with its backlog and its last error.")
+        .by(BUYERS_AND_AUDITORS)
+        .no_tool(NO_TOOL);
+    UPDATE = update(UpdateInput) -> WatchView, "watch.update", Post "/watches/{id}"
+        .records("Changes a watch's URL, types, ordering or version.")
+        .by(BUYERS_AND_SELLERS)
+        .refuses(&[Code::QuotaReached])
+        .no_tool(NO_TOOL);
+    DELETE = delete(ById<WatchId>) -> WatchView, "watch.delete", Delete "/watches/{id}"
+        .acts("Deletes a watch, and drops what it had yet to send.")
+        .by(BUYERS_AND_SELLERS)
+        .no_tool(NO_TOOL);
+    PAUSE = pause(ById<WatchId>) -> WatchView, "watch.pause", Post "/watches/{id}/pause"
+        .records("Stops sending until the watch is resumed.")
+        .by(BUYERS_AND_SELLERS)
+        .idempotent()
+        .refuses(&[Code::WrongStatus])
+        .no_tool(NO_TOOL);
+    RESUME = resume(ById<WatchId>) -> WatchView, "watch.resume", Post "/watches/{id}/resume"
+        .records("Sends everything that a watch missed, and its waiting retries, at once.")
+        .by(BUYERS_AND_SELLERS)
+        .idempotent()
+        .no_tool(NO_TOOL);
+    ROTATE = rotate(RotateInput) -> WatchView, "watch.rotate", Post "/watches/{id}/rotate"
+        .acts("Answers a new secret. The one before it signs too, for a while.")
+        .by(BUYERS_AND_SELLERS)
+        .no_tool(NO_TOOL);
+    REPLAY = replay(ReplayInput) -> WatchView, "watch.replay", Post "/watches/{id}/replay"
+        .acts("Sends a range of events again.")
+        .by(BUYERS_AND_SELLERS)
+        .refuses(&[Code::WrongStatus])
+        .no_tool(NO_TOOL);
+    DELIVERIES = deliveries::list(deliveries::ListInput) -> List<deliveries::DeliveryView>, "watch.deliveries", Get "/watches/{id}/deliveries"
+        .reads("Lists a watch's deliveries and their attempts, newest first.")
+        .by(BUYERS_AND_AUDITORS)
+        .no_tool(NO_TOOL);
+    LAG = lag::list(Paging<WatchId>) -> List<lag::LagView>, "watch.lag", Get "/owner/watches"
+        .reads("Lists watches with how far behind the log each is, newest first.")
+        .by(AUDITORS)
+        .no_tool(NO_TOOL);
+}
+
+impl Context {
+    /// Reads a watch that the caller may see.
+    async fn watch(&self, id: WatchId) -> Result<Watch> {
+        let watch = Watch::find(&self.log().db, id).await?;
+        watch.filter(|watch| watch.exists_for(self.buyer())).ok_or_else(|| Refusal::not_found(id))
+    }
+
+    async fn view_watch(&self, watch: &Watch) -> Result<WatchView> {
+        Ok(WatchView::new(watch, backlog::count(&self.log().db, watch).await?))
+    }
+}
+
+impl Written for WatchView {
+    async fn recall(call: &Context, event: Record) -> Result<Self> {
+        let watch =
+            Watch::find(&call.log().db, Contradiction::require(event.data.watch(), "watch")?);
+        call.view_watch(&Contradiction::require(watch.await?, "watch")?).await
+    }
+}
+
+fn view_with_secret(
+    decision: &Decision,
+    call: &Context,
+    id: WatchId,
+    pending: usize,
+) -> Result<WatchView> {
+    let (watch, ledger) =
+        (decision.state().watches.get(&id)?, decision.state().catalog.identity()?);
+    let mut view = WatchView::new(watch, pending);
+    view.secret = secret(&call.log().secrets, ledger.ledger, id, &watch.secret);
+    Ok(view)
+}
+
+/// The backlog that a watch would have after `change`. Whether it exists is for the rule to say, so
+/// that a repeated delete still finds its first answer.
+async fn pending_after(
+    call: &Context,
+    id: WatchId,
+    change: impl FnOnce(&mut Watch),
+) -> Result<usize> {
+    let watch = Watch::find(&call.log().db, id).await?;
+    let Some(mut watch) = watch.filter(|watch| watch.exists_for(call.buyer())) else {
+        return Ok(0);
+    };
+    change(&mut watch);
+    Ok(backlog::count(&call.log().db, &watch).await?)
+}
+
+/// Whose watch this must be for the caller to act on it.
+async fn owner_of(call: &Context, id: WatchId) -> Result<Option<BuyerId>> {
+    match call.buyer() {
+        Some(buyer) => Ok(Some(buyer)),
+        None => Ok(Watch::find(&call.log().db, id).await?.and_then(|watch| watch.buyer)),
+    }
+}
+
+async fn apply(
+    call: Call,
+    (id, pending): (WatchId, usize),
+    rule: impl FnOnce(&mut Decision, WatchId) -> Result + Send + 'static,
+) -> Result<Reply<WatchView>> {
+    call.write(vec![Need::Watch(id)], move |decision, _| {
+        rule(decision, id)?;
+        Ok(WatchView::new(decision.state().watches.get(&id)?, pending))
+    })
+    .await
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct CreateInput {
+    /// Where to post each event.
+    url: String,
+    /// Event types, or families such as `job.*`. All of them unless given.
+    types: Option<Vec<String>>,
+    /// `job` unless given.
+    ordering: Option<WatchOrdering>,
+    /// The version of the brand that the receiver was written for: this call's unless given.
+    version: Option<Label>,
+    /// The seq to start after: 0 for the whole history. Now unless given.
+    after: Option<AfterSeq>,
+}
+
+async fn create(call: Call, input: CreateInput) -> Result<Reply<WatchView>> {
+    let CreateInput { url, types, ordering, version, after } = input;
+    let version = version.map(|version| version.0).or_else(|| call.pinned_version.clone());
+    let (owner, after) = (call.buyer(), after.map(|after| after.0));
+    let settings =
+        call.settings(owner, Settings { url: Some(url), types, ordering, version }).await?;
+    let mut pending = 0;
+    if let Some(after) = after {
+        let types = settings.types.as_deref().map_or(TypeSet::WATCHABLE, TypeSet::watched);
+        let filter = backlog::filter(owner, types);
+        pending = reader::seqs(&call.log().db, filter, after, backlog::PENDING_MAX).await?.len();
+    }
+    call.write(vec![Need::WatchCount(owner)], move |decision, call| {
+        let derivation = call.log().secrets.new_derivation();
+        let id = rules::watches::create(decision, settings, after, derivation)?;
+        view_with_secret(decision, call, id, pending)
+    })
+    .await
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct UpdateInput {
+    id: WatchId,
+    /// Retries that are waiting go there at once.
+    url: Option<String>,
+    /// Replaces the list. A type that it adds applies to new events only.
+    types: Option<Vec<String>>,
+    ordering: Option<WatchOrdering>,
+    version: Option<Label>,
+}
+
+async fn update(call: Call, input: UpdateInput) -> Result<Reply<WatchView>> {
+    let UpdateInput { id, url, types, ordering, version } = input;
+    let owner = owner_of(&call, id).await?;
+    let settings = Settings { url, types, ordering, version: version.map(|version| version.0) };
+    let settings = call.settings(owner, settings).await?;
+    let pending = pending_after(&call, id, |_| {}).await?;
+    apply(call, (id, pending), |decision, id| rules::watches::update(decision, id, settings)).await
+}
+
+async fn delete(call: Call, ById { id }: ById<WatchId>) -> Result<Reply<WatchView>> {
+    let owner = owner_of(&call, id).await?;
+    call.write(vec![Need::Watch(id), Need::WatchCount(owner)], move |decision, _| {
+        rules::watches::delete(decision, id)?;
+        Ok(WatchView::new(decision.state().watches.get(&id)?, 0))
+    })
+    .await
+}
+
+async fn pause(call: Call, ById { id }: ById<WatchId>) -> Result<Reply<WatchView>> {
+    let pending = pending_after(&call, id, |_| {}).await?;
+    apply(call, (id, pending), rules::watches::pause).await
+}
+
+async fn resume(call: Call, ById { id }: ById<WatchId>) -> Result<Reply<WatchView>> {
+    let pending = pending_after(&call, id, |_| {}).await?;
+    apply(call, (id, pending), move |decision, id| {
+        rules::watches::resume(decision, id, pending > 0)
+    })
+    .await
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct RotateInput {
+    id: WatchId,
+    /// How long the current secret keeps signing beside the new one: 24 hours unless given.
+    overlap_seconds: Option<Whole<0, OVERLAP_SECONDS_MAX>>,
+}
+
+async fn rotate(call: Call, input: RotateInput) -> Result<Reply<WatchView>> {
+    let seconds = input.overlap_seconds.map_or(OVERLAP_SECONDS_DEFAULT, |seconds| seconds.0);
+    let (id, overlap) = (input.id, Duration::from_secs(seconds.unsigned_abs()));
+    let pending = pending_after(&call, id, |_| {}).await?;
+    call.write(vec![Need::Watch(id)], move |decision, call| {
+        rules::watches::rotate(decision, id, overlap, call.log().secrets.new_derivation())?;
+        view_with_secret(decision, call, id, pending)
+    })
+    .await
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ReplayInput {
+    id: WatchId,
+    /// The seq to start after: 0 unless given.
+    after: Option<AfterSeq>,
+    /// The last seq to send: the end of the log unless given.
+    through: Option<AfterSeq>,
+    /// Sends only the deliveries that failed for good.
+    only_failed: Option<bool>,
+}
+
+async fn replay(call: Call, input: ReplayInput) -> Result<Reply<WatchView>> {
+    let (id, only_failed) = (input.id, input.only_failed.unwrap_or(false));
+    let (after, through) = (input.after.map_or(0, |it| it.0), input.through.map(|it| it.0));
+    let asked = Replay { seq: 0, after, through: through.unwrap_or(Seq::MAX), only_failed };
+    let pending = pending_after(&call, id, |watch| watch.replays.push(asked)).await?;
+    apply(call, (id, pending), move |decision, id| {
+        rules::watches::replay(decision, id, (after, through), only_failed)
+    })
+    .await
+}
+
+async fn get(call: Call, ById { id }: ById<WatchId>) -> Result<Reply<WatchView>> {
+    call.reply(call.view_watch(&call.watch(id).await?).await?).await
+}
+
+async fn list(call: Call, input: Paging<WatchId>) -> Result<Reply<List<WatchView>>> {
+    let (page, limit) = page(&call, input).await?;
+    call.reply_page(page, limit, |(pending, watch)| Ok(WatchView::new(watch, *pending))).await
+}
+
+/// A page's watches, each after its backlog, and the page's limit.
+async fn page(call: &Context, input: Paging<WatchId>) -> Result<(Listing<(usize, Watch)>, usize)> {
+    // A deleted watch keeps its place, so that deleting a page's watches does not lose the next page.
+    let place = |it: &Watch| call.buyer().is_none_or(|id| it.buyer == Some(id)).then_some(it.seq);
+    let before = call.seq_before(input.starting_after, place).await?;
+    let limit = Limit::or_default(input.limit);
+    let found = watches::list(&call.log().db, call.buyer(), before, limit as i64 + 1).await?;
+    let mut rows = Vec::new();
+    for watch in found.rows {
+        rows.push((backlog::count(&call.log().db, &watch).await?, watch));
+    }
+    Ok((Listing { rows, head_seq: found.head_seq }, limit))
+}

@@ -1,0 +1,359 @@
+//! The worker's API: claim a step, keep the lease, and say how it went.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jobledger_projections::{
+    Contradiction, Need, Row as _,
+    catalog::Catalog,
+    jobs::{Job, Queue},
+};
+use jobledger_schema::{
+    Cents, Cost, Dollars, JobId, JobStatus, Timestamp, WorkId,
+    brand::Step,
+    event::{EventType, Fact, Record, TypeSet},
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use tokio::time::Instant;
+
+use super::{WORKERS, jobs::require_known};
+use crate::{
+    handlers::views::job::ReceiptView,
+    log::{
+        Answer, Head,
+        contents::Quote,
+        reader::{self, Filter},
+    },
+    operations::{
+        Call, Context,
+        idempotency::Written,
+        input::{Label, Limit, Prose, Wait, Whole},
+        operations,
+        reply::{List, Reply, success},
+        schemas::{QuotedObject, QuotedText},
+    },
+    rules::{
+        Code, Decision, Refusal, Result,
+        files::Mentions,
+        submissions::Receipt,
+        work::{self, Failure},
+    },
+};
+
+const LEASE_SECONDS_DEFAULT: i64 = 60;
+const LEASE_SECONDS_MAX: i64 = 24 * 60 * 60;
+const SERVICES_MAX: usize = 1000;
+/// A backoff ends with no event, so a waiting claim also looks this often.
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+const MAKES_WORK: TypeSet = TypeSet::of(&[
+    EventType::JobOrdered,
+    EventType::JobResumed,
+    EventType::JobSentBack,
+    EventType::WorkCompleted,
+]);
+
+operations! {
+    CLAIM = claim(ClaimInput) -> Claimed, "work.claim", Post "/work/claim"
+        .acts("Leases the oldest steps that are ready, or waits for one.")
+        .by(WORKERS);
+    HEARTBEAT = heartbeat(HeartbeatInput) -> Standing, "work.heartbeat", Post "/work/{id}/heartbeat"
+        .records("Extends a claim's lease, and reports progress.")
+        .by(WORKERS)
+        .refuses(&[Code::LeaseLost]);
+    COMPLETE = complete(CompleteInput) -> Standing, "work.complete", Post "/work/{id}/complete"
+        .acts("Completes a claimed step with its output.")
+        .by(WORKERS)
+        .refuses(&[Code::LeaseLost]);
+    FAIL = fail(FailInput) -> Standing, "work.fail", Post "/work/{id}/fail"
+        .acts("Gives up a claimed step, to be retried unless you say not.")
+        .by(WORKERS)
+        .refuses(&[Code::LeaseLost]);
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ClaimInput {
+    /// The Services to work on: all of them unless given.
+    #[schemars(length(min = 1, max = SERVICES_MAX))]
+    services: Option<Vec<Label>>,
+    /// How many steps to claim: 1 unless given.
+    max: Option<Limit>,
+    /// Seconds, up to 50, to wait for work.
+    wait: Option<Wait>,
+    /// How long each claim holds without a heartbeat: 60 unless given.
+    lease_seconds: Option<Whole<1, LEASE_SECONDS_MAX>>,
+}
+
+impl ClaimInput {
+    async fn queue(&self, call: &Context) -> Result<Queue> {
+        let simulated_only = call.origin().key.is_none();
+        let mut known = call.log().catalog.get().service_ids();
+        let Some(named) = &self.services else {
+            return Ok(Queue { services: known, simulated_only });
+        };
+        if !(1..=SERVICES_MAX).contains(&named.len()) {
+            let reason =
+                format!("services must name 1 to {SERVICES_MAX} Services, or be left out.");
+            return Err(Refusal::invalid("services", reason).to_fill());
+        }
+        if !named.iter().all(|service| known.contains(&service.0)) {
+            known = call.node.fresh_catalog().await?.service_ids();
+        }
+        for service in named {
+            require_known(service.0.clone(), &known, "services")?;
+        }
+        known.retain(|id| named.iter().any(|service| service.0 == *id));
+        Ok(Queue { services: known, simulated_only })
+    }
+}
+
+async fn claim(call: Call, input: ClaimInput) -> Result<Reply<Claimed>> {
+    let deadline = Wait::deadline(input.wait);
+    let max = input.max.map_or(1, |max| max.0 as u32);
+    let lease_seconds = input.lease_seconds.map_or(LEASE_SECONDS_DEFAULT, |it| it.0) as u32;
+    let new_work = call.log().tail.subscribe(Filter { types: MAKES_WORK, ..Filter::ALL });
+    let is_over = || Instant::now() >= deadline || call.node.draining.is_cancelled();
+    loop {
+        let (queue, is_last_try) = (input.queue(&call).await?, is_over());
+        let needs = vec![Need::Ready(queue.clone(), max)];
+        let reply = call.write(needs, move |decision, call| {
+            let jobs = work::claim(decision, &queue, max as usize, lease_seconds)?;
+            let catalog = &decision.state().catalog;
+            let items = jobs
+                .iter()
+                .map(|&id| WorkItem::new(catalog, decision.job(id)?, decision.now_for(id)?));
+            let list =
+                List { data: items.collect::<Result<_>>()?, ..call.list(decision.state().seq) };
+            Ok(Claimed { is_final: is_last_try || !jobs.is_empty(), list })
+        });
+        let reply = reply.await?;
+        if reply.status != NOTHING_YET {
+            return Ok(reply);
+        }
+        // Looking takes no lock, so idle workers cost the writer nothing.
+        while !is_over() {
+            call.wait(&new_work, deadline.min(Instant::now() + LOOK_EVERY)).await?;
+            if input.queue(&call).await?.has_work(&call.log().db, call.now()).await? {
+                break;
+            }
+        }
+    }
+}
+
+/// The status of a try that found nothing while there is still time to wait. No caller sees it.
+const NOTHING_YET: u16 = 204;
+
+#[derive(Serialize, JsonSchema)]
+pub struct Claimed {
+    #[serde(flatten)]
+    list: List<WorkItem>,
+    #[serde(skip)]
+    is_final: bool,
+}
+
+impl Written for Claimed {
+    /// The claims of that call that still hold.
+    async fn recall(call: &Context, first: Record) -> Result<Self> {
+        let (db, catalog) = (&call.log().db, call.node.fresh_catalog().await?);
+        let mut list = call.list(Head::read(db).await?.seq);
+        let events = reader::at(db, (first.seq..=first.command.last_seq).collect()).await?;
+        for stored in events.unpack()? {
+            let Record { data: Fact::WorkClaimed(claim), job: Some(id), .. } =
+                Record::parse(stored.record)?
+            else {
+                continue;
+            };
+            let holds = |job: &Job| job.lease.is_some_and(|lease| lease.work == claim.work);
+            if let Some(job) = Job::find(db, id).await?.filter(holds) {
+                list.data.push(WorkItem::new(&catalog, &job, call.node.time_for(&job).await?)?);
+            }
+        }
+        Ok(Self { list, is_final: true })
+    }
+
+    fn answer(&self, status: u16) -> Answer {
+        let status = if self.is_final { status } else { NOTHING_YET };
+        Answer { status, body: success(self), binds: self.is_final }
+    }
+}
+
+/// One step of one job, with all that it takes to do it.
+#[derive(Serialize, JsonSchema)]
+pub struct WorkItem {
+    id: WorkId,
+    #[schemars(extend("const" = "work"))]
+    object: &'static str,
+    job: JobId,
+    service: String,
+    version: Option<String>,
+    step: Option<String>,
+    /// Whether the step acts on the outside world, and so completes with a receipt.
+    submits: bool,
+    attempt: u32,
+    #[schemars(with = "QuotedObject")]
+    input: Quote,
+    /// The outputs, signals and answers so far, by step. A grant is here only while it holds.
+    #[schemars(with = "Map<String, Value>")]
+    results: BTreeMap<String, Quote>,
+    receipts: Vec<ReceiptView>,
+    /// On a redo: what the buyer or a reviewer wants changed, and in which output.
+    #[schemars(with = "QuotedText")]
+    note: Option<Quote>,
+    #[schemars(with = "QuotedObject")]
+    previous_output: Option<Quote>,
+    budget_usd: Option<Dollars>,
+    lease_expires_at: Timestamp,
+}
+
+impl WorkItem {
+    fn new(catalog: &Catalog, job: &Job, now: Timestamp) -> Result<Self> {
+        let service = &*catalog.service_of(job)?;
+        let lease = Contradiction::require(job.lease, "lease")?;
+        let holds = |step: &&Step| job.people.grants.get(&step.id).is_none_or(|until| now < *until);
+        let results = service.steps.iter().filter(holds).filter_map(|step| {
+            let field = step.action.result_field();
+            Some((step.id.clone(), Quote { seq: *job.results.get(&step.id)?, field }))
+        });
+        let previous_output = job.people.returned_seq.or(job.output_seq);
+        Ok(Self {
+            id: lease.work,
+            object: "work",
+            job: job.id,
+            service: job.service.clone(),
+            version: catalog.version_of(job.definition_seq, job.seq).map(String::from),
+            step: job.step.clone(),
+            submits: job.is_being_submitted(),
+            attempt: job.attempts,
+            input: Quote { seq: job.seq, field: "input" },
+            results: results.collect(),
+            receipts: ReceiptView::all_of(job),
+            note: job.note_seq.map(|seq| Quote { seq, field: "note" }),
+            previous_output: previous_output.map(|seq| Quote { seq, field: "output" }),
+            budget_usd: work::budget(service, job).map(Dollars),
+            lease_expires_at: lease.expires_at,
+        })
+    }
+}
+
+/// A claim after a heartbeat or an outcome.
+#[derive(Serialize, JsonSchema)]
+pub struct Standing {
+    id: WorkId,
+    #[schemars(extend("const" = "work"))]
+    object: &'static str,
+    job: JobId,
+    job_status: JobStatus,
+    /// Null once the claim is over.
+    lease_expires_at: Option<Timestamp>,
+}
+
+impl Standing {
+    fn new(id: WorkId, job: &Job) -> Self {
+        let lease_expires_at = job.lease.filter(|it| it.work == id).map(|it| it.expires_at);
+        Self { id, object: "work", job: job.id, job_status: job.status, lease_expires_at }
+    }
+}
+
+impl Written for Standing {
+    async fn recall(call: &Context, event: Record) -> Result<Self> {
+        let work = WorkId::deserialize(Contradiction::require(call.arguments.get("id"), "claim")?)?;
+        let job = Job::find(&call.log().db, Contradiction::require(event.job, "job")?).await?;
+        Ok(Self::new(work, &Contradiction::require(job, "job")?))
+    }
+}
+
+async fn act(
+    call: Call,
+    id: WorkId,
+    files: Mentions,
+    rule: impl FnOnce(&mut Decision) -> Result<JobId> + Send + 'static,
+) -> Result<Reply<Standing>> {
+    call.write(files.needs().chain([Need::Claim(id)]).collect(), move |decision, _| {
+        let job = rule(decision)?;
+        Ok(Standing::new(id, decision.job(job)?))
+    })
+    .await
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct HeartbeatInput {
+    id: WorkId,
+    /// How far along the step is, on any scale that rises.
+    #[schemars(range(min = 0))]
+    progress: Option<f64>,
+    /// An agent that waits on the job is shown it as progress.
+    message: Option<Prose>,
+}
+
+async fn heartbeat(call: Call, input: HeartbeatInput) -> Result<Reply<Standing>> {
+    let HeartbeatInput { id, progress, message } = input;
+    if progress.is_some_and(|progress| !(0.0..f64::INFINITY).contains(&progress)) {
+        return Err(Refusal::invalid("progress", "progress must be a number, 0 or more.").to_fill());
+    }
+    act(call, id, Mentions::default(), move |decision| {
+        work::heartbeat(decision, id, progress, message.as_deref())
+    })
+    .await
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct CompleteInput {
+    id: WorkId,
+    /// The step's result. The last work step's is delivered, and must fit the Service's output.
+    output: Option<Map<String, Value>>,
+    /// For a submit step.
+    receipt: Option<ReceiptInput>,
+    /// What this attempt cost. It is rounded up to a cent.
+    cost_usd: Option<Cost>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReceiptInput {
+    /// What the outside world calls the submission.
+    reference: Label,
+    /// What it charged the seller: 0 unless given.
+    fee_usd: Option<Dollars>,
+}
+
+impl From<ReceiptInput> for Receipt {
+    fn from(input: ReceiptInput) -> Self {
+        Self { reference: input.reference.0, fee: input.fee_usd.map_or(Cents::ZERO, |fee| fee.0) }
+    }
+}
+
+async fn complete(call: Call, input: CompleteInput) -> Result<Reply<Standing>> {
+    let (id, output) = (input.id, input.output.unwrap_or_default());
+    let Cost(cost) = input.cost_usd.unwrap_or_default();
+    let receipt = input.receipt.map(Receipt::from);
+    act(call, id, Mentions::among(&output), move |decision| {
+        work::complete(decision, id, (&output, receipt.as_ref()), cost)
+    })
+    .await
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct FailInput {
+    id: WorkId,
+    /// For the seller's eyes only.
+    reason: Option<Prose>,
+    /// For the buyer, if this ends the job: it is shown on the job and in its thread.
+    message: Option<Prose>,
+    /// False ends the job now, with no further attempt.
+    retry: Option<bool>,
+    /// At a submit step: true if nothing reached the outside world. Otherwise a person must look.
+    not_submitted: Option<bool>,
+    /// What this attempt cost. It is rounded up to a cent.
+    cost_usd: Option<Cost>,
+}
+
+async fn fail(call: Call, input: FailInput) -> Result<Reply<Standing>> {
+    let FailInput { id, reason, message, retry, not_submitted, cost_usd } = input;
+    let not_submitted = not_submitted.unwrap_or(false);
+    let (Cost(cost), retry) = (cost_usd.unwrap_or_default(), retry.unwrap_or(true));
+    act(call, id, Mentions::default(), move |decision| {
+        let (reason, message) = (reason.as_deref(), message.as_deref());
+        work::fail(decision, id, Failure { reason, message, retry, not_submitted }, cost)
+    })
+    .await
+}

@@ -1,0 +1,34 @@
+//! The check that every write makes of the stored files that its arguments name.
+
+use jobledger_projections::{Row, files::File};
+use jobledger_schema::FileId;
+
+use super::Context;
+use crate::{
+    log::contents::Quote,
+    rules::{Refusal, Result, files},
+};
+
+impl Context {
+    /// What only content and the node's address can tell of the files that a call names.
+    pub(super) async fn require_files_usable(&self) -> Result {
+        for (field, url, id) in files::Mentions::among(&self.arguments).urls() {
+            Box::pin(self.require_usable(format!("{field:.100}"), url, id)).await?;
+        }
+        Ok(())
+    }
+
+    async fn require_usable(&self, field: String, url: &str, id: FileId) -> Result {
+        let (db, home) = (&self.log().db, &self.node.public_url);
+        let Some(file) = File::find(db, id).await? else { return Ok(()) };
+        // A person would be shown the stored bytes while a worker fetched others, and a download
+        // token would be sent there.
+        if !url.starts_with(&format!("{home}/files/")) {
+            let reason = format!("{field} must name {id} by its own url, {home}/files/{id}.");
+            return Err(Refusal::invalid(field, reason));
+        }
+        let name_unless_erased =
+            Quote { seq: file.seq, field: "name" }.read::<Option<String>>(db).await?;
+        name_unless_erased.map(drop).ok_or_else(|| Refusal::not_found(id).param(field))
+    }
+}

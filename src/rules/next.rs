@@ -1,0 +1,52 @@
+//! What moves things on, after an answer or a refusal. `handlers::next` knows each one's operation.
+
+use jobledger_schema::{
+    AskId, ClockId, JobId, Seq, SubscriptionId, TestClockId, Timestamp, WatchId,
+};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum NextCall {
+    AcceptJob(JobId),
+    AdvanceTestClock(TestClockId, Timestamp),
+    AwaitJob(JobId),
+    CancelSubscription(SubscriptionId),
+    ClaimWork,
+    EndJob(JobId),
+    GetBalance,
+    GetClock(ClockId),
+    GetJob(JobId),
+    GetWatch(WatchId),
+    /// No call of the caller's will do.
+    HandToPerson(Handover),
+    ListWatches,
+    OrderAgain(JobId),
+    OrderAnew {
+        service: String,
+        fields: Vec<String>,
+    },
+    ReadEventsAfter(Seq),
+    ReissueAsk(AskId),
+    ResumeWatch(WatchId),
+    SignalJob {
+        job: JobId,
+        name: String,
+        needs_data: bool,
+    },
+}
+
+// A link to pass on to the one person who can act.
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+pub struct Handover {
+    /// What it is about: a noun, and its id.
+    #[serde(skip)]
+    pub about: (&'static str, String),
+    pub url: String,
+    pub party: Value,
+    pub to: &'static str,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub items: Vec<Value>,
+    pub expires_at: Timestamp,
+}
