@@ -111,12 +111,6 @@ pub struct Policy {
     pub review: ReviewPolicy,
 }
 
-impl Policy {
-    pub fn is_default(&self) -> bool {
-        *self == Self::default()
-    }
-}
-
 words! {
     /// What the sandbox's worker does with a job, picked by `metadata.sandbox` in test mode.
     pub enum SandboxBranch {

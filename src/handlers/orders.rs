@@ -9,7 +9,7 @@ use jobledger_projections::{
 use jobledger_schema::{
     Cents, Dollars, JobId, Mode, Policy, SandboxBranch, Seq, TestClockId,
     brand::{Kind, ORDER_FIELDS, Service, Shown, Span},
-    event::{Content, Record},
+    event::{Content, Record, facts::JobOrdered},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -202,8 +202,8 @@ impl Wanted {
             })
             .map_err(Refusal::to_fill)?,
             files: Mentions::among(&self.fields),
-            content: Content::of("input", &self.fields)
-                .and("metadata", metadata.unwrap_or(&no_metadata)),
+            content: Content::of(JobOrdered::INPUT, &self.fields)
+                .and(JobOrdered::METADATA, metadata.unwrap_or(&no_metadata)),
             definition: definition.clone(),
         })
     }

@@ -211,7 +211,7 @@ impl WorkItem {
         let lease = Contradiction::require(job.lease, "lease")?;
         let holds = |step: &&Step| job.people.grants.get(&step.id).is_none_or(|until| now < *until);
         let results = service.steps.iter().filter(holds).filter_map(|step| {
-            let field = step.action.result_field();
+            let field = step.action.result_field().name;
             Some((step.id.clone(), Quote { seq: *job.results.get(&step.id)?, field }))
         });
         let previous_output = job.people.returned_seq.or(job.output_seq);

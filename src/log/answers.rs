@@ -177,7 +177,7 @@ pub async fn first_use(log: &Log, earlier: Earlier) -> sql::Result<Option<FirstU
         operation: event.command.operation.clone(),
         request: event.command.request,
         keys: event.command.keys.clone(),
-        fingerprint: content.get(Content::FINGERPRINT).map(RawValue::to_owned),
+        fingerprint: content.get(Content::FINGERPRINT.name).map(RawValue::to_owned),
     };
     Ok(Some(FirstUse { call, answer, event: Some(event) }))
 }

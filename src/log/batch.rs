@@ -206,7 +206,7 @@ impl<'a> Batch<'a> {
         };
         first.record.command.scope = Some(idempotency.scope);
         first.content =
-            std::mem::take(&mut first.content).and(Content::FINGERPRINT, &idempotency.fingerprint);
+            std::mem::take(&mut first.content).and(Content::FINGERPRINT, &*idempotency.fingerprint);
         self.state.bind_keys(&first.record)?;
         self.answers.for_event(first.record.seq, answer);
         Ok(())

@@ -33,8 +33,8 @@ impl BuyerChange {
             has_name: self.name.is_some(),
             has_email: self.email.is_some(),
         };
-        let content = Content::default().and_some("name", self.name.as_ref());
-        (details, content.and_some("email", self.email.as_ref()))
+        let content = Content::default().and_some(BuyerCreated::NAME, self.name.as_ref());
+        (details, content.and_some(BuyerCreated::EMAIL, self.email.as_ref()))
     }
 }
 

@@ -205,7 +205,7 @@ pub fn act(decision: &mut Decision, id: ClockId, act: &Act, note: Option<&str>) 
         (Act::Choose(choice), _) => ClockChosen { clock: id, choice: choice.clone() }.into(),
     };
     require_open(&clock)?;
-    let content = Content::default().and_some("note", note.as_ref());
+    let content = Content::default().and_some(ClockSatisfied::NOTE, note);
     decision.emit(about(&clock, fact).with(content)).map(drop)
 }
 

@@ -8,7 +8,10 @@ use std::time::Duration;
 use jobledger_projections::codes::Codes;
 use jobledger_schema::{
     Derivation, Timestamp,
-    event::{Content, facts::MailedCode},
+    event::{
+        Content,
+        facts::{AskCodeSent, MailedCode},
+    },
 };
 
 use super::{Code, Decision, Draft, Refusal, Result};
@@ -59,7 +62,8 @@ pub(super) fn issue(
     };
     let expires_at = decision.now() + LASTS;
     let mailed = event(MailedCode { derivation, expires_at });
-    decision.emit(mailed.with(Content::of("email", &email))).and(Ok(Some(expires_at)))
+    // A key's code keeps its address under the same name.
+    decision.emit(mailed.with(Content::of(AskCodeSent::EMAIL, &email))).and(Ok(Some(expires_at)))
 }
 
 /// Passes the right code. A wrong one is refused, and `wrong` is appended all the same.

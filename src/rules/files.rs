@@ -36,7 +36,7 @@ pub fn store(decision: &mut Decision, job: Option<JobId>, arrived: Arrived) -> R
     if decision.now() >= arrived.kept_until {
         return Err(Refusal::unavailable("The upload stalled. Send the file again."));
     }
-    let (id, content) = (arrived.stored.file, Content::of("name", &arrived.name));
+    let (id, content) = (arrived.stored.file, Content::of(FileStored::NAME, &arrived.name));
     let draft = Draft::new(arrived.stored).with(content);
     let draft = match job {
         Some(job) => {

@@ -117,7 +117,7 @@ pub fn send_back(decision: &mut Decision, id: JobId, note: &str) -> Result {
         next_step: redo.start,
         voids: redo.voids.clone(),
     };
-    decision.emit(Draft::new(sent_back).for_job(id).with(Content::of("note", &note)))?;
+    decision.emit(Draft::new(sent_back).for_job(id).with(Content::of(JobSentBack::NOTE, note)))?;
     asks::void(decision, id, &redo.voids)?;
     flow::start_step(decision, id)
 }
@@ -211,7 +211,9 @@ pub fn signal(decision: &mut Decision, id: JobId, name: &str, data: &Value) -> R
     let signaled = JobSignaled { name: name.into(), step: step.id.clone() };
     let dates = clocks::dates_in(&service, (&step.id, "data."), |field| data.get(field))
         .map_err(Refusal::to_fill)?;
-    decision.emit(Draft::new(signaled).for_job(id).with(Content::of("data", data)).dated(dates))?;
+    decision.emit(
+        Draft::new(signaled).for_job(id).with(Content::of(JobSignaled::DATA, data)).dated(dates),
+    )?;
     if awaited { flow::resume(decision, id) } else { Ok(()) }
 }
 
@@ -222,5 +224,5 @@ pub fn message(decision: &mut Decision, id: JobId, text: &str) -> Result<Seq> {
     if !is_visible(decision.job(id)?, decision.origin()) {
         return Err(Refusal::not_found(id));
     }
-    decision.emit(Draft::new(JobMessaged {}).for_job(id).with(Content::of("text", &text)))
+    decision.emit(Draft::new(JobMessaged {}).for_job(id).with(Content::of(JobMessaged::TEXT, text)))
 }

@@ -59,7 +59,9 @@ fn emit_refund(decision: &mut Decision, id: JobId, amount: Cents, reason: Option
     let job = decision.job(id)?;
     let (from, to) = (Account::Revenue(job.service.clone()), Account::Buyer(job.buyer));
     let refunded = Draft::new(PaymentRefunded {}).for_job(id).moving_held(amount, from, to);
-    decision.emit(refunded.with(Content::default().and_some("reason", reason.as_ref()))).map(drop)
+    decision
+        .emit(refunded.with(Content::default().and_some(PaymentRefunded::REASON, reason)))
+        .map(drop)
 }
 
 fn require_positive(amount: Cents) -> Result {

@@ -64,8 +64,8 @@ impl MemberChange {
             has_email: self.email.is_some(),
             email_digest: digest.or_else(|| before?.email_digest.clone()),
         };
-        let content = Content::default().and_some("name", self.name.as_ref());
-        Ok((details, content.and_some("email", self.email.as_ref())))
+        let content = Content::default().and_some(MemberCreated::NAME, self.name.as_ref());
+        Ok((details, content.and_some(MemberCreated::EMAIL, self.email.as_ref())))
     }
 }
 

@@ -40,7 +40,7 @@ pub(super) fn find_or_create(decision: &mut Decision, named: Named) -> Result<Su
         None => {
             let SubjectKey { kind, key } = named.key;
             let created = Draft::new(SubjectCreated { kind, key, value_digest });
-            (decision.new_id(), created.with(Content::of("value", &named.value)))
+            (decision.new_id(), created.with(Content::of(SubjectCreated::VALUE, &named.value)))
         }
     };
     decision.emit(draft.for_buyer(buyer).for_subject(id)).map(|_| id)

@@ -25,8 +25,11 @@ pub(super) fn record(decision: &mut Decision, id: JobId, work: WorkId, it: &Rece
     let (service, receipt) = (decision.service_of(id)?, decision.new_id());
     let charges = service.charges_at(&step);
     let recorded = ReceiptRecorded { receipt, step, work, fee_cents: it.fee };
-    decision
-        .emit(Draft::new(recorded).for_job(id).with(Content::of("reference", &it.reference)))?;
+    decision.emit(
+        Draft::new(recorded)
+            .for_job(id)
+            .with(Content::of(ReceiptRecorded::REFERENCE, &it.reference)),
+    )?;
     if !it.fee.is_zero() {
         let fee = Draft::new(CostRecorded { work, receipt: Some(receipt) }).for_job(id);
         decision.emit(fee.moving(it.fee, Account::Suppliers, Account::Cost(service.id.clone())))?;

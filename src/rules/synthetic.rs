@@ -8,9 +8,9 @@ use jobledger_schema::{
     Account, AskId, BuyerId, ClockId, JobId, JobStatus, KeyId, Payment, PaymentStatus, ReceiptId,
     SubjectId, SubscriptionId, Timestamp, WatchId, WorkId,
     brand::{Fields, Service},
-    event::{Audience, By, Content, EventType, Fact, JobAfter},
+    event::{Audience, By, Content, EventType, Fact, JobAfter, facts},
 };
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Decision, Draft, Refusal, Result};
 
@@ -78,18 +78,23 @@ fn content(kind: EventType, service: &Service) -> Content {
     use EventType::*;
     match kind {
         JobOrdered | SubscriptionCreated => {
-            Content::of("input", &service.input.sample()).and("metadata", &json!({}))
+            Content::of(facts::JobOrdered::INPUT, &service.input.sample())
+                .and(facts::JobOrdered::METADATA, &Map::new())
         }
-        JobDelivered => {
-            Content::of("output", &service.output.as_ref().map(Fields::sample).unwrap_or_default())
-        }
-        JobSentBack => Content::of("note", &"Please try again."),
-        JobSignaled => Content::of("data", &json!({})),
-        JobMessaged => Content::of("text", &"Is this on its way?"),
-        AskCompleted => Content::of("answers", &json!({ "question": "An answer." })),
-        AskCodeSent => Content::of("email", &"party@example.com"),
-        ReceiptRecorded => Content::of("reference", &"synthetic"),
-        WatchCreated => Content::of("url", &"https://example.com/webhooks"),
+        JobDelivered => Content::of(
+            facts::JobDelivered::OUTPUT,
+            &service.output.as_ref().map(Fields::sample).unwrap_or_default(),
+        ),
+        JobSentBack => Content::of(facts::JobSentBack::NOTE, "Please try again."),
+        JobSignaled => Content::of(facts::JobSignaled::DATA, &json!({})),
+        JobMessaged => Content::of(facts::JobMessaged::TEXT, "Is this on its way?"),
+        AskCompleted => Content::of(
+            facts::AskCompleted::ANSWERS,
+            &Map::from_iter([("question".into(), "An answer.".into())]),
+        ),
+        AskCodeSent => Content::of(facts::AskCodeSent::EMAIL, "party@example.com"),
+        ReceiptRecorded => Content::of(facts::ReceiptRecorded::REFERENCE, "synthetic"),
+        WatchCreated => Content::of(facts::WatchCreated::URL, "https://example.com/webhooks"),
         _ => Content::default(),
     }
 }

@@ -111,8 +111,9 @@ pub fn complete(decision: &mut Decision, id: TaskId, completion: Completion) -> 
     outputs::require_all(service.fields_shown_of(step), &output)?;
     let doubted = decision.job(task.job)?.submissions.pending;
     let completed = TaskCompleted { task: id, step: task.step, to: task.to, stamp, outcome };
-    let content = Content::of("output", &output).and_some("note", note.as_ref());
-    let content = content.and("shown_sha256", &shown_sha256);
+    let content =
+        Content::of(TaskCompleted::OUTPUT, &output).and_some(TaskCompleted::NOTE, note.as_ref());
+    let content = content.and(TaskCompleted::SHOWN_SHA256, &shown_sha256);
     decision
         .emit(Draft::new(completed).for_job(task.job).dated(dates).with(content).naming(files))?;
     match (task.to, outcome) {
@@ -172,7 +173,8 @@ pub fn return_to_worker(decision: &mut Decision, id: TaskId, note: &str) -> Resu
     };
     let returned =
         TaskReturned { task: id, member: decision.origin().member, voids: voids.clone() };
-    decision.emit(Draft::new(returned).for_job(task.job).with(Content::of("note", &note)))?;
+    decision
+        .emit(Draft::new(returned).for_job(task.job).with(Content::of(TaskReturned::NOTE, note)))?;
     asks::void(decision, task.job, &voids)?;
     flow::stop_waiting(decision, task.job, Some(start))?;
     flow::start_step(decision, task.job)

@@ -62,7 +62,8 @@ pub fn create(
     let ordering = settings.ordering.unwrap_or(WatchOrdering::Job);
     let watch = decision.new_id();
     let created = WatchCreated { watch, types, ordering, version, after, derivation };
-    decision.emit(Draft::new(created).for_buyer(owner).with(Content::of("url", &settings.url)))?;
+    let url = Content::default().and_some(WatchCreated::URL, settings.url.as_ref());
+    decision.emit(Draft::new(created).for_buyer(owner).with(url))?;
     Ok(watch)
 }
 
@@ -77,7 +78,7 @@ pub fn update(decision: &mut Decision, id: WatchId, settings: Settings) -> Resul
     };
     let before = (&watch.types, watch.ordering, &watch.version);
     if updated.has_url || (&updated.types, updated.ordering, &updated.version) != before {
-        let url = Content::default().and_some("url", settings.url.as_ref());
+        let url = Content::default().and_some(WatchUpdated::URL, settings.url.as_ref());
         decision.emit(about(watch, updated).with(url))?;
     }
     Ok(())
@@ -186,9 +187,9 @@ pub fn record(decision: &mut Decision, report: DeliveryAttempted, replies: &[Str
         return Err(Refusal::new(Code::LeaseLost, reason));
     }
     if (report.epoch, report.report) > (watch.epoch, watch.report) {
-        let replies = Some(&replies).filter(|replies| !replies.is_empty());
-        decision
-            .emit(about(watch, report).with(Content::default().and_some("replies", replies)))?;
+        let replies = Some(replies).filter(|replies| !replies.is_empty());
+        let content = Content::default().and_some(DeliveryAttempted::REPLIES, replies);
+        decision.emit(about(watch, report).with(content))?;
     }
     Ok(())
 }

@@ -101,7 +101,7 @@ pub fn heartbeat(
     let id = reach(decision, work)?;
     let lease = lease_of(decision.job(id)?, work)?;
     let lease_expires_at = decision.now() + Duration::from_secs(lease.seconds.into());
-    let content = Content::default().and_some("message", message.as_ref());
+    let content = Content::default().and_some(WorkExtended::MESSAGE, message);
     let extended = WorkExtended { work, lease_expires_at, progress };
     decision.emit(Draft::new(extended).for_job(id).with(content))?;
     Ok(id)
@@ -166,7 +166,7 @@ fn finish_step(
         tasks::close_open(decision, id)?;
         flow::stop_waiting(decision, id, Some(completed.step.clone()))?;
     }
-    let draft = Draft::new(completed).for_job(id).with(Content::of("output", output));
+    let draft = Draft::new(completed).for_job(id).with(Content::of(WorkCompleted::OUTPUT, output));
     decision.emit(draft.naming(files).dated(dates)).map(drop)
 }
 
@@ -191,10 +191,12 @@ pub fn fail(decision: &mut Decision, work: WorkId, failure: Failure, cost: Cents
     let failed = Draft::new(WorkFailed(AttemptLost { work, retry_at, not_submitted }));
     let ends_the_job = retry_at.is_none() && (!submits || not_submitted);
     let message = failure.message.filter(|_| ends_the_job);
-    let content = Content::default().and_some("reason", failure.reason.as_ref());
-    decision.emit(failed.for_job(id).with(content.and_some("message", message.as_ref())))?;
+    let content = Content::default().and_some(WorkFailed::REASON, failure.reason);
+    decision.emit(failed.for_job(id).with(content.and_some(WorkFailed::MESSAGE, message)))?;
     if let Some(text) = message {
-        decision.emit(Draft::new(JobMessaged {}).for_job(id).with(Content::of("text", &text)))?;
+        decision.emit(
+            Draft::new(JobMessaged {}).for_job(id).with(Content::of(JobMessaged::TEXT, text)),
+        )?;
     }
     after_a_lost_attempt(decision, id)?;
     Ok(id)

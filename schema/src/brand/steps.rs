@@ -5,7 +5,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Due, Obligation, Service, Span};
-use crate::{Act, Duty, Mode, Supplier, Verify};
+use crate::{
+    Act, Duty, Mode, Supplier, Verify,
+    event::{
+        Field, Json,
+        facts::{AskCompleted, JobSignaled, WorkCompleted},
+    },
+};
 
 /// A choice for each of some `decide` steps, by the step's id.
 pub type Choices = BTreeMap<String, String>;
@@ -197,13 +203,13 @@ impl Action {
     }
 
     /// The field of an event's content that has this step's result.
-    pub fn result_field(&self) -> &'static str {
+    pub fn result_field(&self) -> Field<Json> {
         match self {
             Self::Work { .. } | Self::Submit { .. } | Self::Task { .. } | Self::Clock(_) => {
-                "output"
+                WorkCompleted::OUTPUT.untyped()
             }
-            Self::Signal { .. } => "data",
-            Self::Ask(_) => "answers",
+            Self::Signal { .. } => JobSignaled::DATA,
+            Self::Ask(_) => AskCompleted::ANSWERS.untyped(),
         }
     }
 }

@@ -1,8 +1,49 @@
 //! The erasable half of an event.
 
-use serde::Serialize;
+use std::marker::PhantomData;
 
+use serde::Serialize;
+use serde_json::{Map, Value, value::RawValue};
+
+use super::{Json, Object};
 use crate::Seq;
+
+/// A field of an event's content, whose value is a `T`. Each is a constant of its fact, such as
+/// [`JobOrdered::INPUT`](super::facts::JobOrdered::INPUT).
+#[derive(Debug, PartialEq, Eq)]
+pub struct Field<T> {
+    pub name: &'static str,
+    value: PhantomData<fn() -> T>,
+}
+
+impl<T> Field<T> {
+    pub(super) const fn named(name: &'static str) -> Self {
+        Self { name, value: PhantomData }
+    }
+
+    /// The same field, for a reader that takes whatever it holds.
+    pub const fn untyped(self) -> Field<Json> {
+        Field::named(self.name)
+    }
+}
+
+impl<T> Clone for Field<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Field<T> {}
+
+/// Has the JSON of a `T`, and so can be written to a [`Field<T>`] without a copy.
+pub trait Fits<T>: Serialize {}
+
+impl<T: Serialize> Fits<T> for T {}
+impl<T: Serialize> Fits<Vec<T>> for [T] {}
+impl Fits<String> for str {}
+impl Fits<Object> for Map<String, Value> {}
+impl Fits<Json> for RawValue {}
+impl Fits<Json> for Value {}
 
 /// Named JSON values that may be personal, such as an input or a note.
 ///
@@ -19,8 +60,8 @@ impl Content {
     /// Keeps the record's hash of a short text from being guessed once the text is erased.
     const SALT: &str = "salt";
     /// The digests of a call's arguments, which tell a retry from another call with its key.
-    pub const FINGERPRINT: &str = "fingerprint";
-    const REPEATS: &str = "repeats";
+    pub const FINGERPRINT: Field<Json> = Field::named("fingerprint");
+    const REPEATS: Field<Seq> = Field::named("repeats");
 
     /// Stands for all the content of the event at `seq`, until either of the two is erased.
     pub fn repeating(seq: Seq, kib: Option<u32>) -> Self {
@@ -30,23 +71,24 @@ impl Content {
     /// The event whose content a stored text stands for, if it does.
     pub fn repeated(stored: &str) -> Option<Seq> {
         let (_salt, members) = stored.split_once(',')?;
-        let value = members.strip_prefix('"')?.strip_prefix(Self::REPEATS)?.strip_prefix("\":")?;
+        let value =
+            members.strip_prefix('"')?.strip_prefix(Self::REPEATS.name)?.strip_prefix("\":")?;
         value.strip_suffix('}')?.parse().ok()
     }
 
-    pub fn of(name: &'static str, value: &impl Serialize) -> Self {
-        Self::default().and(name, value)
+    pub fn of<T>(field: Field<T>, value: &(impl Fits<T> + ?Sized)) -> Self {
+        Self::default().and(field, value)
     }
 
-    pub fn and(mut self, name: &'static str, value: &impl Serialize) -> Self {
-        self.members.extend([",\"", name, "\":", &crate::text::json(value)]);
+    pub fn and<T>(mut self, field: Field<T>, value: &(impl Fits<T> + ?Sized)) -> Self {
+        self.members.extend([",\"", field.name, "\":", &crate::text::json(&value)]);
         self
     }
 
     /// Adds a field that the caller may have left out.
-    pub fn and_some(self, name: &'static str, value: Option<&impl Serialize>) -> Self {
+    pub fn and_some<T>(self, field: Field<T>, value: Option<&(impl Fits<T> + ?Sized)>) -> Self {
         match value {
-            Some(value) => self.and(name, value),
+            Some(value) => self.and(field, value),
             None => self,
         }
     }
@@ -60,10 +102,5 @@ impl Content {
     pub fn salted(&self, salt: [u8; 12]) -> Option<String> {
         let (name, salt, members) = (Self::SALT, hex::encode(salt), &self.members);
         (!members.is_empty()).then(|| ["{\"", name, "\":\"", &salt, "\"", members, "}"].concat())
-    }
-
-    /// Whether a field is the event's own, rather than the log's bookkeeping.
-    pub fn is_shown(field: &str) -> bool {
-        field != Self::SALT && field != Self::FINGERPRINT
     }
 }

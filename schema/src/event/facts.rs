@@ -1,381 +1,659 @@
-//! The `data` of each event type.
+//! Every type of event, each declared once.
 //!
-//! A fact states every deadline and amount outright, so folding it needs no definition and no clock.
-//! Amounts that move are in the record's `transfers`; text from people is in the event's content.
+//! ```text
+//! /// What it means, in a sentence for the catalogue.
+//! JobNoted = "job.noted" for Buyer {          its name on the wire, and its audience
+//!     shown pinned: bool,                     in the record, and in the `data` that callers see
+//!     internal next_step: String,             in the record, only to steer the fold
+//!     shown member: Option<MemberId> | absent,   left out of the JSON while it has its default
+//! } content {
+//!     shown TEXT = "text": String,            erasable, and named by `JobNoted::TEXT`
+//! }
+//! ```
+//!
+//! Fields are stored in the order of their declaration. A fact states every deadline and amount
+//! outright, so folding it needs no definition and no clock. Amounts that move are in the record's
+//! `transfers`, and text from people belongs in the content. The record itself names the job, the
+//! subscription or the subject, since any of them may own the content.
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use serde::{Deserialize, Serialize};
-
-pub use super::{people::*, schedule::*};
+pub use super::parts::*;
+use super::{
+    Json, Object,
+    declare::{events, fact},
+};
 use crate::{
-    AskId, Attempt, Cents, Derivation, DisabledBecause, EndedBecause, EventId, FileId, Issuer,
-    KeyId, LedgerId, LoginId, MemberId, Mode, Policy, ReceiptId, ReplayProgress, Role,
-    SandboxBranch, Seq, Timestamp, WaitingOn, WatchId, WatchOrdering, WorkId,
     brand::{Service, Settings},
+    *,
 };
 
-/// Whether the feed shows a field of a fact. The others only steer the fold.
-pub fn is_shown(field: &str) -> bool {
-    !matches!(
-        field,
-        "api_key"
-            | "agreed_seq"
-            | "definition_seq"
-            | "derivation"
-            | "email_digest"
-            | "has_email"
-            | "has_metadata"
-            | "has_name"
-            | "has_url"
-            | "is_delivery"
-            | "mailed"
-            | "next_step"
-            | "output_seq"
-            | "released"
-            | "sandbox"
-            | "secret_id"
-            | "shared_seqs"
-            | "shown_files"
-            | "sources"
-            | "value_digest"
-            | "voids"
-    )
-}
-
-/// What the manual's catalogue is made from.
-#[doc(hidden)]
-pub struct Shape {
-    pub fields: &'static [&'static str],
-    /// The fact's doc comment, which names its content's fields after the word "Content".
-    pub doc: &'static str,
-}
-
-macro_rules! facts {
-    ($($(#[doc = $doc:literal])* $name:ident { $($(#[$field_meta:meta])* $field:ident: $kind:ty,)* })*) => {$(
-        $(#[doc = $doc])*
-        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-        pub struct $name {
-            $($(#[$field_meta])* pub $field: $kind,)*
-        }
-
-        impl $name {
-            pub(super) const SHAPE: Shape =
-                Shape { fields: &[$(stringify!($field)),*], doc: concat!($($doc),*) };
-        }
-    )*};
-}
-pub(super) use facts;
-
-facts! {
-    /// Content: `input`, `metadata`.
-    JobOrdered {
+events! {
+    /// A job was ordered and its price is held.
+    JobOrdered = "job.ordered" for Buyer {
         /// The `service.published` event that the job keeps for life.
-        definition_seq: Seq,
+        internal definition_seq: Seq,
         /// The key whose cap the price counts against, where that is not the record's actor.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        api_key: Option<KeyId>,
-        key: Option<String>,
-        #[serde(default, skip_serializing_if = "Policy::is_default")]
-        policy: Policy,
-        due_at: Timestamp,
-        next_step: String,
-        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-        has_metadata: bool,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        sandbox: Option<SandboxBranch>,
+        internal api_key: Option<KeyId> | absent,
+        shown key: Option<String>,
+        shown policy: Policy | absent,
+        shown due_at: Timestamp,
+        internal next_step: String,
+        internal has_metadata: bool | absent,
+        internal sandbox: Option<SandboxBranch> | absent,
         /// For a subscription's later period, whose content only repeats that of this event.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        agreed_seq: Option<Seq>,
+        internal agreed_seq: Option<Seq> | absent,
+    } content {
+        shown INPUT = "input": Object,
+        shown METADATA = "metadata": Object,
     }
-    JobWaiting {
-        waiting_on: WaitingOn,
+    /// The job reached a step that waits.
+    JobWaiting = "job.waiting" for Buyer {
+        shown waiting_on: WaitingOn,
         /// A review is no step of the Service's.
-        step: Option<String>,
-        expires_at: Option<Timestamp>,
+        shown step: Option<String>,
+        shown expires_at: Option<Timestamp>,
     }
-    JobResumed {
-        due_at: Timestamp,
-        next_step: Option<String>,
+    /// What the job waited on has arrived.
+    JobResumed = "job.resumed" for Buyer {
+        shown due_at: Timestamp,
+        internal next_step: Option<String>,
     }
-    /// Content, quoted from the last work step: `output`.
-    JobDelivered {
+    /// The last step is done and the output is ready.
+    JobDelivered = "job.delivered" for Buyer {
         /// The `work.completed` event whose content has the output.
-        output_seq: Seq,
-        final_at: Timestamp,
+        internal output_seq: Seq,
+        shown final_at: Timestamp,
+    } content {
+        /// Quoted from the last work step.
+        shown OUTPUT = "output": Object,
     }
-    /// Content: `note`.
-    JobSentBack {
-        due_at: Timestamp,
-        next_step: String,
+    /// The buyer asked for the work to be redone.
+    JobSentBack = "job.sent_back" for Buyer {
+        shown due_at: Timestamp,
+        internal next_step: String,
         /// The steps whose results no longer count.
-        voids: Vec<String>,
+        internal voids: Vec<String>,
+    } content {
+        shown NOTE = "note": String,
     }
-    JobAccepted {}
-    JobCanceled {}
-    JobEnded {
-        ended_because: EndedBecause,
+    /// The delivery is final.
+    JobAccepted = "job.accepted" for Buyer {}
+    /// The buyer canceled before any delivery.
+    JobCanceled = "job.canceled" for Buyer {}
+    /// One side stopped the job.
+    JobEnded = "job.ended" for Buyer {
+        shown ended_because: EndedBecause,
     }
-    JobPolicySet {
-        policy: Policy,
+    /// The buyer changed the job's policy.
+    JobPolicySet = "job.policy_set" for Buyer {
+        shown policy: Policy,
     }
-    /// Content: `data`.
-    JobSignaled {
-        name: String,
-        step: String,
+    /// The buyer sent a signal for one of the job's steps.
+    JobSignaled = "job.signaled" for Buyer {
+        shown name: String,
+        shown step: String,
+    } content {
+        shown DATA = "data": Json,
     }
-    /// Content: `text`.
-    JobMessaged {}
+    /// Someone wrote in the job's thread.
+    JobMessaged = "job.messaged" for Buyer {} content {
+        shown TEXT = "text": String,
+    }
 
-    PaymentCharged {}
-    PaymentReleased {}
-    /// Content: `reason`.
-    PaymentRefunded {}
+    /// A party is asked to act, through a link.
+    AskOpened = "ask.opened" for Buyer {
+        shown ask: AskId,
+        shown step: String,
+        shown to: Act,
+        shown expires_at: Timestamp,
+        internal sources: Sources,
+        /// The stored files among what it shows.
+        internal shown_files: Vec<FileId> | absent,
+        internal derivation: Derivation,
+    }
+    /// The buyer replaced an ask's link.
+    AskReissued = "ask.reissued" for Buyer {
+        shown ask: AskId,
+        internal derivation: Derivation,
+    }
+    /// A one-time code was issued, to be mailed to the party.
+    AskCodeSent = "ask.code_sent" for Buyer {
+        shown ask: AskId,
+        internal mailed: MailedCode,
+    } content {
+        shown EMAIL = "email": String,
+    }
+    /// Someone sent a wrong code for an ask.
+    AskCodeRefused = "ask.code_refused" for Buyer {
+        shown ask: AskId,
+    }
+    /// A party made a key for an agent to answer and upload with.
+    AskDelegated = "ask.delegated" for Buyer {
+        shown ask: AskId,
+        shown verified: Verify,
+        internal derivation: Derivation,
+    }
+    /// A party did what was asked.
+    AskCompleted = "ask.completed" for Buyer {
+        shown ask: AskId,
+        shown step: String,
+        shown to: Act,
+        /// `buyer`, or the input or the step that names the party.
+        shown party: String,
+        shown verified: Verify,
+        /// For a mailed code: who chose where it went.
+        shown address_by: Option<Supplier>,
+        /// Only the oldest logs have it here. It is in the content, since it confirms a guess.
+        shown shown_sha256: Option<String> | absent,
+        shown choice: Option<String> | absent,
+        shown granted_until: Option<Timestamp> | absent,
+    } content {
+        shown ANSWERS = "answers": Object,
+        shown NAME = "name": String,
+        shown SHOWN_SHA256 = "shown_sha256": String,
+    }
+    /// A party said no.
+    AskDeclined = "ask.declined" for Buyer (AskClosed) content {
+        shown REASON = "reason": String,
+    }
+    /// A party took back a consent or a grant.
+    AskRevoked = "ask.revoked" for Buyer {
+        shown ask: AskId,
+        shown step: String,
+        /// Whether the job was still under way, and so ends as soon as it can.
+        shown stops_job: bool,
+    }
+    /// A party did not act in time.
+    AskExpired = "ask.expired" for Buyer (AskClosed)
+    /// An ask's job closed, or the work that it was about is being redone.
+    AskVoided = "ask.voided" for Buyer (AskClosed)
+    /// A submit step went through.
+    ReceiptRecorded = "receipt.recorded" for Buyer {
+        shown receipt: ReceiptId,
+        shown step: String,
+        shown work: WorkId,
+        shown fee_cents: Cents,
+    } content {
+        shown REFERENCE = "reference": String,
+    }
+
+    /// A job needs someone at the seller.
+    TaskOpened = "task.opened" for Operator {
+        shown task: TaskId,
+        /// A review is no step of the Service's.
+        shown step: Option<String>,
+        shown to: Duty,
+        shown credential: Option<String>,
+        internal sources: Sources,
+        /// The stored files among what it shows.
+        internal shown_files: Vec<FileId> | absent,
+    }
+    /// A member or an owner did a task, and stamped it.
+    TaskCompleted = "task.completed" for Operator {
+        shown task: TaskId,
+        shown step: Option<String>,
+        shown to: Duty,
+        shown stamp: Stamp,
+        shown outcome: Option<Resolution> | absent,
+    } content {
+        shown OUTPUT = "output": Object,
+        shown NOTE = "note": String,
+        /// Callers see it in the stamp.
+        internal SHOWN_SHA256 = "shown_sha256": String,
+    }
+    /// A member or an owner sent the work back to a worker.
+    TaskReturned = "task.returned" for Operator {
+        shown task: TaskId,
+        shown member: Option<MemberId>,
+        /// The steps whose results no longer count, from the work that is redone.
+        internal voids: Vec<String>,
+    } content {
+        shown NOTE = "note": String,
+    }
+    /// A task needs nobody any more.
+    TaskClosed = "task.closed" for Operator {
+        shown task: TaskId,
+    }
+
+    /// A job's held price became revenue.
+    PaymentCharged = "payment.charged" for Buyer {}
+    /// A job's held price went back to the buyer.
+    PaymentReleased = "payment.released" for Buyer {}
+    /// Some or all of a charge went back to the buyer.
+    PaymentRefunded = "payment.refunded" for Buyer {} content {
+        shown REASON = "reason": String,
+    }
+    /// The seller recorded cash from the buyer.
+    PaymentReceived = "payment.received" for Buyer (OutsidePayment)
+    /// The seller recorded cash sent back to the buyer.
+    PaymentReturned = "payment.returned" for Buyer (OutsidePayment)
+    /// The seller wrote off a debt or gave credit.
+    PaymentCredited = "payment.credited" for Buyer (OutsidePayment)
+    /// Work on a job cost the seller money.
+    CostRecorded = "cost.recorded" for Operator {
+        shown work: WorkId,
+        /// For a receipt's fee, which is outside `ai_cap`.
+        shown receipt: Option<ReceiptId> | absent,
+    }
+
+    /// A worker took a lease on a step.
+    WorkClaimed = "work.claimed" for Operator {
+        shown work: WorkId,
+        shown step: String,
+        shown attempt: u32,
+        shown lease_seconds: u32,
+        shown lease_expires_at: Timestamp,
+        shown submits: bool | absent,
+    }
+    /// A heartbeat extended a lease.
+    WorkExtended = "work.extended" for Operator {
+        shown work: WorkId,
+        shown lease_expires_at: Timestamp,
+        shown progress: Option<f64>,
+    } content {
+        shown MESSAGE = "message": String,
+    }
+    /// A worker finished a step.
+    WorkCompleted = "work.completed" for Operator {
+        shown work: WorkId,
+        shown step: String,
+        internal next_step: Option<String>,
+        /// Whether the output is what the job delivers, unless a later step's takes its place.
+        internal is_delivery: bool,
+    } content {
+        shown OUTPUT = "output": Object,
+    }
+    /// A worker gave up an attempt.
+    WorkFailed = "work.failed" for Operator (AttemptLost) content {
+        shown REASON = "reason": String,
+        /// What the buyer was told, if this ended the job.
+        shown MESSAGE = "message": String,
+    }
+    /// A lease ran out.
+    WorkLapsed = "work.lapsed" for Operator (AttemptLost)
+
+    /// A file was put, and this is the hash of its bytes.
+    FileStored = "file.stored" for Operator {
+        shown file: FileId,
+        /// The ask that a party put it for.
+        shown ask: Option<AskId> | absent,
+        shown size: u64,
+        shown sha256: String,
+    } content {
+        shown NAME = "name": String,
+    }
+
+    /// An order of a monthly Service opened a subscription.
+    SubscriptionCreated = "subscription.created" for Buyer {
+        /// The first period's, whose terms every later one takes.
+        shown job: JobId,
+        shown price_cents: Cents,
+        shown period_start: Timestamp,
+        shown period_end: Timestamp,
+    } content {
+        /// Later periods point to it.
+        shown INPUT = "input": Object,
+        shown METADATA = "metadata": Object,
+    }
+    /// A period's job was ordered, and the subscription is active.
+    SubscriptionRenewed = "subscription.renewed" for Buyer {
+        shown job: JobId,
+        shown period_start: Timestamp,
+        shown period_end: Timestamp,
+    }
+    /// A cap or the buyer's funds refused a period's order.
+    SubscriptionPastDue = "subscription.past_due" for Buyer (PeriodRefused)
+    /// A daily retry of that order was refused too.
+    SubscriptionRetried = "subscription.retried" for Buyer (PeriodRefused)
+    /// No more periods will be ordered.
+    SubscriptionCanceled = "subscription.canceled" for Buyer {
+        /// The period's job that took the subscription with it, if one did.
+        shown job: Option<JobId>,
+    }
+
+    /// An order named a subject for the first time.
+    SubjectCreated = "subject.created" for Operator {
+        shown kind: String,
+        shown key: String,
+        /// Finds it by its value, for whoever has the server's secret.
+        internal value_digest: ValueDigest,
+    } content {
+        shown VALUE = "value": String,
+    }
+    /// A subject was first named under a new server secret.
+    SubjectRekeyed = "subject.rekeyed" for Operator {
+        internal value_digest: ValueDigest,
+    }
+    /// A job's step started a clock on its subject.
+    ClockStarted = "clock.started" for Buyer {
+        shown clock: ClockId,
+        shown step: String,
+        internal next_step: Option<String>,
+        shown label: String,
+        shown due_at: Timestamp,
+        shown remind_at: Vec<Timestamp>,
+        shown choices: Vec<String>,
+        shown owner: ClockOwner,
+        shown member: Option<MemberId>,
+    }
+    /// Work that was redone gave a clock another date.
+    ClockRescheduled = "clock.rescheduled" for Buyer {
+        shown clock: ClockId,
+        shown due_at: Timestamp,
+        shown remind_at: Vec<Timestamp>,
+    }
+    /// A clock reached one of its reminders.
+    ClockReminded = "clock.reminded" for Buyer {
+        shown clock: ClockId,
+        shown label: String,
+        shown due_at: Timestamp,
+        shown owner: ClockOwner,
+        shown member: Option<MemberId>,
+    }
+    /// A clock got another owner.
+    ClockAssigned = "clock.assigned" for Buyer {
+        shown clock: ClockId,
+        shown owner: ClockOwner,
+        shown member: Option<MemberId>,
+    }
+    /// A clock's owner has seen it.
+    ClockAcknowledged = "clock.acknowledged" for Buyer {
+        shown clock: ClockId,
+    }
+    /// A clock's owner closed it as met.
+    ClockSatisfied = "clock.satisfied" for Buyer {
+        shown clock: ClockId,
+    } content {
+        shown NOTE = "note": String,
+    }
+    /// A clock's owner closed it with one of its choices.
+    ClockChosen = "clock.chosen" for Buyer {
+        shown clock: ClockId,
+        shown choice: String,
+    } content {
+        shown NOTE = "note": String,
+    }
+    /// A clock fell due while it was open.
+    ClockLapsed = "clock.lapsed" for Buyer {
+        shown clock: ClockId,
+        shown label: String,
+        shown due_at: Timestamp,
+    }
+
+    /// A buyer made a test clock.
+    TestClockCreated = "test_clock.created" for Operator {
+        shown test_clock: TestClockId,
+        shown frozen_at: Timestamp,
+    }
+    /// A test clock began to move.
+    TestClockAdvancing = "test_clock.advancing" for Operator {
+        shown test_clock: TestClockId,
+        shown to: Timestamp,
+    }
+    /// A test clock arrived, and every timer on the way has fired.
+    TestClockAdvanced = "test_clock.advanced" for Operator {
+        shown test_clock: TestClockId,
+        shown frozen_at: Timestamp,
+    }
+
+    /// An operator added a buyer.
+    BuyerCreated = "buyer.created" for Operator (BuyerDetails) content {
+        shown NAME = "name": String,
+        shown EMAIL = "email": Option<String>,
+    }
+    /// A buyer's details or credit limit changed.
+    BuyerUpdated = "buyer.updated" for Operator (BuyerDetails) content {
+        shown NAME = "name": String,
+        shown EMAIL = "email": Option<String>,
+    }
+    /// A credential was issued.
+    KeyIssued = "key.issued" for Operator {
+        shown key: KeyId,
+        shown role: Role,
+        shown read_only: bool,
+        shown version: Option<String>,
+        shown cap_cents: Option<Cents>,
+        shown max_cap_cents: Option<Cents>,
+        internal derivation: Derivation,
+    }
+    /// A key's caps changed.
+    KeyUpdated = "key.updated" for Operator {
+        shown key: KeyId,
+        shown cap_cents: Option<Cents>,
+        shown max_cap_cents: Option<Cents>,
+    }
+    /// A one-time code for raising a cap was issued, to be mailed.
+    KeyCodeSent = "key.code_sent" for Operator {
+        shown key: KeyId,
+        internal mailed: MailedCode,
+    } content {
+        shown EMAIL = "email": String,
+    }
+    /// Someone sent a wrong code for raising a cap.
+    KeyCodeRefused = "key.code_refused" for Operator {
+        shown key: KeyId,
+    }
+    /// A buyer raised a key's cap, through a link.
+    KeyRaised = "key.raised" for Operator {
+        shown key: KeyId,
+        shown cap_cents: Cents,
+        shown verified: Verify,
+    }
+    /// A credential was revoked.
+    KeyRevoked = "key.revoked" for Operator {
+        shown key: KeyId,
+    }
+    /// An owner added a member.
+    MemberCreated = "member.created" for Operator (MemberDetails) content {
+        shown NAME = "name": String,
+        shown EMAIL = "email": String,
+    }
+    /// A member's details or credentials changed.
+    MemberUpdated = "member.updated" for Operator (MemberDetails) content {
+        shown NAME = "name": String,
+        shown EMAIL = "email": String,
+    }
+    /// A member was removed, and their sessions stopped.
+    MemberRemoved = "member.removed" for Operator {
+        shown member: MemberId,
+    }
+    /// A single-use sign-in link was issued.
+    LoginIssued = "login.issued" for Operator {
+        shown login: LoginId,
+        /// `None` signs in an owner.
+        shown member: Option<MemberId>,
+        shown issued_by: Issuer,
+        shown expires_at: Timestamp,
+        internal derivation: Derivation,
+    }
+    /// An owner or a member signed in, or an operator did at the console.
+    SessionOpened = "session.opened" for Operator {
+        shown key: KeyId,
+        /// `None` where an operator's key was typed into the console.
+        shown login: Option<LoginId>,
+        shown member: Option<MemberId>,
+        shown issued_by: Issuer,
+        shown expires_at: Timestamp,
+        internal derivation: Derivation,
+    }
+
+    /// A watch was created.
+    WatchCreated = "watch.created" for Buyer {
+        shown watch: WatchId,
+        shown types: Vec<String>,
+        shown ordering: WatchOrdering,
+        shown version: String,
+        shown after: Seq,
+        internal derivation: Derivation,
+    } content {
+        shown URL = "url": String,
+    }
+    /// A watch's URL, types, ordering or version changed.
+    WatchUpdated = "watch.updated" for Buyer {
+        shown watch: WatchId,
+        shown types: Vec<String>,
+        shown ordering: WatchOrdering,
+        shown version: String,
+        /// Whether the content has a new URL.
+        internal has_url: bool,
+    } content {
+        shown URL = "url": String,
+    }
+    /// A watch was paused.
+    WatchPaused = "watch.paused" for Buyer {
+        shown watch: WatchId,
+    }
+    /// A watch was resumed, and its waiting retries went at once.
+    WatchResumed = "watch.resumed" for Buyer {
+        shown watch: WatchId,
+    }
+    /// A watch stopped sending, and waits to be resumed.
+    WatchDisabled = "watch.disabled" for Buyer {
+        shown watch: WatchId,
+        shown disabled_because: DisabledBecause,
+    }
+    /// A watch got a new secret.
+    WatchRotated = "watch.rotated" for Buyer {
+        shown watch: WatchId,
+        internal derivation: Derivation,
+        shown previous_expires_at: Timestamp,
+    }
+    /// A watch was asked to send old events again.
+    WatchReplayed = "watch.replayed" for Buyer {
+        shown watch: WatchId,
+        shown after: Seq,
+        shown through: Seq,
+        shown only_failed: bool,
+    }
+    /// A watch was deleted.
+    WatchDeleted = "watch.deleted" for Buyer {
+        shown watch: WatchId,
+    }
+    /// The outcomes of some webhook requests. No watch is sent this.
+    DeliveryAttempted = "delivery.attempted" for Operator {
+        shown watch: WatchId,
+        /// The sender's lease, and this report's number under it.
+        shown epoch: i64,
+        shown report: u32,
+        /// The last change to the watch that the sender knew of.
+        shown revision: Seq,
+        shown cursor: Seq,
+        shown replay: Option<ReplayProgress> | absent,
+        /// Events that the cursor or a replay has passed, and that wait for their first attempt.
+        shown queued: Vec<Seq> | absent,
+        shown queued_replays: Vec<Seq> | absent,
+        shown since: Timestamp,
+        shown attempts: Vec<Attempt>,
+    } content {
+        shown REPLIES = "replies": Vec<String>,
+    }
+
+    // It covers the content of every earlier event of the record's job or, with none, of its buyer.
+    /// A job's or a buyer's content is hidden, and will be removed.
+    ErasureRequested = "erasure.requested" for Operator {
+        /// It also covers these events, of files and a subscription that only this job still needs.
+        internal shared_seqs: Vec<Seq>,
+        /// Each mention of a file that the job gives up.
+        internal released: Vec<FileId>,
+    }
+    /// All that an erasure covers has been removed.
+    ErasureCompleted = "erasure.completed" for Operator {
+        shown erasure: EventId,
+    }
+
+    /// The ledger began. This is always seq 1.
+    LedgerOpened = "ledger.opened" for Operator {
+        shown ledger: LedgerId,
+        shown brand: String,
+        shown mode: Mode,
+        internal secret_id: String,
+        /// The Ed25519 key that signs checkpoints, in hex.
+        shown public_key: String,
+    }
+    /// The server's secret was replaced.
+    SecretRotated = "secret.rotated" for Operator {
+        internal secret_id: String,
+        shown public_key: String,
+        /// The previous key's signature over the new one, in hex.
+        shown signature: String,
+    }
+    /// A new or changed Service was published.
+    ServicePublished = "service.published" for Operator {
+        shown definition: Arc<Service>,
+    }
+    /// The brand's settings and its list of Services took effect.
+    BrandPublished = "brand.published" for Operator {
+        shown settings: Settings,
+        /// Each Service on sale, and the seq of its definition.
+        shown services: BTreeMap<String, Seq>,
+    }
+
+    /// The database was restored, replaced or recovered. Any event that you saw after `intact_through` is lost.
+    LogRestored = "log.restored" for Everyone {
+        /// The seq before its own.
+        shown intact_through: Seq,
+    }
+}
+
+// What several types have in common.
+
+fact! {
     /// Cash or credit that moved outside the ledger.
     OutsidePayment {
-        reference: Option<String>,
-        value_date: String,
+        shown reference: Option<String>,
+        shown value_date: String,
     }
-    CostRecorded {
-        work: WorkId,
-        /// For a receipt's fee, which is outside `ai_cap`.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        receipt: Option<ReceiptId>,
-    }
+}
 
-    WorkClaimed {
-        work: WorkId,
-        step: String,
-        attempt: u32,
-        lease_seconds: u32,
-        lease_expires_at: Timestamp,
-        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-        submits: bool,
-    }
-    /// Content: `message`.
-    WorkExtended {
-        work: WorkId,
-        lease_expires_at: Timestamp,
-        progress: Option<f64>,
-    }
-    /// Content: `output`.
-    WorkCompleted {
-        work: WorkId,
-        step: String,
-        next_step: Option<String>,
-        /// Whether the output is what the job delivers, unless a later step's takes its place.
-        is_delivery: bool,
-    }
-    /// An attempt that ended with no output. Content, when a worker gave up: `reason`.
+fact! {
+    /// An attempt that ended with no output.
     AttemptLost {
-        work: WorkId,
+        shown work: WorkId,
         /// When the step may be claimed again, if it may.
-        retry_at: Option<Timestamp>,
+        shown retry_at: Option<Timestamp>,
         /// At a submit step: the worker knows that nothing reached the outside world.
-        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-        not_submitted: bool,
+        shown not_submitted: bool | absent,
     }
+}
 
-    /// Content: `name`.
-    FileStored {
-        file: FileId,
-        /// The ask that a party put it for.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        ask: Option<AskId>,
-        size: u64,
-        sha256: String,
+fact! {
+    /// An ask that ended with no act.
+    AskClosed {
+        shown ask: AskId,
+        shown step: String,
     }
+}
 
-    /// Content: `name`, `email`.
+fact! {
+    /// A period's order that did not go through.
+    PeriodRefused {
+        shown because: Shortfall,
+        shown retry_at: Timestamp,
+    }
+}
+
+fact! {
+    /// A buyer, as an operator left it.
     BuyerDetails {
-        credit_limit_cents: Option<Cents>,
-        #[serde(default, skip_serializing_if = "BuyerLimits::is_default")]
-        limits: BuyerLimits,
+        shown credit_limit_cents: Option<Cents>,
+        shown limits: BuyerLimits | absent,
         /// Whether the content has a new name.
-        has_name: bool,
-        has_email: bool,
+        internal has_name: bool,
+        internal has_email: bool,
     }
-    KeyIssued {
-        key: KeyId,
-        role: Role,
-        read_only: bool,
-        version: Option<String>,
-        cap_cents: Option<Cents>,
-        max_cap_cents: Option<Cents>,
-        derivation: Derivation,
-    }
-    KeyUpdated {
-        key: KeyId,
-        cap_cents: Option<Cents>,
-        max_cap_cents: Option<Cents>,
-    }
-    KeyRevoked {
-        key: KeyId,
-    }
-    /// Content: `name`, `email`.
+}
+
+fact! {
+    /// A member, as an owner left them.
     MemberDetails {
-        member: MemberId,
-        credentials: Vec<String>,
-        has_name: bool,
-        has_email: bool,
+        shown member: MemberId,
+        shown credentials: Vec<String>,
+        internal has_name: bool,
+        internal has_email: bool,
         /// Finds the member when they ask for a sign-in link.
-        email_digest: Option<String>,
+        internal email_digest: Option<String>,
     }
-    MemberRemoved {
-        member: MemberId,
-    }
-    LoginIssued {
-        login: LoginId,
-        /// `None` signs in an owner.
-        member: Option<MemberId>,
-        issued_by: Issuer,
-        expires_at: Timestamp,
-        derivation: Derivation,
-    }
-    SessionOpened {
-        key: KeyId,
-        /// `None` where an operator's key was typed into the console.
-        login: Option<LoginId>,
-        member: Option<MemberId>,
-        issued_by: Issuer,
-        expires_at: Timestamp,
-        derivation: Derivation,
-    }
-
-    /// Content: `url`.
-    WatchCreated {
-        watch: WatchId,
-        types: Vec<String>,
-        ordering: WatchOrdering,
-        version: String,
-        after: Seq,
-        derivation: Derivation,
-    }
-    /// Content: `url`.
-    WatchUpdated {
-        watch: WatchId,
-        types: Vec<String>,
-        ordering: WatchOrdering,
-        version: String,
-        /// Whether the content has a new URL.
-        has_url: bool,
-    }
-    WatchPaused {
-        watch: WatchId,
-    }
-    WatchResumed {
-        watch: WatchId,
-    }
-    WatchDisabled {
-        watch: WatchId,
-        disabled_because: DisabledBecause,
-    }
-    WatchRotated {
-        watch: WatchId,
-        derivation: Derivation,
-        previous_expires_at: Timestamp,
-    }
-    WatchReplayed {
-        watch: WatchId,
-        after: Seq,
-        through: Seq,
-        only_failed: bool,
-    }
-    WatchDeleted {
-        watch: WatchId,
-    }
-    /// Content: `replies`.
-    DeliveryAttempted {
-        watch: WatchId,
-        /// The sender's lease, and this report's number under it.
-        epoch: i64,
-        report: u32,
-        /// The last change to the watch that the sender knew of.
-        revision: Seq,
-        cursor: Seq,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        replay: Option<ReplayProgress>,
-        /// Events that the cursor or a replay has passed, and that wait for their first attempt.
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        queued: Vec<Seq>,
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        queued_replays: Vec<Seq>,
-        since: Timestamp,
-        attempts: Vec<Attempt>,
-    }
-
-    /// It covers the content of every earlier event of the record's job or, with none, of its buyer.
-    ErasureRequested {
-        /// It also covers these events, of files and a subscription that only this job still needs.
-        shared_seqs: Vec<Seq>,
-        /// Each mention of a file that the job gives up.
-        released: Vec<FileId>,
-    }
-    ErasureCompleted {
-        erasure: EventId,
-    }
-
-    LedgerOpened {
-        ledger: LedgerId,
-        brand: String,
-        mode: Mode,
-        secret_id: String,
-        /// The Ed25519 key that signs checkpoints, in hex.
-        public_key: String,
-    }
-    SecretRotated {
-        secret_id: String,
-        public_key: String,
-        /// The previous key's signature over the new one, in hex.
-        signature: String,
-    }
-    ServicePublished {
-        definition: Arc<Service>,
-    }
-    BrandPublished {
-        settings: Settings,
-        /// Each Service on sale, and the seq of its definition.
-        services: BTreeMap<String, Seq>,
-    }
-    LogRestored {
-        /// The seq before its own.
-        intact_through: Seq,
-    }
-}
-
-/// The quotas that an operator set for a buyer. One that is absent is the default.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct BuyerLimits {
-    pub storage_mib: Option<u32>,
-    pub daily_storage_mib: Option<u32>,
-    pub watches: Option<u32>,
-}
-
-impl BuyerLimits {
-    pub fn is_default(&self) -> bool {
-        *self == Self::default()
-    }
-}
-
-/// Gives types that record the same fields a name each.
-macro_rules! facts_shaped_like {
-    ($($shape:ident: $($name:ident),*;)*) => {$($(
-        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-        pub struct $name(pub $shape);
-
-        impl $name {
-            pub(super) const SHAPE: Shape = $shape::SHAPE;
-        }
-    )*)*};
-}
-
-facts_shaped_like! {
-    OutsidePayment: PaymentReceived, PaymentReturned, PaymentCredited;
-    AttemptLost: WorkFailed, WorkLapsed;
-    AskClosed: AskDeclined, AskExpired, AskVoided;
-    PeriodRefused: SubscriptionPastDue, SubscriptionRetried;
-    BuyerDetails: BuyerCreated, BuyerUpdated;
-    MemberDetails: MemberCreated, MemberUpdated;
 }
 
 impl DeliveryAttempted {
@@ -386,7 +664,7 @@ impl DeliveryAttempted {
     }
 }
 
-impl super::Fact {
+impl Fact {
     /// The watch that it is about, if any.
     pub fn watch(&self) -> Option<WatchId> {
         match *self {

@@ -5,18 +5,22 @@
 //! text's hash, so content can be erased while the chain still verifies.
 
 mod content;
+mod declare;
 pub mod facts;
 mod fields;
-mod people;
+mod json;
+mod parts;
 mod record;
-mod schedule;
-mod types;
+mod type_set;
 
-pub use content::Content;
+pub use content::{Content, Field, Fits};
+pub use declare::{Member, Shape};
+pub use facts::{EventType, Fact};
 pub use fields::Fields;
+pub use json::{Json, Object};
 pub use record::*;
 use sha2::{Digest, Sha256};
-pub use types::{Audience, EventType, Fact, TypeSet};
+pub use type_set::TypeSet;
 
 /// A SHA-256 digest.
 pub type Hash = [u8; 32];

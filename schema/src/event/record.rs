@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Audience, EventType, Fact, facts::Dates};
+use super::{EventType, Fact, facts::Dates};
 use crate::{
     BuyerId, EventId, FileId, JobId, JobStatus, KeyId, Payment, RequestId, Seq, SubjectId,
     SubscriptionId, TestTime, Timeline, Timestamp, Transfer, words,
@@ -149,6 +149,17 @@ impl TryFrom<u64> for Format {
     fn try_from(v: u64) -> Result<Self, String> {
         let known = v == u64::from(Self);
         known.then_some(Self).ok_or_else(|| format!("format {v} needs a newer jobledger"))
+    }
+}
+
+words! {
+    /// Who may see an event.
+    pub enum Audience {
+        /// The buyer that it concerns, and operators.
+        Buyer = "buyer",
+        Operator = "operator",
+        /// Every buyer and operator, whatever they asked for.
+        Everyone = "everyone",
     }
 }
 

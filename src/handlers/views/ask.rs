@@ -147,7 +147,7 @@ fn party(request: &Request, sources: &Sources) -> Value {
     let Some((source, field, member)) = asks::place_of(&request.party) else {
         return json!("buyer");
     };
-    sources.get(source).map_or(Value::Null, |&seq| Quote { seq, field }.member(member))
+    sources.get(source).map_or(Value::Null, |&seq| Quote { seq, field: field.name }.member(member))
 }
 
 /// The `next` of a job that waits on a party. The link has its token for the job's buyer alone.

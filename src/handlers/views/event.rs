@@ -8,7 +8,7 @@ use std::collections::{HashMap, hash_map::Entry};
 use jobledger_projections::sql::{self, Database};
 use jobledger_schema::{
     BuyerId, Dollars, EventId, JobId, KeyId, Policy, RequestId, Seq, Timestamp,
-    event::{Audience, Content, EventType, Fields, facts},
+    event::{Audience, Content, EventType, Fields, Member, Shape},
 };
 use schemars::JsonSchema;
 use serde::{
@@ -212,8 +212,9 @@ impl Serialize for Data<'_> {
             data.serialize_entry("test_clock", &clock.id)?;
             data.serialize_entry("clock_time", &clock.time)?;
         }
-        let fact = self.record.data.0.iter().filter(|(name, _)| facts::is_shown(name));
-        let content = self.content.0.iter().filter(|(name, _)| Content::is_shown(name));
+        let Shape { record, content } = self.record.kind.shape();
+        let fact = self.record.data.0.iter().filter(|(name, _)| Member::shows(record, name));
+        let content = self.content.0.iter().filter(|(name, _)| Member::shows(content, name));
         let is_stamped = self.record.kind == EventType::TaskCompleted;
         for (name, value) in fact.chain(content) {
             match *name {

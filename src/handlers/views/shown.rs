@@ -31,7 +31,7 @@ impl Context {
     ) -> Result<Map<String, Value>> {
         let quote = |shown: &Shown| {
             let step = service.step(&shown.source);
-            let field = step.map_or(Shown::INPUT, |step| step.action.result_field());
+            let field = step.map_or(Shown::INPUT, |step| step.action.result_field().name);
             let whole = Quote { seq: *sources.get(&shown.source)?, field };
             let quote =
                 shown.field.as_ref().map_or(serde_json::json!(whole), |it| whole.member(it));

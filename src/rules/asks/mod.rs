@@ -7,7 +7,7 @@ use jobledger_projections::{Contradiction, asks::Ask, catalog::Catalog, jobs::Jo
 use jobledger_schema::{
     AskId, AskStatus, Cents, EndedBecause, JobId, JobStatus, Timestamp, Verify, WaitingOn,
     brand::{Party, Request, Shown},
-    event::{Content, facts::*},
+    event::{Content, Field, Object, facts::*},
 };
 pub use passes::{Pass, require_readable};
 use passes::{reach_open, verify};
@@ -27,11 +27,11 @@ pub fn request(catalog: &Catalog, job: &Job, ask: &Ask) -> Result<Request> {
 }
 
 /// Where a party's name and address are: a source, the field of its content, and a member of that.
-pub fn place_of(party: &Party) -> Option<(&str, &'static str, &str)> {
+pub fn place_of(party: &Party) -> Option<(&str, Field<Object>, &str)> {
     match party {
         Party::Buyer => None,
-        Party::Input(field) => Some((Shown::INPUT, "input", field)),
-        Party::Directed(step) => Some((step, "answers", "person")),
+        Party::Input(field) => Some((Shown::INPUT, JobOrdered::INPUT, field)),
+        Party::Directed(step) => Some((step, AskCompleted::ANSWERS, "person")),
     }
 }
 
@@ -107,8 +107,9 @@ pub fn complete(
         choice,
         granted_until: request.permission.map(|it| now + it.lasts.duration()),
     };
-    let content = Content::of("answers", &answers).and_some("name", reply.name.as_ref());
-    let content = content.and("shown_sha256", &shown_sha256);
+    let content = Content::of(AskCompleted::ANSWERS, &answers)
+        .and_some(AskCompleted::NAME, reply.name.as_ref());
+    let content = content.and(AskCompleted::SHOWN_SHA256, &shown_sha256);
     decision
         .emit(Draft::new(completed).for_job(ask.job).dated(dates).with(content).naming(files))?;
     flow::resume(decision, ask.job)
@@ -145,7 +146,7 @@ fn decline(decision: &mut Decision, ask: &Ask, pass: &Pass, reason: Option<Strin
         return Err(Refusal::new(Code::NeedsTheParty, reason).param(ask.id.to_string()));
     }
     let declined = AskDeclined(AskClosed { ask: ask.id, step: ask.step.clone() });
-    let content = Content::default().and_some("reason", reason.as_ref());
+    let content = Content::default().and_some(AskDeclined::REASON, reason.as_ref());
     decision.emit(Draft::new(declined).for_job(ask.job).with(content))?;
     flow::end(decision, ask.job, EndedBecause::Declined)
 }

@@ -27,7 +27,7 @@ pub struct Reply {
 pub enum Deed {
     /// `answers` is the step's result.
     Act {
-        answers: Value,
+        answers: Map<String, Value>,
         choice: Option<String>,
     },
     Decline {
@@ -51,11 +51,13 @@ impl Reply {
         let to = request.to;
         let answers = match to {
             Act::Answer | Act::Upload => items(request, needed(&self.answers, "answers", to)?)?,
-            Act::Sign => json!({ "name": needed(&self.name, "name", to)? }),
-            Act::Consent => json!({ "agree": needed(&self.agree, "agree", to)? }),
+            Act::Sign => only("name", json!(needed(&self.name, "name", to)?)),
+            Act::Consent => only("agree", json!(needed(&self.agree, "agree", to)?)),
             Act::Grant => {
                 let scope = request.permission.as_ref().map(|it| &it.scope);
-                json!({ "agree": needed(&self.agree, "agree", to)?, "scope": scope })
+                let mut answers = only("agree", json!(needed(&self.agree, "agree", to)?));
+                answers.insert("scope".into(), json!(scope));
+                answers
             }
             Act::Decide => {
                 let choice = Kind::Enum { values: request.choices.clone() };
@@ -96,14 +98,18 @@ fn needed<'a, T>(value: &'a Option<T>, name: &str, to: Act) -> Result<&'a T> {
 }
 
 /// `{name: value}`, if the value is of that kind.
-fn checked(name: &str, kind: Kind, value: Value) -> Result<Value> {
-    let object = Map::from_iter([(name.into(), value)]);
+fn checked(name: &str, kind: Kind, value: Value) -> Result<Map<String, Value>> {
+    let object = only(name, value);
     Fields::of_one(name, kind).check(&object, &[])?;
-    Ok(object.into())
+    Ok(object)
+}
+
+fn only(name: &str, value: Value) -> Map<String, Value> {
+    Map::from_iter([(name.into(), value)])
 }
 
 /// An answer is any value that is not blank, and an upload is a file.
-fn items(request: &Request, answers: &Map<String, Value>) -> Result<Value> {
+fn items(request: &Request, answers: &Map<String, Value>) -> Result<Map<String, Value>> {
     let ids = || request.items.iter().map(|item| item.id.as_str());
     if let Some(unknown) = answers.keys().find(|name| ids().all(|id| id != *name)) {
         let hint = match nearest(unknown, ids()) {
@@ -127,5 +133,5 @@ fn items(request: &Request, answers: &Map<String, Value>) -> Result<Value> {
             _ => {}
         }
     }
-    Ok(answers.clone().into())
+    Ok(answers.clone())
 }

@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, fs, process::Command};
 
-use jobledger_schema::event::{Audience, EventType, facts};
+use jobledger_schema::event::{Audience, EventType};
 use serde_json::{Value, json};
 
 use super::{Following, quiet_node};
@@ -18,12 +18,12 @@ fn examples(language: &str) -> Vec<String> {
     page.split(&opening).skip(1).map(|rest| rest.split_once("```").unwrap().0.into()).collect()
 }
 
-/// A fact's own fields, then those that its doc comment names after the word "Content".
 fn data_fields(kind: EventType) -> Vec<&'static str> {
-    let facts::Shape { fields, doc } = kind.shape();
-    let content = doc.split_once("Content").map_or("", |(_, rest)| rest);
-    let content = content.split('`').skip(1).step_by(2);
-    fields.iter().copied().filter(|name| facts::is_shown(name)).chain(content).collect()
+    let members = kind.shape().record.iter().chain(kind.shape().content);
+    let mut names: Vec<_> = members.filter(|it| it.is_shown).map(|it| it.name).collect();
+    let mut seen = std::collections::HashSet::new();
+    names.retain(|name| seen.insert(*name));
+    names
 }
 
 fn catalogue() -> String {

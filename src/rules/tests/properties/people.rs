@@ -8,8 +8,6 @@ use jobledger_schema::{
     event::{Record, facts::*},
 };
 
-use crate::rules::tests::*;
-
 /// A step is claimed again only once a worker or a person has said that it did not go through, and
 /// nothing stops the job while that is unknown.
 pub fn nothing_is_submitted_twice(events: &[&Record]) {
