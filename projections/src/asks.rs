@@ -6,18 +6,7 @@ use jobledger_schema::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Contradiction, Row, Table,
-    codes::Codes,
-    sql::{self, Query},
-};
-
-pub(crate) const TABLE: &str = "
-    create table projection.asks (
-        id    uuid primary key,
-        state text not null
-    );
-";
+use crate::{Columns, Contradiction, Row, State, Want, codes::Codes, sql::Query};
 
 /// The holder of an older link is told that it is unknown, rather than that it was replaced.
 const REPLACED_LINKS_KEPT: usize = 20;
@@ -77,34 +66,6 @@ pub fn named_by(fact: &Fact) -> Option<AskId> {
     }
 }
 
-pub(crate) fn fold(asks: &mut Table<Ask>, record: &Record) -> Result<(), Contradiction> {
-    if let Fact::AskOpened(opened) = &record.data {
-        return asks.add(Ask::new(record, opened)?);
-    }
-    let Some(id) = named_by(&record.data) else { return Ok(()) };
-    let ask = asks.get_mut(&id)?;
-    match &record.data {
-        Fact::AskReissued(reissued) => ask.replace_link(reissued.derivation.clone()),
-        Fact::AskCodeSent(sent) => ask.codes.note_sent(&sent.mailed),
-        Fact::AskCodeRefused(_) => ask.codes.wrong += 1,
-        Fact::AskDelegated(AskDelegated { derivation, verified, .. }) => {
-            ask.codes.latest = None;
-            ask.delegate = Some(Delegate { derivation: derivation.clone(), verified: *verified });
-        }
-        &Fact::AskCompleted(AskCompleted { verified, granted_until, .. }) => {
-            let (seq, at, by) = (record.seq, record.created, record.by);
-            ask.completion = Some(Completion { seq, at, by, verified, granted_until });
-            (ask.status, ask.codes.latest) = (AskStatus::Completed, None);
-        }
-        Fact::AskDeclined(_) => ask.status = AskStatus::Declined,
-        Fact::AskRevoked(_) => ask.status = AskStatus::Revoked,
-        Fact::AskExpired(_) => ask.status = AskStatus::Expired,
-        Fact::AskVoided(_) => ask.status = AskStatus::Voided,
-        _ => {}
-    }
-    Ok(())
-}
-
 impl Ask {
     fn new(record: &Record, opened: &AskOpened) -> Result<Self, Contradiction> {
         Ok(Self {
@@ -144,7 +105,12 @@ impl Ask {
 impl Row for Ask {
     type Id = AskId;
 
-    const ON_CONFLICT: &str = "on conflict (id) do update set state = excluded.state";
+    const TABLE: &str = "
+        create table projection.asks (
+            id    uuid primary key,
+            state text not null
+        );
+    ";
 
     fn id(&self) -> AskId {
         self.id
@@ -154,13 +120,44 @@ impl Row for Ask {
         Query::new("select state from projection.asks where id = any($1)").bind(ids)
     }
 
-    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
-        sql::from_state(row)
+    fn columns(rows: Columns<Self>) -> Columns<Self> {
+        rows.and(|ask| ask.id).and_state()
     }
 
-    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
-        Query::new("insert into projection.asks select * from unnest($1::uuid[], $2::text[])")
-            .column(rows, |ask| ask.id)
-            .column(rows, sql::to_state)
+    fn leads_to(&self) -> impl IntoIterator<Item = Want> {
+        [Want::Job(self.job)]
+    }
+
+    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+        named_by(&record.data).map(Want::Ask)
+    }
+
+    fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
+        if let Fact::AskOpened(opened) = &record.data {
+            return state.asks.add(Ask::new(record, opened)?);
+        }
+        let Some(id) = named_by(&record.data) else { return Ok(()) };
+        let ask = state.asks.get_mut(&id)?;
+        match &record.data {
+            Fact::AskReissued(reissued) => ask.replace_link(reissued.derivation.clone()),
+            Fact::AskCodeSent(sent) => ask.codes.note_sent(&sent.mailed),
+            Fact::AskCodeRefused(_) => ask.codes.wrong += 1,
+            Fact::AskDelegated(AskDelegated { derivation, verified, .. }) => {
+                ask.codes.latest = None;
+                ask.delegate =
+                    Some(Delegate { derivation: derivation.clone(), verified: *verified });
+            }
+            &Fact::AskCompleted(AskCompleted { verified, granted_until, .. }) => {
+                let (seq, at, by) = (record.seq, record.created, record.by);
+                ask.completion = Some(Completion { seq, at, by, verified, granted_until });
+                (ask.status, ask.codes.latest) = (AskStatus::Completed, None);
+            }
+            Fact::AskDeclined(_) => ask.status = AskStatus::Declined,
+            Fact::AskRevoked(_) => ask.status = AskStatus::Revoked,
+            Fact::AskExpired(_) => ask.status = AskStatus::Expired,
+            Fact::AskVoided(_) => ask.status = AskStatus::Voided,
+            _ => {}
+        }
+        Ok(())
     }
 }

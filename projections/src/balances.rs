@@ -1,20 +1,13 @@
 //! Each account's balance.
 
-use jobledger_schema::{Account, Cents};
+use jobledger_schema::{Account, Cents, event::Record};
 use serde::Deserialize;
 
 use crate::{
-    Contradiction, Row, Table,
+    Columns, Contradiction, FromColumns, Row, State, Table, Want,
     sql::{self, Database, Listing, Query},
+    transfers::Entry,
 };
-
-/// Half-empty pages let a busy balance be rewritten in place, without touching its index.
-pub(crate) const TABLE: &str = r#"
-    create table projection.balances (
-        account text collate "C" primary key,
-        cents   bigint not null
-    ) with (fillfactor = 50);
-"#;
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 pub struct Balance {
@@ -29,11 +22,7 @@ impl Table<Balance> {
     }
 
     /// Adds `change` to an account, and returns its new balance.
-    pub(crate) fn post(
-        &mut self,
-        account: &Account,
-        change: Cents,
-    ) -> Result<Cents, Contradiction> {
+    fn post(&mut self, account: &Account, change: Cents) -> Result<Cents, Contradiction> {
         if self.find(account)?.is_none() {
             self.add(Balance { account: account.clone(), cents: Cents::ZERO })?;
         }
@@ -47,7 +36,13 @@ impl Table<Balance> {
 impl Row for Balance {
     type Id = Account;
 
-    const ON_CONFLICT: &str = "on conflict (account) do update set cents = excluded.cents";
+    /// Half-empty pages let a busy balance be rewritten in place, without touching its index.
+    const TABLE: &str = r#"
+        create table projection.balances (
+            account text collate "C" primary key,
+            cents   bigint not null
+        ) with (fillfactor = 50);
+    "#;
 
     fn id(&self) -> Account {
         self.account.clone()
@@ -58,16 +53,40 @@ impl Row for Balance {
             .bind(names(&accounts))
     }
 
-    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
+    fn columns(rows: Columns<Self>) -> Columns<Self> {
+        rows.and(|balance| balance.account.to_string()).and(|balance| balance.cents)
+    }
+
+    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+        let accounts = record.transfers.iter().flat_map(|it| [&it.from, &it.to]);
+        accounts.cloned().map(Want::Balance)
+    }
+
+    /// Also writes each entry in the books, which carries the balances that it leaves.
+    fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
+        for (position, transfer) in (0..).zip(&record.transfers) {
+            let in_range = (Cents::ZERO..=Cents::AMOUNT_MAX).contains(&transfer.cents);
+            Contradiction::unless(in_range, "a transfer's amount is out of range")?;
+            state.transfers.add(Entry {
+                seq: record.seq,
+                position,
+                job: record.job,
+                cents: transfer.cents,
+                from_balance: state.balances.post(&transfer.from, -transfer.cents)?,
+                to_balance: state.balances.post(&transfer.to, transfer.cents)?,
+                from_account: transfer.from.to_string(),
+                to_account: transfer.to.to_string(),
+            })?;
+        }
+        Ok(())
+    }
+}
+
+impl FromColumns for Balance {
+    fn from_columns(row: &tokio_postgres::Row) -> sql::Result<Self> {
         let name: &str = row.try_get(0)?;
         let account = name.parse().map_err(|why| Contradiction(format!("{name}: {why}")))?;
         Ok(Self { account, cents: row.try_get(1)? })
-    }
-
-    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
-        Query::new("insert into projection.balances select * from unnest($1::text[], $2::bigint[])")
-            .column(rows, |balance| balance.account.to_string())
-            .column(rows, |balance| balance.cents)
     }
 }
 

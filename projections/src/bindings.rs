@@ -9,17 +9,10 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use crate::{
-    Contradiction, Row, Table,
+    Columns, Contradiction, FromColumns, Row, State, Want,
     jobs::Job,
     sql::{self, Database, Listing, Query},
 };
-
-pub(crate) const TABLE: &str = "
-    create table projection.bindings (
-        slot uuid primary key,
-        seq  bigint not null
-    );
-";
 
 /// A digest of a caller's text and whose it is. It has one size whatever the text, and no character
 /// that PostgreSQL refuses.
@@ -61,35 +54,30 @@ pub struct Binding {
 }
 
 /// The slots that an event binds.
-pub(crate) fn slots_in(record: &Record) -> impl Iterator<Item = Slot> {
+fn slots_in(record: &Record) -> impl Iterator<Item = Slot> {
     record.command.scope.into_iter().flat_map(move |scope| {
         let keys = record.command.keys.iter();
         keys.map(move |key| Slot::of_key(scope, record.buyer, record.actor, key))
     })
 }
 
-/// A log may have keys that differ only in surrounding space. The first of them keeps the slot.
-pub(crate) fn fold(bindings: &mut Table<Binding>, record: &Record) -> Result<(), Contradiction> {
-    for slot in slots_in(record) {
-        if bindings.find(&slot)?.is_none() {
-            bindings.add(Binding { slot, seq: record.seq })?;
-        }
-    }
-    Ok(())
-}
-
-impl crate::State {
+impl State {
     /// Binds the keys of an event that was folded before they were added to it: whether a call's
     /// keys bind depends on its answer, which comes after its events.
     pub fn bind_keys(&mut self, record: &Record) -> Result<(), Contradiction> {
-        fold(&mut self.bindings, record)
+        Binding::fold(self, record)
     }
 }
 
 impl Row for Binding {
     type Id = Slot;
 
-    const ON_CONFLICT: &str = "";
+    const TABLE: &str = "
+        create table projection.bindings (
+            slot uuid primary key,
+            seq  bigint not null
+        );
+    ";
 
     fn id(&self) -> Slot {
         self.slot
@@ -99,16 +87,28 @@ impl Row for Binding {
         Query::new("select slot, seq from projection.bindings where slot = any($1)").bind(slots)
     }
 
-    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
-        Ok(Self { slot: row.try_get(0)?, seq: row.try_get(1)? })
+    fn columns(rows: Columns<Self>) -> Columns<Self> {
+        rows.and(|binding| binding.slot).and(|binding| binding.seq)
     }
 
-    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
-        Query::new(
-            "insert into projection.bindings select unnest($1::uuid[]), unnest($2::bigint[])",
-        )
-        .column(rows, |binding| binding.slot)
-        .column(rows, |binding| binding.seq)
+    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+        slots_in(record).map(Want::Binding)
+    }
+
+    /// A log may have keys that differ only in surrounding space. The first of them keeps the slot.
+    fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
+        for slot in slots_in(record) {
+            if state.bindings.find(&slot)?.is_none() {
+                state.bindings.add(Binding { slot, seq: record.seq })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl FromColumns for Binding {
+    fn from_columns(row: &tokio_postgres::Row) -> sql::Result<Self> {
+        Ok(Self { slot: row.try_get(0)?, seq: row.try_get(1)? })
     }
 }
 

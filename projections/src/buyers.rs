@@ -7,17 +7,9 @@ use jobledger_schema::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Contradiction, Row, Table,
+    Columns, Contradiction, Row, State, Want,
     sql::{self, Database, Listing, Query},
 };
-
-pub(crate) const TABLE: &str = "
-    create table projection.buyers (
-        id    uuid primary key,
-        seq   bigint not null unique,
-        state text not null
-    );
-";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Buyer {
@@ -84,40 +76,12 @@ pub fn bytes_stored_by(record: &Record) -> u64 {
 }
 
 /// The buyer whose row an event changes.
-pub(crate) fn changed_by(record: &Record) -> Option<BuyerId> {
+fn changed_by(record: &Record) -> Option<BuyerId> {
     match &record.data {
         Fact::BuyerUpdated(_) | Fact::PaymentReceived(_) | Fact::PaymentCredited(_) => record.buyer,
         Fact::ErasureRequested(_) if record.job.is_none() => record.buyer,
         _ => storing(record).filter(|_| bytes_stored_by(record) > 0),
     }
-}
-
-pub(crate) fn fold(buyers: &mut Table<Buyer>, record: &Record) -> Result<(), Contradiction> {
-    if let Fact::BuyerCreated(BuyerCreated(details)) = &record.data {
-        let mut buyer = Buyer {
-            id: Contradiction::require(record.buyer, "buyer")?,
-            seq: record.seq,
-            created: record.created,
-            credit_limit: None,
-            name_seq: None,
-            email_seq: None,
-            erased_seq: None,
-            limits: BuyerLimits::default(),
-            was_funded: false,
-            stored: Stored::default(),
-        };
-        buyer.take(details, record.seq);
-        return buyers.add(buyer);
-    }
-    let Some(id) = changed_by(record) else { return Ok(()) };
-    let buyer = buyers.get_mut(&id)?;
-    match &record.data {
-        Fact::BuyerUpdated(BuyerUpdated(details)) => buyer.take(details, record.seq),
-        Fact::PaymentReceived(_) | Fact::PaymentCredited(_) => buyer.was_funded = true,
-        Fact::ErasureRequested(_) => buyer.erased_seq = Some(record.seq),
-        _ => buyer.stored.add(bytes_stored_by(record), record.created),
-    }
-    Ok(())
 }
 
 impl Buyer {
@@ -132,7 +96,13 @@ impl Buyer {
 impl Row for Buyer {
     type Id = BuyerId;
 
-    const ON_CONFLICT: &str = "on conflict (id) do update set state = excluded.state";
+    const TABLE: &str = "
+        create table projection.buyers (
+            id    uuid primary key,
+            seq   bigint not null unique,
+            state text not null
+        );
+    ";
 
     fn id(&self) -> BuyerId {
         self.id
@@ -142,17 +112,40 @@ impl Row for Buyer {
         Query::new("select state from projection.buyers where id = any($1)").bind(ids)
     }
 
-    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
-        sql::from_state(row)
+    fn columns(rows: Columns<Self>) -> Columns<Self> {
+        rows.and(|buyer| buyer.id).and(|buyer| buyer.seq).and_state()
     }
 
-    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
-        let sql = "insert into projection.buyers
-                   select * from unnest($1::uuid[], $2::bigint[], $3::text[])";
-        Query::new(sql)
-            .column(rows, |buyer| buyer.id)
-            .column(rows, |buyer| buyer.seq)
-            .column(rows, sql::to_state)
+    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+        changed_by(record).map(Want::Buyer)
+    }
+
+    fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
+        if let Fact::BuyerCreated(BuyerCreated(details)) = &record.data {
+            let mut buyer = Buyer {
+                id: Contradiction::require(record.buyer, "buyer")?,
+                seq: record.seq,
+                created: record.created,
+                credit_limit: None,
+                name_seq: None,
+                email_seq: None,
+                erased_seq: None,
+                limits: BuyerLimits::default(),
+                was_funded: false,
+                stored: Stored::default(),
+            };
+            buyer.take(details, record.seq);
+            return state.buyers.add(buyer);
+        }
+        let Some(id) = changed_by(record) else { return Ok(()) };
+        let buyer = state.buyers.get_mut(&id)?;
+        match &record.data {
+            Fact::BuyerUpdated(BuyerUpdated(details)) => buyer.take(details, record.seq),
+            Fact::PaymentReceived(_) | Fact::PaymentCredited(_) => buyer.was_funded = true,
+            Fact::ErasureRequested(_) => buyer.erased_seq = Some(record.seq),
+            _ => buyer.stored.add(bytes_stored_by(record), record.created),
+        }
+        Ok(())
     }
 }
 

@@ -6,17 +6,9 @@ use jobledger_schema::{
 };
 
 use crate::{
-    Contradiction, Row, Table,
+    Columns, Contradiction, FromColumns, Row, State, Want,
     sql::{self, Query},
 };
-
-pub(crate) const TABLE: &str = "
-    create table projection.claims (
-        id     uuid primary key,
-        job    uuid not null,
-        worker uuid
-    );
-";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Claim {
@@ -26,16 +18,16 @@ pub struct Claim {
     pub worker: Option<KeyId>,
 }
 
-pub(crate) fn fold(claims: &mut Table<Claim>, record: &Record) -> Result<(), Contradiction> {
-    let Fact::WorkClaimed(claimed) = &record.data else { return Ok(()) };
-    let job = Contradiction::require(record.job, "job")?;
-    claims.add(Claim { id: claimed.work, job, worker: record.actor })
-}
-
 impl Row for Claim {
     type Id = WorkId;
 
-    const ON_CONFLICT: &str = "";
+    const TABLE: &str = "
+        create table projection.claims (
+            id     uuid primary key,
+            job    uuid not null,
+            worker uuid
+        );
+    ";
 
     fn id(&self) -> WorkId {
         self.id
@@ -45,16 +37,27 @@ impl Row for Claim {
         Query::new("select id, job, worker from projection.claims where id = any($1)").bind(ids)
     }
 
-    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
-        Ok(Self { id: row.try_get(0)?, job: row.try_get(1)?, worker: row.try_get(2)? })
+    fn columns(rows: Columns<Self>) -> Columns<Self> {
+        rows.and(|claim| claim.id).and(|claim| claim.job).and(|claim| claim.worker)
     }
 
-    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
-        let sql = "insert into projection.claims
-                   select * from unnest($1::uuid[], $2::uuid[], $3::uuid[])";
-        Query::new(sql)
-            .column(rows, |claim| claim.id)
-            .column(rows, |claim| claim.job)
-            .column(rows, |claim| claim.worker)
+    fn leads_to(&self) -> impl IntoIterator<Item = Want> {
+        [Want::Job(self.job)]
+    }
+
+    fn needs(_: &Record) -> impl IntoIterator<Item = Want> {
+        []
+    }
+
+    fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
+        let Fact::WorkClaimed(claimed) = &record.data else { return Ok(()) };
+        let job = Contradiction::require(record.job, "job")?;
+        state.claims.add(Claim { id: claimed.work, job, worker: record.actor })
+    }
+}
+
+impl FromColumns for Claim {
+    fn from_columns(row: &tokio_postgres::Row) -> sql::Result<Self> {
+        Ok(Self { id: row.try_get(0)?, job: row.try_get(1)?, worker: row.try_get(2)? })
     }
 }

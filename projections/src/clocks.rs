@@ -8,30 +8,10 @@ use jobledger_schema::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Contradiction, Row, Table,
+    Columns, Contradiction, Row, State, Want,
     sql::{self, Database, Listing, Query},
     subjects::LISTED_MAX,
 };
-
-pub(crate) const TABLE: &str = r#"
-    create table projection.clocks (
-        id         uuid primary key,
-        buyer      uuid not null,
-        subject    uuid not null,
-        seq        bigint not null,
-        test_clock uuid,
-        timer_at   timestamptz,
-        status     text collate "C" not null,
-        state      text not null
-    );
-    create index on projection.clocks (status, seq);
-    create index on projection.clocks (buyer, status, seq);
-    create index on projection.clocks (subject, seq);
-    create index on projection.clocks (timer_at, seq)
-        where timer_at is not null and test_clock is null;
-    create index on projection.clocks (test_clock, timer_at, seq)
-        where timer_at is not null and test_clock is not null;
-"#;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Clock {
@@ -72,34 +52,6 @@ pub fn named_by(fact: &Fact) -> Option<ClockId> {
         | Fact::ClockLapsed(ClockLapsed { clock, .. }) => Some(clock),
         _ => None,
     }
-}
-
-pub(crate) fn fold(clocks: &mut Table<Clock>, record: &Record) -> Result<(), Contradiction> {
-    if let Fact::ClockStarted(started) = &record.data {
-        return clocks.add(Clock::new(record, started)?);
-    }
-    let Some(id) = named_by(&record.data) else { return Ok(()) };
-    let clock = clocks.get_mut(&id)?;
-    Contradiction::unless(clock.status.is_open(), "its clock is closed")?;
-    match &record.data {
-        Fact::ClockRescheduled(to) => {
-            (clock.due_at, clock.remind_at) = (to.due_at, to.remind_at.clone());
-        }
-        Fact::ClockReminded(_) => clock.remind_at.retain(|at| *at > record.moment()),
-        Fact::ClockAssigned(to) => (clock.owner, clock.member) = (to.owner, to.member),
-        Fact::ClockAcknowledged(_) => {
-            clock.status = ClockStatus::Acknowledged;
-            clock.acknowledged_at = Some(record.moment());
-        }
-        Fact::ClockSatisfied(_) => clock.close(ClockStatus::Satisfied, record),
-        Fact::ClockChosen(chosen) => {
-            clock.choice = Some(chosen.choice.clone());
-            clock.close(ClockStatus::Chosen, record);
-        }
-        Fact::ClockLapsed(_) => clock.close(ClockStatus::Lapsed, record),
-        _ => {}
-    }
-    Ok(())
 }
 
 impl Clock {
@@ -146,9 +98,25 @@ impl Clock {
 impl Row for Clock {
     type Id = ClockId;
 
-    const ON_CONFLICT: &str = "
-        on conflict (id) do update set (timer_at, status, state)
-            = (excluded.timer_at, excluded.status, excluded.state)";
+    const TABLE: &str = r#"
+        create table projection.clocks (
+            id         uuid primary key,
+            buyer      uuid not null,
+            subject    uuid not null,
+            seq        bigint not null,
+            test_clock uuid,
+            timer_at   timestamptz,
+            status     text collate "C" not null,
+            state      text not null
+        );
+        create index on projection.clocks (status, seq);
+        create index on projection.clocks (buyer, status, seq);
+        create index on projection.clocks (subject, seq);
+        create index on projection.clocks (timer_at, seq)
+            where timer_at is not null and test_clock is null;
+        create index on projection.clocks (test_clock, timer_at, seq)
+            where timer_at is not null and test_clock is not null;
+    "#;
 
     fn id(&self) -> ClockId {
         self.id
@@ -158,23 +126,51 @@ impl Row for Clock {
         Query::new("select state from projection.clocks where id = any($1)").bind(ids)
     }
 
-    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
-        sql::from_state(row)
+    fn columns(rows: Columns<Self>) -> Columns<Self> {
+        rows.and(|clock| clock.id)
+            .and(|clock| clock.buyer)
+            .and(|clock| clock.subject)
+            .and(|clock| clock.seq)
+            .and(|clock| clock.test_clock)
+            .and(Self::next_timer)
+            .and(|clock| clock.status.as_str())
+            .and_state()
     }
 
-    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
-        let sql = "insert into projection.clocks select * from unnest(
-                       $1::uuid[], $2::uuid[], $3::uuid[], $4::bigint[], $5::uuid[],
-                       $6::timestamptz[], $7::text[], $8::text[])";
-        Query::new(sql)
-            .column(rows, |clock| clock.id)
-            .column(rows, |clock| clock.buyer)
-            .column(rows, |clock| clock.subject)
-            .column(rows, |clock| clock.seq)
-            .column(rows, |clock| clock.test_clock)
-            .column(rows, Self::next_timer)
-            .column(rows, |clock| clock.status.as_str())
-            .column(rows, sql::to_state)
+    fn leads_to(&self) -> impl IntoIterator<Item = Want> {
+        self.test_clock.map(Want::TestClock).into_iter().chain([Want::Buyer(self.buyer)])
+    }
+
+    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+        named_by(&record.data).map(Want::Clock)
+    }
+
+    fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
+        if let Fact::ClockStarted(started) = &record.data {
+            return state.clocks.add(Clock::new(record, started)?);
+        }
+        let Some(id) = named_by(&record.data) else { return Ok(()) };
+        let clock = state.clocks.get_mut(&id)?;
+        Contradiction::unless(clock.status.is_open(), "its clock is closed")?;
+        match &record.data {
+            Fact::ClockRescheduled(to) => {
+                (clock.due_at, clock.remind_at) = (to.due_at, to.remind_at.clone());
+            }
+            Fact::ClockReminded(_) => clock.remind_at.retain(|at| *at > record.moment()),
+            Fact::ClockAssigned(to) => (clock.owner, clock.member) = (to.owner, to.member),
+            Fact::ClockAcknowledged(_) => {
+                clock.status = ClockStatus::Acknowledged;
+                clock.acknowledged_at = Some(record.moment());
+            }
+            Fact::ClockSatisfied(_) => clock.close(ClockStatus::Satisfied, record),
+            Fact::ClockChosen(chosen) => {
+                clock.choice = Some(chosen.choice.clone());
+                clock.close(ClockStatus::Chosen, record);
+            }
+            Fact::ClockLapsed(_) => clock.close(ClockStatus::Lapsed, record),
+            _ => {}
+        }
+        Ok(())
     }
 }
 

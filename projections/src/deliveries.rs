@@ -9,25 +9,13 @@ use jobledger_schema::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Contradiction, Row, Table,
+    Columns, Contradiction, Row, State, Table, Want,
     sql::{self, Database, Listing, Query},
     watches::Watch,
 };
 
 /// Older attempts are only in the log.
 const ATTEMPTS_KEPT_MAX: usize = 20;
-
-pub(crate) const TABLE: &str = "
-    create table projection.deliveries (
-        watch  uuid not null,
-        seq    bigint not null,
-        status text not null,
-        state  text not null,
-        primary key (watch, seq)
-    );
-    create index on projection.deliveries (watch, seq) where status = 'pending';
-    create index on projection.deliveries (watch, seq) where status = 'failed';
-";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Delivery {
@@ -117,24 +105,6 @@ impl Delivery {
     }
 }
 
-pub(crate) fn fold(
-    deliveries: &mut Table<Delivery>,
-    watches: &mut Table<Watch>,
-    record: &Record,
-) -> Result<(), Contradiction> {
-    let Fact::DeliveryAttempted(report) = &record.data else { return Ok(()) };
-    let watch = watches.get_mut(&report.watch)?;
-    advance(watch, report);
-    for attempt in &report.attempts {
-        let delivery = pending(deliveries, watch, attempt.seq, attempt.replay)?;
-        delivery.note(watch, attempt, (report, record.seq));
-    }
-    for (seqs, replay) in [(&report.queued, false), (&report.queued_replays, true)] {
-        seqs.iter().try_for_each(|&seq| pending(deliveries, watch, seq, replay).map(drop))?;
-    }
-    Ok(())
-}
-
 /// A new lease may have started from before its predecessor's last report, so nothing moves back.
 fn advance(watch: &mut Watch, report: &DeliveryAttempted) {
     (watch.epoch, watch.report) = (report.epoch, report.report);
@@ -171,8 +141,17 @@ fn pending<'t>(
 impl Row for Delivery {
     type Id = (WatchId, Seq);
 
-    const ON_CONFLICT: &str = "on conflict (watch, seq) do update
-        set (status, state) = (excluded.status, excluded.state)";
+    const TABLE: &str = "
+        create table projection.deliveries (
+            watch  uuid not null,
+            seq    bigint not null,
+            status text not null,
+            state  text not null,
+            primary key (watch, seq)
+        );
+        create index on projection.deliveries (watch, seq) where status = 'pending';
+        create index on projection.deliveries (watch, seq) where status = 'failed';
+    ";
 
     fn id(&self) -> Self::Id {
         (self.watch, self.seq)
@@ -189,18 +168,30 @@ impl Row for Delivery {
         Query::new(sql).bind(watches).bind(seqs)
     }
 
-    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
-        sql::from_state(row)
+    fn columns(rows: Columns<Self>) -> Columns<Self> {
+        rows.and(|delivery| delivery.watch)
+            .and(|delivery| delivery.seq)
+            .and(|delivery| delivery.status.as_str())
+            .and_state()
     }
 
-    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
-        let sql = "insert into projection.deliveries
-                   select * from unnest($1::uuid[], $2::bigint[], $3::text[], $4::text[])";
-        Query::new(sql)
-            .column(rows, |delivery| delivery.watch)
-            .column(rows, |delivery| delivery.seq)
-            .column(rows, |delivery| delivery.status.as_str())
-            .column(rows, sql::to_state)
+    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+        let Fact::DeliveryAttempted(report) = &record.data else { return Vec::new() };
+        report.seqs().map(|seq| Want::Delivery((report.watch, seq))).collect()
+    }
+
+    fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
+        let Fact::DeliveryAttempted(report) = &record.data else { return Ok(()) };
+        let (deliveries, watch) = (&mut state.deliveries, state.watches.get_mut(&report.watch)?);
+        advance(watch, report);
+        for attempt in &report.attempts {
+            let delivery = pending(deliveries, watch, attempt.seq, attempt.replay)?;
+            delivery.note(watch, attempt, (report, record.seq));
+        }
+        for (seqs, replay) in [(&report.queued, false), (&report.queued_replays, true)] {
+            seqs.iter().try_for_each(|&seq| pending(deliveries, watch, seq, replay).map(drop))?;
+        }
+        Ok(())
     }
 }
 

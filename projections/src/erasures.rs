@@ -8,22 +8,9 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{
-    Contradiction, Row, Table,
+    Columns, Contradiction, Row, State, Want,
     sql::{self, Database, Query, Session},
 };
-
-/// No column shares a name with one of `events`, inside whose queries this table is read.
-pub(crate) const TABLE: &str = "
-    create table projection.erasures (
-        requested  bigint primary key,
-        owner      uuid not null,
-        is_pending boolean not null,
-        shared_seqs  bigint[] not null,
-        state      text not null
-    );
-    create index on projection.erasures (requested) where is_pending;
-    create index on projection.erasures (owner);
-";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Erasure {
@@ -45,30 +32,21 @@ impl Erasure {
     }
 }
 
-pub(crate) fn fold(erasures: &mut Table<Erasure>, record: &Record) -> Result<(), Contradiction> {
-    match &record.data {
-        Fact::ErasureRequested(requested) => erasures.add(Erasure {
-            seq: record.seq,
-            id: record.id,
-            created: record.created,
-            buyer: Contradiction::require(record.buyer, "buyer")?,
-            job: record.job,
-            shared_seqs: requested.shared_seqs.clone(),
-            completed_at: None,
-        }),
-        Fact::ErasureCompleted(completed) => {
-            erasures.get_mut(&completed.erasure.seq())?.completed_at = Some(record.created);
-            Ok(())
-        }
-        _ => Ok(()),
-    }
-}
-
 impl Row for Erasure {
     type Id = Seq;
 
-    const ON_CONFLICT: &str = "on conflict (requested) do update
-        set (is_pending, state) = (excluded.is_pending, excluded.state)";
+    /// No column shares a name with one of `events`, inside whose queries this table is read.
+    const TABLE: &str = "
+        create table projection.erasures (
+            requested  bigint primary key,
+            owner      uuid not null,
+            is_pending boolean not null,
+            shared_seqs  bigint[] not null,
+            state      text not null
+        );
+        create index on projection.erasures (requested) where is_pending;
+        create index on projection.erasures (owner);
+    ";
 
     fn id(&self) -> Seq {
         self.seq
@@ -78,22 +56,43 @@ impl Row for Erasure {
         Query::new("select state from projection.erasures where requested = any($1)").bind(seqs)
     }
 
-    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
-        sql::from_state(row)
+    fn columns(rows: Columns<Self>) -> Columns<Self> {
+        rows.and(|erasure| erasure.seq)
+            .and(Self::owner)
+            .and(|erasure| erasure.completed_at.is_none())
+            .and(|erasure| sql::array(&erasure.shared_seqs))
+            .and_state()
     }
 
-    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
-        // `unnest` cannot take an array of arrays, so each list comes as JSON.
-        let sql = "insert into projection.erasures
-                   select requested, owner, is_pending, translate(seqs, '[]', '{}')::bigint[], state
-                   from unnest($1::bigint[], $2::uuid[], $3::boolean[], $4::text[], $5::text[])
-                       erasure (requested, owner, is_pending, seqs, state)";
-        Query::new(sql)
-            .column(rows, |erasure| erasure.seq)
-            .column(rows, Self::owner)
-            .column(rows, |erasure| erasure.completed_at.is_none())
-            .column(rows, |erasure| sql::to_state(&erasure.shared_seqs))
-            .column(rows, sql::to_state)
+    fn leads_to(&self) -> impl IntoIterator<Item = Want> {
+        self.job.map(Want::Job)
+    }
+
+    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+        match &record.data {
+            Fact::ErasureCompleted(completed) => Some(Want::Erasure(completed.erasure.seq())),
+            _ => None,
+        }
+    }
+
+    fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
+        match &record.data {
+            Fact::ErasureRequested(requested) => state.erasures.add(Erasure {
+                seq: record.seq,
+                id: record.id,
+                created: record.created,
+                buyer: Contradiction::require(record.buyer, "buyer")?,
+                job: record.job,
+                shared_seqs: requested.shared_seqs.clone(),
+                completed_at: None,
+            }),
+            Fact::ErasureCompleted(completed) => {
+                state.erasures.get_mut(&completed.erasure.seq())?.completed_at =
+                    Some(record.created);
+                Ok(())
+            }
+            _ => Ok(()),
+        }
     }
 }
 

@@ -8,19 +8,10 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{
-    Contradiction, Row, Table,
+    Columns, Contradiction, Row, State, Want,
     jobs::Job,
     sql::{self, Database, Query},
 };
-
-pub(crate) const TABLE: &str = "
-    create table projection.files (
-        id    uuid primary key,
-        job   uuid,
-        state text not null
-    );
-    create index on projection.files (job) where job is not null;
-";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct File {
@@ -44,7 +35,7 @@ pub struct File {
 }
 
 /// Each mention of a file that an event adds, or takes away.
-pub(crate) fn mentions_in(record: &Record) -> impl Iterator<Item = (FileId, i32)> {
+fn mentions_in(record: &Record) -> impl Iterator<Item = (FileId, i32)> {
     let released = match &record.data {
         Fact::ErasureRequested(erasure) => erasure.released.as_slice(),
         _ => &[],
@@ -53,36 +44,17 @@ pub(crate) fn mentions_in(record: &Record) -> impl Iterator<Item = (FileId, i32)
     named.chain(released.iter().map(|&id| (id, -1)))
 }
 
-pub(crate) fn fold(files: &mut Table<File>, record: &Record) -> Result<(), Contradiction> {
-    for (id, change) in mentions_in(record) {
-        let file = files.get_mut(&id)?;
-        file.mentions = file.mentions.saturating_add_signed(change);
-        match &record.data {
-            Fact::ErasureRequested(it) => file.is_released |= it.shared_seqs.contains(&file.seq),
-            _ => file.named_seq = record.seq,
-        }
-    }
-    let Fact::FileStored(stored) = &record.data else { return Ok(()) };
-    files.add(File {
-        id: stored.file,
-        seq: record.seq,
-        created: record.created,
-        buyer: Contradiction::require(record.buyer, "buyer")?,
-        job: record.job,
-        ask: stored.ask,
-        by: record.by,
-        size: stored.size,
-        sha256: stored.sha256.clone(),
-        mentions: 0,
-        named_seq: record.seq,
-        is_released: false,
-    })
-}
-
 impl Row for File {
     type Id = FileId;
 
-    const ON_CONFLICT: &str = "on conflict (id) do update set state = excluded.state";
+    const TABLE: &str = "
+        create table projection.files (
+            id    uuid primary key,
+            job   uuid,
+            state text not null
+        );
+        create index on projection.files (job) where job is not null;
+    ";
 
     fn id(&self) -> FileId {
         self.id
@@ -92,17 +64,44 @@ impl Row for File {
         Query::new("select state from projection.files where id = any($1)").bind(ids)
     }
 
-    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
-        sql::from_state(row)
+    fn columns(rows: Columns<Self>) -> Columns<Self> {
+        rows.and(|file| file.id).and(|file| file.job).and_state()
     }
 
-    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
-        let sql = "insert into projection.files
-                   select * from unnest($1::uuid[], $2::uuid[], $3::text[])";
-        Query::new(sql)
-            .column(rows, |file| file.id)
-            .column(rows, |file| file.job)
-            .column(rows, sql::to_state)
+    fn leads_to(&self) -> impl IntoIterator<Item = Want> {
+        self.job.map(Want::Job)
+    }
+
+    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+        mentions_in(record).map(|(id, _)| Want::File(id))
+    }
+
+    fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
+        for (id, change) in mentions_in(record) {
+            let file = state.files.get_mut(&id)?;
+            file.mentions = file.mentions.saturating_add_signed(change);
+            match &record.data {
+                Fact::ErasureRequested(it) => {
+                    file.is_released |= it.shared_seqs.contains(&file.seq)
+                }
+                _ => file.named_seq = record.seq,
+            }
+        }
+        let Fact::FileStored(stored) = &record.data else { return Ok(()) };
+        state.files.add(File {
+            id: stored.file,
+            seq: record.seq,
+            created: record.created,
+            buyer: Contradiction::require(record.buyer, "buyer")?,
+            job: record.job,
+            ask: stored.ask,
+            by: record.by,
+            size: stored.size,
+            sha256: stored.sha256.clone(),
+            mentions: 0,
+            named_seq: record.seq,
+            is_released: false,
+        })
     }
 }
 
@@ -148,7 +147,8 @@ pub async fn dependent_on(db: &Database, files: &[FileId]) -> sql::Result<Option
     })
 }
 
-/// For an `open_files` column, with commas between them: `unnest` cannot take an array of arrays.
-pub(crate) fn joined(files: impl Iterator<Item = FileId>) -> String {
-    files.map(|file| Uuid::from(file).to_string()).collect::<Vec<_>>().join(",")
+/// For an `open_files` column, which is null rather than empty so that its indexes leave the row out.
+pub(crate) fn column(files: impl Iterator<Item = FileId>) -> Option<String> {
+    let mut files = files.map(Uuid::from).peekable();
+    files.peek().is_some().then(|| sql::array(files))
 }

@@ -7,22 +7,11 @@ use jobledger_schema::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Contradiction, Row, Table,
+    Columns, Contradiction, Row, State, Want,
     codes::Codes,
-    jobs::{Job, is_default},
+    jobs::is_default,
     sql::{self, Database, Listing, Query},
 };
-
-pub(crate) const TABLE: &str = "
-    create table projection.keys (
-        id         uuid primary key,
-        seq        bigint not null,
-        is_session boolean not null,
-        state      text not null
-    ) with (fillfactor = 50);
-    create index on projection.keys (seq) where not is_session;
-    create index on projection.keys (seq) where is_session;
-";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Key {
@@ -102,45 +91,6 @@ impl Key {
     }
 }
 
-/// Runs after the jobs' fold, so that a new job already names its key.
-pub(crate) fn fold(
-    keys: &mut Table<Key>,
-    jobs: &Table<Job>,
-    record: &Record,
-) -> Result<(), Contradiction> {
-    let moved = record.transfers.first().map_or(Cents::ZERO, |transfer| transfer.cents);
-    let mut spend = |change: Cents| {
-        let job = jobs.get(&Contradiction::require(record.job, "job")?)?;
-        let key = keys.get_mut(&job.api_key)?;
-        key.spent = key.spent + change;
-        Ok(())
-    };
-    match &record.data {
-        Fact::JobOrdered(_) => spend(moved),
-        Fact::PaymentReleased(_) | Fact::PaymentRefunded(_) => spend(-moved),
-        Fact::KeyIssued(issued) => keys.add(Key {
-            read_only: issued.read_only,
-            version: issued.version.clone(),
-            cap: issued.cap_cents,
-            max_cap: issued.max_cap_cents,
-            ..Key::new(issued.key, issued.role, &issued.derivation, record)
-        }),
-        Fact::SessionOpened(opened) => {
-            let role = opened.login.map_or(Role::Operator, |_| Role::of_session(opened.member));
-            keys.add(Key {
-                member: opened.member,
-                issued_by: Some(opened.issued_by),
-                expires_at: Some(opened.expires_at),
-                ..Key::new(opened.key, role, &opened.derivation, record)
-            })
-        }
-        fact => {
-            let Some(id) = changed_by(fact) else { return Ok(()) };
-            keys.get_mut(&id).map(|key| key.change(record))
-        }
-    }
-}
-
 /// The existing key that a fact is about.
 pub fn changed_by(fact: &Fact) -> Option<KeyId> {
     match fact {
@@ -156,7 +106,16 @@ pub fn changed_by(fact: &Fact) -> Option<KeyId> {
 impl Row for Key {
     type Id = KeyId;
 
-    const ON_CONFLICT: &str = "on conflict (id) do update set state = excluded.state";
+    const TABLE: &str = "
+        create table projection.keys (
+            id         uuid primary key,
+            seq        bigint not null,
+            is_session boolean not null,
+            state      text not null
+        ) with (fillfactor = 50);
+        create index on projection.keys (seq) where not is_session;
+        create index on projection.keys (seq) where is_session;
+    ";
 
     fn id(&self) -> KeyId {
         self.id
@@ -166,18 +125,54 @@ impl Row for Key {
         Query::new("select state from projection.keys where id = any($1)").bind(ids)
     }
 
-    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
-        sql::from_state(row)
+    fn columns(rows: Columns<Self>) -> Columns<Self> {
+        rows.and(|key| key.id).and(|key| key.seq).and(Self::is_session).and_state()
     }
 
-    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
-        let sql = "insert into projection.keys
-                   select * from unnest($1::uuid[], $2::bigint[], $3::boolean[], $4::text[])";
-        Query::new(sql)
-            .column(rows, |key| key.id)
-            .column(rows, |key| key.seq)
-            .column(rows, Self::is_session)
-            .column(rows, sql::to_state)
+    fn leads_to(&self) -> impl IntoIterator<Item = Want> {
+        self.member.map(Want::Member).into_iter().chain(self.buyer.map(Want::Buyer))
+    }
+
+    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+        match &record.data {
+            Fact::JobOrdered(order) => order.api_key.or(record.actor).map(Want::Key),
+            fact => changed_by(fact).map(Want::Key),
+        }
+    }
+
+    /// Runs after the jobs' fold, so that a new job already names its key.
+    fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
+        let moved = record.transfers.first().map_or(Cents::ZERO, |transfer| transfer.cents);
+        let mut spend = |change: Cents| {
+            let job = state.jobs.get(&Contradiction::require(record.job, "job")?)?;
+            let key = state.keys.get_mut(&job.api_key)?;
+            key.spent = key.spent + change;
+            Ok(())
+        };
+        match &record.data {
+            Fact::JobOrdered(_) => spend(moved),
+            Fact::PaymentReleased(_) | Fact::PaymentRefunded(_) => spend(-moved),
+            Fact::KeyIssued(issued) => state.keys.add(Key {
+                read_only: issued.read_only,
+                version: issued.version.clone(),
+                cap: issued.cap_cents,
+                max_cap: issued.max_cap_cents,
+                ..Key::new(issued.key, issued.role, &issued.derivation, record)
+            }),
+            Fact::SessionOpened(opened) => {
+                let role = opened.login.map_or(Role::Operator, |_| Role::of_session(opened.member));
+                state.keys.add(Key {
+                    member: opened.member,
+                    issued_by: Some(opened.issued_by),
+                    expires_at: Some(opened.expires_at),
+                    ..Key::new(opened.key, role, &opened.derivation, record)
+                })
+            }
+            fact => {
+                let Some(id) = changed_by(fact) else { return Ok(()) };
+                state.keys.get_mut(&id).map(|key| key.change(record))
+            }
+        }
     }
 }
 

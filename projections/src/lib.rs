@@ -1,8 +1,8 @@
 //! The state that jobledger folds from its log.
 //!
-//! Each projection is a module with its row, its fold, its table and its queries. [`State`] holds the
-//! rows that one batch of events touches: it is loaded, evolved in memory and stored. The writer and
-//! a rebuild both work that way, through the same [`State::evolve`].
+//! Each projection is a module with a [`Row`] and its queries, and a line in the list below.
+//! [`State`] holds the rows that one batch of events touches: it is loaded, evolved in memory and
+//! stored. The writer and a rebuild both work that way, through the same [`State::evolve`].
 //!
 //! A row points to an event's content by seq and never copies it, so erasure has one place to reach.
 
@@ -20,9 +20,12 @@ pub mod erasures;
 pub mod files;
 pub mod jobs;
 pub mod keys;
+mod layout;
 pub mod logins;
 pub mod members;
+mod need;
 pub mod payments;
+mod row;
 pub mod sql;
 mod state;
 pub mod subjects;
@@ -35,12 +38,43 @@ pub mod totals;
 pub mod transfers;
 pub mod watches;
 
-pub use state::{Need, State, TABLES};
-pub use table::{Row, Table};
+pub use need::Need;
+pub use row::Row;
+use row::{Columns, FromColumns};
+pub use state::Search;
+pub use table::Table;
 
-/// The layout of the projection tables. Raise it when a table or a fold changes: a server that finds
-/// an older layout rebuilds, and one that finds a newer layout stops writing.
-pub const LAYOUT: i32 = 2;
+// Every projection, in the order that they fold an event. A rebuild swaps their tables in this order
+// too, and nodes of earlier releases count on `asks` going first.
+state::projections! {
+    asks: asks::Ask,
+    balances: balances::Balance,
+    bindings: bindings::Binding,
+    buyers: buyers::Buyer,
+    claims: claims::Claim,
+    clocks: clocks::Clock,
+    deliveries: deliveries::Delivery,
+    erasures: erasures::Erasure,
+    files: files::File,
+    jobs: jobs::Job,
+    keys: keys::Key,
+    logins: logins::Login,
+    members: members::Member,
+    payments: payments::RecordedPayment,
+    subject_digests: subjects::SubjectDigest,
+    subjects: subjects::Subject,
+    subscriptions: subscriptions::Subscription,
+    tasks: tasks::Task,
+    test_clocks: test_clocks::TestClock,
+    totals: totals::Hour,
+    transfers: transfers::Entry,
+    watch_counts: watches::WatchCount,
+    watches: watches::Watch,
+}
+
+/// The layout of the projection tables. A server that finds an older one rebuilds, and one that finds
+/// a newer one stops writing. Raise it when a table or a fold changes: the compiler notices the first.
+pub const LAYOUT: i32 = layout::checked(2, "evae");
 
 /// The log and the code disagree. No caller can cause this.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -6,17 +6,7 @@ use jobledger_schema::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Contradiction, Row, Table,
-    sql::{self, Query},
-};
-
-pub(crate) const TABLE: &str = "
-    create table projection.logins (
-        id    uuid primary key,
-        state text not null
-    );
-";
+use crate::{Columns, Contradiction, Row, State, Want, sql::Query};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Login {
@@ -30,28 +20,15 @@ pub struct Login {
     pub derivation: Derivation,
 }
 
-pub(crate) fn fold(logins: &mut Table<Login>, record: &Record) -> Result<(), Contradiction> {
-    match &record.data {
-        Fact::LoginIssued(issued) => logins.add(Login {
-            id: issued.login,
-            member: issued.member,
-            issued_by: issued.issued_by,
-            expires_at: issued.expires_at,
-            session: None,
-            derivation: issued.derivation.clone(),
-        }),
-        Fact::SessionOpened(SessionOpened { login: Some(id), key, .. }) => {
-            let was_used = logins.get_mut(id)?.session.replace(*key).is_some();
-            Contradiction::unless(!was_used, "its link had already opened a session")
-        }
-        _ => Ok(()),
-    }
-}
-
 impl Row for Login {
     type Id = LoginId;
 
-    const ON_CONFLICT: &str = "on conflict (id) do update set state = excluded.state";
+    const TABLE: &str = "
+        create table projection.logins (
+            id    uuid primary key,
+            state text not null
+        );
+    ";
 
     fn id(&self) -> LoginId {
         self.id
@@ -61,12 +38,32 @@ impl Row for Login {
         Query::new("select state from projection.logins where id = any($1)").bind(ids)
     }
 
-    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
-        sql::from_state(row)
+    fn columns(rows: Columns<Self>) -> Columns<Self> {
+        rows.and(|login| login.id).and_state()
     }
 
-    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
-        let sql = "insert into projection.logins select * from unnest($1::uuid[], $2::text[])";
-        Query::new(sql).column(rows, |login| login.id).column(rows, sql::to_state)
+    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+        match &record.data {
+            Fact::SessionOpened(opened) => opened.login.map(Want::Login),
+            _ => None,
+        }
+    }
+
+    fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
+        match &record.data {
+            Fact::LoginIssued(issued) => state.logins.add(Login {
+                id: issued.login,
+                member: issued.member,
+                issued_by: issued.issued_by,
+                expires_at: issued.expires_at,
+                session: None,
+                derivation: issued.derivation.clone(),
+            }),
+            Fact::SessionOpened(SessionOpened { login: Some(id), key, .. }) => {
+                let was_used = state.logins.get_mut(id)?.session.replace(*key).is_some();
+                Contradiction::unless(!was_used, "its link had already opened a session")
+            }
+            _ => Ok(()),
+        }
     }
 }

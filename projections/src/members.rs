@@ -7,19 +7,9 @@ use jobledger_schema::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Contradiction, Row, Table,
+    Columns, Contradiction, Row, State, Want,
     sql::{self, Database, Listing, Query},
 };
-
-pub(crate) const TABLE: &str = "
-    create table projection.members (
-        id           uuid primary key,
-        seq          bigint not null unique,
-        email_digest text,
-        state        text not null
-    );
-    create index on projection.members (email_digest);
-";
 
 /// How many of the latest mailed sign-in links a member's row remembers.
 pub const MAILED_LINKS_KEPT: usize = 5;
@@ -54,7 +44,7 @@ impl Member {
 }
 
 /// The member whose row `fact` changes.
-pub(crate) fn changed_by(fact: &Fact) -> Option<MemberId> {
+fn changed_by(fact: &Fact) -> Option<MemberId> {
     match fact {
         Fact::MemberUpdated(MemberUpdated(details)) => Some(details.member),
         Fact::MemberRemoved(removed) => Some(removed.member),
@@ -63,41 +53,18 @@ pub(crate) fn changed_by(fact: &Fact) -> Option<MemberId> {
     }
 }
 
-pub(crate) fn fold(members: &mut Table<Member>, record: &Record) -> Result<(), Contradiction> {
-    if let Fact::MemberCreated(MemberCreated(details)) = &record.data {
-        let mut member = Member {
-            id: details.member,
-            seq: record.seq,
-            created: record.created,
-            credentials: Vec::new(),
-            name_seq: record.seq,
-            email_seq: None,
-            email_digest: None,
-            links_mailed_at: Vec::new(),
-            removed_at: None,
-        };
-        member.take(details, record.seq);
-        return members.add(member);
-    }
-    let Some(id) = changed_by(&record.data) else { return Ok(()) };
-    let member = members.get_mut(&id)?;
-    match &record.data {
-        Fact::MemberUpdated(MemberUpdated(details)) => member.take(details, record.seq),
-        Fact::MemberRemoved(_) => member.removed_at = Some(record.created),
-        _ => {
-            member.links_mailed_at.push(record.created);
-            let forgotten = member.links_mailed_at.len().saturating_sub(MAILED_LINKS_KEPT);
-            member.links_mailed_at.drain(..forgotten);
-        }
-    }
-    Ok(())
-}
-
 impl Row for Member {
     type Id = MemberId;
 
-    const ON_CONFLICT: &str = "on conflict (id) do update
-                               set (email_digest, state) = (excluded.email_digest, excluded.state)";
+    const TABLE: &str = "
+        create table projection.members (
+            id           uuid primary key,
+            seq          bigint not null unique,
+            email_digest text,
+            state        text not null
+        );
+        create index on projection.members (email_digest);
+    ";
 
     fn id(&self) -> MemberId {
         self.id
@@ -107,18 +74,45 @@ impl Row for Member {
         Query::new("select state from projection.members where id = any($1)").bind(ids)
     }
 
-    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
-        sql::from_state(row)
+    fn columns(rows: Columns<Self>) -> Columns<Self> {
+        rows.and(|member| member.id)
+            .and(|member| member.seq)
+            .and(|it| it.email_digest.as_deref().filter(|_| it.removed_at.is_none()))
+            .and_state()
     }
 
-    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
-        let sql = "insert into projection.members
-                   select * from unnest($1::uuid[], $2::bigint[], $3::text[], $4::text[])";
-        Query::new(sql)
-            .column(rows, |member| member.id)
-            .column(rows, |member| member.seq)
-            .column(rows, |it| it.email_digest.as_deref().filter(|_| it.removed_at.is_none()))
-            .column(rows, sql::to_state)
+    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+        changed_by(&record.data).map(Want::Member)
+    }
+
+    fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
+        if let Fact::MemberCreated(MemberCreated(details)) = &record.data {
+            let mut member = Member {
+                id: details.member,
+                seq: record.seq,
+                created: record.created,
+                credentials: Vec::new(),
+                name_seq: record.seq,
+                email_seq: None,
+                email_digest: None,
+                links_mailed_at: Vec::new(),
+                removed_at: None,
+            };
+            member.take(details, record.seq);
+            return state.members.add(member);
+        }
+        let Some(id) = changed_by(&record.data) else { return Ok(()) };
+        let member = state.members.get_mut(&id)?;
+        match &record.data {
+            Fact::MemberUpdated(MemberUpdated(details)) => member.take(details, record.seq),
+            Fact::MemberRemoved(_) => member.removed_at = Some(record.created),
+            _ => {
+                member.links_mailed_at.push(record.created);
+                let forgotten = member.links_mailed_at.len().saturating_sub(MAILED_LINKS_KEPT);
+                member.links_mailed_at.drain(..forgotten);
+            }
+        }
+        Ok(())
     }
 }
 

@@ -8,18 +8,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{
-    Contradiction, Row, Table,
-    bindings::Slot,
-    jobs::is_default,
-    sql::{self, Query},
+    Columns, Contradiction, Row, State, Table, Want, bindings::Slot, jobs::is_default, sql::Query,
 };
-
-pub(crate) const TABLE: &str = "
-    create table projection.payments (
-        slot  uuid primary key,
-        state text not null
-    );
-";
 
 /// Cash or credit that the seller recorded.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -75,28 +65,15 @@ impl Table<RecordedPayment> {
     }
 }
 
-pub(crate) fn slots_in(record: &Record) -> impl Iterator<Item = Slot> {
-    let slots = |it: RecordedPayment| Some(RecordedPayment::slots(it.buyer, &it.reference?));
-    RecordedPayment::of(record).and_then(slots).into_iter().flatten()
-}
-
-pub(crate) fn fold(
-    payments: &mut Table<RecordedPayment>,
-    record: &Record,
-) -> Result<(), Contradiction> {
-    let Some(payment) = RecordedPayment::of(record) else { return Ok(()) };
-    let Some(reference) = &payment.reference else { return Ok(()) };
-    match payments.first_with(payment.buyer, reference)?.map(|first| first.buyer) {
-        // A log may have references that differ only in surrounding space.
-        Some(buyer) if buyer == payment.buyer => Ok(()),
-        other => payments.add(RecordedPayment { is_namesake: other.is_some(), ..payment }),
-    }
-}
-
 impl Row for RecordedPayment {
     type Id = Slot;
 
-    const ON_CONFLICT: &str = "";
+    const TABLE: &str = "
+        create table projection.payments (
+            slot  uuid primary key,
+            state text not null
+        );
+    ";
 
     fn id(&self) -> Slot {
         let [namesake, first] =
@@ -108,13 +85,24 @@ impl Row for RecordedPayment {
         Query::new("select state from projection.payments where slot = any($1)").bind(slots)
     }
 
-    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
-        sql::from_state(row)
+    fn columns(rows: Columns<Self>) -> Columns<Self> {
+        rows.and(Self::id).and_state()
     }
 
-    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
-        Query::new("insert into projection.payments select * from unnest($1::uuid[], $2::text[])")
-            .column(rows, Self::id)
-            .column(rows, sql::to_state)
+    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+        let slots = |it: Self| Some(Self::slots(it.buyer, &it.reference?));
+        Self::of(record).and_then(slots).into_iter().flatten().map(Want::RecordedPayment)
+    }
+
+    fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
+        let Some(payment) = RecordedPayment::of(record) else { return Ok(()) };
+        let Some(reference) = &payment.reference else { return Ok(()) };
+        match state.payments.first_with(payment.buyer, reference)?.map(|first| first.buyer) {
+            // A log may have references that differ only in surrounding space.
+            Some(buyer) if buyer == payment.buyer => Ok(()),
+            other => {
+                state.payments.add(RecordedPayment { is_namesake: other.is_some(), ..payment })
+            }
+        }
     }
 }

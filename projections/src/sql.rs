@@ -104,11 +104,11 @@ impl<'a> Query<'a> {
     fn values(&self) -> impl Iterator<Item = &(dyn ToSql + Sync)> {
         self.parameters.iter().map(|parameter| &**parameter as _)
     }
+}
 
-    pub(crate) fn followed_by(mut self, clause: &str) -> Self {
-        self.sql.to_mut().extend([" ", clause]);
-        self
-    }
+/// An array as text, for a column that is one: `unnest` cannot take an array of arrays.
+pub(crate) fn array(items: impl IntoIterator<Item: ToString>) -> String {
+    format!("{{{}}}", Vec::from_iter(items.into_iter().map(|it| it.to_string())).join(","))
 }
 
 /// A row as its table's `state` column holds it.

@@ -7,27 +7,10 @@ use jobledger_schema::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Contradiction, Row, Table,
+    Columns, Contradiction, FromColumns, Row, State, Table, Want,
     jobs::Job,
     sql::{self, Database, Listing, Query},
 };
-
-pub(crate) const TABLE: &str = "
-    create table projection.subjects (
-        id    uuid primary key,
-        buyer uuid not null,
-        seq   bigint not null unique,
-        state text not null
-    );
-    create index on projection.subjects (buyer, seq);
-";
-
-pub(crate) const DIGESTS_TABLE: &str = "
-    create table projection.subject_digests (
-        digest  uuid primary key,
-        subject uuid not null
-    );
-";
 
 /// How many of its newest jobs, and of its newest clocks, a subject lists.
 pub const LISTED_MAX: usize = 100;
@@ -58,45 +41,9 @@ pub struct OfRecord {
 
 /// A subject has one for each server secret that it was ordered on under.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Digest {
+pub struct SubjectDigest {
     pub digest: ValueDigest,
     pub subject: SubjectId,
-}
-
-pub(crate) fn fold(
-    (subjects, digests): (&mut Table<Subject>, &mut Table<Digest>),
-    jobs: &Table<Job>,
-    record: &Record,
-) -> Result<(), Contradiction> {
-    if let (Fact::TaskCompleted(completed), Some(job)) = (&record.data, record.job) {
-        return fold_stamp(subjects, jobs.get(&job)?, completed, record.moment());
-    }
-    let Some(id) = record.subject else { return Ok(()) };
-    match &record.data {
-        Fact::SubjectCreated(created) => {
-            digests.add(Digest { digest: created.value_digest, subject: id })?;
-            subjects.add(Subject {
-                id,
-                seq: record.seq,
-                buyer: Contradiction::require(record.buyer, "buyer")?,
-                created: record.created,
-                kind: created.kind.clone(),
-                key: created.key.clone(),
-                jobs: Vec::new(),
-                job_count: 0,
-                of_record: None,
-            })
-        }
-        Fact::SubjectRekeyed(it) => digests.add(Digest { digest: it.value_digest, subject: id }),
-        Fact::JobOrdered(_) => {
-            let subject = subjects.get_mut(&id)?;
-            subject.jobs.insert(0, Contradiction::require(record.job, "job")?);
-            subject.jobs.truncate(LISTED_MAX);
-            subject.job_count += 1;
-            Ok(())
-        }
-        _ => Ok(()),
-    }
 }
 
 fn fold_stamp(
@@ -118,7 +65,15 @@ fn fold_stamp(
 impl Row for Subject {
     type Id = SubjectId;
 
-    const ON_CONFLICT: &str = "on conflict (id) do update set state = excluded.state";
+    const TABLE: &str = "
+        create table projection.subjects (
+            id    uuid primary key,
+            buyer uuid not null,
+            seq   bigint not null unique,
+            state text not null
+        );
+        create index on projection.subjects (buyer, seq);
+    ";
 
     fn id(&self) -> SubjectId {
         self.id
@@ -128,25 +83,60 @@ impl Row for Subject {
         Query::new("select state from projection.subjects where id = any($1)").bind(ids)
     }
 
-    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
-        sql::from_state(row)
+    fn columns(rows: Columns<Self>) -> Columns<Self> {
+        rows.and(|subject| subject.id)
+            .and(|subject| subject.buyer)
+            .and(|subject| subject.seq)
+            .and_state()
     }
 
-    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
-        let sql = "insert into projection.subjects
-                   select * from unnest($1::uuid[], $2::uuid[], $3::bigint[], $4::text[])";
-        Query::new(sql)
-            .column(rows, |subject| subject.id)
-            .column(rows, |subject| subject.buyer)
-            .column(rows, |subject| subject.seq)
-            .column(rows, sql::to_state)
+    fn leads_to(&self) -> impl IntoIterator<Item = Want> {
+        self.of_record.as_ref().map(|it| Want::Member(it.member))
+    }
+
+    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+        record.subject.map(Want::Subject)
+    }
+
+    fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
+        if let (Fact::TaskCompleted(completed), Some(job)) = (&record.data, record.job) {
+            let job = state.jobs.get(&job)?;
+            return fold_stamp(&mut state.subjects, job, completed, record.moment());
+        }
+        let Some(id) = record.subject else { return Ok(()) };
+        match &record.data {
+            Fact::SubjectCreated(created) => state.subjects.add(Subject {
+                id,
+                seq: record.seq,
+                buyer: Contradiction::require(record.buyer, "buyer")?,
+                created: record.created,
+                kind: created.kind.clone(),
+                key: created.key.clone(),
+                jobs: Vec::new(),
+                job_count: 0,
+                of_record: None,
+            }),
+            Fact::JobOrdered(_) => {
+                let subject = state.subjects.get_mut(&id)?;
+                subject.jobs.insert(0, Contradiction::require(record.job, "job")?);
+                subject.jobs.truncate(LISTED_MAX);
+                subject.job_count += 1;
+                Ok(())
+            }
+            _ => Ok(()),
+        }
     }
 }
 
-impl Row for Digest {
+impl Row for SubjectDigest {
     type Id = ValueDigest;
 
-    const ON_CONFLICT: &str = "";
+    const TABLE: &str = "
+        create table projection.subject_digests (
+            digest  uuid primary key,
+            subject uuid not null
+        );
+    ";
 
     fn id(&self) -> ValueDigest {
         self.digest
@@ -157,14 +147,32 @@ impl Row for Digest {
         Query::new(sql).bind(digests)
     }
 
-    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
-        Ok(Self { digest: row.try_get(0)?, subject: row.try_get(1)? })
+    fn columns(rows: Columns<Self>) -> Columns<Self> {
+        rows.and(|it| it.digest).and(|it| it.subject)
     }
 
-    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
-        let sql = "insert into projection.subject_digests
-                   select * from unnest($1::uuid[], $2::uuid[])";
-        Query::new(sql).column(rows, |it| it.digest).column(rows, |it| it.subject)
+    fn leads_to(&self) -> impl IntoIterator<Item = Want> {
+        [Want::Subject(self.subject)]
+    }
+
+    fn needs(_: &Record) -> impl IntoIterator<Item = Want> {
+        []
+    }
+
+    fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
+        let (Fact::SubjectCreated(SubjectCreated { value_digest: digest, .. })
+        | Fact::SubjectRekeyed(SubjectRekeyed { value_digest: digest })) = record.data
+        else {
+            return Ok(());
+        };
+        let subject = Contradiction::require(record.subject, "subject")?;
+        state.subject_digests.add(Self { digest, subject })
+    }
+}
+
+impl FromColumns for SubjectDigest {
+    fn from_columns(row: &tokio_postgres::Row) -> sql::Result<Self> {
+        Ok(Self { digest: row.try_get(0)?, subject: row.try_get(1)? })
     }
 }
 

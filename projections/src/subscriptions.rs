@@ -10,32 +10,10 @@ use jobledger_schema::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Contradiction, Row, Table, files,
+    Columns, Contradiction, Row, State, Want, files,
     jobs::Job,
     sql::{self, Database, Listing, Query},
 };
-
-pub(crate) const TABLE: &str = r#"
-    create table projection.subscriptions (
-        id         uuid primary key,
-        buyer      uuid not null,
-        seq        bigint not null,
-        test_clock uuid,
-        timer_at   timestamptz,
-        status     text collate "C" not null,
-        state      text not null,
-        -- The files that it names, until it is canceled.
-        open_files uuid[]
-    );
-    create index on projection.subscriptions using gin (open_files) with (fastupdate = off)
-        where open_files is not null;
-    create index on projection.subscriptions (status, seq);
-    create index on projection.subscriptions (buyer, status, seq);
-    create index on projection.subscriptions (timer_at, seq)
-        where timer_at is not null and test_clock is null;
-    create index on projection.subscriptions (test_clock, timer_at, seq)
-        where timer_at is not null and test_clock is not null;
-"#;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Subscription {
@@ -79,47 +57,6 @@ pub struct Period {
     pub job: JobId,
     pub start: Timestamp,
     pub end: Timestamp,
-}
-
-pub(crate) fn fold(
-    subscriptions: &mut Table<Subscription>,
-    jobs: &Table<Job>,
-    record: &Record,
-) -> Result<(), Contradiction> {
-    let Some(id) = record.subscription else { return Ok(()) };
-    match &record.data {
-        Fact::SubscriptionCreated(created) => {
-            subscriptions.add(Subscription::new(id, record, created, jobs.get(&created.job)?))?;
-        }
-        &Fact::SubscriptionRenewed(SubscriptionRenewed { job, period_start, period_end }) => {
-            let it = subscriptions.get_mut(&id)?;
-            // The last guard: whatever a rule decides, no period is ordered twice.
-            let is_new = period_start >= it.period.end && it.canceled_at.is_none();
-            Contradiction::unless(is_new, "its period was already ordered, or canceled")?;
-            it.period = Period { job, start: period_start, end: period_end };
-            it.periods_ordered += 1;
-            (it.past_due_because, it.orders_at) = (None, Some(period_end));
-        }
-        Fact::SubscriptionPastDue(SubscriptionPastDue(refused))
-        | Fact::SubscriptionRetried(SubscriptionRetried(refused)) => {
-            let it = subscriptions.get_mut(&id)?;
-            (it.past_due_because, it.orders_at) = (Some(refused.because), Some(refused.retry_at));
-        }
-        Fact::SubscriptionCanceled(_) => {
-            let it = subscriptions.get_mut(&id)?;
-            (it.past_due_because, it.orders_at) = (None, None);
-            it.canceled_at = Some(record.moment());
-        }
-        Fact::ErasureRequested(erasure) => {
-            let it = subscriptions.get_mut(&id)?;
-            it.erased_jobs.extend(record.job);
-            if erasure.shared_seqs.contains(&it.seq) {
-                it.terms.files.clear();
-            }
-        }
-        _ => {}
-    }
-    Ok(())
 }
 
 impl Subscription {
@@ -181,9 +118,27 @@ impl Subscription {
 impl Row for Subscription {
     type Id = SubscriptionId;
 
-    const ON_CONFLICT: &str = "
-        on conflict (id) do update set (timer_at, status, state, open_files)
-            = (excluded.timer_at, excluded.status, excluded.state, excluded.open_files)";
+    const TABLE: &str = r#"
+        create table projection.subscriptions (
+            id         uuid primary key,
+            buyer      uuid not null,
+            seq        bigint not null,
+            test_clock uuid,
+            timer_at   timestamptz,
+            status     text collate "C" not null,
+            state      text not null,
+            -- The files that it names, until it is canceled.
+            open_files uuid[]
+        );
+        create index on projection.subscriptions using gin (open_files) with (fastupdate = off)
+            where open_files is not null;
+        create index on projection.subscriptions (status, seq);
+        create index on projection.subscriptions (buyer, status, seq);
+        create index on projection.subscriptions (timer_at, seq)
+            where timer_at is not null and test_clock is null;
+        create index on projection.subscriptions (test_clock, timer_at, seq)
+            where timer_at is not null and test_clock is not null;
+    "#;
 
     fn id(&self) -> SubscriptionId {
         self.id
@@ -193,29 +148,83 @@ impl Row for Subscription {
         Query::new("select state from projection.subscriptions where id = any($1)").bind(ids)
     }
 
-    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
-        sql::from_state(row)
-    }
-
-    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
-        let sql = "insert into projection.subscriptions
-                   select unnest($1::uuid[]), unnest($2::uuid[]), unnest($3::bigint[]),
-                          unnest($4::uuid[]), unnest($5::timestamptz[]), unnest($6::text[]),
-                          unnest($7::text[]),
-                          string_to_array(nullif(unnest($8::text[]), ''), ',')::uuid[]";
-        Query::new(sql)
-            .column(rows, |it| it.id)
-            .column(rows, |it| it.buyer)
-            .column(rows, |it| it.seq)
-            .column(rows, |it| it.test_clock)
-            .column(rows, |it| it.orders_at)
-            .column(rows, |it| it.status().as_str())
-            .column(rows, sql::to_state)
-            .column(rows, |it| {
+    fn columns(rows: Columns<Self>) -> Columns<Self> {
+        rows.and(|it| it.id)
+            .and(|it| it.buyer)
+            .and(|it| it.seq)
+            .and(|it| it.test_clock)
+            .and(|it| it.orders_at)
+            .and(|it| it.status().as_str())
+            .and_state()
+            .and(|it| {
                 let named = it.terms.files.values().flatten().copied();
-                files::joined(named.filter(|_| it.canceled_at.is_none()))
+                files::column(named.filter(|_| it.canceled_at.is_none()))
             })
     }
+
+    fn leads_to(&self) -> impl IntoIterator<Item = Want> {
+        // The next period needs the same key, accounts, test clock and subject as the last.
+        let files = self.terms.files.values().flatten().copied().map(Want::File);
+        files.chain([Want::Job(self.period.job), Want::Buyer(self.buyer)])
+    }
+
+    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+        let first_job = match &record.data {
+            Fact::SubscriptionCreated(created) => Some(Want::Job(created.job)),
+            _ => None,
+        };
+        record.subscription.map(Want::Subscription).into_iter().chain(first_job)
+    }
+
+    fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
+        let Some(id) = record.subscription else { return Ok(()) };
+        match &record.data {
+            Fact::SubscriptionCreated(created) => {
+                state.subscriptions.add(Subscription::new(
+                    id,
+                    record,
+                    created,
+                    state.jobs.get(&created.job)?,
+                ))?;
+            }
+            &Fact::SubscriptionRenewed(SubscriptionRenewed { job, period_start, period_end }) => {
+                let it = state.subscriptions.get_mut(&id)?;
+                // The last guard: whatever a rule decides, no period is ordered twice.
+                let is_new = period_start >= it.period.end && it.canceled_at.is_none();
+                Contradiction::unless(is_new, "its period was already ordered, or canceled")?;
+                it.period = Period { job, start: period_start, end: period_end };
+                it.periods_ordered += 1;
+                (it.past_due_because, it.orders_at) = (None, Some(period_end));
+            }
+            Fact::SubscriptionPastDue(SubscriptionPastDue(refused))
+            | Fact::SubscriptionRetried(SubscriptionRetried(refused)) => {
+                let it = state.subscriptions.get_mut(&id)?;
+                (it.past_due_because, it.orders_at) =
+                    (Some(refused.because), Some(refused.retry_at));
+            }
+            Fact::SubscriptionCanceled(_) => {
+                let it = state.subscriptions.get_mut(&id)?;
+                (it.past_due_because, it.orders_at) = (None, None);
+                it.canceled_at = Some(record.moment());
+            }
+            Fact::ErasureRequested(erasure) => {
+                let it = state.subscriptions.get_mut(&id)?;
+                it.erased_jobs.extend(record.job);
+                if erasure.shared_seqs.contains(&it.seq) {
+                    it.terms.files.clear();
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+/// Some of those that a buyer has not canceled: more than the commands of one batch can cancel.
+pub(crate) fn renewing_for(buyer: BuyerId) -> Query<'static> {
+    let sql = "select state from projection.subscriptions
+               where buyer = $1 and status in ('active', 'past_due') limit 1000";
+    Query::new(sql).bind(buyer)
 }
 
 /// Subscriptions opened before `before`, newest first.

@@ -1,42 +1,18 @@
 //! The part of one projection table that is in memory.
 
-use std::{fmt::Debug, hash::Hash};
-
 use indexmap::IndexMap;
 
-use crate::{
-    Contradiction,
-    sql::{self, Database, Query},
-};
-
-/// A row of a projection table, and the SQL that moves it.
-pub trait Row: Clone + Sized {
-    type Id: Clone + Eq + Hash + Debug + Send + Sync;
-
-    /// The clause that turns [`Row::insert`] into an update of rows that exist.
-    const ON_CONFLICT: &str;
-
-    fn id(&self) -> Self::Id;
-    fn select(ids: Vec<Self::Id>) -> Query<'static>;
-    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self>;
-    fn insert<'a>(rows: &[&'a Self]) -> Query<'a>;
-
-    /// Reads one row, outside any batch.
-    fn find(db: &Database, id: Self::Id) -> impl Future<Output = sql::Result<Option<Self>>> + Send {
-        let query = Self::select(vec![id]);
-        async move { db.query(query).await?.first().map(Self::decode).transpose() }
-    }
-}
+use crate::{Contradiction, Row};
 
 #[derive(Debug, Clone, PartialEq)]
-enum Slot<R> {
+enum Place<R> {
     Absent,
     Stored(R),
     New(R),
     Changed(R),
 }
 
-impl<R> Slot<R> {
+impl<R> Place<R> {
     fn row(&self) -> Option<&R> {
         match self {
             Self::Absent => None,
@@ -50,7 +26,7 @@ impl<R> Slot<R> {
 #[derive(Debug, Clone)]
 pub struct Table<R: Row> {
     /// In order of arrival, so that new rows reach their indexes in order too.
-    slots: IndexMap<R::Id, Slot<R>>,
+    places: IndexMap<R::Id, Place<R>>,
     wanted: Vec<R::Id>,
     /// Whether every row is here, as when a whole log is folded in memory.
     whole: bool,
@@ -58,12 +34,12 @@ pub struct Table<R: Row> {
 
 impl<R: Row> Table<R> {
     pub(crate) fn new(whole: bool) -> Self {
-        Self { slots: IndexMap::new(), wanted: Vec::new(), whole }
+        Self { places: IndexMap::new(), wanted: Vec::new(), whole }
     }
 
     pub fn find(&self, id: &R::Id) -> Result<Option<&R>, Contradiction> {
-        match self.slots.get(id) {
-            Some(slot) => Ok(slot.row()),
+        match self.places.get(id) {
+            Some(place) => Ok(place.row()),
             None if self.whole => Ok(None),
             None => Err(Contradiction(format!("{id:?} was not loaded"))),
         }
@@ -75,77 +51,60 @@ impl<R: Row> Table<R> {
     }
 
     /// The rows in memory.
-    pub fn rows(&self) -> impl Iterator<Item = &R> {
-        self.slots.values().filter_map(Slot::row)
+    pub fn rows(&self) -> impl DoubleEndedIterator<Item = &R> {
+        self.places.values().filter_map(Place::row)
     }
 
     pub(crate) fn get_mut(&mut self, id: &R::Id) -> Result<&mut R, Contradiction> {
         let missing = || Contradiction(format!("{id:?} does not exist, or was not loaded"));
-        let slot = self.slots.get_mut(id).ok_or_else(missing)?;
-        *slot = match std::mem::replace(slot, Slot::Absent) {
-            Slot::Stored(row) => Slot::Changed(row),
+        let place = self.places.get_mut(id).ok_or_else(missing)?;
+        *place = match std::mem::replace(place, Place::Absent) {
+            Place::Stored(row) => Place::Changed(row),
             other => other,
         };
-        match slot {
-            Slot::New(row) | Slot::Changed(row) => Ok(row),
-            Slot::Absent | Slot::Stored(_) => Err(missing()),
+        match place {
+            Place::New(row) | Place::Changed(row) => Ok(row),
+            Place::Absent | Place::Stored(_) => Err(missing()),
         }
     }
 
     /// Adds a row. The table's primary key refuses a duplicate that is not in memory.
     pub(crate) fn add(&mut self, row: R) -> Result<(), Contradiction> {
         let id = row.id();
-        if self.slots.get(&id).and_then(Slot::row).is_some() {
+        if self.places.get(&id).and_then(Place::row).is_some() {
             return Err(Contradiction(format!("{id:?} already exists")));
         }
-        self.slots.insert(id, Slot::New(row));
+        self.places.insert(id, Place::New(row));
         Ok(())
     }
 
     /// Asks for a row to be loaded, unless it already was.
     pub(crate) fn want(&mut self, id: R::Id) {
-        if !self.slots.contains_key(&id) {
-            self.slots.insert(id.clone(), Slot::Absent);
+        if !self.places.contains_key(&id) {
+            self.places.insert(id.clone(), Place::Absent);
             self.wanted.push(id);
         }
     }
-}
 
-/// What [`crate::State`] does to each of its tables, whatever their rows.
-pub(crate) trait AnyTable: Send + Sync {
-    /// The query for the rows wanted since the last call.
-    fn take_query(&mut self) -> Option<Query<'static>>;
-    fn receive(&mut self, rows: &[tokio_postgres::Row]) -> sql::Result<()>;
-    fn store<'a>(&'a self, queries: &mut Vec<Query<'a>>);
-}
-
-impl<R: Row + Send + Sync> AnyTable for Table<R> {
-    fn take_query(&mut self) -> Option<Query<'static>> {
-        (!self.wanted.is_empty()).then(|| R::select(std::mem::take(&mut self.wanted)))
+    /// The ids wanted since the last call.
+    pub(crate) fn take_wanted(&mut self) -> Vec<R::Id> {
+        std::mem::take(&mut self.wanted)
     }
 
-    fn receive(&mut self, rows: &[tokio_postgres::Row]) -> sql::Result<()> {
-        for row in rows {
-            let row = R::decode(row)?;
-            self.slots.insert(row.id(), Slot::Stored(row));
-        }
-        Ok(())
+    pub(crate) fn receive(&mut self, row: R) {
+        self.places.insert(row.id(), Place::Stored(row));
     }
 
-    fn store<'a>(&'a self, queries: &mut Vec<Query<'a>>) {
+    /// The rows that were added, and those that were changed.
+    pub(crate) fn changes(&self) -> [Vec<&R>; 2] {
         let (mut new, mut changed) = (Vec::new(), Vec::new());
-        for slot in self.slots.values() {
-            match slot {
-                Slot::New(row) => new.push(row),
-                Slot::Changed(row) => changed.push(row),
-                Slot::Absent | Slot::Stored(_) => {}
+        for place in self.places.values() {
+            match place {
+                Place::New(row) => new.push(row),
+                Place::Changed(row) => changed.push(row),
+                Place::Absent | Place::Stored(_) => {}
             }
         }
-        if !new.is_empty() {
-            queries.push(R::insert(&new));
-        }
-        if !changed.is_empty() {
-            queries.push(R::insert(&changed).followed_by(R::ON_CONFLICT));
-        }
+        [new, changed]
     }
 }

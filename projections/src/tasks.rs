@@ -7,23 +7,10 @@ use jobledger_schema::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Contradiction, Row, Table,
+    Columns, Contradiction, Row, State, Table, Want,
     jobs::Job,
     sql::{self, Database, Listing, Query},
 };
-
-pub(crate) const TABLE: &str = r#"
-    create table projection.tasks (
-        id         uuid primary key,
-        seq        bigint not null,
-        status     text collate "C" not null,
-        credential text collate "C",
-        due_millis bigint not null,
-        state      text not null
-    );
-    create index on projection.tasks (status, seq);
-    create index on projection.tasks (status, due_millis, seq);
-"#;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Task {
@@ -70,28 +57,6 @@ pub fn named_by(fact: &Fact) -> Option<TaskId> {
     }
 }
 
-pub(crate) fn fold(
-    tasks: &mut Table<Task>,
-    jobs: &Table<Job>,
-    record: &Record,
-) -> Result<(), Contradiction> {
-    let (id, status, member) = match &record.data {
-        Fact::TaskOpened(opened) => return tasks.add(Task::new(record, opened, jobs)?),
-        Fact::TaskCompleted(done) => (done.task, TaskStatus::Completed, done.stamp.member),
-        Fact::TaskReturned(returned) => (returned.task, TaskStatus::Returned, returned.member),
-        Fact::TaskClosed(closed) => (closed.task, TaskStatus::Closed, None),
-        _ => return Ok(()),
-    };
-    let (task, session) =
-        (tasks.get_mut(&id)?, record.actor.filter(|_| status != TaskStatus::Closed));
-    task.status = status;
-    task.closing = Some(Closing { seq: record.seq, at: record.created, session, member });
-    if let Fact::TaskCompleted(done) = &record.data {
-        task.stamp = Some(done.stamp.clone());
-    }
-    Ok(())
-}
-
 impl Task {
     fn new(record: &Record, opened: &TaskOpened, jobs: &Table<Job>) -> Result<Self, Contradiction> {
         let job = jobs.get(&Contradiction::require(record.job, "job")?)?;
@@ -119,8 +84,18 @@ impl Task {
 impl Row for Task {
     type Id = TaskId;
 
-    const ON_CONFLICT: &str =
-        "on conflict (id) do update set (status, state) = (excluded.status, excluded.state)";
+    const TABLE: &str = r#"
+        create table projection.tasks (
+            id         uuid primary key,
+            seq        bigint not null,
+            status     text collate "C" not null,
+            credential text collate "C",
+            due_millis bigint not null,
+            state      text not null
+        );
+        create index on projection.tasks (status, seq);
+        create index on projection.tasks (status, due_millis, seq);
+    "#;
 
     fn id(&self) -> TaskId {
         self.id
@@ -130,20 +105,41 @@ impl Row for Task {
         Query::new("select state from projection.tasks where id = any($1)").bind(ids)
     }
 
-    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
-        sql::from_state(row)
+    fn columns(rows: Columns<Self>) -> Columns<Self> {
+        rows.and(|task| task.id)
+            .and(|task| task.seq)
+            .and(|task| task.status.as_str())
+            .and(|task| task.credential.as_deref())
+            .and(|task| task.due_at.millis())
+            .and_state()
     }
 
-    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
-        let sql = "insert into projection.tasks
-                   select * from unnest($1::uuid[], $2::bigint[], $3::text[], $4::text[], $5::bigint[], $6::text[])";
-        Query::new(sql)
-            .column(rows, |task| task.id)
-            .column(rows, |task| task.seq)
-            .column(rows, |task| task.status.as_str())
-            .column(rows, |task| task.credential.as_deref())
-            .column(rows, |task| task.due_at.millis())
-            .column(rows, sql::to_state)
+    fn leads_to(&self) -> impl IntoIterator<Item = Want> {
+        [Want::Job(self.job)]
+    }
+
+    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+        named_by(&record.data).map(Want::Task)
+    }
+
+    fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
+        let (id, status, member) = match &record.data {
+            Fact::TaskOpened(opened) => {
+                return state.tasks.add(Task::new(record, opened, &state.jobs)?);
+            }
+            Fact::TaskCompleted(done) => (done.task, TaskStatus::Completed, done.stamp.member),
+            Fact::TaskReturned(returned) => (returned.task, TaskStatus::Returned, returned.member),
+            Fact::TaskClosed(closed) => (closed.task, TaskStatus::Closed, None),
+            _ => return Ok(()),
+        };
+        let (task, session) =
+            (state.tasks.get_mut(&id)?, record.actor.filter(|_| status != TaskStatus::Closed));
+        task.status = status;
+        task.closing = Some(Closing { seq: record.seq, at: record.created, session, member });
+        if let Fact::TaskCompleted(done) = &record.data {
+            task.stamp = Some(done.stamp.clone());
+        }
+        Ok(())
     }
 }
 

@@ -7,18 +7,9 @@ use jobledger_schema::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Contradiction, Row, Table,
+    Columns, Contradiction, Row, State, Want,
     sql::{self, Database, Query},
 };
-
-pub(crate) const TABLE: &str = "
-    create table projection.test_clocks (
-        id           uuid primary key,
-        is_advancing boolean not null,
-        state        text not null
-    );
-    create index on projection.test_clocks (id) where is_advancing;
-";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TestClock {
@@ -41,32 +32,17 @@ pub fn named_by(record: &Record) -> Option<TestClockId> {
     }
 }
 
-pub(crate) fn fold(clocks: &mut Table<TestClock>, record: &Record) -> Result<(), Contradiction> {
-    let Some(id) = named_by(record) else { return Ok(()) };
-    match record.data {
-        Fact::TestClockCreated(TestClockCreated { frozen_at: now, .. }) => {
-            let buyer = Contradiction::require(record.buyer, "buyer")?;
-            let (seq, created) = (record.seq, record.created);
-            clocks.add(TestClock { id, seq, buyer, created, now, advancing_to: None })?;
-        }
-        Fact::TestClockAdvancing(TestClockAdvancing { to, .. }) => {
-            clocks.get_mut(&id)?.advancing_to = Some(to);
-        }
-        Fact::TestClockAdvanced(TestClockAdvanced { frozen_at, .. }) => {
-            let clock = clocks.get_mut(&id)?;
-            (clock.now, clock.advancing_to) = (frozen_at, None);
-        }
-        _ if record.moment() > clocks.get(&id)?.now => clocks.get_mut(&id)?.now = record.moment(),
-        _ => {}
-    }
-    Ok(())
-}
-
 impl Row for TestClock {
     type Id = TestClockId;
 
-    const ON_CONFLICT: &str = "on conflict (id) do update
-                               set (is_advancing, state) = (excluded.is_advancing, excluded.state)";
+    const TABLE: &str = "
+        create table projection.test_clocks (
+            id           uuid primary key,
+            is_advancing boolean not null,
+            state        text not null
+        );
+        create index on projection.test_clocks (id) where is_advancing;
+    ";
 
     fn id(&self) -> TestClockId {
         self.id
@@ -76,17 +52,36 @@ impl Row for TestClock {
         Query::new("select state from projection.test_clocks where id = any($1)").bind(ids)
     }
 
-    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
-        sql::from_state(row)
+    fn columns(rows: Columns<Self>) -> Columns<Self> {
+        rows.and(|clock| clock.id).and(|clock| clock.advancing_to.is_some()).and_state()
     }
 
-    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
-        let sql = "insert into projection.test_clocks
-                   select * from unnest($1::uuid[], $2::boolean[], $3::text[])";
-        Query::new(sql)
-            .column(rows, |clock| clock.id)
-            .column(rows, |clock| clock.advancing_to.is_some())
-            .column(rows, sql::to_state)
+    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+        named_by(record).map(Want::TestClock)
+    }
+
+    fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
+        let Some(id) = named_by(record) else { return Ok(()) };
+        let clocks = &mut state.test_clocks;
+        match record.data {
+            Fact::TestClockCreated(TestClockCreated { frozen_at: now, .. }) => {
+                let buyer = Contradiction::require(record.buyer, "buyer")?;
+                let (seq, created) = (record.seq, record.created);
+                clocks.add(TestClock { id, seq, buyer, created, now, advancing_to: None })?;
+            }
+            Fact::TestClockAdvancing(TestClockAdvancing { to, .. }) => {
+                clocks.get_mut(&id)?.advancing_to = Some(to);
+            }
+            Fact::TestClockAdvanced(TestClockAdvanced { frozen_at, .. }) => {
+                let clock = clocks.get_mut(&id)?;
+                (clock.now, clock.advancing_to) = (frozen_at, None);
+            }
+            _ if record.moment() > clocks.get(&id)?.now => {
+                clocks.get_mut(&id)?.now = record.moment()
+            }
+            _ => {}
+        }
+        Ok(())
     }
 }
 

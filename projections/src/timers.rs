@@ -13,16 +13,19 @@ use crate::{
     Contradiction, Need, Row, State,
     buyers::Buyer,
     clocks::{self, Clock},
+    jobs::Job,
     keys::Key,
     sql::{self, Database, Query, Session},
     subscriptions::Subscription,
-    table::AnyTable,
 };
 
 /// How many timers one command loads and fires. Callers in the same batch wait for them.
 pub const PER_ROUND: usize = 1000;
 /// Any one of them makes an advance wait, but a seller's own worker may hold some.
 const SIMULATED_JOBS_LOADED: i64 = 64;
+
+/// The timelines whose timers are wanted, and once they are loaded, where that stopped short.
+pub(crate) type Horizons = HashMap<Timeline, Option<Pending>>;
 
 /// What has timers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -107,11 +110,15 @@ impl State {
             queries.extend(timeline.map(simulated_jobs));
             let found = session.pipeline(&queries).await?;
             let timers = found[0].iter().map(Pending::decode).collect::<Result<Vec<_>, _>>()?;
-            found[1..].iter().try_for_each(|jobs| self.jobs.receive(jobs))?;
-            timers.iter().for_each(|timer| self.want(timer.holder.need()));
-            self.horizons.insert(timeline, timers.get(PER_ROUND - 1).copied());
+            found[1..].iter().try_for_each(|jobs| self.receive_all::<Job>(jobs))?;
+            self.want_timers(timeline, &timers);
         }
         Ok(())
+    }
+
+    pub(crate) fn want_timers(&mut self, on: Timeline, soonest: &[Pending]) {
+        soonest.iter().take(PER_ROUND).for_each(|timer| self.want(timer.holder.need()));
+        self.horizons.insert(on, soonest.get(PER_ROUND - 1).copied());
     }
 }
 

@@ -9,30 +9,13 @@ use jobledger_schema::{
 };
 
 use crate::{
-    Contradiction, Table,
-    jobs::Job,
+    Columns, Contradiction, FromColumns, Row, State, Table, Want,
     sql::{self, Database, Query},
 };
 
 /// What one row covers, and so the shortest period that can be read.
 pub const HOUR_MILLIS: i64 = 3_600_000;
 const STATUSES: usize = JobStatus::ALL.len();
-
-/// The counts are in the order of [`JobStatus::ALL`].
-pub(crate) const TABLE: &str = "
-    create table projection.totals (
-        hour      timestamptz primary key,
-        held      bigint not null,
-        charged   bigint not null,
-        refunded  bigint not null,
-        working   bigint not null,
-        waiting   bigint not null,
-        delivered bigint not null,
-        accepted  bigint not null,
-        canceled  bigint not null,
-        ended     bigint not null
-    ) with (fillfactor = 50);
-";
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Totals {
@@ -59,84 +42,113 @@ impl Totals {
     }
 }
 
-/// What the events folded since loading add to the totals, up to the end of each of their hours.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Changes(Vec<(Timestamp, Totals)>);
-
-/// The status of an event's job before the event is folded.
-pub(crate) fn status_before(
-    jobs: &Table<Job>,
-    record: &Record,
-) -> Result<Option<JobStatus>, Contradiction> {
-    let existing = record.job.filter(|_| !matches!(record.data, Fact::JobOrdered(_)));
-    existing.map(|id| Ok(jobs.get(&id)?.status)).transpose()
+/// What the events folded since loading add to the totals, up to the end of one of their hours.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Hour {
+    start: Timestamp,
+    totals: Totals,
 }
 
-impl Changes {
-    /// Runs after the jobs' fold.
-    pub(crate) fn fold(
+impl Table<Hour> {
+    /// Counts an event that took its job from one status to another, or left it as it `was`.
+    pub(crate) fn count(
         &mut self,
-        jobs: &Table<Job>,
-        was: Option<JobStatus>,
         record: &Record,
+        was: Option<JobStatus>,
+        is: JobStatus,
     ) -> Result<(), Contradiction> {
-        let Some(id) = record.job else { return Ok(()) };
-        let before = self.0.last().map_or_else(Totals::default, |(_, totals)| *totals);
-        let mut after = before;
-        after.jobs[jobs.get(&id)?.status as usize] += 1;
-        was.into_iter().for_each(|was| after.jobs[was as usize] -= 1);
+        let latest = self.rows().next_back().map(|hour| (hour.start, hour.totals));
+        let before = latest.map(|(_, totals)| totals).unwrap_or_default();
+        let mut totals = before;
+        totals.jobs[is as usize] += 1;
+        was.into_iter().for_each(|was| totals.jobs[was as usize] -= 1);
         let moved = record.transfers.first().map_or(Cents::ZERO, |transfer| transfer.cents);
         match record.data {
-            Fact::JobOrdered(_) => after.held = after.held + moved,
+            Fact::JobOrdered(_) => totals.held = totals.held + moved,
             Fact::PaymentCharged(_) => {
-                (after.held, after.charged) = (after.held - moved, after.charged + moved);
+                (totals.held, totals.charged) = (totals.held - moved, totals.charged + moved);
             }
-            Fact::PaymentReleased(_) => after.held = after.held - moved,
-            Fact::PaymentRefunded(_) => after.refunded = after.refunded + moved,
+            Fact::PaymentReleased(_) => totals.held = totals.held - moved,
+            Fact::PaymentRefunded(_) => totals.refunded = totals.refunded + moved,
             _ => {}
         }
-        if after != before {
-            // An event is never older than the one before it, so hours only go forward.
-            let hour = Timestamp::from_millis(record.created.millis() / HOUR_MILLIS * HOUR_MILLIS);
-            self.0.pop_if(|(latest, _)| *latest == hour);
-            self.0.push((hour, after));
+        // An event is never older than the one before it, so hours only go forward.
+        let start = Timestamp::from_millis(record.created.millis() / HOUR_MILLIS * HOUR_MILLIS);
+        match latest {
+            _ if totals == before => Ok(()),
+            Some((hour, _)) if hour == start => self.get_mut(&start).map(|it| it.totals = totals),
+            _ => self.add(Hour { start, totals }),
         }
-        Ok(())
+    }
+}
+
+impl Row for Hour {
+    type Id = Timestamp;
+
+    /// The counts are in the order of [`JobStatus::ALL`].
+    const TABLE: &str = "
+        create table projection.totals (
+            hour      timestamptz primary key,
+            held      bigint not null,
+            charged   bigint not null,
+            refunded  bigint not null,
+            working   bigint not null,
+            waiting   bigint not null,
+            delivered bigint not null,
+            accepted  bigint not null,
+            canceled  bigint not null,
+            ended     bigint not null
+        ) with (fillfactor = 50);
+    ";
+
+    const INSERT: Option<&str> = Some(
+        "insert into projection.totals
+         select new.hour, new.held + coalesce(old.held, 0),
+                new.charged + coalesce(old.charged, 0), new.refunded + coalesce(old.refunded, 0),
+                new.working + coalesce(old.working, 0), new.waiting + coalesce(old.waiting, 0),
+                new.delivered + coalesce(old.delivered, 0), new.accepted + coalesce(old.accepted, 0),
+                new.canceled + coalesce(old.canceled, 0), new.ended + coalesce(old.ended, 0)
+         from unnest(
+             $1::timestamptz[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[],
+             $6::bigint[], $7::bigint[], $8::bigint[], $9::bigint[], $10::bigint[]
+         ) new (hour, held, charged, refunded, working, waiting, delivered, accepted, canceled, ended)
+         left join (select * from projection.totals order by hour desc limit 1) old on true
+         on conflict (hour) do update
+         set (held, charged, refunded, working, waiting, delivered, accepted, canceled, ended) = (
+             excluded.held, excluded.charged, excluded.refunded, excluded.working, excluded.waiting,
+             excluded.delivered, excluded.accepted, excluded.canceled, excluded.ended)",
+    );
+
+    fn id(&self) -> Timestamp {
+        self.start
     }
 
-    /// The statement that stores them, which leaves none behind.
-    pub(crate) fn take_query(&mut self) -> Option<Query<'static>> {
-        let sql = "
-            insert into projection.totals
-            select new.hour, new.held + coalesce(old.held, 0),
-                   new.charged + coalesce(old.charged, 0), new.refunded + coalesce(old.refunded, 0),
-                   new.working + coalesce(old.working, 0), new.waiting + coalesce(old.waiting, 0),
-                   new.delivered + coalesce(old.delivered, 0), new.accepted + coalesce(old.accepted, 0),
-                   new.canceled + coalesce(old.canceled, 0), new.ended + coalesce(old.ended, 0)
-            from unnest(
-                $1::timestamptz[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[],
-                $6::bigint[], $7::bigint[], $8::bigint[], $9::bigint[], $10::bigint[]
-            ) new (hour, held, charged, refunded, working, waiting, delivered, accepted, canceled, ended)
-            left join (select * from projection.totals order by hour desc limit 1) old on true
-            on conflict (hour) do update
-            set (held, charged, refunded, working, waiting, delivered, accepted, canceled, ended) = (
-                excluded.held, excluded.charged, excluded.refunded, excluded.working, excluded.waiting,
-                excluded.delivered, excluded.accepted, excluded.canceled, excluded.ended)";
-        if self.0.is_empty() {
-            return None;
-        }
-        let (hours, totals): (Vec<_>, Vec<_>) = self.0.drain(..).unzip();
-        let each = |value: &dyn Fn(&Totals) -> i64| Vec::from_iter(totals.iter().map(value));
-        let query = Query::new(sql)
-            .bind(hours)
-            .bind(each(&|it| it.held.0))
-            .bind(each(&|it| it.charged.0))
-            .bind(each(&|it| it.refunded.0));
-        Some(
-            JobStatus::ALL
-                .iter()
-                .fold(query, |query, &status| query.bind(each(&|it| it.jobs(status)))),
-        )
+    fn select(hours: Vec<Timestamp>) -> Query<'static> {
+        Query::new("select * from projection.totals where hour = any($1)").bind(hours)
+    }
+
+    fn columns(rows: Columns<Self>) -> Columns<Self> {
+        let money = rows
+            .and(Self::id)
+            .and(|it| it.totals.held)
+            .and(|it| it.totals.charged)
+            .and(|it| it.totals.refunded);
+        JobStatus::ALL.iter().fold(money, |rows, &status| rows.and(|it| it.totals.jobs(status)))
+    }
+
+    fn needs(_: &Record) -> impl IntoIterator<Item = Want> {
+        []
+    }
+
+    /// The jobs' fold does the counting, since only it knows what status a job had.
+    fn fold(_: &mut State, _: &Record) -> Result<(), Contradiction> {
+        Ok(())
+    }
+}
+
+impl FromColumns for Hour {
+    fn from_columns(row: &tokio_postgres::Row) -> sql::Result<Self> {
+        Ok(Self { start: row.try_get(0)?, totals: Totals::decode(row)? })
     }
 }
 

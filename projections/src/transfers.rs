@@ -1,73 +1,87 @@
 //! Every entry in the books. Each carries both balances after it, so a past balance is one look-up.
 
-use jobledger_schema::{Cents, JobId, Seq, Transfer, event::Record};
+use jobledger_schema::{Cents, JobId, Seq, event::Record};
 
-use crate::{Contradiction, Table, balances::Balance, sql::Query};
-
-pub(crate) const TABLE: &str = r#"
-    create table projection.transfers (
-        seq          bigint not null,
-        cents        bigint not null,
-        from_balance bigint not null,
-        to_balance   bigint not null,
-        job          uuid,
-        -- Its place among its event's transfers.
-        position     smallint not null,
-        from_account text collate "C" not null,
-        to_account   text collate "C" not null,
-        primary key (seq, position)
-    );
-    create index on projection.transfers (from_account, seq);
-    create index on projection.transfers (to_account, seq);
-"#;
+use crate::{
+    Columns, Contradiction, FromColumns, Row, State, Want,
+    sql::{self, Query},
+};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Entry {
     pub seq: Seq,
-    pub position: i16,
-    pub job: Option<JobId>,
-    pub transfer: Transfer,
+    pub cents: Cents,
     pub from_balance: Cents,
     pub to_balance: Cents,
+    pub job: Option<JobId>,
+    pub position: i16,
+    pub from_account: String,
+    pub to_account: String,
 }
 
-pub(crate) fn fold(
-    entries: &mut Vec<Entry>,
-    balances: &mut Table<Balance>,
-    record: &Record,
-) -> Result<(), Contradiction> {
-    for (position, transfer) in (0..).zip(&record.transfers) {
-        let in_range = (Cents::ZERO..=Cents::AMOUNT_MAX).contains(&transfer.cents);
-        Contradiction::unless(in_range, "a transfer's amount is out of range")?;
-        entries.push(Entry {
-            seq: record.seq,
-            position,
-            job: record.job,
-            from_balance: balances.post(&transfer.from, -transfer.cents)?,
-            to_balance: balances.post(&transfer.to, transfer.cents)?,
-            transfer: transfer.clone(),
-        });
+impl Row for Entry {
+    type Id = (Seq, i16);
+
+    const TABLE: &str = r#"
+        create table projection.transfers (
+            seq          bigint not null,
+            cents        bigint not null,
+            from_balance bigint not null,
+            to_balance   bigint not null,
+            job          uuid,
+            -- Its place among its event's transfers.
+            position     smallint not null,
+            from_account text collate "C" not null,
+            to_account   text collate "C" not null,
+            primary key (seq, position)
+        );
+        create index on projection.transfers (from_account, seq);
+        create index on projection.transfers (to_account, seq);
+    "#;
+
+    fn id(&self) -> Self::Id {
+        (self.seq, self.position)
     }
-    Ok(())
+
+    fn select(ids: Vec<Self::Id>) -> Query<'static> {
+        let (seqs, positions): (Vec<_>, Vec<_>) = ids.into_iter().unzip();
+        let sql = "select * from projection.transfers
+                   where (seq, position) in (select * from unnest($1::bigint[], $2::smallint[]))";
+        Query::new(sql).bind(seqs).bind(positions)
+    }
+
+    fn columns(rows: Columns<Self>) -> Columns<Self> {
+        rows.and(|it| it.seq)
+            .and(|it| it.cents)
+            .and(|it| it.from_balance)
+            .and(|it| it.to_balance)
+            .and(|it| it.job)
+            .and(|it| it.position)
+            .and(|it| &it.from_account)
+            .and(|it| &it.to_account)
+    }
+
+    fn needs(_: &Record) -> impl IntoIterator<Item = Want> {
+        []
+    }
+
+    /// The balances' fold writes each entry as it posts it.
+    fn fold(_: &mut State, _: &Record) -> Result<(), Contradiction> {
+        Ok(())
+    }
 }
 
-pub(crate) fn insert(entries: &[Entry]) -> Option<Query<'static>> {
-    fn each<T>(entries: &[Entry], value: fn(&Entry) -> T) -> Vec<T> {
-        entries.iter().map(value).collect()
+impl FromColumns for Entry {
+    fn from_columns(row: &tokio_postgres::Row) -> sql::Result<Self> {
+        Ok(Self {
+            seq: row.try_get(0)?,
+            cents: row.try_get(1)?,
+            from_balance: row.try_get(2)?,
+            to_balance: row.try_get(3)?,
+            job: row.try_get(4)?,
+            position: row.try_get(5)?,
+            from_account: row.try_get(6)?,
+            to_account: row.try_get(7)?,
+        })
     }
-    let sql = "insert into projection.transfers
-               select unnest($1::bigint[]), unnest($2::bigint[]), unnest($3::bigint[]),
-                      unnest($4::bigint[]), unnest($5::uuid[]), unnest($6::smallint[]),
-                      unnest($7::text[]), unnest($8::text[])";
-    (!entries.is_empty()).then(|| {
-        Query::new(sql)
-            .bind(each(entries, |entry| entry.seq))
-            .bind(each(entries, |entry| entry.transfer.cents))
-            .bind(each(entries, |entry| entry.from_balance))
-            .bind(each(entries, |entry| entry.to_balance))
-            .bind(each(entries, |entry| entry.job))
-            .bind(each(entries, |entry| entry.position))
-            .bind(each(entries, |entry| entry.transfer.from.to_string()))
-            .bind(each(entries, |entry| entry.transfer.to.to_string()))
-    })
 }

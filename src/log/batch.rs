@@ -228,11 +228,7 @@ impl<'a> Batch<'a> {
     }
 
     /// Stores the batch and ends the transaction. `wake` tells other nodes, if there are events.
-    pub async fn commit(
-        mut self,
-        session: &mut Session,
-        wake: Query<'_>,
-    ) -> sql::Result<Committed> {
+    pub async fn commit(self, session: &mut Session, wake: Query<'_>) -> sql::Result<Committed> {
         let catalog = self.state.catalog.clone();
         let events: Vec<_> = self.events.iter().collect();
         let mut queries = self.state.changes();

@@ -139,7 +139,7 @@ impl Fold {
                 let run = reading.await??;
                 ahead = (run.end.0 < through).then(|| Run::read_ahead(tables, run.end, through));
                 let mut session = begin(tables).await?;
-                let mut state = self.evolve(&mut session, run).await?;
+                let state = self.evolve(&mut session, run).await?;
                 let changes = Mutex::new(state.changes());
                 let on_another = async { store(begin(tables).await?, &changes).await };
                 try_join(store(session, &changes), on_another).await?;
@@ -152,7 +152,7 @@ impl Fold {
     pub async fn reach(&mut self, session: &mut Session, (seq, hash): (Seq, Hash)) -> Result<()> {
         while self.seq < seq {
             let run = Run::read(session, (self.seq, self.hash), seq).await?;
-            let mut state = self.evolve(session, run).await?;
+            let state = self.evolve(session, run).await?;
             session.pipeline(&state.changes()).await?;
         }
         match (self.seq, self.hash) == (seq, hash) {

@@ -21,8 +21,8 @@ use jobledger_schema::{
 pub use people::{OpenAsk, People};
 use serde::{Deserialize, Serialize};
 pub use submissions::{Receipt, Submissions};
+pub(crate) use table::open_of;
 pub use table::{Filter, Queue, list};
-pub(crate) use table::{TABLE, open_of};
 pub use ties::Ties;
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -186,7 +186,7 @@ impl Job {
         }
     }
 
-    pub(crate) fn accounts(&self) -> [Account; 5] {
+    fn accounts(&self) -> [Account; 5] {
         [
             Account::Buyer(self.buyer),
             Account::Held(self.buyer),

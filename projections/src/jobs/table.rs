@@ -1,55 +1,52 @@
 //! The jobs table, and the lists, work queue and timers that are read from it.
 
-use jobledger_schema::{BuyerId, JobId, JobStatus, Seq, Timestamp};
+use jobledger_schema::{
+    BuyerId, JobId, JobStatus, Seq, Timestamp,
+    event::{Fact, Record},
+};
 
 use super::Job;
 use crate::{
-    Row, files,
+    Columns, Contradiction, Row, State, Want, files,
     sql::{self, Database, Listing, Query},
 };
-
-/// A list merges one index range for each status and Service that it covers, so two indexes serve
-/// every mix of filters without a scan.
-pub(crate) const TABLE: &str = r#"
-    create table projection.jobs (
-        id        uuid primary key,
-        buyer     uuid not null,
-        seq       bigint not null,
-        timer_at  timestamptz,
-        ready_at  timestamptz,
-        simulated boolean not null,
-        status    text collate "C" not null,
-        service   text collate "C" not null,
-        state     text not null,
-        -- The files that it names, while it is open.
-        open_files uuid[],
-        -- On a test clock, `timer_at` is left only a lease's end.
-        test_clock    uuid,
-        test_timer_at timestamptz,
-        -- Whether it has a lease or a task.
-        is_attended boolean not null
-    );
-    create index on projection.jobs (status, service, seq);
-    create index on projection.jobs (buyer, status, service, seq);
-    create index on projection.jobs (timer_at, seq) where timer_at is not null;
-    create index on projection.jobs (test_clock, test_timer_at, seq) where test_timer_at is not null;
-    create index on projection.jobs (test_clock)
-        where test_clock is not null and simulated and status = 'working';
-    create index on projection.jobs (service, simulated, seq) where ready_at is not null;
-    create index on projection.jobs using gin (open_files) with (fastupdate = off)
-        where open_files is not null;
-    create index on projection.jobs using gin (open_files) with (fastupdate = off)
-        where open_files is not null and is_attended;
-"#;
 
 impl Row for Job {
     type Id = JobId;
 
-    const ON_CONFLICT: &str = "
-        on conflict (id) do update
-        set (timer_at, ready_at, status, state, open_files, test_timer_at, is_attended)
-            = (excluded.timer_at, excluded.ready_at, excluded.status, excluded.state, excluded.open_files,
-               excluded.test_timer_at, excluded.is_attended)";
+    /// A list merges one index range for each status and Service that it covers, so two indexes serve
+    /// every mix of filters without a scan.
+    const TABLE: &str = r#"
+        create table projection.jobs (
+            id        uuid primary key,
+            buyer     uuid not null,
+            seq       bigint not null,
+            timer_at  timestamptz,
+            ready_at  timestamptz,
+            simulated boolean not null,
+            status    text collate "C" not null,
+            service   text collate "C" not null,
+            state     text not null,
+            -- The files that it names, while it is open.
+            open_files uuid[],
+            -- On a test clock, `timer_at` is left only a lease's end.
+            test_clock    uuid,
+            test_timer_at timestamptz,
+            -- Whether it has a lease or a task.
+            is_attended boolean not null
+        );
+        create index on projection.jobs (status, service, seq);
+        create index on projection.jobs (buyer, status, service, seq);
+        create index on projection.jobs (timer_at, seq) where timer_at is not null;
+        create index on projection.jobs (test_clock, test_timer_at, seq) where test_timer_at is not null;
+        create index on projection.jobs (test_clock)
+            where test_clock is not null and simulated and status = 'working';
+        create index on projection.jobs (service, simulated, seq) where ready_at is not null;
+        create index on projection.jobs using gin (open_files) with (fastupdate = off)
+            where open_files is not null;
+        create index on projection.jobs using gin (open_files) with (fastupdate = off)
+            where open_files is not null and is_attended;
+    "#;
 
     fn id(&self) -> JobId {
         self.id
@@ -59,33 +56,49 @@ impl Row for Job {
         Query::new("select state from projection.jobs where id = any($1)").bind(ids)
     }
 
-    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
-        sql::from_state(row)
+    fn columns(rows: Columns<Self>) -> Columns<Self> {
+        rows.and(|job| job.id)
+            .and(|job| job.buyer)
+            .and(|job| job.seq)
+            .and(|job| job.next_timer(None).map(|(due, _)| due))
+            .and(Self::ready_at)
+            .and(Self::is_simulated)
+            .and(|job| job.status.as_str())
+            .and(|job| job.service.as_str())
+            .and_state()
+            .and(|job| files::column(job.files.named().filter(|_| job.status.is_open())))
+            .and(|job| job.ties.test_clock)
+            .and(|job| job.ties.test_clock.and_then(|id| Some(job.next_timer(Some(id))?.0)))
+            .and(|job| job.lease.is_some() || job.people.task.is_some())
     }
 
-    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
-        let sql = "insert into projection.jobs
-                   select unnest($1::uuid[]), unnest($2::uuid[]), unnest($3::bigint[]),
-                          unnest($4::timestamptz[]), unnest($5::timestamptz[]), unnest($6::boolean[]),
-                          unnest($7::text[]), unnest($8::text[]), unnest($9::text[]),
-                          string_to_array(nullif(unnest($10::text[]), ''), ',')::uuid[],
-                          unnest($11::uuid[]), unnest($12::timestamptz[]), unnest($13::boolean[])";
-        Query::new(sql)
-            .column(rows, |job| job.id)
-            .column(rows, |job| job.buyer)
-            .column(rows, |job| job.seq)
-            .column(rows, |job| job.next_timer(None).map(|(due, _)| due))
-            .column(rows, Self::ready_at)
-            .column(rows, Self::is_simulated)
-            .column(rows, |job| job.status.as_str())
-            .column(rows, |job| job.service.as_str())
-            .column(rows, sql::to_state)
-            .column(rows, |job| files::joined(job.files.named().filter(|_| job.status.is_open())))
-            .column(rows, |job| job.ties.test_clock)
-            .column(rows, |job| {
-                job.ties.test_clock.and_then(|id| Some(job.next_timer(Some(id))?.0))
-            })
-            .column(rows, |job| job.lease.is_some() || job.people.task.is_some())
+    fn leads_to(&self) -> impl IntoIterator<Item = Want> {
+        let (people, ties) = (&self.people, &self.ties);
+        let optional = [
+            people.task.map(Want::Task),
+            ties.test_clock.map(Want::TestClock),
+            ties.subscription.map(Want::Subscription),
+            ties.subject.map(Want::Subject),
+        ];
+        [Want::Key(self.api_key), Want::Buyer(self.buyer)]
+            .into_iter()
+            .chain(self.accounts().map(Want::Balance))
+            .chain(people.ask_ids().map(Want::Ask))
+            .chain(ties.clocks.values().copied().map(Want::Clock))
+            .chain(optional.into_iter().flatten())
+    }
+
+    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+        // A job that is being ordered has no row yet.
+        record.job.filter(|_| !matches!(record.data, Fact::JobOrdered(_))).map(Want::Job)
+    }
+
+    fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
+        let Some(id) = record.job else { return Ok(()) };
+        let is_new = matches!(record.data, Fact::JobOrdered(_));
+        let was = if is_new { None } else { Some(state.jobs.get(&id)?.status) };
+        super::fold(&mut state.jobs, record)?;
+        state.totals.count(record, was, state.jobs.get(&id)?.status)
     }
 }
 

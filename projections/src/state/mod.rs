@@ -1,106 +1,82 @@
 //! The rows that a batch of events touches, and the fold that changes them.
 
 mod load;
+mod memory;
 
-use std::{collections::HashMap, sync::Arc};
+use std::marker::PhantomData;
 
-use jobledger_schema::{BuyerId, KeyId, Seq, Timeline, Timestamp, event::Record};
+use jobledger_schema::event::Record;
 
-pub use self::load::Need;
+pub use self::load::Search;
 use crate::{
-    Contradiction, Table,
-    asks::{self, Ask},
-    balances::{self, Balance},
-    bindings::{self, Binding},
-    buyers::{self, Buyer},
+    Columns, Contradiction, PROJECTIONS, Row, State,
+    bindings::Binding,
     catalog::Catalog,
-    claims::{self, Claim},
-    clocks::{self, Clock},
-    deliveries::{self, Delivery},
-    erasures::{self, Erasure},
-    files::{self, File},
-    jobs::{self, Job, Queue},
-    keys::{self, Key},
-    logins::{self, Login},
-    members::{self, Member},
-    payments::{self, RecordedPayment},
-    sql::Query,
-    subjects::{self, Digest, Subject},
-    subscriptions::{self, Subscription},
-    table::AnyTable,
-    tasks::{self, Task},
-    test_clocks::{self, TestClock},
-    timers::Pending,
-    totals,
-    transfers::{self, Entry},
-    watches::{self, Watch, WatchCount},
+    sql::{self, Query},
 };
 
-/// Each projection table's name, and the SQL that creates it.
-pub const TABLES: &[(&str, &str)] = &[
-    ("asks", asks::TABLE),
-    ("balances", balances::TABLE),
-    ("bindings", bindings::TABLE),
-    ("buyers", buyers::TABLE),
-    ("claims", claims::TABLE),
-    ("clocks", clocks::TABLE),
-    ("deliveries", deliveries::TABLE),
-    ("erasures", erasures::TABLE),
-    ("files", files::TABLE),
-    ("jobs", jobs::TABLE),
-    ("keys", keys::TABLE),
-    ("logins", logins::TABLE),
-    ("members", members::TABLE),
-    ("payments", payments::TABLE),
-    ("subject_digests", subjects::DIGESTS_TABLE),
-    ("subjects", subjects::TABLE),
-    ("subscriptions", subscriptions::TABLE),
-    ("tasks", tasks::TABLE),
-    ("test_clocks", test_clocks::TABLE),
-    ("totals", totals::TABLE),
-    ("transfers", transfers::TABLE),
-    ("watch_counts", watches::COUNTS_TABLE),
-    ("watches", watches::TABLE),
-];
+/// Makes [`State`], [`crate::Want`] and [`crate::TABLES`] from lines of `table: module::Row`.
+macro_rules! projections {
+    ($($table:ident: $module:ident::$row:ident,)*) => {
+        #[derive(Debug, Clone)]
+        pub struct State {
+            /// The last event folded.
+            pub seq: jobledger_schema::Seq,
+            pub catalog: std::sync::Arc<catalog::Catalog>,
+            /// The time by which loading finds jobs ready and timers due.
+            pub loads_at: jobledger_schema::Timestamp,
+            $(pub $table: Table<$module::$row>,)*
+            /// Those that are yet to be run.
+            searches: Vec<Search>,
+            horizons: timers::Horizons,
+        }
 
-#[derive(Debug, Clone)]
-pub struct State {
-    /// The last event folded.
-    pub seq: Seq,
-    pub catalog: Arc<Catalog>,
-    /// The time by which loading finds jobs ready and timers due.
-    pub loads_at: Timestamp,
-    pub asks: Table<Ask>,
-    pub balances: Table<Balance>,
-    pub bindings: Table<Binding>,
-    pub buyers: Table<Buyer>,
-    pub claims: Table<Claim>,
-    pub clocks: Table<Clock>,
-    pub deliveries: Table<Delivery>,
-    pub erasures: Table<Erasure>,
-    pub files: Table<File>,
-    pub jobs: Table<Job>,
-    pub keys: Table<Key>,
-    pub logins: Table<Login>,
-    pub members: Table<Member>,
-    pub payments: Table<RecordedPayment>,
-    pub subject_digests: Table<Digest>,
-    pub subjects: Table<Subject>,
-    pub subscriptions: Table<Subscription>,
-    pub tasks: Table<Task>,
-    pub test_clocks: Table<TestClock>,
-    /// Only the entries folded since loading: no rule reads old ones.
-    pub transfers: Vec<Entry>,
-    pub watch_counts: Table<WatchCount>,
-    pub watches: Table<Watch>,
-    totals: totals::Changes,
-    wanted_open_jobs_of: Vec<BuyerId>,
-    /// The timelines whose timers are wanted, and once they are loaded, where that stopped short.
-    pub(crate) horizons: HashMap<Timeline, Option<Pending>>,
-    wanted_members_with: Vec<String>,
-    wanted_queues: Vec<(Queue, u32)>,
-    wanted_watches_of: Vec<KeyId>,
+        /// Something to load, with all that it [leads to](Row::leads_to): a row by its id, or
+        /// whatever a search finds.
+        #[derive(Debug, Clone, PartialEq)]
+        pub enum Want {
+            $($row(<$module::$row as Row>::Id),)*
+            Search(Search),
+        }
+
+        /// Each projection table's name, and the SQL that creates it.
+        pub const TABLES: &[(&str, &str)] = &[$((stringify!($table), $module::$row::TABLE),)*];
+
+        const PROJECTIONS: &[&dyn state::Projection] =
+            &[$(&std::marker::PhantomData::<$module::$row>,)*];
+
+        impl State {
+            fn new(whole: bool) -> Self {
+                let (seq, catalog, loads_at, searches, horizons) = Default::default();
+                Self { seq, catalog, loads_at, searches, horizons, $($table: Table::new(whole),)* }
+            }
+
+            /// Asks for something to be loaded.
+            fn want_row(&mut self, need: Want) {
+                match need {
+                    $(Want::$row(id) => self.$table.want(id),)*
+                    Want::Search(search) => self.want_found_by(search),
+                }
+            }
+        }
+
+        $(impl row::Listed for $module::$row {
+            fn table(state: &State) -> &Table<Self> {
+                &state.$table
+            }
+
+            fn table_mut(state: &mut State) -> &mut Table<Self> {
+                &mut state.$table
+            }
+
+            fn inserts() -> &'static row::Inserts {
+                static INSERTS: std::sync::OnceLock<row::Inserts> = std::sync::OnceLock::new();
+                INSERTS.get_or_init(|| row::Inserts::of::<Self>(stringify!($table)))
+            }
+        })*
+    };
 }
+pub(crate) use projections;
 
 impl State {
     /// The whole state of an empty log, for folding in memory.
@@ -113,66 +89,9 @@ impl State {
         Self::new(false)
     }
 
-    fn new(whole: bool) -> Self {
-        Self {
-            seq: 0,
-            catalog: Arc::default(),
-            loads_at: Timestamp::default(),
-            asks: Table::new(whole),
-            balances: Table::new(whole),
-            bindings: Table::new(whole),
-            buyers: Table::new(whole),
-            claims: Table::new(whole),
-            clocks: Table::new(whole),
-            deliveries: Table::new(whole),
-            erasures: Table::new(whole),
-            files: Table::new(whole),
-            jobs: Table::new(whole),
-            keys: Table::new(whole),
-            logins: Table::new(whole),
-            members: Table::new(whole),
-            payments: Table::new(whole),
-            subject_digests: Table::new(whole),
-            subjects: Table::new(whole),
-            subscriptions: Table::new(whole),
-            tasks: Table::new(whole),
-            test_clocks: Table::new(whole),
-            transfers: Vec::new(),
-            watch_counts: Table::new(whole),
-            watches: Table::new(whole),
-            totals: totals::Changes::default(),
-            wanted_open_jobs_of: Vec::new(),
-            horizons: HashMap::new(),
-            wanted_members_with: Vec::new(),
-            wanted_queues: Vec::new(),
-            wanted_watches_of: Vec::new(),
-        }
-    }
-
-    fn tables(&mut self) -> [&mut dyn AnyTable; 21] {
-        [
-            &mut self.asks,
-            &mut self.balances,
-            &mut self.bindings,
-            &mut self.buyers,
-            &mut self.claims,
-            &mut self.clocks,
-            &mut self.deliveries,
-            &mut self.erasures,
-            &mut self.files,
-            &mut self.jobs,
-            &mut self.keys,
-            &mut self.logins,
-            &mut self.members,
-            &mut self.payments,
-            &mut self.subject_digests,
-            &mut self.subjects,
-            &mut self.subscriptions,
-            &mut self.test_clocks,
-            &mut self.watch_counts,
-            &mut self.watches,
-            &mut self.tasks,
-        ]
+    /// Wants the rows that folding `record` reads or changes.
+    pub fn want_for(&mut self, record: &Record) {
+        folding(record).iter().for_each(|projection| projection.want_for(self, record));
     }
 
     /// Applies the next event. It decides nothing, and reads no clock and no content.
@@ -185,42 +104,51 @@ impl State {
     fn fold(&mut self, record: &Record) -> Result<(), Contradiction> {
         Contradiction::unless(record.seq == self.seq + 1, "the event before it is missing")?;
         self.seq = record.seq;
-        // A retry of the call that made a synthetic event must still find it.
-        bindings::fold(&mut self.bindings, record)?;
-        if record.synthetic {
-            return Ok(());
-        }
         Catalog::fold(&mut self.catalog, record)?;
-        buyers::fold(&mut self.buyers, record)?;
-        let was = totals::status_before(&self.jobs, record)?;
-        jobs::fold(&mut self.jobs, record)?;
-        self.totals.fold(&self.jobs, was, record)?;
-        keys::fold(&mut self.keys, &self.jobs, record)?;
-        members::fold(&mut self.members, record)?;
-        logins::fold(&mut self.logins, record)?;
-        erasures::fold(&mut self.erasures, record)?;
-        files::fold(&mut self.files, record)?;
-        asks::fold(&mut self.asks, record)?;
-        tasks::fold(&mut self.tasks, &self.jobs, record)?;
-        claims::fold(&mut self.claims, record)?;
-        payments::fold(&mut self.payments, record)?;
-        watches::fold(&mut self.watches, &mut self.watch_counts, record)?;
-        deliveries::fold(&mut self.deliveries, &mut self.watches, record)?;
-        test_clocks::fold(&mut self.test_clocks, record)?;
-        subscriptions::fold(&mut self.subscriptions, &self.jobs, record)?;
-        subjects::fold((&mut self.subjects, &mut self.subject_digests), &self.jobs, record)?;
-        clocks::fold(&mut self.clocks, record)?;
-        transfers::fold(&mut self.transfers, &mut self.balances, record)
+        folding(record).iter().try_for_each(|projection| projection.fold(self, record))
     }
 
     /// The statements that store every row that was added or changed.
-    pub fn changes(&mut self) -> Vec<Query<'_>> {
-        let mut queries = Vec::from_iter(transfers::insert(&std::mem::take(&mut self.transfers)));
-        queries.extend(self.totals.take_query());
-        for table in self.tables() {
-            let table: &dyn AnyTable = table;
-            table.store(&mut queries);
-        }
-        queries
+    pub fn changes(&self) -> Vec<Query<'_>> {
+        PROJECTIONS.iter().flat_map(|projection| projection.changes(self)).flatten().collect()
+    }
+}
+
+/// A synthetic event changes nothing, but a retry of the call that made it must still find it.
+fn folding(record: &Record) -> &'static [&'static dyn Projection] {
+    if record.synthetic { &[&PhantomData::<Binding>] } else { PROJECTIONS }
+}
+
+/// What a [`State`] does with each of its tables, whatever their rows.
+pub(crate) trait Projection: memory::InMemory + Sync {
+    fn want_for(&self, state: &mut State, record: &Record);
+    /// The query for the rows wanted since the last call.
+    fn take_query(&self, state: &mut State) -> Option<Query<'static>>;
+    fn receive(&self, state: &mut State, rows: &[tokio_postgres::Row]) -> sql::Result<()>;
+    fn fold(&self, state: &mut State, record: &Record) -> Result<(), Contradiction>;
+    fn changes<'a>(&self, state: &'a State) -> [Option<Query<'a>>; 2];
+}
+
+impl<R: Row> Projection for PhantomData<R> {
+    fn want_for(&self, state: &mut State, record: &Record) {
+        R::needs(record).into_iter().for_each(|need| state.want_row(need));
+    }
+
+    fn take_query(&self, state: &mut State) -> Option<Query<'static>> {
+        Some(R::table_mut(state).take_wanted()).filter(|ids| !ids.is_empty()).map(R::select)
+    }
+
+    fn receive(&self, state: &mut State, rows: &[tokio_postgres::Row]) -> sql::Result<()> {
+        state.receive_all::<R>(rows)
+    }
+
+    fn fold(&self, state: &mut State, record: &Record) -> Result<(), Contradiction> {
+        R::fold(state, record)
+    }
+
+    fn changes<'a>(&self, state: &'a State) -> [Option<Query<'a>>; 2] {
+        let ([new, changed], inserts) = (R::table(state).changes(), R::inserts());
+        [(&inserts.new, new), (&inserts.changed, changed)]
+            .map(|(sql, rows)| (!rows.is_empty()).then(|| Columns::bound_to(sql, rows)))
     }
 }

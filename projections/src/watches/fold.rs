@@ -7,20 +7,13 @@ use jobledger_schema::{
     event::{Fact, Record, facts::*},
 };
 
-use super::{Replay, Watch, WatchCount};
+use super::{Replay, Watch};
 use crate::{Contradiction, Table};
 
-pub(crate) fn fold(
-    watches: &mut Table<Watch>,
-    counts: &mut Table<WatchCount>,
-    record: &Record,
-) -> Result<(), Contradiction> {
+pub(super) fn fold(watches: &mut Table<Watch>, record: &Record) -> Result<(), Contradiction> {
     let id = match (&record.data, record.data.watch()) {
         (Fact::DeliveryAttempted(_), _) | (_, None) => return Ok(()),
-        (Fact::WatchCreated(created), _) => {
-            count(counts, record, 1)?;
-            return watches.add(new(created, record));
-        }
+        (Fact::WatchCreated(created), _) => return watches.add(new(created, record)),
         (_, Some(id)) => id,
     };
     let watch = watches.get_mut(&id)?;
@@ -53,20 +46,9 @@ pub(crate) fn fold(
             let added = watch.added_types.values_mut().filter(|_| !only_failed && from < through);
             added.for_each(|added_at| *added_at = from.min(*added_at));
         }
-        Fact::WatchDeleted(_) => {
-            watch.status = WatchStatus::Deleted;
-            count(counts, record, -1)?;
-        }
+        Fact::WatchDeleted(_) => watch.status = WatchStatus::Deleted,
         _ => {}
     }
-    Ok(())
-}
-
-fn count(counts: &mut Table<WatchCount>, record: &Record, by: i64) -> Result<(), Contradiction> {
-    if counts.find(&record.buyer)?.is_none() {
-        counts.add(WatchCount { owner: record.buyer, watches: 0 })?;
-    }
-    counts.get_mut(&record.buyer)?.watches += by;
     Ok(())
 }
 

@@ -10,43 +10,16 @@ use std::collections::BTreeMap;
 use jobledger_schema::{
     BuyerId, Derivation, DisabledBecause, KeyId, Seq, Timestamp, WatchId, WatchOrdering,
     WatchStatus,
-    event::{EventType, TypeSet},
+    event::{EventType, Record, TypeSet},
 };
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-pub(crate) use self::fold::fold;
 use crate::{
-    Row,
+    Columns, Contradiction, FromColumns, Row, State, Want,
     deliveries::Tried,
     sql::{self, Database, Listing, Query},
 };
-
-pub(crate) const TABLE: &str = "
-    create table projection.watches (
-        id       uuid primary key,
-        seq      bigint not null,
-        buyer    uuid,
-        api_key  uuid,
-        url_key  uuid,
-        status   text not null,
-        revision bigint not null,
-        epoch    bigint not null,
-        state    text not null
-    ) with (fillfactor = 50);
-    create index on projection.watches (seq) where status <> 'deleted';
-    create index on projection.watches (buyer, seq) where status <> 'deleted';
-    create index on projection.watches (api_key) where status <> 'deleted';
-    create index on projection.watches (url_key) where status <> 'deleted';
-    create index on projection.watches (id) where status = 'active';
-";
-
-pub(crate) const COUNTS_TABLE: &str = "
-    create table projection.watch_counts (
-        owner   uuid primary key,
-        watches bigint not null
-    );
-";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Watch {
@@ -128,9 +101,24 @@ impl Watch {
 impl Row for Watch {
     type Id = WatchId;
 
-    const ON_CONFLICT: &str = "on conflict (id) do update
-        set (api_key, url_key, status, revision, epoch, state) = (excluded.api_key,
-            excluded.url_key, excluded.status, excluded.revision, excluded.epoch, excluded.state)";
+    const TABLE: &str = "
+        create table projection.watches (
+            id       uuid primary key,
+            seq      bigint not null,
+            buyer    uuid,
+            api_key  uuid,
+            url_key  uuid,
+            status   text not null,
+            revision bigint not null,
+            epoch    bigint not null,
+            state    text not null
+        ) with (fillfactor = 50);
+        create index on projection.watches (seq) where status <> 'deleted';
+        create index on projection.watches (buyer, seq) where status <> 'deleted';
+        create index on projection.watches (api_key) where status <> 'deleted';
+        create index on projection.watches (url_key) where status <> 'deleted';
+        create index on projection.watches (id) where status = 'active';
+    ";
 
     fn id(&self) -> WatchId {
         self.id
@@ -140,32 +128,38 @@ impl Row for Watch {
         Query::new("select state from projection.watches where id = any($1)").bind(ids)
     }
 
-    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
-        sql::from_state(row)
+    fn columns(rows: Columns<Self>) -> Columns<Self> {
+        rows.and(|watch| watch.id)
+            .and(|watch| watch.seq)
+            .and(|watch| watch.buyer)
+            .and(|watch| watch.api_key)
+            .and(|watch| watch.url_key)
+            .and(|watch| watch.status.as_str())
+            .and(|watch| watch.revision)
+            .and(|watch| watch.epoch)
+            .and_state()
     }
 
-    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
-        let sql = "insert into projection.watches select * from unnest(
-                       $1::uuid[], $2::bigint[], $3::uuid[], $4::uuid[], $5::uuid[],
-                       $6::text[], $7::bigint[], $8::bigint[], $9::text[])";
-        Query::new(sql)
-            .column(rows, |watch| watch.id)
-            .column(rows, |watch| watch.seq)
-            .column(rows, |watch| watch.buyer)
-            .column(rows, |watch| watch.api_key)
-            .column(rows, |watch| watch.url_key)
-            .column(rows, |watch| watch.status.as_str())
-            .column(rows, |watch| watch.revision)
-            .column(rows, |watch| watch.epoch)
-            .column(rows, sql::to_state)
+    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+        record.data.watch().map(Want::Watch)
+    }
+
+    fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
+        fold::fold(&mut state.watches, record)
     }
 }
 
-/// The watches that depend on any of `keys`.
-pub(crate) fn of_keys(keys: Vec<KeyId>) -> Query<'static> {
+/// The watches that depend on a key.
+pub(crate) fn of_key(key: KeyId) -> Query<'static> {
     let sql = "select state from projection.watches
-               where status <> 'deleted' and (api_key = any($1) or url_key = any($1))";
-    Query::new(sql).bind(keys)
+               where status <> 'deleted' and (api_key = $1 or url_key = $1)";
+    Query::new(sql).bind(key)
+}
+
+pub(crate) fn of_buyer(buyer: BuyerId) -> Query<'static> {
+    let sql = "select state from projection.watches
+               where status <> 'deleted' and buyer = $1 order by seq desc";
+    Query::new(sql).bind(buyer)
 }
 
 /// One buyer's watches, or everyone's, created before `before`, newest first.
@@ -190,6 +184,16 @@ pub struct WatchCount {
     pub watches: i64,
 }
 
+impl WatchCount {
+    fn change(record: &Record) -> Option<i64> {
+        match record.kind {
+            EventType::WatchCreated => Some(1),
+            EventType::WatchDeleted => Some(-1),
+            _ => None,
+        }
+    }
+}
+
 /// A primary key cannot be null, so the seller is the nil UUID.
 fn owner_key(owner: Option<BuyerId>) -> Uuid {
     owner.map(Uuid::from).unwrap_or_default()
@@ -198,7 +202,12 @@ fn owner_key(owner: Option<BuyerId>) -> Uuid {
 impl Row for WatchCount {
     type Id = Option<BuyerId>;
 
-    const ON_CONFLICT: &str = "on conflict (owner) do update set watches = excluded.watches";
+    const TABLE: &str = "
+        create table projection.watch_counts (
+            owner   uuid primary key,
+            watches bigint not null
+        );
+    ";
 
     fn id(&self) -> Self::Id {
         self.owner
@@ -209,16 +218,27 @@ impl Row for WatchCount {
             .bind(owners.into_iter().map(owner_key).collect::<Vec<_>>())
     }
 
-    fn decode(row: &tokio_postgres::Row) -> sql::Result<Self> {
-        let owner: Uuid = row.try_get(0)?;
-        Ok(Self { owner: (!owner.is_nil()).then(|| owner.into()), watches: row.try_get(1)? })
+    fn columns(rows: Columns<Self>) -> Columns<Self> {
+        rows.and(|count| owner_key(count.owner)).and(|count| count.watches)
     }
 
-    fn insert<'a>(rows: &[&'a Self]) -> Query<'a> {
-        let sql = "insert into projection.watch_counts
-                   select * from unnest($1::uuid[], $2::bigint[])";
-        Query::new(sql)
-            .column(rows, |count| owner_key(count.owner))
-            .column(rows, |count| count.watches)
+    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+        Self::change(record).map(|_| Want::WatchCount(record.buyer))
+    }
+
+    fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
+        let Some(change) = Self::change(record) else { return Ok(()) };
+        if state.watch_counts.find(&record.buyer)?.is_none() {
+            state.watch_counts.add(Self { owner: record.buyer, watches: 0 })?;
+        }
+        state.watch_counts.get_mut(&record.buyer)?.watches += change;
+        Ok(())
+    }
+}
+
+impl FromColumns for WatchCount {
+    fn from_columns(row: &tokio_postgres::Row) -> sql::Result<Self> {
+        let owner: Uuid = row.try_get(0)?;
+        Ok(Self { owner: (!owner.is_nil()).then(|| owner.into()), watches: row.try_get(1)? })
     }
 }

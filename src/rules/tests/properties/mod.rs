@@ -6,7 +6,7 @@ mod world;
 
 use std::{cell::RefCell, collections::BTreeSet};
 
-use jobledger_projections::{Row, State, Table};
+use jobledger_projections::State;
 use jobledger_schema::event::Record;
 use proptest::{
     collection::vec,
@@ -125,9 +125,6 @@ fn stories(ledger: &Ledger) -> Vec<impl PartialEq + std::fmt::Debug + use<>> {
 
 #[test]
 fn a_fold_of_the_stored_records_equals_the_live_state() {
-    fn rows<R: Row>(table: &Table<R>) -> Vec<&R> {
-        table.rows().collect()
-    }
     for_each_script(100, |script| {
         let mut world = World::new();
         script.iter().for_each(|step| drop(world.play(step)));
@@ -138,14 +135,6 @@ fn a_fold_of_the_stored_records_equals_the_live_state() {
             rebuilt.evolve(&stored).unwrap();
         }
         assert_eq!((rebuilt.seq, &rebuilt.catalog), (live.seq, &live.catalog));
-        assert_eq!(rows(&rebuilt.asks), rows(&live.asks));
-        assert_eq!(rows(&rebuilt.tasks), rows(&live.tasks));
-        assert_eq!(rows(&rebuilt.balances), rows(&live.balances));
-        assert_eq!(rows(&rebuilt.buyers), rows(&live.buyers));
-        assert_eq!(rows(&rebuilt.claims), rows(&live.claims));
-        assert_eq!(rows(&rebuilt.jobs), rows(&live.jobs));
-        assert_eq!(rows(&rebuilt.keys), rows(&live.keys));
-        assert_eq!(rows(&rebuilt.payments), rows(&live.payments));
-        assert_eq!(rebuilt.transfers, live.transfers);
+        rebuilt.dump().zip(live.dump()).for_each(|(rebuilt, live)| assert_eq!(rebuilt, live));
     });
 }
