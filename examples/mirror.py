@@ -110,7 +110,8 @@ def receive(database: str, webhook: Webhook, headers: dict[str, str], body: byte
     try:
         with closing(sqlite3.connect(database)) as db, db:
             db.execute("begin immediate")
-            if event["type"] == "log.restored":
+            # A replayed one may be from before this watch began, and nothing here was lost to it.
+            if event["type"] == "log.restored" and "services-replay" not in headers:
                 record_restore(db, event)
             record_money(db, event)
             if event["job"]:

@@ -18,6 +18,7 @@ const BACKLOG: u32 = 4096;
 const DRAIN_TIME_MAX: Duration = Duration::from_secs(30);
 /// Nothing that is under way can write any more.
 const DRAIN_TIME_AFTER_A_RESTORE: Duration = Duration::from_secs(1);
+const REOPEN_EVERY: Duration = Duration::from_secs(1);
 
 /// HTTP takes one half and the writer's runtime the other, so that a node has no more threads than cores.
 fn half_of_the_cores() -> usize {
@@ -72,13 +73,21 @@ impl Server {
         loop {
             let (node, connector) = opened;
             self.serve(&node, connector, on_ready.take()).await?;
-            if node.log.tail.continuity.broken.is_cancelled() {
-                node.log.leave_home().await?;
-            }
-            match self.stop.run_until_cancelled(open()).await {
-                Some(again) => opened = again?,
-                None => return Ok(()),
-            }
+            let mut reopen = async || {
+                if node.log.tail.continuity.broken.is_cancelled() {
+                    node.log.leave_home().await?;
+                }
+                open().await
+            };
+            // A database that was just restored may well go away again.
+            opened = loop {
+                match self.stop.run_until_cancelled(reopen()).await {
+                    Some(Ok(again)) => break again,
+                    Some(Err(error)) => tracing::warn!("cannot open the log again: {error:#}"),
+                    None => return Ok(()),
+                }
+                tokio::time::sleep(REOPEN_EVERY).await;
+            };
         }
     }
 

@@ -67,9 +67,16 @@ pub fn bytes_stored_by(record: &Record) -> u64 {
         Fact::FileStored(file) => file.size.max(KIB),
         Fact::JobOrdered(_) if record.transfers.iter().any(|it| !it.cents.is_zero()) => text,
         Fact::JobOrdered(_)
+        | Fact::AskDelegated(_)
+        | Fact::AskReissued(_)
         | Fact::JobMessaged(_)
+        | Fact::JobPolicySet(_)
         | Fact::JobSignaled(_)
         | Fact::WatchCreated(_)
+        | Fact::WatchPaused(_)
+        | Fact::WatchReplayed(_)
+        | Fact::WatchResumed(_)
+        | Fact::WatchRotated(_)
         | Fact::WatchUpdated(_) => text + KIB,
         _ => text,
     }

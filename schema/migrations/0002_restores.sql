@@ -11,12 +11,11 @@ create view ledger.place as
 
 -- The place where the log was last written. A dump brings the row along to another place. Every other
 -- way back empties an unlogged table: a promotion, a base backup, and recovery from a disk's snapshot.
+-- It starts empty, since a ledger that is being upgraded may itself have just come from a backup.
 create unlogged table ledger.home (
     mark  uuid primary key default gen_random_uuid(),
     place text not null
 );
-
-insert into ledger.home (place) select place from ledger.place, ledger.head where seq > 0;
 
 -- The positions after a `log.restored` that a key has been handed. Without its row, a reader is refused.
 create table ledger.readers (
@@ -26,5 +25,7 @@ create table ledger.readers (
     follows_from bigint,
     -- The `head_seq` of its latest lists, newest first.
     listed       bigint[] not null default '{}',
+    -- The cursors that it was refused, newest first. Each stays refused until the feed hands it out.
+    refused      bigint[] not null default '{}',
     primary key (key, restore)
 );

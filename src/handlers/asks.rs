@@ -51,6 +51,7 @@ operations! {
     DELEGATE = delegate(DelegateInput) -> DelegatedKey, "ask.delegate", Post "/asks/{id}/delegate"
         .acts("Makes a key with which an agent answers and uploads for the party.")
         .by(PARTIES)
+        .refuses(&[Code::QuotaReached])
         .no_tool(PERSONS_OWN);
     REVOKE = revoke(ById<AskId>) -> AskView, "ask.revoke", Post "/asks/{id}/revoke"
         .acts("Takes back a consent or a grant, which ends a {noun} that is still under way.")
@@ -61,7 +62,7 @@ operations! {
     REISSUE = reissue(ById<AskId>) -> AskView, "ask.reissue", Post "/asks/{id}/reissue"
         .records("Replaces an ask's link, and stops the old one at once.")
         .by(BUYERS)
-        .refuses(&[Code::WrongStatus])
+        .refuses(&[Code::WrongStatus, Code::QuotaReached])
         .tool("reissue_ask");
 }
 

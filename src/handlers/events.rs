@@ -1,13 +1,16 @@
 //! The feed, by the page and as a stream.
 
 use jobledger_schema::{
-    EventId, JobId, Seq,
+    EventId, JobId,
     event::{EventType, TypeSet},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::BUYERS_AND_AUDITORS;
+use super::{
+    BUYERS_AND_AUDITORS,
+    cursors::{Claim, Cursor},
+};
 use crate::{
     handlers::{
         stream,
@@ -77,27 +80,27 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// The filter, and the seq to start after.
-    async fn resolve(self, call: &Context, is_cursor: bool) -> Result<(Filter, Seq)> {
+    /// With `seek`, `after` is only a place to look.
+    async fn resolve(self, call: &Context, seek: bool) -> Result<(Filter, Cursor)> {
         let mut types =
             self.types.map_or(Ok(TypeSet::ALL), |types| parse_types(types.split(',')))?;
         types |= TypeSet::UNASKED;
         let after = self.after.map(|after| after.0).or(self.after_event.map(EventId::seq));
+        let claim = Claim { after: after.unwrap_or(0), proof: self.after_event, job: self.job };
         // First, since a restore may have taken the job too.
         if let Some(id) = self.after_event
             && call.event(id).await?.is_none()
         {
             let reason =
                 format!("The log has no event {id}, so it is not the log that you were reading.");
-            return Err(call.diverged(id.seq(), "after_event", reason).await?);
+            let claim = Claim { after: id.seq(), ..claim };
+            return Err(claim.diverged(call, "after_event", reason).await?);
         }
-        if let Some(after) = after.filter(|&after| is_cursor && after > 0) {
-            call.require_own_cursor(after, self.after_event).await?;
-        }
+        let cursor = if seek { Cursor::at(claim.after) } else { claim.check(call).await? };
         if let Some(id) = self.job {
             call.job(id).await.map_err(|refusal| refusal.param("job"))?;
         }
-        Ok((Filter { buyer: call.buyer(), job: self.job, types }, after.unwrap_or(0)))
+        Ok((Filter { buyer: call.buyer(), job: self.job, types }, cursor))
     }
 }
 
@@ -123,34 +126,36 @@ pub struct ListInput {
 async fn list(call: Call, input: ListInput) -> Result<Reply<List<EventView<'static>>>> {
     let deadline = Wait::deadline(input.wait);
     let ListInput { after, after_event, types, job, .. } = input;
-    let (selection, is_cursor) =
-        (Selection { after, after_event, types, job }, input.seek != Some(true));
-    let (filter, after) = selection.resolve(&call, is_cursor).await?;
+    let (selection, seek) =
+        (Selection { after, after_event, types, job }, input.seek == Some(true));
+    let (filter, mut cursor) = selection.resolve(&call, seek).await?;
     let (db, limit) = (&call.log().db, Limit::or_default(input.limit));
     let news = call.log().tail.subscribe(filter);
-    let mut page = reader::history(call.log(), filter, after, limit).await?;
+    let mut page = reader::history(call.log(), filter, cursor.after, limit).await?;
     while page.events.len() == 0 && call.wait(&news, deadline).await? {
         page = reader::page(call.log(), filter, page.next_seq, limit).await?;
     }
 
     let mut items = Vec::with_capacity(page.events.len() * event::USUAL_BYTES);
+    let mut last_seq = 0;
     let write = |event: &EventView| {
+        last_seq = event.seq;
         let start = items.len();
         items.extend((start > 0).then_some(b','));
         serde_json::to_writer(&mut items, event).map(|()| items.len() - start)
     };
     let count = event::write_each(db, &page.events, filter.buyer, write).await?;
     let (next_seq, has_more) = page.after_showing(count);
-    if is_cursor {
-        call.hand_out((after, next_seq), page.last_restore).await?;
+    if !seek {
+        cursor.hand_out(&call, (last_seq, next_seq), page.last_restore).await?;
     }
     let list = List { has_more, next_seq: Some(next_seq), ..call.list(page.head_seq) };
     Ok(list.holding(&[String::from_utf8(items).map_err(Refusal::fault)?]))
 }
 
 async fn follow(call: Call, selection: Selection) -> Result<Reply<EventView<'static>>> {
-    let (filter, after) = selection.resolve(&call, true).await?;
-    Ok(Reply::new(200, stream::open(call, filter, after)?))
+    let (filter, cursor) = selection.resolve(&call, false).await?;
+    Ok(Reply::new(200, stream::open(call, filter, cursor)?))
 }
 
 /// An event has a `type` of its own, so this is the one success without `"type":"OK"`.

@@ -74,7 +74,7 @@ operations! {
         .records("Sets what happens when a {noun} is delivered.")
         .idempotent()
         .by(BUYERS)
-        .refuses(&[Code::PolicyInvalid, Code::WrongStatus])
+        .refuses(&[Code::PolicyInvalid, Code::WrongStatus, Code::QuotaReached])
         .tool("set_{noun}_policy");
     SIGNAL = signal(SignalInput) -> JobView, "job.signal", Post "/jobs/{id}/signals"
         .records("Sends a signal that a {noun} waits on, or will.")

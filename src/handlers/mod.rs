@@ -11,6 +11,7 @@ pub mod caller;
 pub mod caps;
 pub mod clocks;
 mod codes;
+mod cursors;
 pub mod description;
 pub mod docs;
 pub mod erasures;

@@ -1,14 +1,16 @@
 //! The call that each piece of advice stands for.
 
-use serde_json::{Map, Value};
+use jobledger_schema::event::EventType;
 
 use super::{asks, clocks, events, jobs, money, orders, subscriptions, test_clocks, watches, work};
-use crate::{operations::next::Plan, rules::NextCall};
+use crate::{
+    operations::{Context, next::Plan},
+    rules::NextCall,
+};
 
 const WAIT_SECONDS: u32 = 50;
 
-/// `asked` has the arguments of the call that is being answered.
-pub fn plan(next: NextCall, asked: &Map<String, Value>) -> Plan {
+pub fn plan(next: NextCall, call: &Context) -> Plan {
     match next {
         NextCall::AcceptJob(id) => Plan::on(&jobs::ACCEPT, id),
         NextCall::AdvanceTestClock(id, to) => {
@@ -18,6 +20,13 @@ pub fn plan(next: NextCall, asked: &Map<String, Value>) -> Plan {
         NextCall::CancelSubscription(id) => Plan::on(&subscriptions::CANCEL, id),
         NextCall::ClaimWork => Plan::new(&work::CLAIM),
         NextCall::EndJob(id) => Plan::on(&jobs::END, id),
+        NextCall::FollowAfter(seq) if call.operation.is_read() => {
+            let is_a_filter = |name: &str| ["types", "job", "limit"].contains(&name);
+            let filters = call.arguments.iter().filter(|(name, _)| is_a_filter(name));
+            let read = Plan::new(&events::LIST).with("after", seq);
+            filters.fold(read, |read, (name, value)| read.with(name, value.clone()))
+        }
+        NextCall::FollowAfter(seq) => Plan::repeating(call).with("after", seq),
         NextCall::GetBalance => Plan::new(&money::BALANCE),
         NextCall::GetClock(id) => Plan::on(&clocks::GET, id),
         NextCall::GetJob(id) => Plan::on(&jobs::GET, id),
@@ -28,12 +37,9 @@ pub fn plan(next: NextCall, asked: &Map<String, Value>) -> Plan {
         NextCall::OrderAnew { service, fields } => {
             Plan::new(&orders::ORDER).with("service", service).filling(fields)
         }
-        NextCall::ReadEventsAfter(seq) => {
-            let filters =
-                asked.iter().filter(|(name, _)| ["types", "job", "limit"].contains(&&***name));
-            let read = Plan::new(&events::LIST).with("after", seq);
-            filters.fold(read, |read, (name, value)| read.with(name, value.clone()))
-        }
+        NextCall::ReadRestoreAfter(seq) => Plan::new(&events::LIST)
+            .with("after", seq)
+            .with("types", EventType::LogRestored.as_str()),
         NextCall::ReissueAsk(id) => Plan::on(&asks::REISSUE, id),
         NextCall::ResumeWatch(id) => Plan::on(&watches::RESUME, id),
         NextCall::SignalJob { job, name, needs_data } => Plan::on(&jobs::SIGNAL, job)

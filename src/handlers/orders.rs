@@ -336,7 +336,7 @@ impl Offer {
         let service = as_sold(call, catalog, &order.definition.service.id)?;
         let usd = Dollars(order.amount);
         let random_key = || format!("order-{}", hex::encode(rand::random::<[u8; 12]>()));
-        let next = Plan::Call(call.operation, call.arguments.clone(), Vec::new())
+        let next = Plan::repeating(call)
             .with("max_usd", serde_json::to_value(usd)?)
             .with("key", order.key.clone().unwrap_or_else(random_key));
         Ok(Self {

@@ -15,7 +15,10 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::views::event::{self, EventView};
+use super::{
+    cursors::Cursor,
+    views::event::{self, EventView},
+};
 use crate::{
     log::{
         Subscription,
@@ -34,14 +37,14 @@ const KEEP_ALIVE_EVERY: Duration = Duration::from_secs(10);
 const KEEP_ALIVE: Bytes = Bytes::from_static(b": keep-alive\n\n");
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
-/// Streams the events after seq `after` until the reader leaves, its key stops or the node drains.
-pub(super) fn open(call: Call, filter: Filter, after: Seq) -> Result<Body> {
+/// Streams the events after `cursor` until the reader leaves, its key stops or the node drains.
+pub(super) fn open(call: Call, filter: Filter, cursor: Cursor) -> Result<Body> {
     let node = call.node.clone();
     let turns = call.share.turns().clone();
     let (chunks, mut receiver) = mpsc::channel(1);
     let news = node.log.tail.subscribe(filter);
     let limit = PAGE_EVENTS_FIRST;
-    let follower = Follower { call, filter, news, chunks, after, limit, checked: 0, ahead: None };
+    let follower = Follower { call, filter, news, chunks, cursor, limit, checked: 0, ahead: None };
     let following = node.draining.clone().run_until_cancelled_owned(follower.run());
     let task = AbortOnDropHandle::new(node.runtime.spawn(turns.taken_by(following)));
     let rest = stream::poll_fn(move |context| {
@@ -59,11 +62,11 @@ struct Follower {
     news: Subscription,
     chunks: mpsc::Sender<Bytes>,
     /// Every event that matches, up to here, has been sent.
-    after: Seq,
+    cursor: Cursor,
     limit: usize,
     /// The caller's key outlived every revocation up to this seq.
     checked: Seq,
-    /// The page after `after`, if reading it has begun.
+    /// The page after the cursor, if reading it has begun.
     ahead: Option<AbortOnDropHandle<Result<Page>>>,
 }
 
@@ -101,7 +104,7 @@ impl Follower {
     async fn send_page(&mut self) -> Result<bool> {
         let page = match self.ahead.take() {
             Some(reading) => reading.await.map_err(Refusal::fault)??,
-            None => self.read(self.after).await?,
+            None => self.read(self.cursor.after).await?,
         };
         let ahead = page.has_more.then(|| tokio::spawn(self.read(page.next_seq)));
         let ahead = ahead.map(AbortOnDropHandle::new);
@@ -116,13 +119,17 @@ impl Follower {
             self.checked = page.last_revocation;
         }
         let mut chunk = Vec::with_capacity(page.events.len() * event::USUAL_BYTES);
-        let write = |event: &EventView| write_frame(&mut chunk, event);
+        let mut last_seq = 0;
+        let write = |event: &EventView| {
+            last_seq = event.seq;
+            write_frame(&mut chunk, event)
+        };
         let count = event::write_each(&node.log.db, &page.events, self.filter.buyer, write).await?;
         drop(turn);
 
         let (next_seq, has_more) = page.after_showing(count);
-        self.call.hand_out((self.after, next_seq), page.last_restore).await?;
-        (self.after, self.ahead) = (next_seq, ahead.filter(|_| next_seq == page.next_seq));
+        self.cursor.hand_out(&self.call, (last_seq, next_seq), page.last_restore).await?;
+        self.ahead = ahead.filter(|_| next_seq == page.next_seq);
         if count > 0 {
             self.limit = (count * PAGE_BYTES / chunk.len()).clamp(1, PAGE_EVENTS_MAX);
             self.chunks.send(self.call.share.until_sent(chunk)).await.ok();

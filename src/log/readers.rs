@@ -7,8 +7,8 @@
 use jobledger_projections::sql::{self, Database, Query};
 use jobledger_schema::{KeyId, Seq};
 
-/// Each is a seq that a stale cursor could equal by chance, so old ones are forgotten.
-const LISTS_REMEMBERED: i32 = 64;
+/// A listed seq is one that a stale cursor could equal by chance, so old ones are forgotten.
+const SEQS_REMEMBERED: i32 = 64;
 
 /// A read must not wait for the disk or a standby. A row that a crash loses costs one refusal.
 const UNHURRIED: &str = "set_config('synchronous_commit', 'off', true) is not null";
@@ -20,17 +20,47 @@ pub struct Reader {
     pub restore: Seq,
 }
 
+/// What is known of a reader at one seq.
+#[derive(Default)]
+pub struct Standing {
+    /// Whether it follows the feed from there or before.
+    pub follows: bool,
+    /// Whether a list has shown it that seq.
+    pub listed: bool,
+    pub refused: Vec<Seq>,
+}
+
 impl Reader {
     fn query(self, sql: String, seq: Seq) -> Query<'static> {
         Query::new(sql).bind(self.key).bind(self.restore).bind(seq)
     }
 
-    /// Whether it follows the feed from `seq` or before, and whether a list has shown it `seq`.
-    pub async fn knows(self, db: &Database, seq: Seq) -> sql::Result<(bool, bool)> {
-        let sql = "select follows_from <= $3 is true, $3 = any(listed) from ledger.readers
+    pub async fn standing(self, db: &Database, seq: Seq) -> sql::Result<Standing> {
+        let sql = "select follows_from <= $3 is true, $3 = any(listed), refused from ledger.readers
                    where key = $1 and restore = $2";
         let found = db.query(self.query(sql.into(), seq)).await?;
-        found.first().map_or(Ok((false, false)), |row| Ok((row.try_get(0)?, row.try_get(1)?)))
+        let Some(row) = found.first() else { return Ok(Standing::default()) };
+        Ok(Standing { follows: row.try_get(0)?, listed: row.try_get(1)?, refused: row.try_get(2)? })
+    }
+
+    pub async fn refuse(self, db: &Database, seq: Seq) -> sql::Result<()> {
+        let sql = format!(
+            "insert into ledger.readers (key, restore, refused)
+             select $1::uuid, $2::bigint, array[$3::bigint] where {UNHURRIED}
+             on conflict (key, restore) do update
+             set refused = ($3 || readers.refused)[:{SEQS_REMEMBERED}]
+             where $3 <> all(readers.refused)"
+        );
+        db.query(self.query(sql, seq)).await.map(drop)
+    }
+
+    /// The feed has handed it `seq`, which is therefore a place in this history.
+    pub async fn clear(self, db: &Database, seq: Seq) -> sql::Result<()> {
+        let sql = format!(
+            "update ledger.readers set refused = array_remove(refused, $3)
+             where key = $1 and restore = $2 and {UNHURRIED}"
+        );
+        db.query(self.query(sql, seq)).await.map(drop)
     }
 
     pub async fn follows_from(self, db: &Database, seq: Seq) -> sql::Result<()> {
@@ -52,7 +82,7 @@ impl Reader {
                  where key = $1 and restore = $2 and (follows_from <= $3 or $3 = any(listed))
              ) and {UNHURRIED}
              on conflict (key, restore) do update
-             set listed = ($3 || readers.listed)[:{LISTS_REMEMBERED}]"
+             set listed = ($3 || readers.listed)[:{SEQS_REMEMBERED}]"
         );
         db.query(self.query(sql, head_seq)).await.map(drop)
     }

@@ -8,7 +8,7 @@ pub mod arguments;
 pub mod call;
 pub mod capacity;
 pub mod credentials;
-mod cursors;
+pub mod cursors;
 mod field_names;
 mod fingerprint;
 pub mod idempotency;

@@ -20,6 +20,10 @@ impl Plan {
         Self::Call(operation, Map::new(), Vec::new())
     }
 
+    pub fn repeating(call: &Context) -> Self {
+        Self::Call(call.operation, call.arguments.clone(), Vec::new())
+    }
+
     pub fn on(operation: &'static AnyOperation, id: impl Id) -> Self {
         Self::new(operation).with("id", id.to_string())
     }
@@ -57,7 +61,7 @@ pub struct Next {
 
 impl Context {
     pub fn plan(&self, next: NextCall) -> Plan {
-        (self.node.registry.plan)(next, &self.arguments)
+        (self.node.registry.plan)(next, self)
     }
 
     /// `None` if this caller may not make it.

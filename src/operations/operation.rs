@@ -12,7 +12,7 @@ use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{Call, arguments, credentials::Caller, next::Plan, reply::Reply, schemas};
+use super::{Call, Context, arguments, credentials::Caller, next::Plan, reply::Reply, schemas};
 use crate::rules::{Code, NextCall, Result};
 
 words! {
@@ -87,8 +87,8 @@ pub(crate) use operations;
 #[derive(Clone, Copy)]
 pub struct Registry {
     pub operations: &'static [&'static AnyOperation],
-    /// The call that a rule's advice stands for, given the arguments of the call that it answers.
-    pub plan: fn(NextCall, &Map<String, Value>) -> Plan,
+    /// The call that a rule's advice stands for, in the answer to a call.
+    pub plan: fn(NextCall, &Context) -> Plan,
 }
 
 type Handler<I, O> = fn(Call, I) -> BoxFuture<'static, Result<Reply<O>>>;

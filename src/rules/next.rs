@@ -15,6 +15,8 @@ pub enum NextCall {
     CancelSubscription(SubscriptionId),
     ClaimWork,
     EndJob(JobId),
+    /// Where the call that was refused can safely start.
+    FollowAfter(Seq),
     GetBalance,
     GetClock(ClockId),
     GetJob(JobId),
@@ -27,7 +29,7 @@ pub enum NextCall {
         service: String,
         fields: Vec<String>,
     },
-    ReadEventsAfter(Seq),
+    ReadRestoreAfter(Seq),
     ReissueAsk(AskId),
     ResumeWatch(WatchId),
     SignalJob {

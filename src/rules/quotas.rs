@@ -8,7 +8,7 @@ use jobledger_projections::{
     buyers::{self, Buyer},
 };
 use jobledger_schema::{
-    BuyerId, Timestamp,
+    BuyerId, Timestamp, WatchStatus,
     event::{EventType, Record},
 };
 
@@ -43,10 +43,18 @@ pub(super) fn require_room_for(state: &State, first: &Record) -> Result {
     if first.kind == WatchCreated {
         require_room_for_a_watch(state, id)?;
     }
+    let watch = first.data.watch().map(|watch| state.watches.find(&watch));
     match first.kind {
+        // Only resuming an active watch can be repeated at will.
+        WatchResumed
+            if watch.transpose()?.flatten().is_some_and(|it| it.status != WatchStatus::Active) =>
+        {
+            Ok(())
+        }
         // An order's new subject comes ahead of it.
-        JobOrdered | SubjectCreated | JobMessaged | JobSignaled | FileStored | WatchCreated
-        | WatchUpdated => {
+        JobOrdered | SubjectCreated | JobMessaged | JobPolicySet | JobSignaled | AskDelegated
+        | AskReissued | FileStored | WatchCreated | WatchUpdated | WatchPaused | WatchReplayed
+        | WatchResumed | WatchRotated => {
             require_storage(state.buyers.get(&id)?, buyers::bytes_stored_by(first), first.created)
         }
         _ => Ok(()),

@@ -21,7 +21,7 @@ use jobledger_schema::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{AUDITORS, BUYERS_AND_AUDITORS, BUYERS_AND_SELLERS};
+use super::{AUDITORS, BUYERS_AND_AUDITORS, BUYERS_AND_SELLERS, cursors::Claim};
 use crate::{
     handlers::views::watch::{WatchView, secret},
     log::{backlog, reader},
@@ -44,7 +44,7 @@ operations! {
         .acts("Starts posting events to a URL, and answers the secret that signs them.")
         .by(BUYERS_AND_SELLERS)
         .answers(201)
-        .refuses(&[Code::QuotaReached])
+        .refuses(&[Code::QuotaReached, Code::LogDiverged])
         .no_tool(NO_TOOL);
     LIST = list(Paging<WatchId>) -> List<WatchView>, "watch.list", Get "/watches"
         .reads("Lists watches, newest first.")
@@ -67,21 +67,23 @@ operations! {
         .records("Stops sending until the watch is resumed.")
         .by(BUYERS_AND_SELLERS)
         .idempotent()
-        .refuses(&[Code::WrongStatus])
+        .refuses(&[Code::WrongStatus, Code::QuotaReached])
         .no_tool(NO_TOOL);
     RESUME = resume(ById<WatchId>) -> WatchView, "watch.resume", Post "/watches/{id}/resume"
         .records("Sends everything that a watch missed, and its waiting retries, at once.")
         .by(BUYERS_AND_SELLERS)
         .idempotent()
+        .refuses(&[Code::QuotaReached])
         .no_tool(NO_TOOL);
     ROTATE = rotate(RotateInput) -> WatchView, "watch.rotate", Post "/watches/{id}/rotate"
         .acts("Answers a new secret. The one before it signs too, for a while.")
         .by(BUYERS_AND_SELLERS)
+        .refuses(&[Code::QuotaReached])
         .no_tool(NO_TOOL);
     REPLAY = replay(ReplayInput) -> WatchView, "watch.replay", Post "/watches/{id}/replay"
         .acts("Sends a range of events again.")
         .by(BUYERS_AND_SELLERS)
-        .refuses(&[Code::WrongStatus])
+        .refuses(&[Code::WrongStatus, Code::QuotaReached])
         .no_tool(NO_TOOL);
     DELIVERIES = deliveries::list(deliveries::ListInput) -> List<deliveries::DeliveryView>, "watch.deliveries", Get "/watches/{id}/deliveries"
         .reads("Lists a watch's deliveries and their attempts, newest first.")
@@ -183,6 +185,7 @@ async fn create(call: Call, input: CreateInput) -> Result<Reply<WatchView>> {
         call.settings(owner, Settings { url: Some(url), types, ordering, version }).await?;
     let mut pending = 0;
     if let Some(after) = after {
+        Claim { after, ..Claim::default() }.check(&call).await?;
         let types = settings.types.as_deref().map_or(TypeSet::WATCHABLE, TypeSet::watched);
         let filter = backlog::filter(owner, types);
         pending = reader::seqs(&call.log().db, filter, after, backlog::PENDING_MAX).await?.len();

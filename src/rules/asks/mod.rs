@@ -134,9 +134,10 @@ pub(super) fn require_unchanged(seen_sha256: Option<&str>, shown_sha256: &str) -
     Err(Refusal::new(Code::WrongStatus, reason).param("shown_sha256"))
 }
 
-/// What the buyer pays if a party ends its job now.
+/// What the buyer pays if a party ends its job now, and any submission under way goes through.
 pub fn cost_of_ending(job: &Job) -> Cents {
-    if flow::costs_to_end(job) { job.payment.amount } else { Cents::ZERO }
+    let is_charged = flow::costs_to_end(job) || job.is_being_submitted();
+    if is_charged { job.payment.amount } else { Cents::ZERO }
 }
 
 /// Declining needs no code: it commits the party to nothing.

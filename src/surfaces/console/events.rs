@@ -44,6 +44,7 @@ impl<Data> Event<Data> {
 #[derive(Deserialize)]
 pub struct Actor {
     pub by: By,
+    pub intact_through: Option<Seq>,
 }
 
 #[derive(Deserialize)]

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{
     ROOT,
     balances::{self, Balance},
-    frame::{Console, Frame},
+    frame::{Console, Frame, Listed},
     names::{Names, buyer_of},
     text::{Count, Money, Short},
     typed,
@@ -159,8 +159,10 @@ pub async fn page(console: &Console<'_>) -> Outcome {
         statement.lines.iter().map(|line| &line.other_account).chain([&statement.account])
     });
     let names = Names::of(console, accounts.filter_map(buyer_of)).await?;
+    let at = json!({ "as_of": frame.as_of().ok(), "tz": frame.asked("tz"), "limit": 1 });
+    let pinned = visit.call::<Listed<Balance>>("balance.list", at).await.ok().map(|it| it.head_seq);
     let (sellers, zone) =
-        (balances::of_the_seller(console, None).await?, frame.zone().unwrap_or_default());
+        (balances::of_the_seller(console, pinned).await?, frame.zone().unwrap_or_default());
     let status = if let Some(Err(problem)) = &statement { problem.status } else { 200 };
     visit.show(status, &StatementPage { frame, statement, sellers, names, zone })
 }

@@ -45,7 +45,9 @@ struct TasksPage<'a> {
 pub async fn list(console: &Console<'_>) -> Outcome {
     let frame = &console.frame;
     let status = frame.asked("status").unwrap_or(TaskStatus::Open.as_str());
-    let tasks: Listed<Task> = console.page_of("task.list_all", json!({ "status": status })).await?;
+    let order = if status == TaskStatus::Open.as_str() { "due" } else { "newest" };
+    let tasks: Listed<Task> =
+        console.page_of("task.list_all", json!({ "status": status, "order": order })).await?;
     let names = Names::of(console, tasks.data.iter().map(|task| task.buyer)).await?;
     console.show(&TasksPage { frame, status, tasks, names })
 }

@@ -9,10 +9,13 @@ use super::{
     form::Form,
     multipart,
     shown::{Entry, Layout},
-    visit::{Outcome, Result, Visit, is_a_moment_ago, once},
+    visit::{Outcome, Result, Visit, is_a_moment_ago},
     words,
 };
-use crate::operations::Site;
+use crate::{
+    operations::Site,
+    rules::{Code, Refusal},
+};
 
 #[derive(Deserialize)]
 struct Ask {
@@ -78,7 +81,7 @@ impl Ask {
         let items = self.items.iter().map(|item| item.field(""));
         match self.to {
             Act::Answer => items.collect(),
-            Act::Upload => items.chain(self.kept_fields()).collect(),
+            Act::Upload => items.chain(self.kept_fields(&Form::default())).collect(),
             Act::Sign => vec!["name".into()],
             Act::Consent | Act::Grant => vec!["agree".into()],
             Act::Decide => vec!["choice".into()],
@@ -86,9 +89,10 @@ impl Ask {
         }
     }
 
-    /// The fields that stand for files which arrived with an earlier post.
-    fn kept_fields(&self) -> Vec<String> {
-        self.items.iter().flat_map(|item| [item.field(".url"), item.field(".name")]).collect()
+    /// The fields that stand for files which arrived with an earlier post, and were not refused.
+    fn kept_fields(&self, form: &Form) -> Vec<String> {
+        let sound = self.items.iter().filter(|item| form.error(&item.field("")).is_none());
+        sound.flat_map(|item| [item.field(".url"), item.field(".name")]).collect()
     }
 
     /// Whether the record already has just what this post says, as after a second tap or a reload.
@@ -96,7 +100,7 @@ impl Ask {
         let (Some(answers), Some(done), AskStatus::Completed) =
             (&self.answers, &self.completed, self.status)
         else {
-            return self.status == AskStatus::Declined && form.value("do") == "decline";
+            return false;
         };
         let answers = Value::Object(answers.clone());
         let recorded = |field: &str| {
@@ -125,7 +129,7 @@ impl Ask {
             free if free.is_zero() => "Nothing is charged for it.".into(),
             price => format!(
                 "{payer} will still be charged its full price of {price}, because it has already \
-                 been filed or delivered."
+                 been filed or delivered, or is being filed now."
             ),
         }
     }
@@ -156,7 +160,6 @@ struct OpenPage {
     /// Whether the post came from the form that makes a delegated key.
     is_delegating: bool,
     delegated_key: Option<String>,
-    once: String,
 }
 
 #[derive(Template)]
@@ -172,6 +175,7 @@ struct ClosedPage {
 impl ClosedPage {
     fn heading(&self) -> &'static str {
         match self.ask.status {
+            _ if self.form.problem.is_some() => "This was not recorded",
             AskStatus::Declined => "You declined",
             AskStatus::Revoked => "You took this back",
             _ if self.ask.to == Act::Grant && !self.ask.can_revoke => "Your permission has ended",
@@ -190,10 +194,12 @@ enum Posted {
 async fn post(visit: &Visit<'_>, id: &str, ask: &Ask, form: &mut Form) -> Result<Posted> {
     let on_ask = json!({ "id": id });
     if !form.value("resend").is_empty() {
-        form.set("code", "");
-        visit.call::<IgnoredAny>("ask.code", on_ask).await?;
-        form.has_new_code = true;
+        visit.mail_code("ask.code", on_ask, form).await?;
         return Ok(Posted::Nothing);
+    }
+    if form.value("cost").parse().is_ok_and(|shown: i64| shown < ask.ending_costs_usd.0.0) {
+        let reason = format!("Ending the order has come to cost more. {}", ask.cost_of_ending());
+        return Err(Refusal::new(Code::WrongStatus, reason).into());
     }
     let (operation, arguments) = match form.value("do") {
         "delegate" => {
@@ -203,7 +209,11 @@ async fn post(visit: &Visit<'_>, id: &str, ask: &Ask, form: &mut Form) -> Result
         }
         "revoke" => ("ask.revoke", on_ask),
         "decline" => {
-            ("ask.complete", form.arguments(json!({ "id": id, "decline": true }), &["decline"]))
+            let arguments = form.arguments(json!({ "id": id, "decline": true }), &["decline"]);
+            return visit
+                .call_once("ask.complete", arguments, form)
+                .await
+                .map(|IgnoredAny| Posted::Acted);
         }
         _ => {
             let mut arguments = form.arguments(on_ask, &["code", "shown_sha256"]);
@@ -230,7 +240,10 @@ pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
         let posted = post(visit, id, &ask, &mut form).await;
         match form.note(posted) {
             Some(Posted::Acted) => return Ok(visit.reload()),
-            Some(Posted::Delegated(key)) => (form, delegated_key) = (Form::default(), key),
+            Some(Posted::Delegated(key)) => {
+                form.forget(&["do", "code"]);
+                delegated_key = key;
+            }
             Some(Posted::Nothing) | None => {}
         }
     }
@@ -248,18 +261,10 @@ pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
     if ask.status != AskStatus::Open {
         return visit.show(form.status(), &ClosedPage { site, ask, shown, replies, form });
     }
-    let (status, is_delegating) = (form.status(), form.value("do") == "delegate");
+    let (status, is_delegating) =
+        (form.status(), [form.value("do"), form.value("resend")].contains(&"delegate"));
     visit.show(
         status,
-        &OpenPage {
-            site,
-            ask,
-            shown,
-            form,
-            wants_code,
-            is_delegating,
-            delegated_key,
-            once: once(),
-        },
+        &OpenPage { site, ask, shown, form, wants_code, is_delegating, delegated_key },
     )
 }

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use jobledger_schema::{Dollars, Timestamp};
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 use serde_json::json;
 
 use super::{
@@ -39,9 +39,8 @@ pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
     visit.by_link();
     let (on_key, mut form, mut raised) = (json!({ "key": id }), visit.form().await?, None);
     if !form.value("resend").is_empty() {
-        form.set("code", "");
-        let sent = visit.call::<IgnoredAny>("key.code", on_key.clone()).await;
-        form.has_new_code = form.note(sent).is_some();
+        let sent = visit.mail_code("key.code", on_key.clone(), &mut form).await;
+        form.note(sent);
     } else if visit.is_post() {
         let arguments = form.arguments(on_key.clone(), &["cap_usd", "code"]);
         raised = form.note(visit.call("key.raise", arguments).await);

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{
     form::Form,
-    sign_in::returning_here,
+    sign_in::{returning_here, session_ended},
     visit::{Outcome, Visit},
     words,
 };
@@ -53,11 +53,6 @@ impl ClockPage {
         if is_kept { Vec::new() } else { self.form.written() }
     }
 
-    /// Whether this is a member's post, which came after their session ended.
-    fn lost_its_session(&self) -> bool {
-        !self.form.value("act").is_empty() && self.form.value("key").is_empty()
-    }
-
     fn wants_key(&self) -> bool {
         self.shown.as_ref().is_none_or(|(clock, _)| {
             clock.owner == ClockOwner::Buyer && clock.status.is_open() && !clock.is_yours
@@ -75,6 +70,10 @@ pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
     let mut clock: Clock = match visit.call("clock.get", on_clock.clone()).await {
         Ok(clock) => clock,
         Err(it) if matches!(it.code, Code::KeyMissing | Code::KeyInvalid | Code::NotFound) => {
+            // A member's post has no key.
+            if !form.value("act").is_empty() && form.value("key").is_empty() {
+                return session_ended(visit, form);
+            }
             form.problem = visit.is_post().then_some(it);
             return returning_here(
                 visit,

@@ -30,9 +30,9 @@ pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
     visit.by_link();
     let (mut form, mut entry) = (visit.form().await?, None::<Entry>);
     if !form.value("resend").is_empty() {
-        form.set("code", "");
-    }
-    if visit.is_post() {
+        let sent = visit.mail_code("ask.open", json!({ "id": id }), &mut form).await;
+        form.note(sent);
+    } else if visit.is_post() {
         let answer = visit.call("ask.open", form.arguments(json!({ "id": id }), &["code"])).await;
         entry = form.note(answer);
     }
@@ -46,6 +46,6 @@ pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
     if let Some(path) = link.and_then(|link| link.strip_prefix(&visit.node.public_url)) {
         return Ok(visit.go_to(path));
     }
-    let is_mailed = entry.is_some();
+    let is_mailed = form.has_new_code || entry.is_some();
     visit.show(form.status(), &EntryPage { site: visit.node.site(), form, is_mailed })
 }

@@ -16,8 +16,8 @@ use super::{
 use crate::rules::{Code, Refusal};
 
 /// The fields that a page fills in itself, or that hold a secret.
-const NOT_WRITTEN: [&str; 8] =
-    ["act", "agree", "code", "do", "key", "once", "resend", "shown_sha256"];
+const NOT_WRITTEN: [&str; 9] =
+    ["act", "agree", "code", "cost", "do", "key", "once", "resend", "shown_sha256"];
 
 /// A member of `value`, which becomes an object if a form said that it was text too.
 fn member<'v>(value: &'v mut Value, name: &str) -> &'v mut Value {
@@ -49,8 +49,17 @@ impl Form {
         self.typed.insert(name.into(), value.replace("\r\n", "\n").trim().into());
     }
 
+    /// A secret that tells this showing of the form from any other.
+    pub fn once(&self) -> String {
+        hex::encode(rand::random::<[u8; 16]>())
+    }
+
     pub fn value(&self, name: &str) -> &str {
         self.typed.get(name).map_or("", String::as_str)
+    }
+
+    pub fn forget(&mut self, names: &[&str]) {
+        self.typed.retain(|name, _| !names.contains(&name.as_str()));
     }
 
     pub fn fields(&self) -> impl Iterator<Item = (&String, &String)> {

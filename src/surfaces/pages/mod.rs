@@ -31,8 +31,6 @@ pub(super) const POLICY: &str = "default-src 'none'; style-src 'self'; form-acti
 /// A page, and the id in its path.
 pub enum Route<'p> {
     Stylesheet(&'static str),
-    /// `/docs/`, under which the reference's own links would not resolve.
-    Docs,
     Ask(&'p str),
     Entry(&'p str),
     Cap(&'p str),
@@ -61,7 +59,6 @@ impl<'p> Route<'p> {
             [Some("assets"), Some("reference.css"), None, None] if !is_post => {
                 Self::Stylesheet(REFERENCE_CSS)
             }
-            [Some("docs"), Some(""), None, None] if !is_post => Self::Docs,
             [Some("a"), Some(id), None, None] => Self::Ask(id),
             [Some("a"), Some(id), Some("open"), None] => Self::Entry(id),
             [Some("c"), Some(id), None, None] => Self::Clock(id),
@@ -84,7 +81,6 @@ impl<'p> Route<'p> {
         let mut visit = Visit::new(node, http, body);
         let outcome: Outcome = match self {
             Self::Stylesheet(css) => Ok(stylesheet(css)),
-            Self::Docs => Ok(visit.go_to("/docs")),
             Self::Ask(id) => ask::page(&mut visit, id).await,
             Self::Entry(id) => entry::page(&mut visit, id).await,
             Self::Cap(id) => cap::page(&mut visit, id).await,
@@ -115,7 +111,8 @@ pub fn for_a_refusal(
         return None;
     }
     let mut visit = Visit::with_no_body(node, http);
-    if session::token(http, &node.public_url).ok()?.is_none() {
+    // A file's link that has stopped is no matter of signing in.
+    if status == 410 || session::token(http, &node.public_url).ok()?.is_none() {
         visit.by_link();
     }
     Some(visit.explain(&Problem { status, ..serde_json::from_str(json).ok()? }))

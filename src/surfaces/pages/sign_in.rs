@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{
     form::Form,
-    visit::{Outcome, Result, Visit, once},
+    visit::{Outcome, Result, Visit},
 };
 use crate::{
     operations::Site,
@@ -49,9 +49,14 @@ pub async fn require_sign_in(visit: &mut Visit<'_>) -> Outcome {
     if !visit.is_post() {
         return returning_here(visit, visit.go_to("/login"));
     }
+    let form = visit.form().await?;
+    session_ended(visit, form)
+}
+
+pub fn session_ended(visit: &Visit<'_>, form: Form) -> Outcome {
     // Or another site could fill in a form of ours.
     session::require_same_origin(visit.http, &visit.node.public_url)?;
-    let page = EndedPage { site: visit.node.site(), form: visit.form().await? };
+    let page = EndedPage { site: visit.node.site(), form };
     returning_here(visit, visit.show(401, &page)?)
 }
 
@@ -92,7 +97,7 @@ pub async fn request_link(visit: &mut Visit<'_>) -> Outcome {
 struct LinkPage {
     site: Site,
     person: Person,
-    once: String,
+    form: Form,
 }
 
 #[derive(Deserialize)]
@@ -109,7 +114,8 @@ pub async fn use_link(visit: &mut Visit<'_>, id: &str) -> Outcome {
     let mut link = json!({ "id": id, "token": token });
     if !visit.is_post() {
         let person = visit.call("login.get", link).await?;
-        return visit.show(200, &LinkPage { site: visit.node.site(), person, once: once() });
+        return visit
+            .show(200, &LinkPage { site: visit.node.site(), person, form: Form::default() });
     }
     // Or another site could sign a visitor in as someone else.
     session::require_same_origin(visit.http, &visit.node.public_url)?;

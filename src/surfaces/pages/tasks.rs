@@ -9,7 +9,7 @@ use super::{
     form::Form,
     shown::{Entry, Layout},
     sign_in::{Person, person, require_sign_in},
-    visit::{Outcome, Visit, is_a_moment_ago},
+    visit::{Outcome, Visit},
     words,
 };
 use crate::operations::Site;
@@ -123,12 +123,11 @@ impl Details {
     }
 
     /// Whether the record has just what this post says, from this visitor, as after a second tap.
-    fn has_recorded(&self, form: &Form, now: Timestamp) -> bool {
+    fn has_recorded(&self, form: &Form) -> bool {
         let Some(closed) = self.closed_by.as_ref().filter(|it| it.is_you) else { return false };
         let is_same = |field: &String| match field.strip_prefix("output.") {
             Some(name) => closed.output[name].as_str().unwrap_or_default() == form.value(field),
-            // A submission's outcome is not among what a task shows of its closing.
-            None => self.task.closed_at.is_some_and(|at| is_a_moment_ago(at, now)),
+            None => false,
         };
         (self.task.status == TaskStatus::Returned) == (form.value("do") == "return")
             && closed.note.as_deref().unwrap_or_default() == form.value("note")
@@ -163,18 +162,22 @@ pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
     let Some(person) = person(visit).await? else { return require_sign_in(visit).await };
     let mut form = visit.form().await?;
     let mut details: Details = visit.call("task.get", json!({ "id": id })).await?;
-    // A closed task's job may wait on another by now, which this form was not about.
-    if visit.is_post() && details.task.status == TaskStatus::Open {
+    // A closed task's job may wait on another by now, which this form was not about. A task
+    // to resolve is called by its own id, so there the operation can tell a second tap.
+    if visit.is_post()
+        && (details.task.status == TaskStatus::Open || details.task.to == Duty::Resolve)
+    {
         let (operation, arguments) = details.call_for(&mut form);
-        if form.problem.is_none()
-            && form.note(visit.call::<IgnoredAny>(operation, arguments).await).is_some()
-        {
-            return Ok(visit.reload());
+        if form.problem.is_none() {
+            let done = visit.call_once::<IgnoredAny>(operation, arguments, &form).await;
+            if form.note(done).is_some() {
+                return Ok(visit.reload());
+            }
         }
         details = visit.call("task.get", json!({ "id": id })).await.unwrap_or(details);
     }
     let came_late = visit.is_post() && details.task.status != TaskStatus::Open;
-    if came_late && details.has_recorded(&form, visit.node.log.clock.now()) {
+    if came_late && details.has_recorded(&form) {
         return Ok(visit.reload());
     }
     let (site, status) = (visit.node.site(), if came_late { 409 } else { form.status() });

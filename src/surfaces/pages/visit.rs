@@ -1,6 +1,9 @@
 //! One request for a page: who makes it, the operations that it calls, and how it is answered.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, LazyLock, Mutex, PoisonError},
+    time::Duration,
+};
 
 use actix_web::{
     HttpRequest, HttpResponse,
@@ -10,6 +13,7 @@ use actix_web::{
 use askama::Template;
 use bytes::Bytes;
 use futures_util::Stream;
+use indexmap::IndexSet;
 use jobledger_schema::Timestamp;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -21,6 +25,8 @@ use crate::{
     rules::{self, Code, Refusal},
     surfaces::http::{request, session},
 };
+
+const SHOWINGS_REMEMBERED: usize = 10_000;
 
 pub type Result<T> = std::result::Result<T, Problem>;
 /// An `Err` becomes a page of its own.
@@ -165,6 +171,29 @@ impl<'a> Visit<'a> {
         read(operations::call(self.node, operation, request).await)
     }
 
+    /// Has a code mailed, unless this showing of the form has already asked this node for one: a
+    /// second mail would stop the code in the first.
+    pub async fn mail_code(
+        &self,
+        operation: &str,
+        arguments: Value,
+        form: &mut Form,
+    ) -> Result<()> {
+        static ASKED: LazyLock<Mutex<IndexSet<u128>>> = LazyLock::new(Mutex::default);
+        let asked = || ASKED.lock().unwrap_or_else(PoisonError::into_inner);
+        let once = u128::from_str_radix(form.value("once"), 16).ok();
+        form.set("code", "");
+        if once.is_none_or(|once| asked().insert(once)) {
+            if asked().len() > SHOWINGS_REMEMBERED {
+                asked().drain(..SHOWINGS_REMEMBERED / 2);
+            }
+            let mailed = self.call::<serde::de::IgnoredAny>(operation, arguments).await;
+            mailed.inspect_err(|_| asked().retain(|it| Some(*it) != once))?;
+        }
+        form.has_new_code = true;
+        Ok(())
+    }
+
     /// An operation's answer as it is, be it a refusal or no JSON.
     pub async fn respond(&self, operation: &str, arguments: Value) -> Result<Response> {
         let (operation, request) = self.request(operation, arguments)?;
@@ -212,11 +241,6 @@ impl<'a> Visit<'a> {
         self.show(problem.status, &page)
             .unwrap_or_else(|_| HttpResponse::InternalServerError().finish())
     }
-}
-
-/// A form's `once`: a secret that tells one showing of it from any other.
-pub fn once() -> String {
-    hex::encode(rand::random::<[u8; 16]>())
 }
 
 /// Whether a post that looks like an act at `at` can be a second tap, where the two cannot be compared whole.

@@ -152,7 +152,7 @@ async fn a_wrong_query_parameter() {
         assert!(node.buyer.get(path).await.status < 500, "{path}");
     }
     assert_eq!(
-        node.buyer.get("/events?after=99999999999999999999").await.expect(200)["data"],
+        node.buyer.get("/events?after=99999999999999999999&seek=true").await.expect(200)["data"],
         json!([])
     );
 }

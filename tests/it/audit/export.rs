@@ -12,7 +12,6 @@ async fn answers(node: &Node, first: &Node) -> Vec<Value> {
         answer.expect(200);
         all.push(answer.text().replace(&node.url, "").replace(&first.url, "").parse().unwrap());
     }
-    all.push(node.operator.get("/checkpoint").await.expect(200));
     all
 }
 
@@ -31,16 +30,26 @@ async fn an_import_into_a_new_cluster_carries_on_where_the_export_stopped() {
     setup.run(&["import", &export]).await.succeeded();
     assert!(setup.run(&["import", &export]).await.failed().contains("not empty"));
     let mut moved = setup.start().await;
-    assert_eq!(answers(&moved, &node).await, before);
-
     let buyer = node.buyer.at(&moved.url);
+    buyer.drained(&watch).await;
+    for (mut now, mut then) in answers(&moved, &node).await.into_iter().zip(before) {
+        // The log has gained `log.restored`, and the record of its delivery.
+        for list in [&mut now, &mut then] {
+            let data = list["data"].as_array_mut().unwrap();
+            data.retain(|it| it["seq"].as_u64().is_none_or(|seq| seq <= head));
+            data.iter_mut().for_each(|it| it["last_success_at"] = Value::Null);
+        }
+        assert_eq!(now["data"], then["data"]);
+    }
+
     assert_eq!(buyer.order(first_order(&file)).await, job);
     assert_eq!(buyer.get(&format!("/files/{}", text(&file["id"]))).await.bytes, lease());
     buyer.order(order()).await;
     let news = buyer.get(&format!("/events?after_event={}", text(&last_event["id"]))).await;
-    assert_has(&news.expect(200), json!({"data": [{"seq": head + 1}]}));
+    let news = news.expect(200)["data"].take();
+    assert_has(&news, json!([{"type": "log.restored", "seq": head + 1}, {"type": "job.ordered"}]));
     buyer.drained(&watch).await;
-    assert_eq!(receiver.seqs(), [sent, vec![head + 1]].concat());
+    assert_eq!(receiver.seqs(), [sent, vec![head + 1, news[1]["seq"].as_u64().unwrap()]].concat());
     setup.assert_verifies(&[]).await;
     moved.kill();
     cluster.stop().await;

@@ -88,13 +88,13 @@ async fn next_seq_passes_what_the_filter_hid() {
 }
 
 #[tokio::test]
-async fn after_the_head_is_an_empty_page() {
+async fn a_look_at_or_after_the_head_is_an_empty_page() {
     let node = quiet_node().await;
     let head = node.head_seq().await;
     for after in [head, head + 1000, i64::MAX as u64] {
         for caller in [&node.buyer, &node.operator] {
             for filter in ["", "&types=key.*"] {
-                let page = page(caller, &format!("after={after}{filter}")).await;
+                let page = page(caller, &format!("after={after}&seek=true{filter}")).await;
                 assert_eq!((&page["data"], &page["next_seq"]), (&json!([]), &json!(after)));
                 assert_has(&page, json!({"head_seq": head, "has_more": false}));
             }
@@ -210,9 +210,7 @@ async fn the_feed_and_the_stream_refuse_a_bad_argument_by_name() {
     let node = quiet_node().await;
     let foreign = node.new_buyer(json!({})).await.1.order(order()).await;
     for path in ["/events", "/events/stream"] {
-        for query in
-            ["after=-1", "after=x", "types=", "types=job", "job=1", "after_event=1", "afer=1"]
-        {
+        for query in ["after=-1", "after=x", "types=job", "job=1", "after_event=1", "afer=1"] {
             let refusal = node.buyer.get(&format!("{path}?{query}")).await;
             let name = query.split('=').next().unwrap();
             assert_eq!(refusal.refused(400, "input_invalid")["param"], name);

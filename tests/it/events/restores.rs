@@ -94,6 +94,12 @@ async fn a_lost_cursor_is_refused_however_far_the_log_has_grown_until_next_is_re
         });
         assert_has(&items(&page)[0], first);
         assert_eq!(items(&page).len(), 1 + 9);
+        // A reader that died before it saved its place is refused again, until it is handed that seq.
+        restored.assert_refuses(&node.buyer).await;
+        read_after(&node.buyer, &page["next_seq"]).await.expect(200);
+        let exactly =
+            format!("/events?after={intact_through}&limit={}", lost_through - intact_through);
+        assert_eq!(node.buyer.get(&exactly).await.expect(200)["next_seq"], *lost_through);
         read_after(&node.buyer, &json!(lost_through)).await.expect(200);
         node.setup.run(&["verify"]).await.succeeded();
     }
@@ -156,6 +162,50 @@ async fn every_feed_stream_and_watch_gets_it_whatever_it_asked_for() {
     }
     let made_up = node.buyer.post("/events/synthetic", json!({"type": "log.restored"})).await;
     made_up.refused(400, "input_invalid");
+}
+
+#[tokio::test]
+async fn a_refused_cursor_stays_refused_when_a_list_comes_to_show_the_same_seq() {
+    let restored = Restored::from(quiet_node().await, true).await;
+    let buyer = &restored.node.buyer;
+    while buyer.get("/jobs").await.json["head_seq"] != restored.lost_through {
+        restored.assert_refuses(buyer).await;
+        buyer.order(order()).await;
+    }
+    restored.assert_refuses(buyer).await;
+}
+
+#[tokio::test]
+async fn a_watch_does_not_start_from_a_lost_cursor_and_a_lost_job_is_said_to_be() {
+    let restored = Restored::from(quiet_node().await, true).await;
+    restored.grow_past_what_was_lost().await;
+    let (buyer, receiver, after) = (&restored.node.buyer, Receiver::start(), restored.lost_through);
+    let refusal = buyer.post("/watches", json!({"url": receiver.url, "after": after})).await;
+    let next = refusal.refused(409, "log_diverged")["next"].take();
+    buyer.post(path_of(&next["http"]), next["arguments"].clone()).await.expect(201);
+    assert_eq!(receiver.wait_for(1).await[0].event["type"], "log.restored");
+
+    let gone = format!("/events?after={after}&job=job_{}", "0".repeat(32));
+    let next = buyer.get(&gone).await.refused(409, "log_diverged")["next"].take();
+    assert_eq!(
+        types(items(&buyer.get(path_of(&next["http"])).await.expect(200))),
+        ["log.restored"]
+    );
+}
+
+#[tokio::test]
+async fn a_lost_event_goes_back_past_restores_that_another_reader_of_its_key_has_read() {
+    let Restored { node, intact_through, lost_through } =
+        Restored::from(quiet_node().await, true).await;
+    node.setup.sql().await.batch_execute("delete from home").await.unwrap();
+    node.buyer.order(order()).await;
+    assert_eq!(types(&node.buyer.events().await), ["log.restored", "log.restored", "job.ordered"]);
+    let lost = format!("/events?after_event=evt_{lost_through:012x}{}", "0".repeat(20));
+    let refusal = node.buyer.get(&lost).await.refused(409, "log_diverged");
+    assert_eq!(refusal["next"]["arguments"]["after"], intact_through);
+
+    let feed = node.operator.get("/console/feed").await;
+    assert!(feed.text().contains(&format!("Events through seq {intact_through} are intact")));
 }
 
 #[tokio::test]

@@ -39,6 +39,11 @@ impl Fixture {
         self.assert_verifies(setup, &[]).await;
         let setup = setup.clone().env("JOBLEDGER_WEBHOOK_ALLOW", "127.0.0.1");
         let node = if self.kept.is_live { setup } else { setup.arg("--test") }.serve().await;
+        let announced = format!(
+            "select from events where seq = {} + 1 and type = 'log.restored'",
+            self.kept.head_seq
+        );
+        assert!(node.setup.sql().await.query_opt(&announced, &[]).await.unwrap().is_some());
         self.assert_answers_hold(&node).await;
         node
     }
@@ -50,7 +55,15 @@ impl Fixture {
         for Read { by, path, answer } in &kept.reads {
             // Shown only on a failure, whose read is then the last.
             println!("{by}: GET {path}");
-            assert_has(&clients[by].get(path).await.expect(200), answer.clone());
+            let mut found = clients[by].get(path).await.expect(200);
+            // The paused watch is now owed the `log.restored` of this opening too.
+            if let Some(Value::Array(listed)) = found.get_mut("data") {
+                listed.retain(|it| it["event_type"] != "log.restored");
+                for watch in listed.iter_mut().filter(|it| it["object"] == "watch") {
+                    watch["pending"] = (watch["pending"].as_u64().unwrap() - 1).into();
+                }
+            }
+            assert_has(&found, answer.clone());
         }
         kept.client("revoked", &node.url).get("/jobs").await.refused(401, "key_invalid");
         let buyer = kept.client("buyer", &node.url);
@@ -103,6 +116,7 @@ async fn a_dump_opens_with_its_answers_survives_a_rebuild_and_carries_on() {
         let setup = fixture.kept.setup().env("JOBLEDGER_SCHEMA", &fixture.kept.schema);
         let dump = fixture.path(DUMP);
         postgres("psql", &["--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file", &dump]).await;
+        setup.run(&["migrate"]).await.succeeded();
         let node = fixture.open(&setup).await;
         setup.run(&["rebuild"]).await.succeeded();
         fixture.assert_answers_hold(&node).await;

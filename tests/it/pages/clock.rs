@@ -26,13 +26,14 @@ async fn a_buyer_acts_with_their_key_and_nobody_else_sees_or_acts() {
         async |key: &str| submit(&visitor, &page, &[("key", key), ("act", "satisfy")]).await;
     for (locked, status) in [
         (visitor.get(&page).await, 200),
-        (satisfy_as("").await, 401),
         (satisfy_as("sk_test_0").await, 401),
         (satisfy_as(stranger.key.as_deref().unwrap()).await, 404),
     ] {
         shows(&locked, status, &["type=\"password\""]);
         assert!(!locked.text().contains(LABEL));
     }
+    let ended = submit(&visitor, &page, &[("act", "satisfy"), ("note", "Filed")]).await;
+    shows(&ended, 401, &["session has ended", "value=\"Filed\""]);
     let refused = satisfy_as(node.operator.key.as_deref().unwrap()).await;
     shows(&refused, 403, &["for the buyer to act on"]);
 

@@ -69,7 +69,7 @@ async fn a_typed_key_is_kept_sealed_for_the_console_alone_until_it_is_revoked() 
     }
     let visitor = signed_in(&node, &key).await;
     shows(&visitor.get("/console").await, 200, &["Overview"]);
-    visitor.get("/owner/balances").await.refused(403, "not_allowed");
+    visitor.get("/owner/balances").await.expect(403);
     node.operator.post(&format!("/owner/keys/{id}/revoke"), json!({})).await.expect(200);
     shows(&visitor.get("/console").await, 401, &[SIGN_IN]);
 }
@@ -135,7 +135,7 @@ async fn a_replay_takes_a_key_that_may_write_and_a_page_of_this_site() {
 
     shows(&submit(&operator, &replay, &[]).await, 200, &["The replay is queued"]);
     shows(&submit(&operator, &resume, &[]).await, 200, &["is resumed"]);
-    assert_eq!(node.buyer.drained(&watch).await["failed"], 0);
+    node.buyer.watch_when(&watch, "failed", 0).await;
 }
 
 #[tokio::test]

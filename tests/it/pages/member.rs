@@ -98,8 +98,18 @@ async fn a_member_records_the_receipt_of_a_submission_that_was_in_doubt() {
     {
         shows(&submit(&member, &task, fields).await, 400, &["id=\"receipt.reference-error\""]);
     }
-    let fields = [("outcome", "receipt"), ("receipt.reference", "R-1"), ("receipt.fee_usd", "3.5")];
-    shows(&submit(&member, &task, &fields).await, 200, &["This task was completed"]);
+    let (tab, other_tab) = (member.get(&task).await, member.get(&task).await);
+    let fields = [
+        ("outcome", "receipt"),
+        ("receipt.reference", "R-1"),
+        ("receipt.fee_usd", "3.5"),
+        once_in(&tab),
+    ];
+    for _tap in 0..2 {
+        shows(&submit(&member, &task, &fields).await, 200, &["This task was completed"]);
+    }
+    let late = [("outcome", "receipt"), ("receipt.reference", "R-2"), once_in(&other_tab)];
+    shows(&submit(&member, &task, &late).await, 409, &["This was not recorded", "R-2"]);
     assert_has(
         &node.buyer.job(&job).await["receipts"],
         json!([{"reference": "R-1", "fee_usd": 3.5}]),

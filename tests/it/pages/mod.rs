@@ -63,7 +63,7 @@ async fn a_page_links_under_the_public_urls_path() {
     let node = Setup::new().env("JOBLEDGER_PUBLIC_URL", "http://localhost/api/").start().await;
     let page = node.anonymous.get("/docs/errors/cap_reached").await;
     shows(&page, 200, &["What to do", "href=\"/api/assets/pages.css\""]);
-    shows(&node.anonymous.get("/docs").await, 200, &["href=\"assets/reference.css\""]);
+    shows(&node.anonymous.get("/docs").await, 200, &["href=\"/api/assets/reference.css\""]);
     for path in ["/assets/pages.css", "/assets/reference.css"] {
         let styles = node.anonymous.get(path).await;
         assert_eq!(styles.header("content-type"), Some("text/css; charset=utf-8"));
@@ -73,7 +73,7 @@ async fn a_page_links_under_the_public_urls_path() {
 #[tokio::test]
 async fn a_browser_is_never_shown_a_refusal_as_json() {
     let node = Setup::new().start().await;
-    shows(&browser(&node).get("/docs/").await, 200, &["href=\"assets/reference.css\""]);
+    shows(&browser(&node).get("/docs/").await, 200, &["href=\"/assets/reference.css\""]);
     let file = node.buyer.put("/files/a", "a").await.expect(200);
     let (_, session) = node.new_member(json!({})).await;
     let member = session.with_header("accept", "text/html");

@@ -67,6 +67,8 @@ async fn a_consent_needs_its_box_ticked_and_is_revoked_from_the_same_link() {
     let (link, browser) = (link_of(&node, &job).await, browser(&node));
     shows(&submit(&browser, &link, &[]).await, 400, &["id=\"agree-error\""]);
     shows(&submit(&browser, &link, &[("agree", "on")]).await, 200, &["Take this back"]);
+    let too_late = submit(&browser, &link, &[("do", "decline")]).await;
+    shows(&too_late, 410, &["<h1>This was not recorded</h1>", "Take this back"]);
     shows(&submit(&browser, &link, &[("do", "revoke")]).await, 200, &["You took this back"]);
     assert_eq!(node.buyer.job(&job).await["ended_because"], "revoked");
 }
@@ -85,8 +87,14 @@ async fn a_code_is_mailed_again_on_request_and_a_name_adds_nothing_to_the_mail()
     assert_eq!(first.to, ["sam@example.com"]);
     assert!(first.headers.contains("text/plain") && !first.headers.contains("eve@"), "{first:?}");
 
-    let page = submit(&browser, &link, &[("name", "Sam"), ("code", ""), ("resend", "code")]).await;
-    shows(&page, 200, &["A new code was sent", "value=\"Sam\""]);
+    let again = [("name", "Sam"), ("code", ""), ("resend", "code"), once_in(&page)];
+    for _tap in 0..2 {
+        shows(
+            &submit(&browser, &link, &again).await,
+            200,
+            &["A new code was sent", "value=\"Sam\""],
+        );
+    }
     let second = mailbox.next().await;
     let page = submit(&browser, &link, &[("name", "Sam"), ("code", code_in(&second))]).await;
     shows(&page, 200, &["<h1>Signed</h1>"]);
@@ -152,8 +160,10 @@ async fn a_reload_shows_the_same_delegated_key_and_an_answer_stays_as_typed() {
         page.text().split(['<', '>']).find(|it| it.starts_with("dlg_")).unwrap().to_owned()
     });
     let page = browser.get(&link).await;
-    let fields = [("do", "delegate"), once_in(&page)];
-    let key = key_in(submit(&browser, &link, &fields).await);
+    let fields = [("do", "delegate"), ("answers.price_usd", "Half typed"), once_in(&page)];
+    let made = submit(&browser, &link, &fields).await;
+    shows(&made, 200, &[">Half typed<"]);
+    let key = key_in(made);
     assert_eq!(key_in(submit(&browser, &link, &fields).await), key);
 
     submit(&browser, &link, &[("answers.price_usd", "1500.50")]).await.expect(200);
@@ -170,11 +180,22 @@ async fn the_page_says_what_declining_costs() {
     shows(&browser.get(&link).await, 200, &["Nothing is charged"]);
     submit(&browser, &link, &[("agree", "on")]).await.expect(200);
     let claim = node.worker.claim(json!({})).await;
+    let stale = submit(&browser, &link, &[("do", "revoke"), ("cost", "0")]).await;
+    shows(&stale, 409, &["This was not recorded", "full price of $49"]);
     node.worker.work(&claim, "complete", json!({"receipt": {"reference": "R"}})).await.expect(200);
 
     let link = link_of(&node, &job).await;
     shows(&browser.get(&link).await, 200, &["You will still be charged its full price of $49"]);
-    shows(&submit(&browser, &link, &[("do", "decline")]).await, 200, &["You declined"]);
+    let page = browser.get(&link).await;
+    for _tap in 0..2 {
+        shows(
+            &submit(&browser, &link, &[("do", "decline"), once_in(&page)]).await,
+            200,
+            &["You declined"],
+        );
+    }
+    let late = submit(&browser, &link, &[("do", "decline"), ("decline", "Another reason")]).await;
+    shows(&late, 410, &["This was not recorded", "Another reason"]);
     assert_eq!(node.buyer.job(&job).await["payment"]["charged_usd"], 49);
 }
 

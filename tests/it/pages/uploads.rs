@@ -39,7 +39,9 @@ async fn a_file_that_has_arrived_survives_a_mistake_and_reaches_the_worker() {
         ("answers.b", Some("b.txt"), b"bee"),
     ];
     let empty = [fields[0], fields[1], ("answers.b", Some("b.txt"), b"")];
-    shows(&send(&node, &link, &empty).await, 400, &["This is an empty file"]);
+    let page = send(&node, &link, &empty).await;
+    shows(&page, 400, &["This is an empty file", "answers.a.url"]);
+    assert!(!page.text().contains("answers.b.url"), "it would be sent again");
     for _tap in 0..2 {
         shows(&send(&node, &link, &fields).await, 200, &["Your files were sent"]);
     }

@@ -20,7 +20,6 @@ async fn a_bad_watch_is_refused_by_name_and_writes_nothing() {
         (json!({"types": []}), "types", "1 to"),
         (json!({"ordering": "fifo"}), "ordering", "fifo"),
         (json!({"after": -1}), "after", "0 or more"),
-        (json!({"after": head + 1}), "after", "the log ends"),
         (json!({"typs": ["*"]}), "typs", "Did you mean types?"),
     ] {
         let answer = node.buyer.post("/watches", with(json!({"url": url}), fields)).await;

@@ -83,3 +83,20 @@ async fn events_with_no_job_keep_their_order_for_each_buyer_and_wait_for_no_othe
         |buyer: &str| receiver.requests().iter().filter(|it| it.event["buyer"] == buyer).count();
     assert_eq!((sent(&stuck), sent(&free)), (1, 2));
 }
+
+#[tokio::test]
+async fn what_a_buyer_can_repeat_at_will_stops_at_its_quota() {
+    let node = quiet_node().await;
+    let (id, buyer) = node.new_buyer(json!({"credit_limit_usd": 0})).await;
+    let watch = buyer.watch(&Receiver::start(), json!({})).await;
+    buyer.tell(&watch, "pause", json!({})).await;
+    let no_room = json!({"storage_limit_mib": 0});
+    let stored = node.operator.post(&format!("/owner/buyers/{id}"), no_room).await.expect(200);
+    assert_eq!(stored["stored_bytes"], 2048);
+
+    buyer.tell(&watch, "resume", json!({})).await;
+    for act in ["pause", "rotate", "replay"] {
+        buyer.post(&format!("{}/{act}", watch.path), json!({})).await.refused(403, "quota_reached");
+    }
+    buyer.delete(&watch.path).await.expect(200);
+}

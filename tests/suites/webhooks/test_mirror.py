@@ -202,4 +202,7 @@ def test_a_restore_takes_back_what_was_lost_and_a_repeat_of_it_nothing(errands, 
 
         headers, body = next(it for it in receiver.requests if b'"log.restored"' in it[1])
         assert post(url, headers, body) == 204
+        with closing(sqlite3.connect(database)) as db, db:
+            db.execute("delete from restores")  # As if the watch had begun after it.
+        assert post(url, {**headers, "services-replay": "true"}, body) == 204
         assert mirrored(database) == listed(server)

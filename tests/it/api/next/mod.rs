@@ -178,7 +178,7 @@ impl Walk {
 fn is_stuck(before: &Value, after: &Value) -> bool {
     let Some(code) = after["code"].as_str() else { return false };
     match before["code"].as_str() {
-        _ if code == "not_allowed" => true,
+        _ if text(&after["reason"]).contains("takes these credentials") => true,
         // An offer says nothing of the buyer's means.
         None => before["type"] != "OFFER" || !["funds_short", "cap_reached"].contains(&code),
         // What was filled in may be wrong in a new way.
