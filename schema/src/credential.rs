@@ -56,10 +56,11 @@ pub struct Issuer {
 }
 
 /// With the server's secret, this gives a key or a webhook secret again. Without it, nothing.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Derivation {
     /// Names the server secret that was current at issue.
     pub secret_id: String,
     #[serde(with = "hex")]
+    #[schemars(with = "String")]
     pub nonce: [u8; 16],
 }

@@ -1,5 +1,6 @@
 //! The words of watches and their deliveries.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Seq, Timestamp, words};
@@ -57,7 +58,7 @@ words! {
 }
 
 /// One request, as `delivery.attempted` lists it. A log holds very many, so it is terse.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Attempt {
     pub seq: Seq,
     /// When it started, counted from the event's `since`.
@@ -89,7 +90,7 @@ impl Attempt {
 }
 
 /// How far a replay has been read. Every earlier replay is finished.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ReplayProgress {
     /// The `watch.replayed` event that asked for it.
     pub seq: Seq,

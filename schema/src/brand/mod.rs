@@ -20,6 +20,7 @@ mod wording;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use check::is_date;
@@ -69,7 +70,7 @@ impl Brand {
 }
 
 /// What `brand.toml` says.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Settings {
     pub name: String,
     /// A date, as `YYYY-MM-DD`, so that versions sort as text.

@@ -1,5 +1,6 @@
 //! A Service: one thing that can be ordered, with its price, its deadlines and its steps.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -9,7 +10,8 @@ use super::{
 use crate::{Cents, Policy, ReviewPolicy, words};
 
 /// A Service's whole definition. A job keeps the one that it was ordered under.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(with = "crate::event::Object")]
 pub struct Service {
     pub id: String,
     pub name: String,

@@ -3,19 +3,49 @@
 //! Visibility is marked on each field, and not by grouping them, because a stored record keeps its
 //! fields in their declared order.
 
-/// The fields of one type of event.
+use schemars::{Schema, SchemaGenerator};
+
+use super::{Field, Json};
+
+/// What one type of event is made of.
 pub struct Shape {
+    /// Each with whether it may be absent.
+    pub parts: &'static [(Part, bool)],
     pub record: &'static [Member],
     pub content: &'static [Member],
+}
+
+/// What a record has beside its fact. Callers see each as a few more fields.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Part {
+    /// Its job, as the event left it.
+    Job,
+    /// A transfer.
+    Money,
+    Subscription,
+    Subject,
+}
+
+impl Shape {
+    pub fn always_has(&self, part: Part) -> bool {
+        self.parts.contains(&(part, false))
+    }
 }
 
 /// One field of a record's `data`, or of content.
 pub struct Member {
     pub name: &'static str,
+    pub doc: &'static str,
     pub is_shown: bool,
+    pub may_be_absent: bool,
+    pub schema: fn(&mut SchemaGenerator) -> Schema,
 }
 
 impl Member {
+    pub const fn field(&self) -> Field<Json> {
+        Field::named(self.name)
+    }
+
     /// Whether callers see the field of this name. One that was never declared, they do not.
     pub fn shows(members: &[Self], name: &str) -> bool {
         members.iter().any(|member| member.is_shown && member.name == name)
@@ -26,12 +56,31 @@ pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-macro_rules! member {
-    (shown $name:expr) => {
-        $crate::event::Member { name: $name, is_shown: true }
+/// The only markers that there are, so that a misspelt one does not compile.
+macro_rules! marked {
+    (shown) => {
+        true
     };
-    (internal $name:expr) => {
-        $crate::event::Member { name: $name, is_shown: false }
+    (internal) => {
+        false
+    };
+    (absent?) => {
+        false
+    };
+    (absent? absent) => {
+        true
+    };
+}
+
+macro_rules! member {
+    ($($doc:literal)*, $visibility:ident, $name:expr, $kind:ty, $($absent:ident)?) => {
+        $crate::event::Member {
+            name: $name,
+            doc: concat!($($doc),*).trim_ascii_start(),
+            is_shown: marked!($visibility),
+            may_be_absent: marked!(absent? $($absent)?),
+            schema: <$kind as ::schemars::JsonSchema>::json_schema,
+        }
     };
 }
 
@@ -53,8 +102,9 @@ macro_rules! fact {
         )*}
 
         impl $name {
-            const MEMBERS: &[$crate::event::Member] =
-                &[$($crate::event::declare::member!($visibility stringify!($field))),*];
+            const MEMBERS: &[$crate::event::Member] = &[$(
+                member!($($field_doc)*, $visibility, stringify!($field), $kind, $($absent)?)
+            ),*];
         }
     };
     ($(#[doc = $doc:literal])* $name:ident($shared:ident)) => {
@@ -71,10 +121,11 @@ macro_rules! fact {
 macro_rules! events {
     ($(
         #[doc = $meaning:literal]
-        $name:ident = $word:literal for $audience:ident $fields:tt
+        $name:ident = $word:literal for $audience:ident
+        with [$($part:ident $(| $part_absent:ident)?),*] $fields:tt
         $(content {$(
             $(#[doc = $doc:literal])*
-            $visibility:ident $constant:ident = $field:literal: $kind:ty,
+            $visibility:ident $constant:ident = $field:literal: $kind:ty $(| $absent:ident)?,
         )*})?
     )*) => {
         $(
@@ -115,10 +166,11 @@ macro_rules! events {
 
             pub const fn shape(self) -> &'static $crate::event::Shape {
                 match self {
-                    $(Self::$name => &$crate::event::Shape {
+                    $(Self::$name => &const { $crate::event::Shape {
+                        parts: &[$(($crate::event::Part::$part, marked!(absent? $($part_absent)?))),*],
                         record: $name::MEMBERS,
-                        content: &[$($($crate::event::declare::member!($visibility $field)),*)?],
-                    },)*
+                        content: &[$($(member!($($doc)*, $visibility, $field, $kind, $($absent)?)),*)?],
+                    } },)*
                 }
             }
         }
@@ -146,4 +198,4 @@ macro_rules! events {
     };
 }
 
-pub(super) use {events, fact, member};
+pub(super) use {events, fact, marked, member};

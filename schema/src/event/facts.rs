@@ -2,14 +2,20 @@
 //!
 //! ```text
 //! /// What it means, in a sentence for the catalogue.
-//! JobNoted = "job.noted" for Buyer {          its name on the wire, and its audience
-//!     shown pinned: bool,                     in the record, and in the `data` that callers see
-//!     internal next_step: String,             in the record, only to steer the fold
-//!     shown member: Option<MemberId> | absent,   left out of the JSON while it has its default
+//! JobNoted = "job.noted" for Buyer with [Job] {
+//!     shown pinned: bool,
+//!     shown member: Option<MemberId> | absent,
+//!     internal next_step: String,
 //! } content {
-//!     shown TEXT = "text": String,            erasable, and named by `JobNoted::TEXT`
+//!     shown TEXT = "text": String,
 //! }
 //! ```
+//!
+//! - `for` names its [`Audience`](super::Audience), and `with` each [`Part`](super::Part) that it has.
+//! - Callers see a `shown` field in `data`, and its comment in the schema. An `internal` one only
+//!   steers the fold.
+//! - `| absent` says that it may be left out. A record's field is, while it has its default.
+//! - `content` is the half that can be erased. Each field is a constant, here `JobNoted::TEXT`.
 //!
 //! Fields are stored in the order of their declaration. A fact states every deadline and amount
 //! outright, so folding it needs no definition and no clock. Amounts that move are in the record's
@@ -21,7 +27,7 @@ use std::{collections::BTreeMap, sync::Arc};
 pub use super::parts::*;
 use super::{
     Json, Object,
-    declare::{events, fact},
+    declare::{events, fact, marked, member},
 };
 use crate::{
     brand::{Service, Settings},
@@ -30,7 +36,7 @@ use crate::{
 
 events! {
     /// A job was ordered and its price is held.
-    JobOrdered = "job.ordered" for Buyer {
+    JobOrdered = "job.ordered" for Buyer with [Job, Money, Subscription | absent, Subject | absent] {
         /// The `service.published` event that the job keeps for life.
         internal definition_seq: Seq,
         /// The key whose cap the price counts against, where that is not the record's actor.
@@ -48,28 +54,28 @@ events! {
         shown METADATA = "metadata": Object,
     }
     /// The job reached a step that waits.
-    JobWaiting = "job.waiting" for Buyer {
+    JobWaiting = "job.waiting" for Buyer with [Job] {
         shown waiting_on: WaitingOn,
-        /// A review is no step of the Service's.
+        /// Null for a review, which is no step of the Service's.
         shown step: Option<String>,
         shown expires_at: Option<Timestamp>,
     }
     /// What the job waited on has arrived.
-    JobResumed = "job.resumed" for Buyer {
+    JobResumed = "job.resumed" for Buyer with [Job] {
         shown due_at: Timestamp,
         internal next_step: Option<String>,
     }
     /// The last step is done and the output is ready.
-    JobDelivered = "job.delivered" for Buyer {
+    JobDelivered = "job.delivered" for Buyer with [Job] {
         /// The `work.completed` event whose content has the output.
         internal output_seq: Seq,
         shown final_at: Timestamp,
     } content {
-        /// Quoted from the last work step.
+        /// The last work step's. Null once it is erased.
         shown OUTPUT = "output": Object,
     }
     /// The buyer asked for the work to be redone.
-    JobSentBack = "job.sent_back" for Buyer {
+    JobSentBack = "job.sent_back" for Buyer with [Job] {
         shown due_at: Timestamp,
         internal next_step: String,
         /// The steps whose results no longer count.
@@ -78,31 +84,31 @@ events! {
         shown NOTE = "note": String,
     }
     /// The delivery is final.
-    JobAccepted = "job.accepted" for Buyer {}
+    JobAccepted = "job.accepted" for Buyer with [Job] {}
     /// The buyer canceled before any delivery.
-    JobCanceled = "job.canceled" for Buyer {}
+    JobCanceled = "job.canceled" for Buyer with [Job] {}
     /// One side stopped the job.
-    JobEnded = "job.ended" for Buyer {
+    JobEnded = "job.ended" for Buyer with [Job] {
         shown ended_because: EndedBecause,
     }
     /// The buyer changed the job's policy.
-    JobPolicySet = "job.policy_set" for Buyer {
+    JobPolicySet = "job.policy_set" for Buyer with [Job] {
         shown policy: Policy,
     }
     /// The buyer sent a signal for one of the job's steps.
-    JobSignaled = "job.signaled" for Buyer {
+    JobSignaled = "job.signaled" for Buyer with [Job] {
         shown name: String,
         shown step: String,
     } content {
         shown DATA = "data": Json,
     }
     /// Someone wrote in the job's thread.
-    JobMessaged = "job.messaged" for Buyer {} content {
+    JobMessaged = "job.messaged" for Buyer with [Job] {} content {
         shown TEXT = "text": String,
     }
 
     /// A party is asked to act, through a link.
-    AskOpened = "ask.opened" for Buyer {
+    AskOpened = "ask.opened" for Buyer with [Job] {
         shown ask: AskId,
         shown step: String,
         shown to: Act,
@@ -113,29 +119,29 @@ events! {
         internal derivation: Derivation,
     }
     /// The buyer replaced an ask's link.
-    AskReissued = "ask.reissued" for Buyer {
+    AskReissued = "ask.reissued" for Buyer with [Job] {
         shown ask: AskId,
         internal derivation: Derivation,
     }
     /// A one-time code was issued, to be mailed to the party.
-    AskCodeSent = "ask.code_sent" for Buyer {
+    AskCodeSent = "ask.code_sent" for Buyer with [Job] {
         shown ask: AskId,
         internal mailed: MailedCode,
     } content {
         shown EMAIL = "email": String,
     }
     /// Someone sent a wrong code for an ask.
-    AskCodeRefused = "ask.code_refused" for Buyer {
+    AskCodeRefused = "ask.code_refused" for Buyer with [Job] {
         shown ask: AskId,
     }
     /// A party made a key for an agent to answer and upload with.
-    AskDelegated = "ask.delegated" for Buyer {
+    AskDelegated = "ask.delegated" for Buyer with [Job] {
         shown ask: AskId,
         shown verified: Verify,
         internal derivation: Derivation,
     }
     /// A party did what was asked.
-    AskCompleted = "ask.completed" for Buyer {
+    AskCompleted = "ask.completed" for Buyer with [Job] {
         shown ask: AskId,
         shown step: String,
         shown to: Act,
@@ -144,32 +150,33 @@ events! {
         shown verified: Verify,
         /// For a mailed code: who chose where it went.
         shown address_by: Option<Supplier>,
-        /// Only the oldest logs have it here. It is in the content, since it confirms a guess.
+        // Only the oldest logs have it here. It is in the content, since it confirms a guess.
         shown shown_sha256: Option<String> | absent,
         shown choice: Option<String> | absent,
         shown granted_until: Option<Timestamp> | absent,
     } content {
         shown ANSWERS = "answers": Object,
-        shown NAME = "name": String,
-        shown SHOWN_SHA256 = "shown_sha256": String,
+        shown NAME = "name": String | absent,
+        /// Of all that the party was shown.
+        shown SHOWN_SHA256 = "shown_sha256": String | absent,
     }
     /// A party said no.
-    AskDeclined = "ask.declined" for Buyer (AskClosed) content {
-        shown REASON = "reason": String,
+    AskDeclined = "ask.declined" for Buyer with [Job] (AskClosed) content {
+        shown REASON = "reason": String | absent,
     }
     /// A party took back a consent or a grant.
-    AskRevoked = "ask.revoked" for Buyer {
+    AskRevoked = "ask.revoked" for Buyer with [Job] {
         shown ask: AskId,
         shown step: String,
         /// Whether the job was still under way, and so ends as soon as it can.
         shown stops_job: bool,
     }
     /// A party did not act in time.
-    AskExpired = "ask.expired" for Buyer (AskClosed)
+    AskExpired = "ask.expired" for Buyer with [Job] (AskClosed)
     /// An ask's job closed, or the work that it was about is being redone.
-    AskVoided = "ask.voided" for Buyer (AskClosed)
+    AskVoided = "ask.voided" for Buyer with [Job] (AskClosed)
     /// A submit step went through.
-    ReceiptRecorded = "receipt.recorded" for Buyer {
+    ReceiptRecorded = "receipt.recorded" for Buyer with [Job] {
         shown receipt: ReceiptId,
         shown step: String,
         shown work: WorkId,
@@ -179,9 +186,9 @@ events! {
     }
 
     /// A job needs someone at the seller.
-    TaskOpened = "task.opened" for Operator {
+    TaskOpened = "task.opened" for Operator with [Job] {
         shown task: TaskId,
-        /// A review is no step of the Service's.
+        /// Null for a review, which is no step of the Service's.
         shown step: Option<String>,
         shown to: Duty,
         shown credential: Option<String>,
@@ -190,7 +197,7 @@ events! {
         internal shown_files: Vec<FileId> | absent,
     }
     /// A member or an owner did a task, and stamped it.
-    TaskCompleted = "task.completed" for Operator {
+    TaskCompleted = "task.completed" for Operator with [Job] {
         shown task: TaskId,
         shown step: Option<String>,
         shown to: Duty,
@@ -198,12 +205,12 @@ events! {
         shown outcome: Option<Resolution> | absent,
     } content {
         shown OUTPUT = "output": Object,
-        shown NOTE = "note": String,
+        shown NOTE = "note": String | absent,
         /// Callers see it in the stamp.
         internal SHOWN_SHA256 = "shown_sha256": String,
     }
     /// A member or an owner sent the work back to a worker.
-    TaskReturned = "task.returned" for Operator {
+    TaskReturned = "task.returned" for Operator with [Job] {
         shown task: TaskId,
         shown member: Option<MemberId>,
         /// The steps whose results no longer count, from the work that is redone.
@@ -212,33 +219,33 @@ events! {
         shown NOTE = "note": String,
     }
     /// A task needs nobody any more.
-    TaskClosed = "task.closed" for Operator {
+    TaskClosed = "task.closed" for Operator with [Job] {
         shown task: TaskId,
     }
 
     /// A job's held price became revenue.
-    PaymentCharged = "payment.charged" for Buyer {}
+    PaymentCharged = "payment.charged" for Buyer with [Job, Money] {}
     /// A job's held price went back to the buyer.
-    PaymentReleased = "payment.released" for Buyer {}
+    PaymentReleased = "payment.released" for Buyer with [Job, Money] {}
     /// Some or all of a charge went back to the buyer.
-    PaymentRefunded = "payment.refunded" for Buyer {} content {
-        shown REASON = "reason": String,
+    PaymentRefunded = "payment.refunded" for Buyer with [Job, Money] {} content {
+        shown REASON = "reason": String | absent,
     }
     /// The seller recorded cash from the buyer.
-    PaymentReceived = "payment.received" for Buyer (OutsidePayment)
+    PaymentReceived = "payment.received" for Buyer with [Money] (OutsidePayment)
     /// The seller recorded cash sent back to the buyer.
-    PaymentReturned = "payment.returned" for Buyer (OutsidePayment)
+    PaymentReturned = "payment.returned" for Buyer with [Money] (OutsidePayment)
     /// The seller wrote off a debt or gave credit.
-    PaymentCredited = "payment.credited" for Buyer (OutsidePayment)
+    PaymentCredited = "payment.credited" for Buyer with [Money] (OutsidePayment)
     /// Work on a job cost the seller money.
-    CostRecorded = "cost.recorded" for Operator {
+    CostRecorded = "cost.recorded" for Operator with [Job, Money] {
         shown work: WorkId,
         /// For a receipt's fee, which is outside `ai_cap`.
         shown receipt: Option<ReceiptId> | absent,
     }
 
     /// A worker took a lease on a step.
-    WorkClaimed = "work.claimed" for Operator {
+    WorkClaimed = "work.claimed" for Operator with [Job] {
         shown work: WorkId,
         shown step: String,
         shown attempt: u32,
@@ -247,15 +254,15 @@ events! {
         shown submits: bool | absent,
     }
     /// A heartbeat extended a lease.
-    WorkExtended = "work.extended" for Operator {
+    WorkExtended = "work.extended" for Operator with [Job] {
         shown work: WorkId,
         shown lease_expires_at: Timestamp,
         shown progress: Option<f64>,
     } content {
-        shown MESSAGE = "message": String,
+        shown MESSAGE = "message": String | absent,
     }
     /// A worker finished a step.
-    WorkCompleted = "work.completed" for Operator {
+    WorkCompleted = "work.completed" for Operator with [Job] {
         shown work: WorkId,
         shown step: String,
         internal next_step: Option<String>,
@@ -265,16 +272,16 @@ events! {
         shown OUTPUT = "output": Object,
     }
     /// A worker gave up an attempt.
-    WorkFailed = "work.failed" for Operator (AttemptLost) content {
-        shown REASON = "reason": String,
+    WorkFailed = "work.failed" for Operator with [Job] (AttemptLost) content {
+        shown REASON = "reason": String | absent,
         /// What the buyer was told, if this ended the job.
-        shown MESSAGE = "message": String,
+        shown MESSAGE = "message": String | absent,
     }
     /// A lease ran out.
-    WorkLapsed = "work.lapsed" for Operator (AttemptLost)
+    WorkLapsed = "work.lapsed" for Operator with [Job] (AttemptLost)
 
     /// A file was put, and this is the hash of its bytes.
-    FileStored = "file.stored" for Operator {
+    FileStored = "file.stored" for Operator with [Job | absent] {
         shown file: FileId,
         /// The ask that a party put it for.
         shown ask: Option<AskId> | absent,
@@ -285,35 +292,35 @@ events! {
     }
 
     /// An order of a monthly Service opened a subscription.
-    SubscriptionCreated = "subscription.created" for Buyer {
+    SubscriptionCreated = "subscription.created" for Buyer with [Subscription] {
         /// The first period's, whose terms every later one takes.
         shown job: JobId,
         shown price_cents: Cents,
         shown period_start: Timestamp,
         shown period_end: Timestamp,
     } content {
-        /// Later periods point to it.
+        /// Every later period has the same.
         shown INPUT = "input": Object,
         shown METADATA = "metadata": Object,
     }
     /// A period's job was ordered, and the subscription is active.
-    SubscriptionRenewed = "subscription.renewed" for Buyer {
+    SubscriptionRenewed = "subscription.renewed" for Buyer with [Subscription] {
         shown job: JobId,
         shown period_start: Timestamp,
         shown period_end: Timestamp,
     }
     /// A cap or the buyer's funds refused a period's order.
-    SubscriptionPastDue = "subscription.past_due" for Buyer (PeriodRefused)
+    SubscriptionPastDue = "subscription.past_due" for Buyer with [Subscription] (PeriodRefused)
     /// A daily retry of that order was refused too.
-    SubscriptionRetried = "subscription.retried" for Buyer (PeriodRefused)
+    SubscriptionRetried = "subscription.retried" for Buyer with [Subscription] (PeriodRefused)
     /// No more periods will be ordered.
-    SubscriptionCanceled = "subscription.canceled" for Buyer {
+    SubscriptionCanceled = "subscription.canceled" for Buyer with [Subscription] {
         /// The period's job that took the subscription with it, if one did.
         shown job: Option<JobId>,
     }
 
     /// An order named a subject for the first time.
-    SubjectCreated = "subject.created" for Operator {
+    SubjectCreated = "subject.created" for Operator with [Subject] {
         shown kind: String,
         shown key: String,
         /// Finds it by its value, for whoever has the server's secret.
@@ -322,11 +329,11 @@ events! {
         shown VALUE = "value": String,
     }
     /// A subject was first named under a new server secret.
-    SubjectRekeyed = "subject.rekeyed" for Operator {
+    SubjectRekeyed = "subject.rekeyed" for Operator with [Subject] {
         internal value_digest: ValueDigest,
     }
     /// A job's step started a clock on its subject.
-    ClockStarted = "clock.started" for Buyer {
+    ClockStarted = "clock.started" for Buyer with [Job, Subject] {
         shown clock: ClockId,
         shown step: String,
         internal next_step: Option<String>,
@@ -338,13 +345,13 @@ events! {
         shown member: Option<MemberId>,
     }
     /// Work that was redone gave a clock another date.
-    ClockRescheduled = "clock.rescheduled" for Buyer {
+    ClockRescheduled = "clock.rescheduled" for Buyer with [Subject] {
         shown clock: ClockId,
         shown due_at: Timestamp,
         shown remind_at: Vec<Timestamp>,
     }
     /// A clock reached one of its reminders.
-    ClockReminded = "clock.reminded" for Buyer {
+    ClockReminded = "clock.reminded" for Buyer with [Subject] {
         shown clock: ClockId,
         shown label: String,
         shown due_at: Timestamp,
@@ -352,63 +359,63 @@ events! {
         shown member: Option<MemberId>,
     }
     /// A clock got another owner.
-    ClockAssigned = "clock.assigned" for Buyer {
+    ClockAssigned = "clock.assigned" for Buyer with [Subject] {
         shown clock: ClockId,
         shown owner: ClockOwner,
         shown member: Option<MemberId>,
     }
     /// A clock's owner has seen it.
-    ClockAcknowledged = "clock.acknowledged" for Buyer {
+    ClockAcknowledged = "clock.acknowledged" for Buyer with [Subject] {
         shown clock: ClockId,
     }
     /// A clock's owner closed it as met.
-    ClockSatisfied = "clock.satisfied" for Buyer {
+    ClockSatisfied = "clock.satisfied" for Buyer with [Subject] {
         shown clock: ClockId,
     } content {
-        shown NOTE = "note": String,
+        shown NOTE = "note": String | absent,
     }
     /// A clock's owner closed it with one of its choices.
-    ClockChosen = "clock.chosen" for Buyer {
+    ClockChosen = "clock.chosen" for Buyer with [Subject] {
         shown clock: ClockId,
         shown choice: String,
     } content {
-        shown NOTE = "note": String,
+        shown NOTE = "note": String | absent,
     }
     /// A clock fell due while it was open.
-    ClockLapsed = "clock.lapsed" for Buyer {
+    ClockLapsed = "clock.lapsed" for Buyer with [Subject] {
         shown clock: ClockId,
         shown label: String,
         shown due_at: Timestamp,
     }
 
     /// A buyer made a test clock.
-    TestClockCreated = "test_clock.created" for Operator {
+    TestClockCreated = "test_clock.created" for Operator with [] {
         shown test_clock: TestClockId,
         shown frozen_at: Timestamp,
     }
     /// A test clock began to move.
-    TestClockAdvancing = "test_clock.advancing" for Operator {
+    TestClockAdvancing = "test_clock.advancing" for Operator with [] {
         shown test_clock: TestClockId,
         shown to: Timestamp,
     }
     /// A test clock arrived, and every timer on the way has fired.
-    TestClockAdvanced = "test_clock.advanced" for Operator {
+    TestClockAdvanced = "test_clock.advanced" for Operator with [] {
         shown test_clock: TestClockId,
         shown frozen_at: Timestamp,
     }
 
     /// An operator added a buyer.
-    BuyerCreated = "buyer.created" for Operator (BuyerDetails) content {
+    BuyerCreated = "buyer.created" for Operator with [] (BuyerDetails) content {
         shown NAME = "name": String,
-        shown EMAIL = "email": Option<String>,
+        shown EMAIL = "email": Option<String> | absent,
     }
     /// A buyer's details or credit limit changed.
-    BuyerUpdated = "buyer.updated" for Operator (BuyerDetails) content {
-        shown NAME = "name": String,
-        shown EMAIL = "email": Option<String>,
+    BuyerUpdated = "buyer.updated" for Operator with [] (BuyerDetails) content {
+        shown NAME = "name": String | absent,
+        shown EMAIL = "email": Option<String> | absent,
     }
     /// A credential was issued.
-    KeyIssued = "key.issued" for Operator {
+    KeyIssued = "key.issued" for Operator with [] {
         shown key: KeyId,
         shown role: Role,
         shown read_only: bool,
@@ -418,59 +425,59 @@ events! {
         internal derivation: Derivation,
     }
     /// A key's caps changed.
-    KeyUpdated = "key.updated" for Operator {
+    KeyUpdated = "key.updated" for Operator with [] {
         shown key: KeyId,
         shown cap_cents: Option<Cents>,
         shown max_cap_cents: Option<Cents>,
     }
     /// A one-time code for raising a cap was issued, to be mailed.
-    KeyCodeSent = "key.code_sent" for Operator {
+    KeyCodeSent = "key.code_sent" for Operator with [] {
         shown key: KeyId,
         internal mailed: MailedCode,
     } content {
         shown EMAIL = "email": String,
     }
     /// Someone sent a wrong code for raising a cap.
-    KeyCodeRefused = "key.code_refused" for Operator {
+    KeyCodeRefused = "key.code_refused" for Operator with [] {
         shown key: KeyId,
     }
     /// A buyer raised a key's cap, through a link.
-    KeyRaised = "key.raised" for Operator {
+    KeyRaised = "key.raised" for Operator with [] {
         shown key: KeyId,
         shown cap_cents: Cents,
         shown verified: Verify,
     }
     /// A credential was revoked.
-    KeyRevoked = "key.revoked" for Operator {
+    KeyRevoked = "key.revoked" for Operator with [] {
         shown key: KeyId,
     }
     /// An owner added a member.
-    MemberCreated = "member.created" for Operator (MemberDetails) content {
+    MemberCreated = "member.created" for Operator with [] (MemberDetails) content {
         shown NAME = "name": String,
-        shown EMAIL = "email": String,
+        shown EMAIL = "email": String | absent,
     }
     /// A member's details or credentials changed.
-    MemberUpdated = "member.updated" for Operator (MemberDetails) content {
-        shown NAME = "name": String,
-        shown EMAIL = "email": String,
+    MemberUpdated = "member.updated" for Operator with [] (MemberDetails) content {
+        shown NAME = "name": String | absent,
+        shown EMAIL = "email": String | absent,
     }
     /// A member was removed, and their sessions stopped.
-    MemberRemoved = "member.removed" for Operator {
+    MemberRemoved = "member.removed" for Operator with [] {
         shown member: MemberId,
     }
     /// A single-use sign-in link was issued.
-    LoginIssued = "login.issued" for Operator {
+    LoginIssued = "login.issued" for Operator with [] {
         shown login: LoginId,
-        /// `None` signs in an owner.
+        /// Null for an owner.
         shown member: Option<MemberId>,
         shown issued_by: Issuer,
         shown expires_at: Timestamp,
         internal derivation: Derivation,
     }
     /// An owner or a member signed in, or an operator did at the console.
-    SessionOpened = "session.opened" for Operator {
+    SessionOpened = "session.opened" for Operator with [] {
         shown key: KeyId,
-        /// `None` where an operator's key was typed into the console.
+        /// Null where an operator's key was typed into the console.
         shown login: Option<LoginId>,
         shown member: Option<MemberId>,
         shown issued_by: Issuer,
@@ -479,7 +486,7 @@ events! {
     }
 
     /// A watch was created.
-    WatchCreated = "watch.created" for Buyer {
+    WatchCreated = "watch.created" for Buyer with [] {
         shown watch: WatchId,
         shown types: Vec<String>,
         shown ordering: WatchOrdering,
@@ -490,7 +497,7 @@ events! {
         shown URL = "url": String,
     }
     /// A watch's URL, types, ordering or version changed.
-    WatchUpdated = "watch.updated" for Buyer {
+    WatchUpdated = "watch.updated" for Buyer with [] {
         shown watch: WatchId,
         shown types: Vec<String>,
         shown ordering: WatchOrdering,
@@ -498,40 +505,40 @@ events! {
         /// Whether the content has a new URL.
         internal has_url: bool,
     } content {
-        shown URL = "url": String,
+        shown URL = "url": String | absent,
     }
     /// A watch was paused.
-    WatchPaused = "watch.paused" for Buyer {
+    WatchPaused = "watch.paused" for Buyer with [] {
         shown watch: WatchId,
     }
     /// A watch was resumed, and its waiting retries went at once.
-    WatchResumed = "watch.resumed" for Buyer {
+    WatchResumed = "watch.resumed" for Buyer with [] {
         shown watch: WatchId,
     }
     /// A watch stopped sending, and waits to be resumed.
-    WatchDisabled = "watch.disabled" for Buyer {
+    WatchDisabled = "watch.disabled" for Buyer with [] {
         shown watch: WatchId,
         shown disabled_because: DisabledBecause,
     }
     /// A watch got a new secret.
-    WatchRotated = "watch.rotated" for Buyer {
+    WatchRotated = "watch.rotated" for Buyer with [] {
         shown watch: WatchId,
         internal derivation: Derivation,
         shown previous_expires_at: Timestamp,
     }
     /// A watch was asked to send old events again.
-    WatchReplayed = "watch.replayed" for Buyer {
+    WatchReplayed = "watch.replayed" for Buyer with [] {
         shown watch: WatchId,
         shown after: Seq,
         shown through: Seq,
         shown only_failed: bool,
     }
     /// A watch was deleted.
-    WatchDeleted = "watch.deleted" for Buyer {
+    WatchDeleted = "watch.deleted" for Buyer with [] {
         shown watch: WatchId,
     }
     /// The outcomes of some webhook requests. No watch is sent this.
-    DeliveryAttempted = "delivery.attempted" for Operator {
+    DeliveryAttempted = "delivery.attempted" for Operator with [] {
         shown watch: WatchId,
         /// The sender's lease, and this report's number under it.
         shown epoch: i64,
@@ -546,24 +553,24 @@ events! {
         shown since: Timestamp,
         shown attempts: Vec<Attempt>,
     } content {
-        shown REPLIES = "replies": Vec<String>,
+        shown REPLIES = "replies": Vec<String> | absent,
     }
 
     // It covers the content of every earlier event of the record's job or, with none, of its buyer.
     /// A job's or a buyer's content is hidden, and will be removed.
-    ErasureRequested = "erasure.requested" for Operator {
+    ErasureRequested = "erasure.requested" for Operator with [Job | absent, Subscription | absent] {
         /// It also covers these events, of files and a subscription that only this job still needs.
         internal shared_seqs: Vec<Seq>,
         /// Each mention of a file that the job gives up.
         internal released: Vec<FileId>,
     }
     /// All that an erasure covers has been removed.
-    ErasureCompleted = "erasure.completed" for Operator {
+    ErasureCompleted = "erasure.completed" for Operator with [Job | absent] {
         shown erasure: EventId,
     }
 
     /// The ledger began. This is always seq 1.
-    LedgerOpened = "ledger.opened" for Operator {
+    LedgerOpened = "ledger.opened" for Operator with [] {
         shown ledger: LedgerId,
         shown brand: String,
         shown mode: Mode,
@@ -572,25 +579,25 @@ events! {
         shown public_key: String,
     }
     /// The server's secret was replaced.
-    SecretRotated = "secret.rotated" for Operator {
+    SecretRotated = "secret.rotated" for Operator with [] {
         internal secret_id: String,
         shown public_key: String,
         /// The previous key's signature over the new one, in hex.
         shown signature: String,
     }
     /// A new or changed Service was published.
-    ServicePublished = "service.published" for Operator {
+    ServicePublished = "service.published" for Operator with [] {
         shown definition: Arc<Service>,
     }
     /// The brand's settings and its list of Services took effect.
-    BrandPublished = "brand.published" for Operator {
+    BrandPublished = "brand.published" for Operator with [] {
         shown settings: Settings,
         /// Each Service on sale, and the seq of its definition.
         shown services: BTreeMap<String, Seq>,
     }
 
     /// The database was restored, replaced or recovered. Any event that you saw after `intact_through` is lost.
-    LogRestored = "log.restored" for Everyone {
+    LogRestored = "log.restored" for Everyone with [] {
         /// The seq before its own.
         shown intact_through: Seq,
     }

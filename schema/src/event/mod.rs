@@ -14,7 +14,7 @@ mod record;
 mod type_set;
 
 pub use content::{Content, Field, Fits};
-pub use declare::{Member, Shape};
+pub use declare::{Member, Part, Shape};
 pub use facts::{EventType, Fact};
 pub use fields::Fields;
 pub use json::{Json, Object};

@@ -14,7 +14,7 @@ pub type Dates = BTreeMap<String, Timestamp>;
 pub type Sources = BTreeMap<String, Seq>;
 
 /// With the server's secret, this gives a one-time code again.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct MailedCode {
     pub derivation: Derivation,
     pub expires_at: Timestamp,
@@ -34,7 +34,7 @@ pub struct Stamp {
 }
 
 /// The quotas that an operator set for a buyer. One that is absent is the default.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct BuyerLimits {
     pub storage_mib: Option<u32>,
     pub daily_storage_mib: Option<u32>,

@@ -3,11 +3,17 @@
 //! An operation's schemas stand alone. Here the objects that they share, such as a job, are lifted out and
 //! named, since a reader and a code generator both want to meet each one once.
 
+#[cfg(test)]
+mod catalogue;
+mod events;
 mod names;
 mod openapi;
 mod reference;
 
-use jobledger_schema::brand::{Brand, Service};
+use jobledger_schema::{
+    brand::{Brand, Service},
+    event::EventType,
+};
 use serde_json::{Map, Value, json};
 
 pub use self::names::{camel_case, kebab_case};
@@ -25,6 +31,8 @@ pub struct Description<'b> {
     pub operations: Vec<Described>,
     /// Schemas by name. [`referent`] gives the name that a `$ref` stands for.
     pub objects: Map<String, Value>,
+    /// For each type, the properties of an event that depend on it.
+    pub events: Vec<(EventType, Value)>,
 }
 
 pub struct Described {
@@ -43,7 +51,7 @@ impl<'b> Description<'b> {
             handlers::all().iter().map(|declared| Described::new(declared, brand, &mut objects));
         let operations = operations.collect();
         objects.insert(REFUSAL.into(), refusal::schema().into());
-        Self { brand, operations, objects }
+        Self { brand, operations, objects, events: events::by_type() }
     }
 }
 

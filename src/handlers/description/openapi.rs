@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use jobledger_schema::event::EventType;
+use jobledger_schema::event::{EventType, TypeSet};
 use jobledger_webhooks::header;
 use serde_json::{Map, Value, json};
 
-use super::{Described, Description, REFUSAL, properties, reference_to, without_null};
+use super::{Described, Description, REFUSAL, events, properties, reference_to, without_null};
 use crate::{
     operations::{AnyOperation, credentials::LINK_TOKEN, input::KEY_CHARACTERS_MAX},
     rules::Code,
@@ -33,7 +33,7 @@ impl Description<'_> {
             "paths": paths,
             "webhooks": webhooks(),
             "components": {
-                "schemas": self.objects,
+                "schemas": self.schemas(),
                 "parameters": shared_parameters(versions),
                 "securitySchemes": {
                     "key": { "type": "http", "scheme": "bearer" },
@@ -178,10 +178,8 @@ fn webhooks() -> Map<String, Value> {
     let headers = headers.map(|(name, description)| {
         parameter(name, "header", true, json!({ "type": "string", "description": description }))
     });
-    let sent = EventType::ALL.iter().filter(|kind| **kind != EventType::DeliveryAttempted);
-    let webhook = |kind: &EventType| {
-        let narrowed = json!({ "properties": { "type": { "const": kind } } });
-        let event = json!({ "allOf": [reference_to("Event"), narrowed] });
+    let webhook = |kind: EventType| {
+        let event = reference_to(&events::name_of(kind));
         let post = json!({
             "summary": kind.meaning(),
             "parameters": headers,
@@ -190,5 +188,5 @@ fn webhooks() -> Map<String, Value> {
         });
         (kind.to_string(), json!({ "post": post }))
     };
-    sent.map(webhook).collect()
+    TypeSet::WATCHABLE.iter().map(webhook).collect()
 }

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use indexmap::IndexMap;
-use jobledger_schema::{brand::Service, event::EventType};
+use jobledger_schema::brand::Service;
 use serde_json::{Value, json};
 
 use super::{Described, Description, beside_the_path, properties, referent, without_null};
@@ -41,13 +41,13 @@ struct Line {
 }
 
 /// A type in a few words, then the named object that it ends in, if it does.
-struct Kind {
-    words: String,
+pub(super) struct Kind {
+    pub words: String,
     object: Option<String>,
 }
 
 impl Kind {
-    fn of(schema: &Value) -> Self {
+    pub fn of(schema: &Value) -> Self {
         let schema = without_null(schema);
         let words = |words: &str| Self { words: words.into(), object: None };
         let parts = schema["allOf"].as_array().into_iter().flatten();
@@ -90,6 +90,10 @@ fn lines(object: &Value) -> Vec<Line> {
 impl Reference<'_> {
     fn fields(&self, object: &Value) -> Vec<Line> {
         lines(object)
+    }
+
+    fn data(&self, event: &Value) -> Vec<Line> {
+        lines(&event["properties"]["data"])
     }
 
     fn arguments(&self, operation: &Described) -> Vec<Line> {

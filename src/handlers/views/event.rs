@@ -8,7 +8,10 @@ use std::collections::{HashMap, hash_map::Entry};
 use jobledger_projections::sql::{self, Database};
 use jobledger_schema::{
     BuyerId, Dollars, EventId, JobId, KeyId, Policy, RequestId, Seq, Timestamp,
-    event::{Audience, Content, EventType, Fields, Member, Shape},
+    event::{
+        Audience, Content, EventType, Fields, Member, Shape,
+        facts::{JobDelivered, JobOrdered},
+    },
 };
 use schemars::JsonSchema;
 use serde::{
@@ -29,6 +32,8 @@ use crate::log::{
 
 /// Room for a usual event, so that its text seldom has to be moved as it grows.
 pub const USUAL_BYTES: usize = 1024;
+
+const METADATA: &str = JobOrdered::METADATA.name;
 
 /// An event that is ready to send.
 #[derive(Debug, Clone)]
@@ -129,7 +134,7 @@ fn quotes(record: &Record) -> serde_json::Result<[Option<Quote>; 2]> {
     let output_seq = output_seq.map(|seq| serde_json::from_str(seq.get())).transpose()?;
     let metadata_seq = record.after.and_then(|after| after.metadata_seq);
     let quote = |seq: Option<Seq>, field| seq.map(|seq| Quote { seq, field });
-    Ok([quote(output_seq, "output"), quote(metadata_seq, "metadata")])
+    Ok([quote(output_seq, JobDelivered::OUTPUT.name), quote(metadata_seq, METADATA)])
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -189,6 +194,8 @@ impl<'a> EventView<'a> {
 }
 
 /// Who acted, what moved, the event's own fields, and the job as the event left it.
+///
+/// `description::events` gives its schema for each type.
 struct Data<'a> {
     record: &'a Record<'a>,
     content: Fields<'a>,
@@ -212,26 +219,25 @@ impl Serialize for Data<'_> {
             data.serialize_entry("test_clock", &clock.id)?;
             data.serialize_entry("clock_time", &clock.time)?;
         }
-        let Shape { record, content } = self.record.kind.shape();
+        let Shape { record, content, .. } = self.record.kind.shape();
         let fact = self.record.data.0.iter().filter(|(name, _)| Member::shows(record, name));
-        let content = self.content.0.iter().filter(|(name, _)| Member::shows(content, name));
-        let is_stamped = self.record.kind == EventType::TaskCompleted;
+        // Whatever its type, a job's event quotes the job's metadata.
+        let is_shown = |name| name == METADATA || Member::shows(content, name);
+        let content = self.content.0.iter().filter(|(name, _)| is_shown(*name));
         for (name, value) in fact.chain(content) {
-            match *name {
-                "stamp" if is_stamped => {
-                    let stamp = whole_stamp(value, &self.content).map_err(S::Error::custom)?;
-                    data.serialize_entry(name, &stamp)?;
-                }
-                "shown_sha256" if is_stamped => {}
-                _ => data.serialize_entry(name, value)?,
+            if self.record.kind == EventType::TaskCompleted && *name == "stamp" {
+                let stamp = whole_stamp(value, &self.content).map_err(S::Error::custom)?;
+                data.serialize_entry(name, &stamp)?;
+            } else {
+                data.serialize_entry(name, value)?;
             }
         }
         if self.record.kind == EventType::JobOrdered && self.record.data.get("policy").is_none() {
             data.serialize_entry("policy", &Policy::default())?;
         }
         if let Some(after) = self.record.after {
-            if self.content.get("metadata").is_none() {
-                data.serialize_entry("metadata", &serde_json::Map::new())?;
+            if self.content.get(METADATA).is_none() {
+                data.serialize_entry(METADATA, &serde_json::Map::new())?;
             }
             data.serialize_entry("status", &after.status)?;
             data.serialize_entry("payment", &PaymentView::from(after.payment))?;

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use jobledger_schema::brand::{Brand, Service};
 use serde_json::{Value, json};
 
-use self::types::{block, comment, key, type_name, type_of};
+use self::types::{block, comment, declaration, key, type_of};
 use crate::{
     handlers::description::{Described, Description, camel_case, properties, referent},
     operations::AnyOperation,
@@ -55,7 +55,8 @@ pub fn package(brand: &Brand) -> [(&'static str, String); 3] {
 }
 
 pub fn source(brand: &Brand) -> String {
-    let Description { operations, objects, .. } = Description::of(brand);
+    let description = Description::of(brand);
+    let Description { operations, objects, .. } = &description;
     let mut parts = vec![
         BANNER.into(),
         format!(
@@ -65,11 +66,7 @@ pub fn source(brand: &Brand) -> String {
         ),
         format!("export interface Services {}", block(brand.services.values().map(service), 0)),
     ];
-    parts.extend(
-        objects
-            .iter()
-            .map(|(name, it)| format!("export interface {} {}", type_name(name), type_of(it, 0))),
-    );
+    parts.extend(description.schemas().iter().map(|(name, schema)| declaration(name, schema)));
     let calls: Vec<_> = operations.iter().map(|it| (it.declared.words(), it)).collect();
     parts.extend([
         format!("export interface Operations {}", block(operations.iter().map(signature), 0)),
@@ -81,7 +78,7 @@ pub fn source(brand: &Brand) -> String {
         format!(
             "export function createClient(settings: ClientOptions = {{}}) {{\n  \
              const http = new Transport(settings);\n  return {};\n}}",
-            namespace(&calls, 0, &objects),
+            namespace(&calls, 0, objects),
         ),
         "export type Client = ReturnType<typeof createClient>;".into(),
         include_str!("webhooks.ts").into(),

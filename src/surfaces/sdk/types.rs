@@ -23,8 +23,18 @@ pub fn type_of(schema: &Value, depth: usize) -> String {
     if choices.is_empty() { "unknown".into() } else { choices.join(" | ") }
 }
 
+/// Exports `schema` under a name.
+pub fn declaration(name: &str, schema: &Value) -> String {
+    let comment = schema["description"].as_str().map(|it| comment(it, 0)).unwrap_or_default();
+    let (name, body) = (type_name(name), type_of(schema, 0));
+    match schema["type"] == "object" {
+        true => format!("{comment}export interface {name} {body}"),
+        false => format!("{comment}export type {name} = {body};"),
+    }
+}
+
 /// An object's name, unless the rest of the file has a use for that word.
-pub fn type_name(object: &str) -> String {
+fn type_name(object: &str) -> String {
     const TAKEN: &str = "Arguments Array Blob Bytes Client Date Error Extras Input Described \
         Operations Output Page Pages Promise Record Response Route Services Transport";
     match TAKEN.split(' ').any(|word| word == object) {

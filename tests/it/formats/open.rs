@@ -110,6 +110,27 @@ impl Fixture {
     }
 }
 
+/// Callers see only what is declared, so a stored field that is not would vanish from the feed.
+#[test]
+fn every_stored_field_is_declared() {
+    for fixture in fixtures() {
+        for line in fs::read_to_string(fixture.path(EXPORT)).unwrap().lines() {
+            let line: Value = line.parse().unwrap();
+            let Some(record) = line["record"].as_str() else { continue };
+            let record: Value = record.parse().unwrap();
+            let content: Value = line["content"].as_str().unwrap_or("{}").parse().unwrap();
+            let shape = EventType::from_word(text(&record["type"])).unwrap().shape();
+            for (stored, declared) in [(&record["data"], shape.record), (&content, shape.content)] {
+                for name in stored.as_object().unwrap().keys() {
+                    let is_the_logs = ["salt", "fingerprint", "repeats"].contains(&name.as_str());
+                    let is_declared = declared.iter().any(|member| member.name == name);
+                    assert!(is_the_logs || is_declared, "{name} in {record}");
+                }
+            }
+        }
+    }
+}
+
 #[tokio::test]
 async fn a_dump_opens_with_its_answers_survives_a_rebuild_and_carries_on() {
     for fixture in fixtures() {

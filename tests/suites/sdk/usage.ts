@@ -28,6 +28,38 @@ export async function follow(handle: (it: Job | Event) => void): Promise<void> {
   handle(await verifyWebhook("{}", "", ""));
 }
 
+export function narrow(event: Event): number | string {
+  if (event.type === "payment.charged") {
+    const cents: number = event.data.amount_cents;
+    // @ts-expect-error: the field is misspelt
+    event.data.amount_cent;
+    // @ts-expect-error: it is a number, and not `any`
+    event.data.amount_cents satisfies string;
+    return cents + event.job.length + event.job_version;
+  }
+  if (event.type === "job.ordered") {
+    // @ts-expect-error: the field is internal
+    event.data.next_step;
+    // @ts-expect-error: an erasure takes content away
+    event.data.input satisfies object;
+    return event.data.policy.accept;
+  }
+  // @ts-expect-error: there is no such type
+  if (event.type === "payment.charge") return 0;
+  // @ts-expect-error: not every type moves money
+  event.data.amount_cents;
+  return event.data.by;
+}
+
+export async function revenue(): Promise<number> {
+  let cents = 0;
+  for await (const event of lingua.events.list()) {
+    if (event.type === "payment.charged") cents += event.data.amount_cents;
+  }
+  const delivered = await verifyWebhook("{}", "", "");
+  return delivered.type === "payment.refunded" ? cents - delivered.data.amount_cents : cents;
+}
+
 export async function mistakes(): Promise<void> {
   // @ts-expect-error: a required field is missing
   await lingua.jobs.order({ service: "translation", document });
