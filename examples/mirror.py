@@ -128,7 +128,8 @@ def serve(database: str, port: int, webhook: Webhook) -> None:
             if not length.isdecimal() or int(length) > BODY_BYTES_MAX:
                 return self.send_error(HTTPStatus.BAD_REQUEST, "Content-Length is missing or large")
             body = self.rfile.read(int(length))
-            self.send_response(receive(database, webhook, dict(self.headers), body))
+            headers = {name.lower(): value for name, value in self.headers.items()}
+            self.send_response(receive(database, webhook, headers, body))
             self.end_headers()
 
     with closing(sqlite3.connect(database)) as db:

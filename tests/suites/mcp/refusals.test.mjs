@@ -47,14 +47,15 @@ async function startServers(t) {
   return { dev, keys, live, liveKey };
 }
 
+async function post(url, key, body) {
+  const init = { method: "POST", headers: bearer(key), body: JSON.stringify(body) };
+  return (await fetch(url, init)).json();
+}
+
 /** The header with a new buyer's key. */
 async function newBuyer(url, operator, buyer, key) {
-  const post = async (path, body) => {
-    const init = { method: "POST", headers: bearer(operator), body: JSON.stringify(body) };
-    return (await fetch(url + path, init)).json();
-  };
-  const { id } = await post("/owner/buyers", buyer);
-  return bearer((await post("/owner/keys", { buyer: id, ...key })).secret);
+  const { id } = await post(`${url}/owner/buyers`, operator, buyer);
+  return bearer((await post(`${url}/owner/keys`, operator, { buyer: id, ...key })).secret);
 }
 
 /** Jobs in the states that refusals need, and the calls that each refusal takes. */
@@ -76,6 +77,13 @@ async function provocations(call, url, operator) {
   const [capped, cappedJob] = await spent({}, { cap_usd: 5 });
   const [short, shortJob] = await spent({ credit_limit_usd: 5 }, {});
 
+  const full = await newBuyer(url, operator, {}, {});
+  const last = await answer("order_signed", { max_usd: 5 }, full);
+  const { next } = await answer("get_job", { id: last.id, wait: 50 }, full);
+  await answer("send_job_message", { id: last.id, text: "Stored" }, full);
+  const noRoom = { storage_limit_mib: 0, daily_storage_limit_mib: 0 };
+  await post(`${url}/owner/buyers/${last.buyer}`, operator, noRoom);
+
   const noClock = delivered.id.replace("job_", "tc_");
   const paid = { max_usd: 5 };
   const order = (name) => [
@@ -83,6 +91,7 @@ async function provocations(call, url, operator) {
     [name, "not_found", { ...paid, test_clock: noClock }],
     [name, "cap_reached", paid, capped],
     [name, "funds_short", paid, short],
+    [name, "quota_reached", paid, full],
   ];
   const id = accepted.id;
   const valid = {
@@ -100,6 +109,11 @@ async function provocations(call, url, operator) {
     ...order("order_signed"),
     ["reorder_job", "cap_reached", { id: cappedJob, ...paid }, capped],
     ["reorder_job", "funds_short", { id: shortJob, ...paid }, short],
+    ["reorder_job", "quota_reached", { id: last.id, ...paid }, full],
+    ["set_job_policy", "quota_reached", { id: last.id, accept: "auto" }, full],
+    ["send_job_signal", "quota_reached", { id: last.id, name: "paid" }, full],
+    ["send_job_message", "quota_reached", { id: last.id, text: "Hello" }, full],
+    ["reissue_ask", "quota_reached", { id: next.arguments.ask }, full],
     ["accept_job", "wrong_status", { id: closed.id }],
     ["accept_job", "needs_the_party", { id: asking.id }],
     ["send_back_job", "revisions_used", { id: delivered.id, note: "Again" }],

@@ -150,6 +150,8 @@ def test_every_event_of_a_simulated_run_fits_before_and_after_an_erasure(server,
         if job["status"] in ("working", "waiting", "delivered"):
             verb = "accept" if job["status"] == "delivered" else "end"
             server.call("buyer", f"/jobs/{job['id']}/{verb}", {})
+    owed = {"amount_usd": -server.call("buyer", "/balance")["balance_usd"]}
+    server.call("operator", f"/owner/buyers/{buyer}/payments", owed)
     server.call("operator", f"/owner/buyers/{buyer}/erase", {})
     wait_for("erasure.completed")
     erased = events()

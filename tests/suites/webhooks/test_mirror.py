@@ -189,8 +189,9 @@ def test_a_restore_takes_back_what_was_lost_and_a_repeat_of_it_nothing(errands, 
         # The node's own queries may deadlock with it.
         eventually(
             "the restore",
-            lambda: subprocess.call([*restore, "-f", backup, postgres], stdout=subprocess.DEVNULL)
-            == 0,
+            lambda: (
+                subprocess.call([*restore, "-f", backup, postgres], stdout=subprocess.DEVNULL) == 0
+            ),
         )
         server.kill()
         server.start()
