@@ -14,6 +14,7 @@ services:
       JOBLEDGER_PUBLIC_URL: "${JOBLEDGER_PUBLIC_URL:-http://localhost:8787}"
       # Each of these is passed on from .env or the shell, if it is set there.
       JOBLEDGER_CALLS_AT_ONCE:
+      JOBLEDGER_SLOW_CALLER_TIMEOUT:
       JOBLEDGER_LOG:
       JOBLEDGER_MAIL_FROM:
       JOBLEDGER_OLD_SECRETS:

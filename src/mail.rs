@@ -14,7 +14,7 @@ use lettre::{
 use tokio::{sync::Semaphore, time::timeout};
 use url::{Host, Url};
 
-use crate::rules::{Code, Refusal, Result};
+use crate::rules::{Code, Error, Result};
 
 const CONNECTIONS_MAX: usize = 8;
 const WAITING_MAX: usize = 256;
@@ -71,7 +71,7 @@ impl Mailer {
     pub fn require_set_up(&self) -> Result {
         let reason = "This server sends no mail: the seller has not set JOBLEDGER_SMTP_URL.";
         match self {
-            Self::Off => Err(Refusal::new(Code::NotAllowed, reason)),
+            Self::Off => Err(Error::refused(Code::NotAllowed, reason)),
             Self::Smtp(_) | Self::Print => Ok(()),
         }
     }
@@ -82,7 +82,7 @@ impl Mailer {
         match self {
             Self::Smtp(smtp) => smtp.send(Mail { subject, ..mail }).await.map_err(|error| {
                 tracing::warn!("cannot send mail: {error:#}");
-                Refusal::unavailable("The mail could not be sent. Try again in a moment.")
+                Error::unavailable("The mail could not be sent. Try again in a moment.")
             }),
             Self::Print => {
                 // A name must not be able to steer the terminal.

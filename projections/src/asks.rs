@@ -6,7 +6,7 @@ use jobledger_schema::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Columns, Contradiction, Row, State, Want, codes::Codes, sql::Query};
+use crate::{Columns, Contradiction, Need, Row, State, codes::Codes, sql::Query};
 
 /// The holder of an older link is told that it is unknown, rather than that it was replaced.
 const REPLACED_LINKS_KEPT: usize = 20;
@@ -124,12 +124,12 @@ impl Row for Ask {
         rows.and(|ask| ask.id).and_state()
     }
 
-    fn leads_to(&self) -> impl IntoIterator<Item = Want> {
-        [Want::Job(self.job)]
+    fn leads_to(&self) -> impl IntoIterator<Item = Need> {
+        [Need::Job(self.job)]
     }
 
-    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
-        named_by(&record.data).map(Want::Ask)
+    fn needs(record: &Record) -> impl IntoIterator<Item = Need> {
+        named_by(&record.data).map(Need::Ask)
     }
 
     fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {

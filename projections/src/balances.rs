@@ -4,7 +4,7 @@ use jobledger_schema::{Account, Cents, event::Record};
 use serde::Deserialize;
 
 use crate::{
-    Columns, Contradiction, FromColumns, Row, State, Table, Want,
+    Columns, Contradiction, FromColumns, Need, Row, State, Table,
     sql::{self, Database, Listing, Query},
     transfers::Entry,
 };
@@ -57,9 +57,9 @@ impl Row for Balance {
         rows.and(|balance| balance.account.to_string()).and(|balance| balance.cents)
     }
 
-    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+    fn needs(record: &Record) -> impl IntoIterator<Item = Need> {
         let accounts = record.transfers.iter().flat_map(|it| [&it.from, &it.to]);
-        accounts.cloned().map(Want::Balance)
+        accounts.cloned().map(Need::Balance)
     }
 
     /// Also writes each entry in the books, which carries the balances that it leaves.

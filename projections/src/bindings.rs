@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use crate::{
-    Columns, Contradiction, FromColumns, Row, State, Want,
+    Columns, Contradiction, FromColumns, Need, Row, State,
     jobs::Job,
     sql::{self, Database, Listing, Query},
 };
@@ -91,8 +91,8 @@ impl Row for Binding {
         rows.and(|binding| binding.slot).and(|binding| binding.seq)
     }
 
-    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
-        slots_in(record).map(Want::Binding)
+    fn needs(record: &Record) -> impl IntoIterator<Item = Need> {
+        slots_in(record).map(Need::Binding)
     }
 
     /// A log may have keys that differ only in surrounding space. The first of them keeps the slot.
@@ -120,8 +120,5 @@ pub async fn jobs_of(db: &Database, slots: Vec<Slot>, limit: i64) -> sql::Result
                    lateral (select job from ledger.events where seq = bound.seq limit 1) event,
                    lateral (select seq, state from projection.jobs where id = event.job limit 1) found
                order by found.seq desc limit $2";
-    let head = Query::new("select seq from ledger.head where singleton");
-    let [head, rows] = db.by_index([head, Query::new(sql).bind(slots).bind(limit)]).await?;
-    let rows = rows.iter().map(Job::decode).collect::<sql::Result<_>>()?;
-    Ok(Listing { rows, head_seq: head[0].try_get(0)? })
+    db.list_by_index(Query::new(sql).bind(slots).bind(limit)).await
 }

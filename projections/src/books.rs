@@ -5,13 +5,13 @@
 
 use std::ops::RangeInclusive;
 
-use jobledger_schema::{Account, BuyerId, Cents, JobId, JobStatus, Seq, event::Record};
+use jobledger_schema::{Account, Cents, JobId, Seq, event::Record};
 
 use crate::{
     Contradiction, Table,
     balances::Balance,
     jobs::{self, Job},
-    sql::{self, Database, Listing, Query},
+    sql::{self, Database, Query},
 };
 
 const JOB_EVENTS_PER_READ: i64 = 500;
@@ -126,35 +126,6 @@ impl Movements {
             .bind(self.account.as_ref().map(Account::to_string))
             .bind(self.job)
     }
-}
-
-/// Jobs ordered before `before` that have one of these statuses and Services, newest first.
-pub async fn jobs_in(
-    db: &Database,
-    (places, buyer): (&[(JobStatus, String)], Option<BuyerId>),
-    before: Seq,
-    limit: usize,
-) -> sql::Result<Listing<Job>> {
-    let (of_buyer, order) = match buyer {
-        Some(_) => ("buyer between $5 and $5", "buyer desc, status desc, service desc, seq desc"),
-        None => ("$5::uuid is null", "seq desc"),
-    };
-    let sql = format!(
-        "select state
-         from unnest($1::text[], $2::text[]) wanted (wanted_status, wanted_service), lateral (
-             select seq, state from projection.jobs
-             where {of_buyer} and status = wanted_status and service = wanted_service and seq < $3
-             order by {order} limit $4
-         ) newest
-         order by seq desc limit $4"
-    );
-    let (statuses, services): (Vec<_>, Vec<_>) =
-        places.iter().map(|(status, service)| (status.as_str(), service.as_str())).unzip();
-    let jobs = Query::new(sql).bind(statuses).bind(services).bind(before).bind(limit as i64);
-    let head = Query::new("select seq from ledger.head where singleton");
-    let [head, jobs] = db.by_index([head, jobs.bind(buyer)]).await?;
-    let rows = jobs.iter().map(crate::Row::decode).collect::<Result<_, _>>()?;
-    Ok(Listing { rows, head_seq: head[0].try_get(0)? })
 }
 
 /// A job after the event at `seq`, folded from its own events, unless it was ordered later.

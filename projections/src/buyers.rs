@@ -7,7 +7,7 @@ use jobledger_schema::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Columns, Contradiction, Row, State, Want,
+    Columns, Contradiction, Need, Row, State,
     sql::{self, Database, Listing, Query},
 };
 
@@ -123,8 +123,8 @@ impl Row for Buyer {
         rows.and(|buyer| buyer.id).and(|buyer| buyer.seq).and_state()
     }
 
-    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
-        changed_by(record).map(Want::Buyer)
+    fn needs(record: &Record) -> impl IntoIterator<Item = Need> {
+        changed_by(record).map(Need::Buyer)
     }
 
     fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {

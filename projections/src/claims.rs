@@ -6,7 +6,7 @@ use jobledger_schema::{
 };
 
 use crate::{
-    Columns, Contradiction, FromColumns, Row, State, Want,
+    Columns, Contradiction, FromColumns, Need, Row, State,
     sql::{self, Query},
 };
 
@@ -41,11 +41,11 @@ impl Row for Claim {
         rows.and(|claim| claim.id).and(|claim| claim.job).and(|claim| claim.worker)
     }
 
-    fn leads_to(&self) -> impl IntoIterator<Item = Want> {
-        [Want::Job(self.job)]
+    fn leads_to(&self) -> impl IntoIterator<Item = Need> {
+        [Need::Job(self.job)]
     }
 
-    fn needs(_: &Record) -> impl IntoIterator<Item = Want> {
+    fn needs(_: &Record) -> impl IntoIterator<Item = Need> {
         []
     }
 

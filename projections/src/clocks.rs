@@ -8,7 +8,7 @@ use jobledger_schema::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Columns, Contradiction, Row, State, Want,
+    Columns, Contradiction, Need, Row, State,
     sql::{self, Database, Listing, Query},
     subjects::LISTED_MAX,
 };
@@ -137,12 +137,12 @@ impl Row for Clock {
             .and_state()
     }
 
-    fn leads_to(&self) -> impl IntoIterator<Item = Want> {
-        self.test_clock.map(Want::TestClock).into_iter().chain([Want::Buyer(self.buyer)])
+    fn leads_to(&self) -> impl IntoIterator<Item = Need> {
+        self.test_clock.map(Need::TestClock).into_iter().chain([Need::Buyer(self.buyer)])
     }
 
-    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
-        named_by(&record.data).map(Want::Clock)
+    fn needs(record: &Record) -> impl IntoIterator<Item = Need> {
+        named_by(&record.data).map(Need::Clock)
     }
 
     fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {

@@ -9,7 +9,7 @@ use jobledger_schema::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Columns, Contradiction, Row, State, Table, Want,
+    Columns, Contradiction, Need, Row, State, Table,
     sql::{self, Database, Listing, Query},
     watches::Watch,
 };
@@ -175,9 +175,9 @@ impl Row for Delivery {
             .and_state()
     }
 
-    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+    fn needs(record: &Record) -> impl IntoIterator<Item = Need> {
         let Fact::DeliveryAttempted(report) = &record.data else { return Vec::new() };
-        report.seqs().map(|seq| Want::Delivery((report.watch, seq))).collect()
+        report.seqs().map(|seq| Need::Delivery((report.watch, seq))).collect()
     }
 
     fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {

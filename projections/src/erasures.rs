@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{
-    Columns, Contradiction, Row, State, Want,
+    Columns, Contradiction, Need, Row, State,
     sql::{self, Database, Query, Session},
 };
 
@@ -64,13 +64,13 @@ impl Row for Erasure {
             .and_state()
     }
 
-    fn leads_to(&self) -> impl IntoIterator<Item = Want> {
-        self.job.map(Want::Job)
+    fn leads_to(&self) -> impl IntoIterator<Item = Need> {
+        self.job.map(Need::Job)
     }
 
-    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+    fn needs(record: &Record) -> impl IntoIterator<Item = Need> {
         match &record.data {
-            Fact::ErasureCompleted(completed) => Some(Want::Erasure(completed.erasure.seq())),
+            Fact::ErasureCompleted(completed) => Some(Need::Erasure(completed.erasure.seq())),
             _ => None,
         }
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{
-    Columns, Contradiction, Row, State, Want,
+    Columns, Contradiction, Need, Row, State,
     jobs::Job,
     sql::{self, Database, Query},
 };
@@ -68,12 +68,12 @@ impl Row for File {
         rows.and(|file| file.id).and(|file| file.job).and_state()
     }
 
-    fn leads_to(&self) -> impl IntoIterator<Item = Want> {
-        self.job.map(Want::Job)
+    fn leads_to(&self) -> impl IntoIterator<Item = Need> {
+        self.job.map(Need::Job)
     }
 
-    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
-        mentions_in(record).map(|(id, _)| Want::File(id))
+    fn needs(record: &Record) -> impl IntoIterator<Item = Need> {
+        mentions_in(record).map(|(id, _)| Need::File(id))
     }
 
     fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {

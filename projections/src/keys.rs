@@ -7,7 +7,7 @@ use jobledger_schema::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Columns, Contradiction, Row, State, Want,
+    Columns, Contradiction, Need, Row, State,
     codes::Codes,
     jobs::is_default,
     sql::{self, Database, Listing, Query},
@@ -129,14 +129,14 @@ impl Row for Key {
         rows.and(|key| key.id).and(|key| key.seq).and(Self::is_session).and_state()
     }
 
-    fn leads_to(&self) -> impl IntoIterator<Item = Want> {
-        self.member.map(Want::Member).into_iter().chain(self.buyer.map(Want::Buyer))
+    fn leads_to(&self) -> impl IntoIterator<Item = Need> {
+        self.member.map(Need::Member).into_iter().chain(self.buyer.map(Need::Buyer))
     }
 
-    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+    fn needs(record: &Record) -> impl IntoIterator<Item = Need> {
         match &record.data {
-            Fact::JobOrdered(order) => order.api_key.or(record.actor).map(Want::Key),
-            fact => changed_by(fact).map(Want::Key),
+            Fact::JobOrdered(order) => order.api_key.or(record.actor).map(Need::Key),
+            fact => changed_by(fact).map(Need::Key),
         }
     }
 

@@ -23,7 +23,6 @@ pub mod keys;
 mod layout;
 pub mod logins;
 pub mod members;
-mod need;
 pub mod payments;
 mod row;
 pub mod sql;
@@ -38,7 +37,6 @@ pub mod totals;
 pub mod transfers;
 pub mod watches;
 
-pub use need::Need;
 pub use row::Row;
 use row::{Columns, FromColumns};
 pub use state::Search;

@@ -6,7 +6,7 @@ use jobledger_schema::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Columns, Contradiction, Row, State, Want, sql::Query};
+use crate::{Columns, Contradiction, Need, Row, State, sql::Query};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Login {
@@ -42,9 +42,13 @@ impl Row for Login {
         rows.and(|login| login.id).and_state()
     }
 
-    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+    fn leads_to(&self) -> impl IntoIterator<Item = Need> {
+        self.member.map(Need::Member)
+    }
+
+    fn needs(record: &Record) -> impl IntoIterator<Item = Need> {
         match &record.data {
-            Fact::SessionOpened(opened) => opened.login.map(Want::Login),
+            Fact::SessionOpened(opened) => opened.login.map(Need::Login),
             _ => None,
         }
     }

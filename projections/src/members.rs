@@ -7,7 +7,7 @@ use jobledger_schema::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Columns, Contradiction, Row, State, Want,
+    Columns, Contradiction, Need, Row, State,
     sql::{self, Database, Listing, Query},
 };
 
@@ -81,8 +81,8 @@ impl Row for Member {
             .and_state()
     }
 
-    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
-        changed_by(&record.data).map(Want::Member)
+    fn needs(record: &Record) -> impl IntoIterator<Item = Need> {
+        changed_by(&record.data).map(Need::Member)
     }
 
     fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {

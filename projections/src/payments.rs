@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{
-    Columns, Contradiction, Row, State, Table, Want, bindings::Slot, jobs::is_default, sql::Query,
+    Columns, Contradiction, Need, Row, State, Table, bindings::Slot, jobs::is_default, sql::Query,
 };
 
 /// Cash or credit that the seller recorded.
@@ -89,9 +89,9 @@ impl Row for RecordedPayment {
         rows.and(Self::id).and_state()
     }
 
-    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+    fn needs(record: &Record) -> impl IntoIterator<Item = Need> {
         let slots = |it: Self| Some(Self::slots(it.buyer, &it.reference?));
-        Self::of(record).and_then(slots).into_iter().flatten().map(Want::RecordedPayment)
+        Self::of(record).and_then(slots).into_iter().flatten().map(Need::RecordedPayment)
     }
 
     fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {

@@ -10,7 +10,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio_postgres::types::ToSql;
 
 use crate::{
-    Contradiction, State, Table, Want,
+    Contradiction, Need, State, Table,
     sql::{self, Database, Query},
 };
 
@@ -31,12 +31,12 @@ pub trait Row: Listed + FromColumns + Clone + Debug + Send + Sync + 'static {
     fn columns(rows: Columns<Self>) -> Columns<Self>;
 
     /// What is loaded whenever this row is.
-    fn leads_to(&self) -> impl IntoIterator<Item = Want> {
+    fn leads_to(&self) -> impl IntoIterator<Item = Need> {
         []
     }
 
     /// The rows that a rebuild must load to fold `record`.
-    fn needs(record: &Record) -> impl IntoIterator<Item = Want>;
+    fn needs(record: &Record) -> impl IntoIterator<Item = Need>;
 
     /// Applies an event, which the projections listed before this one have already folded.
     fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction>;

@@ -230,6 +230,14 @@ impl Database {
         Ok(std::array::from_fn(|index| std::mem::take(&mut results[skipped + index])))
     }
 
+    /// [`Self::list`], [by index](Self::by_index).
+    pub async fn list_by_index<T: DeserializeOwned>(&self, query: Query<'_>) -> Result<Listing<T>> {
+        let head = Query::new("select seq from ledger.head where singleton");
+        let [head, rows] = self.by_index([head, query]).await?;
+        let rows = rows.iter().map(from_state).collect::<Result<_>>()?;
+        Ok(Listing { rows, head_seq: head[0].try_get(0)? })
+    }
+
     /// Runs a query for one text column of JSON, and reads the head in the same snapshot.
     pub async fn list<T: DeserializeOwned>(&self, query: Query<'_>) -> Result<Listing<T>> {
         let sql = format!("select (select seq from ledger.head), array({})", query.sql);

@@ -7,7 +7,7 @@ use jobledger_schema::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Columns, Contradiction, FromColumns, Row, State, Table, Want,
+    Columns, Contradiction, FromColumns, Need, Row, State, Table,
     jobs::Job,
     sql::{self, Database, Listing, Query},
 };
@@ -90,12 +90,12 @@ impl Row for Subject {
             .and_state()
     }
 
-    fn leads_to(&self) -> impl IntoIterator<Item = Want> {
-        self.of_record.as_ref().map(|it| Want::Member(it.member))
+    fn leads_to(&self) -> impl IntoIterator<Item = Need> {
+        self.of_record.as_ref().map(|it| Need::Member(it.member))
     }
 
-    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
-        record.subject.map(Want::Subject)
+    fn needs(record: &Record) -> impl IntoIterator<Item = Need> {
+        record.subject.map(Need::Subject)
     }
 
     fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
@@ -151,11 +151,11 @@ impl Row for SubjectDigest {
         rows.and(|it| it.digest).and(|it| it.subject)
     }
 
-    fn leads_to(&self) -> impl IntoIterator<Item = Want> {
-        [Want::Subject(self.subject)]
+    fn leads_to(&self) -> impl IntoIterator<Item = Need> {
+        [Need::Subject(self.subject)]
     }
 
-    fn needs(_: &Record) -> impl IntoIterator<Item = Want> {
+    fn needs(_: &Record) -> impl IntoIterator<Item = Need> {
         []
     }
 

@@ -10,7 +10,7 @@ use jobledger_schema::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Columns, Contradiction, Row, State, Want, files,
+    Columns, Contradiction, Need, Row, State, files,
     jobs::Job,
     sql::{self, Database, Listing, Query},
 };
@@ -162,18 +162,18 @@ impl Row for Subscription {
             })
     }
 
-    fn leads_to(&self) -> impl IntoIterator<Item = Want> {
+    fn leads_to(&self) -> impl IntoIterator<Item = Need> {
         // The next period needs the same key, accounts, test clock and subject as the last.
-        let files = self.terms.files.values().flatten().copied().map(Want::File);
-        files.chain([Want::Job(self.period.job), Want::Buyer(self.buyer)])
+        let files = self.terms.files.values().flatten().copied().map(Need::File);
+        files.chain([Need::Job(self.period.job), Need::Buyer(self.buyer)])
     }
 
-    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+    fn needs(record: &Record) -> impl IntoIterator<Item = Need> {
         let first_job = match &record.data {
-            Fact::SubscriptionCreated(created) => Some(Want::Job(created.job)),
+            Fact::SubscriptionCreated(created) => Some(Need::Job(created.job)),
             _ => None,
         };
-        record.subscription.map(Want::Subscription).into_iter().chain(first_job)
+        record.subscription.map(Need::Subscription).into_iter().chain(first_job)
     }
 
     fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {

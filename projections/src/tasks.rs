@@ -7,7 +7,7 @@ use jobledger_schema::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Columns, Contradiction, Row, State, Table, Want,
+    Columns, Contradiction, Need, Row, State, Table,
     jobs::Job,
     sql::{self, Database, Listing, Query},
 };
@@ -114,12 +114,12 @@ impl Row for Task {
             .and_state()
     }
 
-    fn leads_to(&self) -> impl IntoIterator<Item = Want> {
-        [Want::Job(self.job)]
+    fn leads_to(&self) -> impl IntoIterator<Item = Need> {
+        [Need::Job(self.job)]
     }
 
-    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
-        named_by(&record.data).map(Want::Task)
+    fn needs(record: &Record) -> impl IntoIterator<Item = Need> {
+        named_by(&record.data).map(Need::Task)
     }
 
     fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {

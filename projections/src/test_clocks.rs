@@ -7,7 +7,7 @@ use jobledger_schema::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Columns, Contradiction, Row, State, Want,
+    Columns, Contradiction, Need, Row, State,
     sql::{self, Database, Query},
 };
 
@@ -56,8 +56,8 @@ impl Row for TestClock {
         rows.and(|clock| clock.id).and(|clock| clock.advancing_to.is_some()).and_state()
     }
 
-    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
-        named_by(record).map(Want::TestClock)
+    fn needs(record: &Record) -> impl IntoIterator<Item = Need> {
+        named_by(record).map(Need::TestClock)
     }
 
     fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {

@@ -9,7 +9,7 @@ use jobledger_schema::{
 };
 
 use crate::{
-    Columns, Contradiction, FromColumns, Row, State, Table, Want,
+    Columns, Contradiction, FromColumns, Need, Row, State, Table,
     sql::{self, Database, Query},
 };
 
@@ -136,7 +136,7 @@ impl Row for Hour {
         JobStatus::ALL.iter().fold(money, |rows, &status| rows.and(|it| it.totals.jobs(status)))
     }
 
-    fn needs(_: &Record) -> impl IntoIterator<Item = Want> {
+    fn needs(_: &Record) -> impl IntoIterator<Item = Need> {
         []
     }
 

@@ -3,7 +3,7 @@
 use jobledger_schema::{Cents, JobId, Seq, event::Record};
 
 use crate::{
-    Columns, Contradiction, FromColumns, Row, State, Want,
+    Columns, Contradiction, FromColumns, Need, Row, State,
     sql::{self, Query},
 };
 
@@ -61,7 +61,7 @@ impl Row for Entry {
             .and(|it| &it.to_account)
     }
 
-    fn needs(_: &Record) -> impl IntoIterator<Item = Want> {
+    fn needs(_: &Record) -> impl IntoIterator<Item = Need> {
         []
     }
 

@@ -7,11 +7,18 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use chrono::{DateTime, Datelike, Months, NaiveDate, SecondsFormat, Utc};
+use jiff::{
+    SignedDuration, Span,
+    civil::{Date, DateTime},
+    fmt::temporal::{DateTimePrinter, Pieces},
+};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{brand::is_date, text::deserialize_parsed};
+
+/// jiff's own moments end a day short of [`Timestamp::MAX`], so this counts in its calendar instead.
+const START: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 
 /// A moment in UTC: RFC 3339 with milliseconds in JSON, `timestamptz` in the database.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,7 +32,7 @@ impl Timestamp {
 
     /// This machine's time, which decides nothing: deadlines go by the ledger's.
     pub fn now() -> Self {
-        Utc::now().into()
+        SystemTime::now().into()
     }
 
     pub fn from_millis(millis_since_1970: i64) -> Self {
@@ -36,35 +43,40 @@ impl Timestamp {
         self.0
     }
 
+    /// What a clock in UTC shows.
+    pub fn in_utc(self) -> DateTime {
+        START.saturating_add(SignedDuration::from_millis(self.0))
+    }
+
+    fn from_utc(shown: DateTime) -> Self {
+        Self::from_millis(shown.duration_since(START).as_millis() as i64)
+    }
+
     /// The day in UTC, as `YYYY-MM-DD`.
     pub fn date(self) -> String {
-        DateTime::<Utc>::from(self).date_naive().to_string()
+        self.in_utc().date().to_string()
     }
 
     fn rfc3339(self) -> String {
-        DateTime::<Utc>::from(self).to_rfc3339_opts(SecondsFormat::Millis, true)
+        DateTimePrinter::new().precision(Some(3)).datetime_to_string(&self.in_utc()) + "Z"
     }
 
     /// The last moment in UTC of a day written as `YYYY-MM-DD`.
     pub fn end_of_day(date: &str) -> Option<Self> {
-        let day: NaiveDate = date.parse().ok().filter(|_| is_date(date))?;
-        Some(day.and_hms_milli_opt(23, 59, 59, 999)?.and_utc().into())
+        let day: Date = date.parse().ok().filter(|_| is_date(date))?;
+        Some(Self::from_utc(day.at(23, 59, 59, 999_000_000)))
     }
 
     /// The same time and day some months on, or the last day of a month that is too short.
     pub fn plus_months(self, months: u32) -> Self {
-        DateTime::<Utc>::from(self)
-            .checked_add_months(Months::new(months))
-            .map_or(Self::MAX, Self::from)
+        let later = Span::new().try_months(months).and_then(|it| self.in_utc().checked_add(it));
+        later.map_or(Self::MAX, Self::from_utc)
     }
 
     /// How many whole months after `earlier` this is, as [`Timestamp::plus_months`] counts them.
     pub fn months_since(self, earlier: Self) -> u32 {
-        let month = |moment| {
-            let moment = DateTime::<Utc>::from(moment);
-            moment.year().unsigned_abs() * 12 + moment.month0()
-        };
-        let months = month(self).saturating_sub(month(earlier));
+        let month = |day: DateTime| day.year() as u32 * 12 + day.month() as u32;
+        let months = month(self.in_utc()).saturating_sub(month(earlier.in_utc()));
         months.saturating_sub((earlier.plus_months(months) > self).into())
     }
 
@@ -91,27 +103,15 @@ impl ops::Sub<Duration> for Timestamp {
     }
 }
 
-impl From<DateTime<Utc>> for Timestamp {
-    fn from(moment: DateTime<Utc>) -> Self {
-        Self::from_millis(moment.timestamp_millis())
-    }
-}
-
-impl From<Timestamp> for DateTime<Utc> {
-    fn from(moment: Timestamp) -> Self {
-        DateTime::from_timestamp_millis(moment.0).expect("a Timestamp is within chrono's range")
-    }
-}
-
 impl From<SystemTime> for Timestamp {
     fn from(moment: SystemTime) -> Self {
-        DateTime::<Utc>::from(moment).into()
+        Self(0) + moment.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
     }
 }
 
 impl From<Timestamp> for SystemTime {
     fn from(moment: Timestamp) -> Self {
-        DateTime::<Utc>::from(moment).into()
+        Self::UNIX_EPOCH + moment.since(Timestamp(0))
     }
 }
 
@@ -131,8 +131,11 @@ impl FromStr for Timestamp {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let moment = DateTime::parse_from_rfc3339(text);
-        moment.map(|at| at.to_utc().into()).or(Err("expected a time such as 2026-10-25T14:02:11Z"))
+        let moment = Pieces::parse(text).ok().and_then(|it| {
+            let ahead = it.to_numeric_offset()?.duration_since(jiff::tz::Offset::UTC);
+            Some(Self::from_utc(it.date().to_datetime(it.time()?).saturating_sub(ahead)))
+        });
+        moment.ok_or("expected a time such as 2026-10-25T14:02:11Z")
     }
 }
 
@@ -159,10 +162,9 @@ impl JsonSchema for Timestamp {
 }
 
 mod sql {
-    use std::error::Error;
+    use std::{error::Error, time::SystemTime};
 
     use bytes::BytesMut;
-    use chrono::{DateTime, Utc};
     use postgres_types::{FromSql, IsNull, ToSql, Type, accepts, to_sql_checked};
 
     use super::Timestamp;
@@ -171,7 +173,7 @@ mod sql {
 
     impl ToSql for Timestamp {
         fn to_sql(&self, column: &Type, out: &mut BytesMut) -> Result<IsNull, Failure> {
-            DateTime::<Utc>::from(*self).to_sql(column, out)
+            SystemTime::from(*self).to_sql(column, out)
         }
 
         accepts!(TIMESTAMPTZ);
@@ -180,7 +182,7 @@ mod sql {
 
     impl FromSql<'_> for Timestamp {
         fn from_sql(column: &Type, raw: &[u8]) -> Result<Self, Failure> {
-            DateTime::<Utc>::from_sql(column, raw).map(Self::from)
+            SystemTime::from_sql(column, raw).map(Self::from)
         }
 
         accepts!(TIMESTAMPTZ);
@@ -195,6 +197,13 @@ mod tests {
     fn a_moment_is_written_in_utc_with_milliseconds() {
         let moment: Timestamp = "2026-10-25T16:02:11+02:00".parse().unwrap();
         assert_eq!(moment.to_string(), "2026-10-25T14:02:11.000Z");
+    }
+
+    #[test]
+    fn a_moment_needs_its_time_and_its_offset() {
+        for text in ["2026-10-25", "2026-10-25T14:02:11", "2026-02-30T14:02:11Z"] {
+            assert!(text.parse::<Timestamp>().is_err(), "{text}");
+        }
     }
 
     #[test]

@@ -9,9 +9,8 @@ use futures_util::{Stream, TryStreamExt, stream};
 use jobledger_projections::{files, jobs::Job, sql::Query};
 use jobledger_schema::{
     FileId, JobId, Seq,
-    event::{EventType, TypeSet},
+    event::{EventType, TypeSet, facts::JobOrdered},
 };
-use serde::de::IgnoredAny;
 use sha2::{Digest, Sha256};
 
 use super::{
@@ -20,7 +19,7 @@ use super::{
     source::{self, EVENTS_PER_READ, FileBytes, Source},
 };
 use crate::{
-    log::{Log, contents::Quote},
+    log::{Log, contents},
     rules,
 };
 
@@ -70,7 +69,7 @@ pub async fn lines(
     let mut others: Vec<Seq> = of_keys.iter().map(|row| row.get(0)).collect();
     others.extend(files::of_job(&log.db, job).await?.iter().map(|file| file.seq));
     if let Some(seq) = job.ties.agreed_seq {
-        let input = Quote { seq: job.seq, field: "input" }.read::<Option<IgnoredAny>>(&log.db);
+        let input = contents::read(&log.db, job.seq, JobOrdered::INPUT);
         others.extend(input.await?.map(|_unless_erased| seq));
     }
 

@@ -15,7 +15,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::{Finding, report::require};
 use crate::{
     log::{Head, Log},
-    rules::{self, Refusal},
+    rules::{self, Error},
     secrets::rotation_statement,
 };
 
@@ -88,7 +88,7 @@ impl Checkpoint {
         let head = Head::decode(&session.query(Head::query()).await?)?;
         let catalog = log.catalog.at(&head, &mut session).await?;
         if catalog.seq > head.seq {
-            return Err(Refusal::unavailable("The ledger's set-up changed just now. Try again."));
+            return Err(Error::unavailable("The ledger's set-up changed just now. Try again."));
         }
         let identity = catalog.identity()?;
         let secret_id = Contradiction::require(identity.secret_ids.last(), "secret")?;
@@ -99,7 +99,7 @@ impl Checkpoint {
 
     pub(super) fn sign(self, title: &str, log: &Log, secret_id: &str) -> rules::Result<Self> {
         let signed = log.secrets.sign(self.ledger, secret_id, &self.statement(title));
-        let lacking = || Refusal::unavailable("This needs the ledger's newest JOBLEDGER_SECRET.");
+        let lacking = || Error::unavailable("This needs the ledger's newest JOBLEDGER_SECRET.");
         let (key, signature) = signed.ok_or_else(lacking)?;
         Ok(Self { public_key: PublicKey(key), signature, ..self })
     }

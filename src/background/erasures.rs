@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use jobledger_projections::{Need, erasures};
+use jobledger_projections::erasures;
 
 use super::HasMore;
 use crate::{
     log,
     operations::Node,
-    rules::{Decision, Origin, Result, erasure},
+    rules::{Origin, Result, erasure},
 };
 
 pub async fn carry_out(node: Arc<Node>) -> Result<HasMore> {
@@ -19,9 +19,9 @@ pub async fn carry_out(node: Arc<Node>) -> Result<HasMore> {
         return Ok(false);
     }
     drop(session);
-    let seq = pending.seq;
-    let needs = pending.job.map(Need::Job).into_iter().chain([Need::Erasure(seq)]).collect();
-    let complete = move |decision: &mut Decision| erasure::complete(decision, seq);
-    node.log.writer.decide(Origin::system("erasure.complete"), needs, complete).await?;
+    node.log
+        .writer
+        .decide(Origin::system("erasure.complete"), erasure::complete(pending.seq))
+        .await?;
     Ok(true)
 }

@@ -15,7 +15,7 @@ use tokio_util::task::TaskTracker;
 use crate::{
     log::{answers, chunks},
     operations::Node,
-    rules::{Refusal, Result},
+    rules::{Error, Result},
 };
 
 const EXPIRE_ANSWERS_EVERY: Duration = Duration::from_secs(60);
@@ -64,7 +64,7 @@ async fn repeat<Round: Future<Output = Result<HasMore>>>(
         while !node.draining.is_cancelled() {
             let outcome = AssertUnwindSafe(round(node.clone())).catch_unwind().await;
             let outcome =
-                outcome.unwrap_or_else(|_| Err(Refusal::fault("a background task panicked")));
+                outcome.unwrap_or_else(|_| Err(Error::fault("a background task panicked")));
             node.log.metrics.background.count_round(purpose, outcome.is_err());
             match outcome {
                 Ok(true) => continue,

@@ -5,78 +5,77 @@ use std::{sync::Arc, time::Duration};
 use futures_util::future::join_all;
 use jobledger_projections::{Contradiction, Row, jobs::Job};
 use jobledger_schema::{
-    JobId, SandboxBranch, Timestamp, WorkId,
+    SandboxBranch, Timestamp,
     brand::{Fields, Service},
 };
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::HasMore;
 use crate::{
-    handlers,
-    operations::{self, AnyOperation, Body, Credential, Node, Request},
-    rules::{Code, Refusal, Result},
+    handlers::work::{self, ClaimInput, CompleteInput, FailInput, ReceiptInput, WorkItem},
+    operations::{
+        Credential, Node, Request,
+        input::{Text, Wait, Whole},
+    },
+    rules::{Code, Result},
 };
 
 pub const PAUSE: Duration = Duration::from_millis(100);
-const STEPS_PER_CLAIM: u32 = 50;
+const STEPS_PER_CLAIM: i64 = 50;
 /// Short, so that what a killed node had claimed is soon done by the next.
-const LEASE_SECONDS: u32 = 10;
+const LEASE_SECONDS: i64 = 10;
 /// How far off a date is that sets a clock.
 const DAYS_TO_A_DATE: u32 = 90;
 
-#[derive(Deserialize)]
-struct Claimed {
-    data: Vec<Item>,
-}
-
-#[derive(Deserialize)]
-struct Item {
-    id: WorkId,
-    job: JobId,
-    step: String,
-    submits: bool,
-    attempt: u32,
-}
-
 pub async fn work(node: Arc<Node>) -> Result<HasMore> {
-    let claim = json!({ "max": STEPS_PER_CLAIM, "wait": 50, "lease_seconds": LEASE_SECONDS });
-    let claimed: Claimed =
-        serde_json::from_str(&call(&node, &handlers::work::CLAIM, claim).await?)?;
-    let settled = join_all(claimed.data.iter().map(|item| settle(&node, item))).await;
+    let claim = ClaimInput {
+        services: None,
+        max: Some(Whole(STEPS_PER_CLAIM)),
+        wait: Some(Wait::MAX),
+        lease_seconds: Some(Whole(LEASE_SECONDS)),
+    };
+    let claimed = work::CLAIM.call(&node, request(), Some(claim)).await?.into_object()?;
+    let settled = join_all(claimed.list.data.iter().map(|item| settle(&node, item))).await;
     settled.into_iter().collect::<Result<()>>().map(|()| true)
 }
 
-async fn settle(node: &Arc<Node>, item: &Item) -> Result {
+fn request() -> Request {
+    Request::new(Credential::Sandbox, Ok(Map::new()))
+}
+
+async fn settle(node: &Arc<Node>, item: &WorkItem) -> Result {
     let job = Contradiction::require(Job::find(&node.log.db, item.job).await?, "job")?;
     let service = node.log.catalog.get().definition(job.definition_seq)?.clone();
     let mut done = service.steps.iter().filter(|step| job.results.contains_key(&step.id));
     let has_worked = job.note_seq.is_some() || done.any(|step| step.action.is_a_workers());
     let is_first_try = item.attempt == 1 && !has_worked;
-    let failure = |reason: &str, retry: bool| {
-        let failure =
-            json!({ "id": item.id, "reason": reason, "retry": retry, "not_submitted": true });
-        (&**handlers::work::FAIL, failure)
-    };
-    let (operation, arguments) = match job.sandbox {
-        Some(SandboxBranch::Fail) => failure("metadata.sandbox asked for it", false),
-        Some(SandboxBranch::Flaky) if is_first_try => {
-            failure("metadata.sandbox asked for it", true)
-        }
+    let failure = match job.sandbox {
+        Some(SandboxBranch::Fail) => Some(("metadata.sandbox asked for it", false)),
+        Some(SandboxBranch::Flaky) if is_first_try => Some(("metadata.sandbox asked for it", true)),
         Some(SandboxBranch::Rejected) if item.submits => {
-            failure("The submission was rejected", false)
+            Some(("The submission was rejected", false))
         }
-        _ => {
-            let receipt = json!({ "reference": format!("sandbox-{}", item.id), "fee_usd": 0 });
-            let output = output(&service, &item.step, node.time_for(&job).await?);
-            let receipt = item.submits.then_some(receipt);
-            (
-                &**handlers::work::COMPLETE,
-                json!({ "id": item.id, "output": output, "receipt": receipt }),
-            )
-        }
+        _ => None,
     };
-    call(node, operation, arguments).await.map(drop)
+    let (id, cost_usd) = (item.id, None);
+    let settled = if let Some((reason, retry)) = failure {
+        let (reason, retry) = (Some(Text(reason.into())), Some(retry));
+        let input =
+            FailInput { id, reason, message: None, retry, not_submitted: Some(true), cost_usd };
+        work::FAIL.call(node, request(), Some(input)).await
+    } else {
+        let step = item.step.as_deref().unwrap_or_default();
+        let output = Some(output(&service, step, node.time_for(&job).await?));
+        let receipt = ReceiptInput { reference: Text(format!("sandbox-{id}")), fee_usd: None };
+        let input =
+            CompleteInput { id, output, receipt: item.submits.then_some(receipt), cost_usd };
+        work::COMPLETE.call(node, request(), Some(input)).await
+    };
+    match settled {
+        // Its buyer closed the job first, which is no failure of the worker's.
+        Err(error) if error.code() == Code::LeaseLost => Ok(()),
+        settled => settled.map(drop),
+    }
 }
 
 /// A sample of the Service's output, with any other field that a person is shown later.
@@ -90,26 +89,4 @@ fn output(service: &Service, step: &str, now: Timestamp) -> Map<String, Value> {
         output.insert(field.into(), (now + DAYS_TO_A_DATE * Timestamp::DAY).date().into());
     }
     output
-}
-
-async fn call(
-    node: &Arc<Node>,
-    operation: &'static AnyOperation,
-    arguments: Value,
-) -> Result<String> {
-    let arguments = Ok(serde_json::from_value(arguments)?);
-    let request = Request {
-        credential: Credential::Sandbox,
-        version: None,
-        idempotency_key: None,
-        arguments,
-    };
-    let response = operations::call(node, operation, request).await;
-    // A conflict is a job that its buyer closed first, which is no failure of the worker's.
-    match (response.status, response.body) {
-        (200 | 409, Body::Json(json)) => Ok(json),
-        (status, _) => {
-            Err(Refusal::new(Code::ApiError, format!("{} answered {status}", operation.name)))
-        }
-    }
 }

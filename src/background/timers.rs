@@ -4,13 +4,13 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use jobledger_projections::{Need, test_clocks, timers as stored};
+use jobledger_projections::{test_clocks, timers as stored};
 
 use super::HasMore;
 use crate::{
     operations::Node,
     rules::{
-        Decision, Origin, Result,
+        Error, Origin, Result,
         timers::{self, Round},
     },
 };
@@ -24,9 +24,8 @@ pub async fn sweep(node: Arc<Node>) -> Result<HasMore> {
     if stored::due(&node.log.db, node.log.clock.now(), 1).await?.is_empty() {
         return Ok(false);
     }
-    let (origin, needs) = (Origin::system("timer.fire"), vec![Need::Timers(None)]);
-    match node.log.writer.decide(origin, needs, timers::sweep).await {
-        Err(fault) if fault.status == 500 => sweep_one_by_one(&node).await.and(Err(fault)),
+    match node.log.writer.decide(Origin::system("timer.fire"), timers::sweep()).await {
+        Err(Error::Fault) => sweep_one_by_one(&node).await.and(Err(Error::Fault)),
         round => Ok(round? == Round::Full),
     }
 }
@@ -35,8 +34,7 @@ pub async fn sweep(node: Arc<Node>) -> Result<HasMore> {
 async fn sweep_one_by_one(node: &Node) -> Result {
     let due = stored::due(&node.log.db, node.log.clock.now(), COMMANDS_PER_ROUND).await?;
     let fired = due.iter().map(|&stored::Pending { holder, .. }| {
-        let fire = move |decision: &mut Decision| timers::catch_up(decision, holder, None);
-        node.log.writer.decide(Origin::system("timer.fire"), vec![holder.need()], fire)
+        node.log.writer.decide(Origin::system("timer.fire"), timers::sweep_only(holder))
     });
     join_all(fired).await.into_iter().collect()
 }

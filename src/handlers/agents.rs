@@ -9,12 +9,11 @@ use jobledger_schema::{
 use super::codes::email_of;
 use crate::{
     log::{
-        Subscription,
-        contents::Quote,
+        Subscription, contents,
         reader::{self, Filter},
     },
     operations::{Credential, Node, credentials::Caller},
-    rules::{Code, Refusal, Result},
+    rules::{Code, Error, Result},
 };
 
 /// What never changes about a buyer's key. Each operation still checks that it has not been revoked.
@@ -30,7 +29,7 @@ impl Node {
         let Some(key) = principal.key.as_ref().filter(|_| principal.caller == Caller::Buyer) else {
             self.check_again(&principal).await?;
             let reason = format!("MCP takes a buyer's key only. Yours is: {}.", principal.caller);
-            return Err(Refusal::new(Code::NotAllowed, reason));
+            return Err(Error::refused(Code::NotAllowed, reason));
         };
         Ok(Agent { buyer: key.buyer, pinned_version: key.version.clone() })
     }
@@ -58,6 +57,6 @@ impl Node {
         let Some(last) = last.rows.first().filter(|it| it.data.work == lease.work) else {
             return Ok(None);
         };
-        Ok(Quote { seq: last.seq, field: "message" }.read(db).await?)
+        Ok(contents::read(db, last.seq, WorkExtended::MESSAGE).await?)
     }
 }

@@ -3,7 +3,6 @@
 //! The address of that page opens nothing by itself, so it can go where a link must not. Its codes
 //! count with the ask's own, which bounds both the mail and the guessing.
 
-use jobledger_projections::Need;
 use jobledger_schema::{AskId, brand::Party};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::{PERSONS_OWN, asks::mail_code, codes};
 use crate::{
     handlers::views::ask::Found,
-    operations::{Call, input::Label, operations, reply::Reply},
+    operations::{Call, input::Label, operations},
     rules::{
-        Code, Refusal, Result,
+        Code, Error, Result,
         asks::{self, Pass},
     },
 };
@@ -38,26 +37,23 @@ pub struct Entry {
     #[schemars(extend("const" = "ask_entry"))]
     object: &'static str,
     /// Null until the code is sent back.
-    url: Option<String>,
+    pub url: Option<String>,
 }
 
-async fn open(call: Call, OpenInput { id, code }: OpenInput) -> Result<Reply<Entry>> {
+async fn open(call: Call, OpenInput { id, code }: OpenInput) -> Result<Entry> {
     let found = Found::read(&call, id).await?;
     if found.request.party != Party::Buyer {
-        return Err(Refusal::not_found(id));
+        return Err(Error::not_found(id));
     }
     let pass = Pass::Link { ask: id, derivation: found.ask.link.clone() };
-    let Some(typed) = code else {
+    if code.is_none() {
         mail_code(&call, &found, pass, codes::Which::New).await?;
-        return call.reply(Entry { object: "ask_entry", url: None }).await;
-    };
-    let caller = call.clone();
-    let checked = call.log().writer.decide(call.origin(), vec![Need::Ask(id)], move |decision| {
-        asks::check_code(decision, id, &pass, Some(&codes::checker(&caller, id.into(), typed)))
-    });
-    checked.await?;
-    let retired = || Refusal::new(Code::LinkExpired, "This ask needs a new link. Reissue it.");
+        return Ok(Entry { object: "ask_entry", url: None });
+    }
+    let check = asks::check_code(id, pass, codes::typed(&call, id.into(), code));
+    call.log().writer.decide(call.origin(), check).await?;
+    let retired = || Error::refused(Code::LinkExpired, "This ask needs a new link. Reissue it.");
     let token = call.node.link_token(id, &found.ask.link).ok_or_else(retired)?;
     let url = Some(format!("{}/a/{id}?t={token}", call.node.public_url));
-    call.reply(Entry { object: "ask_entry", url }).await
+    Ok(Entry { object: "ask_entry", url })
 }

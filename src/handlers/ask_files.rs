@@ -1,12 +1,12 @@
 //! The files that a party puts, and those that their link reads.
 
-use jobledger_projections::{Need, files as stored};
+use jobledger_projections::files as stored;
 use jobledger_schema::AskId;
 
 use super::{PARTIES, PERSONS_OWN, asks::opened, files::Within};
 use crate::{
     handlers::views::file::FileView,
-    operations::{Call, credentials::Caller, operations, reply::Reply},
+    operations::{Call, Reply, credentials::Caller, operations},
     rules::{Code, Result, asks, files},
 };
 
@@ -25,21 +25,11 @@ operations! {
 
 async fn put(call: Call, Within { id, name }: Within<AskId>) -> Result<Reply<FileView>> {
     let pass = call.pass(id)?;
-    let needs: Vec<_> = pass.ask().into_iter().chain([id]).map(Need::Ask).collect();
     // Once before the bytes, so that a refusal is quick, and again after them.
-    let early = pass.clone();
-    let check = call.log().writer.decide(call.origin(), needs.clone(), move |decision| {
-        asks::job_taking_files(decision, id, &early)
-    });
-    check.await?;
+    call.log().writer.decide(call.origin(), asks::job_taking_files(id, pass.clone())).await?;
     let (_draft, mut arrived) = call.receive(name.checked()?).await?;
     arrived.stored.ask = Some(id);
-    call.write(needs, move |decision, call| {
-        let job = asks::job_taking_files(decision, id, &pass)?;
-        let file = files::store(decision, Some(job), arrived)?;
-        FileView::decided(decision, call, file)
-    })
-    .await
+    call.write(asks::put_file(id, pass, arrived), FileView::decided).await
 }
 
 async fn get(call: Call, Within { id, name }: Within<AskId>) -> Result<Reply<String>> {

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use jobledger_projections::Need;
-use jobledger_schema::{AskId, AskStatus, Dollars, Supplier, Verify, event::Record};
+use jobledger_schema::{
+    AskId, AskStatus, Dollars, Supplier, Verify,
+    event::{Json, Quoted, Record, facts::AskCompleted},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -17,17 +19,16 @@ use crate::{
         ask::{AskView, Found, Statement, hand_to_person},
         shown::sha256,
     },
-    log::contents::Quote,
     operations::{
-        Call, Context,
+        Call, Context, Reply,
         credentials::Caller,
         idempotency::Written,
         input::{ById, Label, Prose},
         operations,
-        reply::Reply,
+        schemas::tag,
     },
     rules::{
-        Code, Decision, Refusal, Result,
+        Code, Error, Result,
         asks::{self, Deed, Pass},
         codes::are_used_up,
     },
@@ -70,29 +71,29 @@ operations! {
 #[derive(Serialize, JsonSchema)]
 pub struct AskPage {
     #[serde(flatten)]
-    ask: AskView,
-    brand: String,
-    service: String,
-    service_name: String,
+    pub ask: AskView,
+    pub brand: String,
+    pub service: String,
+    pub service_name: String,
     /// `"buyer"`, or a person's `name` and `email`.
-    party: Value,
+    pub party: Quoted<Value>,
     #[serde(flatten)]
-    statement: Statement,
+    pub statement: Statement,
     /// Of `items`, `choices`, `scope`, `lasts` and `shown`, as one object in compact JSON.
-    shown_sha256: String,
-    verify: Verify,
-    needs_code: bool,
+    pub shown_sha256: String,
+    pub verify: Verify,
+    pub needs_code: bool,
     /// Where a code goes, with most of its first half hidden. Null if there is no such address.
-    code_goes_to: Option<String>,
+    pub code_goes_to: Option<String>,
     /// Whether too many codes were wrong or mailed, so that it can only be declined.
-    codes_used_up: bool,
+    pub codes_used_up: bool,
     /// The items that must be dates, because each sets a clock.
-    dates: BTreeSet<String>,
+    pub dates: BTreeSet<String>,
     /// What the buyer pays if the party ends the job now, by declining or revoking.
-    ending_costs_usd: Dollars,
-    can_revoke: bool,
+    pub ending_costs_usd: Dollars,
+    pub can_revoke: bool,
     /// Once it is completed.
-    answers: Option<Value>,
+    pub answers: Quoted<Json>,
 }
 
 /// An ask that the caller's link still opens. An owner may read any.
@@ -100,7 +101,7 @@ pub(super) async fn opened(call: &Context, id: AskId) -> Result<Found> {
     let link = match call.held().map(|_| call.pass(id)).transpose()? {
         None => None,
         Some(Pass::Link { ask, derivation }) if ask == id => Some(derivation),
-        Some(_) => return Err(Refusal::not_found(id)),
+        Some(_) => return Err(Error::not_found(id)),
     };
     let found = Found::read(call, id).await?;
     let now = call.node.time_for(&found.job).await?;
@@ -108,15 +109,14 @@ pub(super) async fn opened(call: &Context, id: AskId) -> Result<Found> {
     Ok(found)
 }
 
-async fn get(call: Call, ById { id }: ById<AskId>) -> Result<Reply<AskPage>> {
+async fn get(call: Call, ById { id }: ById<AskId>) -> Result<AskPage> {
     let found = opened(&call, id).await?;
     let (verify, statement) = (found.request.verify, found.statement(&call).await?);
     let needs_code = verify != Verify::Link;
     let email = if needs_code { address(&call, &found).await? } else { None };
-    let answers = found.ask.completion.map(|it| Quote { seq: it.seq, field: "answers" });
     let (Found { ask, job, .. }, now) = (&found, call.node.time_for(&found.job).await?);
     let holds = ask.completion.is_some_and(|it| it.granted_until.is_none_or(|until| now < until));
-    Ok(call.reply_as_is(&AskPage {
+    Ok(AskPage {
         codes_used_up: needs_code && are_used_up(&ask.codes, call.now()),
         dates: found.service.dates_taken_from(&ask.step).map(|(_, item)| item.into()).collect(),
         ending_costs_usd: Dollars(asks::cost_of_ending(job)),
@@ -125,30 +125,34 @@ async fn get(call: Call, ById { id }: ById<AskId>) -> Result<Reply<AskPage>> {
         brand: call.log().catalog.get().identity()?.brand.clone(),
         service: found.service.id.clone(),
         service_name: found.service.name.clone(),
-        party: found.party(&call).await?,
+        party: found.party(&call),
         shown_sha256: sha256(&statement),
         statement,
         verify,
         needs_code,
         code_goes_to: email.as_deref().map(codes::masked),
-        answers: call.filled(&answers).await?,
-    }))
+        answers: call.quote(ask.completion.map(|it| it.seq), AskCompleted::ANSWERS.untyped()),
+    })
 }
 
 /// Where this ask's codes go.
 async fn address(call: &Context, found: &Found) -> Result<Option<String>> {
     match found.request.address_supplier() {
         Supplier::Seller => codes::email_of(&call.log().db, found.job.buyer).await,
-        _ => Ok(found.party(call).await?["email"].as_str().map(String::from)),
+        _ => {
+            let party = found.party(call);
+            call.fill().await?;
+            Ok(party.to_value()["email"].as_str().map(String::from))
+        }
     }
 }
 
-async fn send_code(call: Call, ById { id }: ById<AskId>) -> Result<Reply<CodeView>> {
+async fn send_code(call: Call, ById { id }: ById<AskId>) -> Result<CodeView> {
     let found = opened(&call, id).await?;
     if found.request.verify == Verify::Link {
-        return Err(Refusal::new(Code::WrongStatus, format!("{id} needs no code.")).param("id"));
+        return Err(Error::refused(Code::WrongStatus, format!("{id} needs no code.")).param("id"));
     }
-    call.reply(mail_code(&call, &found, call.pass(id)?, Which::New).await?).await
+    mail_code(&call, &found, call.pass(id)?, Which::New).await
 }
 
 pub(super) async fn mail_code(
@@ -160,12 +164,10 @@ pub(super) async fn mail_code(
     let id = found.ask.id;
     let purpose = Purpose {
         id: id.into(),
-        need: Need::Ask(id),
         email: address(call, found).await?,
         act: format!("{} at the step {} of {}", found.ask.to, found.ask.step, found.service.name),
     };
-    let issue = move |decision: &mut Decision, sent| asks::send_code(decision, id, &pass, sent);
-    codes::send(call, (purpose, which), issue).await
+    codes::send(call, (purpose, which), move |sent| asks::send_code(id, pass.clone(), sent)).await
 }
 
 /// An act that lacks only its code has one mailed, unless one is already on its way.
@@ -226,20 +228,9 @@ async fn complete(call: Call, input: CompleteInput) -> Result<Reply<AskView>> {
         mail_code_if_wanted(&call, &found, code.as_ref()).await?;
     }
     let shown_sha256 = sha256(&found.statement(&call).await?);
-    let needs =
-        pass.ask().into_iter().chain([id]).map(Need::Ask).chain(reply.files().needs()).collect();
-    call.write(needs, move |decision, call| {
-        let checker = code.map(|typed| codes::checker(call, id.into(), typed));
-        asks::complete(
-            decision,
-            (id, &pass),
-            &reply,
-            checker.as_ref().map(|it| it as _),
-            shown_sha256,
-        )?;
-        AskView::decided(decision, id)
-    })
-    .await
+    let rule =
+        asks::complete((id, pass), reply, codes::typed(&call, id.into(), code), shown_sha256);
+    call.write(rule, move |decision, _, ()| AskView::decided(decision, id)).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -249,19 +240,19 @@ pub struct DelegateInput {
     code: Option<Label>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "object", rename = "delegated_key")]
+#[schemars(transform = tag("object", "delegated_key"))]
 pub struct DelegatedKey {
-    #[schemars(extend("const" = "delegated_key"))]
-    object: &'static str,
-    ask: Option<AskId>,
+    pub ask: Option<AskId>,
     /// Shown once.
-    secret: Option<String>,
+    pub secret: Option<String>,
 }
 
 impl Written for DelegatedKey {
     async fn recall(_: &Context, event: Record) -> Result<Self> {
         let ask = jobledger_projections::asks::named_by(&event.data);
-        Ok(Self { object: "delegated_key", ask, secret: None })
+        Ok(Self { ask, secret: None })
     }
 }
 
@@ -271,27 +262,21 @@ async fn delegate(
 ) -> Result<Reply<DelegatedKey>> {
     let pass = call.pass(id)?;
     mail_code_if_wanted(&call, &opened(&call, id).await?, code.as_ref()).await?;
-    call.write(vec![Need::Ask(id)], move |decision, call| {
-        let checker = code.map(|typed| codes::checker(call, id.into(), typed));
-        asks::delegate(decision, id, &pass, checker.as_ref().map(|it| it as _))?;
+    let rule = asks::delegate(id, pass, codes::typed(&call, id.into(), code));
+    call.write(rule, move |decision, call, ()| {
         let secret = call.node.delegated_key(decision.state().asks.get(&id)?);
-        Ok(DelegatedKey { object: "delegated_key", ask: Some(id), secret })
+        Ok(DelegatedKey { ask: Some(id), secret })
     })
     .await
 }
 
 async fn revoke(call: Call, ById { id }: ById<AskId>) -> Result<Reply<AskView>> {
-    let pass = call.pass(id)?;
-    call.write(vec![Need::Ask(id)], move |decision, _| {
-        asks::revoke(decision, id, &pass)?;
-        AskView::decided(decision, id)
-    })
-    .await
+    let rule = asks::revoke(id, call.pass(id)?);
+    call.write(rule, move |decision, _, ()| AskView::decided(decision, id)).await
 }
 
 async fn reissue(call: Call, ById { id }: ById<AskId>) -> Result<Reply<AskView>> {
-    call.write(vec![Need::Ask(id)], move |decision, call| {
-        asks::reissue(decision, id)?;
+    call.write(asks::reissue(id), move |decision, call, ()| {
         let job = decision.job(decision.state().asks.get(&id)?.job)?;
         let next = hand_to_person(call, &decision.state().catalog, job)?;
         let mut view = AskView::decided(decision, id)?;

@@ -2,31 +2,27 @@
 
 use futures_util::StreamExt;
 use indexmap::IndexMap;
-use jobledger_projections::sql;
 use jobledger_schema::{
     Account, Cents, JobId, KeyId, Seq, Timestamp,
     event::{By, EventType, Record, TypeSet},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 use super::{AUDITORS, BUYERS_AND_AUDITORS, OWNERS};
 use crate::{
     audit::{Checkpoint, Entry, bundle, source},
     handlers::views::{
-        event::{self, EventView},
-        job::JobView,
+        event::{
+            EventJson, {self},
+        },
+        job::{JobView, ReceiptView},
     },
-    log::{
-        contents::Contents,
-        reader::{self, Filter},
-    },
+    log::reader::{self, Filter},
     operations::{
-        Body, Call,
+        Body, Call, List, Reply,
         input::{AfterSeq, ById, Limit, Nothing},
         operations,
-        reply::{List, Reply, success},
     },
     rules::Result,
 };
@@ -49,8 +45,8 @@ operations! {
         .by(OWNERS);
 }
 
-async fn checkpoint(call: Call, _: Nothing) -> Result<Reply<Checkpoint>> {
-    call.reply(Checkpoint::of_head(call.log()).await?).await
+async fn checkpoint(call: Call, _: Nothing) -> Result<Checkpoint> {
+    Checkpoint::of_head(call.log()).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -61,14 +57,13 @@ pub struct LogInput {
     limit: Option<Limit>,
 }
 
-async fn raw_log(call: Call, input: LogInput) -> Result<Reply<List<Entry>>> {
+async fn raw_log(call: Call, input: LogInput) -> Result<List<Entry>> {
     let after = input.after.map_or(0, |after| after.0);
     let (entries, head_seq) =
         source::history(call.log(), after, Limit::or_default(input.limit)).await?;
     let next_seq = entries.last().map_or(after, |last| last.seq);
     let has_more = !entries.is_empty() && next_seq < head_seq;
-    let list = List { has_more, next_seq: Some(next_seq), ..call.list(head_seq) };
-    Ok(list.holding(&Vec::from_iter(entries.iter().map(sql::to_state))))
+    Ok(List { has_more, next_seq: Some(next_seq), ..call.list(entries, head_seq) })
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -83,14 +78,12 @@ pub struct JobLedger {
     #[schemars(extend("const" = "job_ledger"))]
     object: &'static str,
     id: JobId,
-    #[schemars(with = "JobView")]
-    job: Box<RawValue>,
-    #[schemars(with = "Vec<EventView<'static>>")]
-    events: Vec<Box<RawValue>>,
+    job: JobView,
+    events: Vec<EventJson>,
     /// Those of `events`, as are `actors`.
     transfers: Vec<Moved>,
     #[schemars(with = "Vec<serde_json::Value>")]
-    receipts: Box<RawValue>,
+    receipts: Vec<ReceiptView>,
     actors: Vec<Actor>,
     has_more: bool,
     next_seq: Seq,
@@ -120,16 +113,8 @@ pub struct Deed {
     kind: EventType,
 }
 
-#[derive(Deserialize)]
-struct WithReceipts {
-    receipts: Box<RawValue>,
-}
-
-async fn ledger(call: Call, LedgerInput { id, after }: LedgerInput) -> Result<Reply<JobLedger>> {
+async fn ledger(call: Call, LedgerInput { id, after }: LedgerInput) -> Result<JobLedger> {
     let (db, job) = (&call.log().db, call.job(id).await?);
-    let view = JobView::new(&call, &*call.catalog_with(job.definition_seq).await?, &job)?;
-    // Filled alone, because the events hold callers' JSON, which may look like a quote.
-    let job = RawValue::from_string(Contents::default().fill(db, sql::to_state(&view)).await?)?;
     let types = TypeSet::ALL.iter().filter(|kind| !TypeSet::UNASKED.contains(*kind)).collect();
     let (filter, after) =
         (Filter { job: Some(id), types, buyer: None }, after.map_or(0, |it| it.0));
@@ -151,21 +136,17 @@ async fn ledger(call: Call, LedgerInput { id, after }: LedgerInput) -> Result<Re
             cents: it.cents,
         }));
     }
-    let ledger = JobLedger {
+    Ok(JobLedger {
         object: "job_ledger",
         id,
-        receipts: serde_json::from_str::<WithReceipts>(job.get())?.receipts,
-        job,
-        events: shown
-            .into_iter()
-            .map(|it| RawValue::from_string(it.json))
-            .collect::<std::result::Result<_, _>>()?,
+        job: JobView::read(&call, &job).await?,
+        events: shown.into_iter().map(EventJson::try_from).collect::<serde_json::Result<_>>()?,
         transfers,
+        receipts: ReceiptView::all_of(&call, &job),
         actors: deeds.into_iter().map(|((by, actor), did)| Actor { by, actor, did }).collect(),
         has_more,
         next_seq,
-    };
-    Ok(Reply::json(200, success(&ledger)))
+    })
 }
 
 async fn export(call: Call, ById { id }: ById<JobId>) -> Result<Reply<String>> {
@@ -175,5 +156,5 @@ async fn export(call: Call, ById { id }: ById<JobId>) -> Result<Reply<String>> {
         lines.inspect_err(|error| tracing::warn!("cannot finish a bundle: {error:#}")).ok()
     });
     let (content_type, chunks) = ("application/jsonl", chunks.boxed());
-    Ok(Reply::new(200, Body::Stream { content_type, chunks, download: None }))
+    Ok(Reply::Body(Body::Stream { content_type, chunks, download: None }))
 }

@@ -1,26 +1,27 @@
 //! Buyers, as the seller manages them.
 
 use jobledger_projections::{
-    Contradiction, Need, Row as _,
+    Contradiction, Row as _,
     buyers::{self, Buyer},
 };
-use jobledger_schema::{BuyerId, Dollars, Timestamp, brand::is_email, event::Record};
+use jobledger_schema::{
+    BuyerId, Dollars, Timestamp,
+    brand::is_email,
+    event::{Quoted, Record, facts::BuyerCreated},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{AUDITORS, SELLERS};
 use crate::{
-    log::contents::Quote,
     operations::{
-        Call, Context,
+        Call, Context, List, Reply,
         idempotency::Written,
-        input::{ById, Given, Label, Limit, Paging, Whole},
+        input::{ById, Given, Label, Paging, Whole},
         operations,
-        reply::{List, Reply},
-        schemas::QuotedText,
     },
     rules::{
-        Refusal, Result,
+        Decision, Error, Result,
         access::{self, BuyerChange, Change},
         quotas::Quotas,
     },
@@ -45,30 +46,28 @@ operations! {
 
 #[derive(Serialize, JsonSchema)]
 pub struct BuyerView {
-    id: BuyerId,
+    pub id: BuyerId,
     #[schemars(extend("const" = "buyer"))]
     object: &'static str,
-    #[schemars(with = "QuotedText")]
-    name: Option<Quote>,
-    #[schemars(with = "QuotedText")]
-    email: Option<Quote>,
-    credit_limit_usd: Option<Dollars>,
-    storage_limit_mib: u32,
-    daily_storage_limit_mib: u32,
-    watch_limit: u32,
+    pub name: Quoted<String>,
+    pub email: Quoted<Option<String>>,
+    pub credit_limit_usd: Option<Dollars>,
+    pub storage_limit_mib: u32,
+    pub daily_storage_limit_mib: u32,
+    pub watch_limit: u32,
     /// The files and text that it and its parties have put, in all.
-    stored_bytes: u64,
-    created: Timestamp,
+    pub stored_bytes: u64,
+    pub created: Timestamp,
 }
 
 impl BuyerView {
-    fn of(buyer: &Buyer) -> Self {
+    fn of(call: &Context, buyer: &Buyer) -> Self {
         let quotas = Quotas::of(buyer);
         Self {
             id: buyer.id,
             object: "buyer",
-            name: buyer.name_seq.map(|seq| Quote { seq, field: "name" }),
-            email: buyer.email_seq.map(|seq| Quote { seq, field: "email" }),
+            name: call.quote(buyer.name_seq, BuyerCreated::NAME),
+            email: call.quote(buyer.email_seq, BuyerCreated::EMAIL),
             credit_limit_usd: buyer.credit_limit.map(Dollars),
             storage_limit_mib: quotas.storage_mib,
             daily_storage_limit_mib: quotas.daily_storage_mib,
@@ -78,9 +77,13 @@ impl BuyerView {
         }
     }
 
+    fn decided(decision: &mut Decision, call: &Context, id: BuyerId) -> Result<Self> {
+        Ok(Self::of(call, decision.state().buyers.get(&id)?))
+    }
+
     async fn read(call: &Context, id: BuyerId) -> Result<Self> {
         let buyer = Buyer::find(&call.log().db, id).await?;
-        buyer.as_ref().map(Self::of).ok_or_else(|| Refusal::not_found(id))
+        buyer.map(|buyer| Self::of(call, &buyer)).ok_or_else(|| Error::not_found(id))
     }
 }
 
@@ -143,10 +146,7 @@ fn change(
     watches: Given<Option<Watches>>,
 ) -> Result<BuyerChange> {
     if email.0.iter().flatten().any(|email| !is_email(email)) {
-        return Err(Refusal::invalid(
-            "email",
-            "email must be an address such as name@example.com.",
-        ));
+        return Err(Error::invalid("email", "email must be an address such as name@example.com."));
     }
     Ok(BuyerChange {
         name: name.map(|name| name.0),
@@ -162,32 +162,23 @@ async fn create(call: Call, input: CreateInput) -> Result<Reply<BuyerView>> {
     let contact = (input.name, Given(input.email.map(Some)));
     let storage = [input.storage_limit_mib, input.daily_storage_limit_mib];
     let change = change(contact, input.credit_limit_usd, storage, input.watch_limit)?;
-    call.write(Vec::new(), move |decision, _| {
-        let id = decision.new_id();
-        access::create_buyer(decision, id, &change)?;
-        Ok(BuyerView::of(decision.state().buyers.get(&id)?))
-    })
-    .await
+    call.write(access::create_buyer(change), BuyerView::decided).await
 }
 
 async fn update(call: Call, input: UpdateInput) -> Result<Reply<BuyerView>> {
     let (id, contact) = (input.id, (input.name, input.email));
     let storage = [input.storage_limit_mib, input.daily_storage_limit_mib];
     let change = change(contact, input.credit_limit_usd, storage, input.watch_limit)?;
-    call.write(vec![Need::Buyer(id)], move |decision, _| {
-        access::update_buyer(decision, id, &change)?;
-        Ok(BuyerView::of(decision.state().buyers.get(&id)?))
-    })
-    .await
+    call.write(access::update_buyer(id, change).giving(id), BuyerView::decided).await
 }
 
-async fn get(call: Call, input: ById<BuyerId>) -> Result<Reply<BuyerView>> {
-    call.reply(BuyerView::read(&call, input.id).await?).await
+async fn get(call: Call, input: ById<BuyerId>) -> Result<BuyerView> {
+    BuyerView::read(&call, input.id).await
 }
 
-async fn list(call: Call, input: Paging<BuyerId>) -> Result<Reply<List<BuyerView>>> {
-    let before = call.seq_before(input.starting_after, |buyer: &Buyer| Some(buyer.seq)).await?;
-    let limit = Limit::or_default(input.limit);
-    let listing = buyers::list(&call.log().db, before, limit as i64 + 1).await?;
-    call.reply_page(listing, limit, |buyer| Ok(BuyerView::of(buyer))).await
+async fn list(call: Call, input: Paging<BuyerId>) -> Result<List<BuyerView>> {
+    let read = |before, count| buyers::list(&call.log().db, before, count);
+    let page =
+        call.page((input.limit, input.starting_after), |it: &Buyer| Some(it.seq), read).await?;
+    call.show(page, |buyer| Ok(BuyerView::of(&call, buyer))).await
 }

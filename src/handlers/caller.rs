@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::AUDITORS;
 use crate::{
     metrics::Failing,
-    operations::{Call, credentials::Caller, input::Nothing, operations, reply::Reply},
+    operations::{Call, credentials::Caller, input::Nothing, operations},
     rules::Result,
 };
 
@@ -21,27 +21,27 @@ operations! {
 #[derive(Serialize, JsonSchema)]
 pub struct CallerView {
     /// The key's, or the session's.
-    id: Option<KeyId>,
+    pub id: Option<KeyId>,
     #[schemars(extend("const" = "caller"))]
     object: &'static str,
-    kind: Caller,
-    mode: Mode,
-    operations: Vec<&'static str>,
+    pub kind: Caller,
+    pub mode: Mode,
+    pub operations: Vec<&'static str>,
     /// The background tasks that keep failing on the node that answered. Its log has the cause.
-    failing: Vec<Failing>,
+    pub failing: Vec<Failing>,
 }
 
-async fn get(call: Call, _: Nothing) -> Result<Reply<CallerView>> {
+async fn get(call: Call, _: Nothing) -> Result<CallerView> {
     let kind = Contradiction::require(call.principal.as_ref(), "caller")?.caller;
     let open = super::all()
         .iter()
         .filter(|operation| operation.callers.is_none_or(|it| it.contains(&kind)));
-    Ok(call.reply_as_is(&CallerView {
+    Ok(CallerView {
         id: call.origin().key,
         object: "caller",
         kind,
         mode: call.log().catalog.get().identity()?.mode,
         operations: open.map(|operation| operation.name).collect(),
         failing: call.log().metrics.background.failing(),
-    }))
+    })
 }

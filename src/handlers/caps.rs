@@ -1,11 +1,14 @@
 //! Raising a key's cap, through the link that `cap_reached` carries.
 
 use jobledger_projections::{
-    Contradiction, Need, Row as _,
+    Contradiction, Row as _,
     catalog::Catalog,
     keys::{self, Key},
 };
-use jobledger_schema::{Cents, Dollars, KeyId, Timestamp, Verify, event::Record};
+use jobledger_schema::{
+    Cents, Dollars, KeyId, Timestamp, Verify,
+    event::{Quoted, Record},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -14,8 +17,8 @@ use super::{
     codes::{self, CodeView, Purpose, Which},
 };
 use crate::{
-    operations::{Call, Context, idempotency::Written, input::Label, operations, reply::Reply},
-    rules::{Code, Decision, Handover, NextCall, Refusal, Result, caps, codes::are_used_up},
+    operations::{Call, Context, Reply, idempotency::Written, input::Label, operations},
+    rules::{Code, Decision, Error, Handover, NextCall, Result, caps, codes::are_used_up},
 };
 
 operations! {
@@ -36,43 +39,42 @@ operations! {
 
 /// Gives an order's `cap_reached` its link. Any other refusal passes as it is.
 pub(super) fn with_link(
-    mut refusal: Refusal,
+    refusal: Error,
     order: Cents,
     decision: &Decision,
     call: &Context,
-) -> Refusal {
+) -> Error {
     let key = decision.origin().key.and_then(|id| decision.state().keys.get(&id).ok());
-    let Some(key) = key.filter(|_| refusal.code == Code::CapReached) else { return refusal };
+    let Some(key) = key.filter(|_| refusal.code() == Code::CapReached) else { return refusal };
     let link = caps::Link::new(key, order, decision.now());
     let Some(token) = call.node.cap_token(key, link) else { return refusal };
     let advice = match caps::room(key, link) {
         Ok((_, max)) => format!("The buyer can raise it up to {max}. Hand them the link in next."),
-        Err(no_room) => no_room.reason,
+        Err(no_room) => no_room.reason().into(),
     };
-    refusal.reason.extend([" ", &advice]);
     let handover = Handover {
         about: ("key", key.id.to_string()),
         url: format!("{}/k/{}?t={token}", call.node.public_url, key.id),
-        party: "buyer".into(),
+        party: Quoted::Known(Some("buyer".into())),
         to: "raise",
         items: Vec::new(),
         expires_at: link.expires_at,
     };
-    refusal.next(NextCall::HandToPerson(handover))
+    refusal.amend(|it| it.reason.extend([" ", &advice])).next(NextCall::HandToPerson(handover))
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct CapView {
-    id: KeyId,
+    pub id: KeyId,
     #[schemars(extend("const" = "cap"))]
     object: &'static str,
-    brand: String,
-    cap_usd: Option<Dollars>,
+    pub brand: String,
+    pub cap_usd: Option<Dollars>,
     /// The most that the buyer may raise it to.
-    max_cap_usd: Option<Dollars>,
+    pub max_cap_usd: Option<Dollars>,
     /// Held plus charged, less refunded: what counts against the cap.
-    spent_usd: Dollars,
-    needs_code: bool,
+    pub spent_usd: Dollars,
+    pub needs_code: bool,
 }
 
 impl CapView {
@@ -109,24 +111,24 @@ async fn address(call: &Context, key: &Key) -> Result<Option<String>> {
 #[derive(Serialize, JsonSchema)]
 pub struct CapPage {
     #[serde(flatten)]
-    cap: CapView,
+    pub cap: CapView,
     /// The least cap under which the refused order goes through.
-    needed_usd: Dollars,
+    pub needed_usd: Dollars,
     /// False if only the seller can: there is no room for the order, or no code can be had.
-    can_raise: bool,
+    pub can_raise: bool,
     /// Where a code goes, with most of its first half hidden.
-    code_goes_to: Option<String>,
+    pub code_goes_to: Option<String>,
     /// Of the link.
-    expires_at: Timestamp,
+    pub expires_at: Timestamp,
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ByKey {
     /// The key's id.
-    key: KeyId,
+    pub key: KeyId,
 }
 
-async fn get(call: Call, input: ByKey) -> Result<Reply<CapPage>> {
+async fn get(call: Call, input: ByKey) -> Result<CapPage> {
     let (link, key) = (call.cap_link(input.key)?, read(&call, input.key).await?);
     link.require_usable(&key, call.now())?;
     let cap = CapView::new(&call.log().catalog.get(), &key)?;
@@ -136,26 +138,27 @@ async fn get(call: Call, input: ByKey) -> Result<Reply<CapPage>> {
     let can_raise = caps::room(&key, link).is_ok() && (has_codes || !cap.needs_code);
     let (needed_usd, expires_at) = (Dollars(link.needed(&key)), link.expires_at);
     let code_goes_to = email.as_deref().map(codes::masked);
-    call.reply(CapPage { cap, needed_usd, can_raise, code_goes_to, expires_at }).await
+    Ok(CapPage { cap, needed_usd, can_raise, code_goes_to, expires_at })
 }
 
-async fn send_code(call: Call, input: ByKey) -> Result<Reply<CodeView>> {
+async fn send_code(call: Call, input: ByKey) -> Result<CodeView> {
     let (link, key) = (call.cap_link(input.key)?, read(&call, input.key).await?);
     if !CapView::new(&call.log().catalog.get(), &key)?.needs_code {
-        return Err(Refusal::new(Code::WrongStatus, "In test mode, raising a cap needs no code."));
+        return Err(Error::refused(
+            Code::WrongStatus,
+            "In test mode, raising a cap needs no code.",
+        ));
     }
-    call.reply(mail_code(&call, link, &key, Which::New).await?).await
+    mail_code(&call, link, &key, Which::New).await
 }
 
 async fn mail_code(call: &Call, link: caps::Link, key: &Key, which: Which) -> Result<CodeView> {
     let purpose = Purpose {
         id: key.id.into(),
-        need: Need::Key(key.id),
         email: address(call, key).await?,
         act: "raise the limit on what one of your keys may spend".into(),
     };
-    let issue = move |decision: &mut Decision, sent| caps::send_code(decision, link, sent);
-    codes::send(call, (purpose, which), issue).await
+    codes::send(call, (purpose, which), move |sent| caps::send_code(link, sent)).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -176,9 +179,8 @@ async fn raise(call: Call, input: RaiseInput) -> Result<Reply<CapView>> {
     if lacks_code && caps::require_allowed(&key, link, cap).is_ok() {
         mail_code(&call, link, &key, Which::Any).await?;
     }
-    call.write(vec![Need::Key(id)], move |decision, call| {
-        let checker = code.map(|typed| codes::checker(call, id.into(), typed));
-        caps::raise(decision, link, cap, checker.as_ref().map(|it| it as _))?;
+    let rule = caps::raise(link, cap, codes::typed(&call, id.into(), code));
+    call.write(rule, move |decision, _, ()| {
         CapView::new(&decision.state().catalog, decision.state().keys.get(&id)?)
     })
     .await

@@ -1,30 +1,27 @@
 //! Reading clocks, their owners' acts, and changing the owner.
 
 use jobledger_projections::{
-    Contradiction, Need, Row as _,
+    Contradiction, Row as _,
     clocks::{self as stored, Clock},
 };
 use jobledger_schema::{
     BuyerId, ClockId, ClockOwner, ClockStatus, JobId, MemberId, SubjectId, TestClockId, Timestamp,
-    event::Record,
+    event::{Quoted, Record, facts::ClockSatisfied},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::OWNERS;
 use crate::{
-    log::contents::Quote,
     operations::{
-        Call, Context,
+        Call, Context, List, Reply,
         credentials::Caller,
         idempotency::Written,
         input::{ById, Label, Limit, Prose},
         operations,
-        reply::{List, Reply},
-        schemas::QuotedText,
     },
     rules::{
-        Code, Handover, NextCall, Refusal, Result,
+        Code, Decision, Error, Handover, NextCall, Result,
         clocks::{self, Act},
     },
 };
@@ -73,34 +70,33 @@ operations! {
 
 #[derive(Serialize, JsonSchema)]
 pub struct ClockView {
-    id: ClockId,
+    pub id: ClockId,
     #[schemars(extend("const" = "clock"))]
     object: &'static str,
-    label: String,
-    status: ClockStatus,
-    due_at: Timestamp,
+    pub label: String,
+    pub status: ClockStatus,
+    pub due_at: Timestamp,
     /// The reminders still to come.
-    remind_at: Vec<Timestamp>,
-    choices: Vec<String>,
-    choice: Option<String>,
+    pub remind_at: Vec<Timestamp>,
+    pub choices: Vec<String>,
+    pub choice: Option<String>,
     /// What its owner wrote on closing it.
-    #[schemars(with = "QuotedText")]
-    note: Option<Quote>,
-    owner: ClockOwner,
+    pub note: Quoted<String>,
+    pub owner: ClockOwner,
     /// For a member's clock: whose. Null is any member's.
-    member: Option<MemberId>,
+    pub member: Option<MemberId>,
     /// Whether the caller is its owner.
-    is_yours: bool,
+    pub is_yours: bool,
     /// The page where its owner acts.
-    url: String,
-    subject: SubjectId,
-    job: JobId,
-    service: String,
-    buyer: BuyerId,
-    test_clock: Option<TestClockId>,
-    created: Timestamp,
-    acknowledged_at: Option<Timestamp>,
-    closed_at: Option<Timestamp>,
+    pub url: String,
+    pub subject: SubjectId,
+    pub job: JobId,
+    pub service: String,
+    pub buyer: BuyerId,
+    pub test_clock: Option<TestClockId>,
+    pub created: Timestamp,
+    pub acknowledged_at: Option<Timestamp>,
+    pub closed_at: Option<Timestamp>,
 }
 
 /// It carries no token: whoever opens it still needs the owner's own key or session.
@@ -119,7 +115,7 @@ impl ClockView {
             remind_at: clock.remind_at.clone(),
             choices: clock.choices.clone(),
             choice: clock.choice.clone(),
-            note: clock.closed_seq.map(|seq| Quote { seq, field: "note" }),
+            note: call.quote(clock.closed_seq, ClockSatisfied::NOTE),
             owner: clock.owner,
             member: clock.member,
             is_yours: clocks::is_owned_by(clock, &call.origin()),
@@ -135,10 +131,14 @@ impl ClockView {
         }
     }
 
+    fn decided(decision: &mut Decision, call: &Context, id: ClockId) -> Result<Self> {
+        Ok(Self::of(call, decision.state().clocks.get(&id)?))
+    }
+
     async fn read(call: &Context, id: ClockId) -> Result<Self> {
         let found = Clock::find(&call.log().db, id).await?;
         let found = found.filter(|clock| clocks::is_visible(clock, call.buyer()));
-        found.map(|clock| Self::of(call, &clock)).ok_or_else(|| Refusal::not_found(id))
+        found.map(|clock| Self::of(call, &clock)).ok_or_else(|| Error::not_found(id))
     }
 }
 
@@ -150,52 +150,47 @@ impl Written for ClockView {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ListInput {
-    status: Option<ClockStatus>,
+    pub status: Option<ClockStatus>,
     /// Only this subject's clocks.
-    subject: Option<SubjectId>,
+    pub subject: Option<SubjectId>,
     /// How many to list: 20 unless given.
-    limit: Option<Limit>,
+    pub limit: Option<Limit>,
     /// The last id of the page before.
-    starting_after: Option<ClockId>,
+    pub starting_after: Option<ClockId>,
 }
 
-async fn list(call: Call, input: ListInput) -> Result<Reply<List<ClockView>>> {
-    let (buyer, limit) = (call.buyer(), Limit::or_default(input.limit));
+async fn list(call: Call, input: ListInput) -> Result<List<ClockView>> {
     if let Some(id) = input.subject {
         call.subject(id).await.map_err(|refusal| refusal.param("subject"))?;
     }
-    let place = |clock: &Clock| clocks::is_visible(clock, buyer).then_some(clock.seq);
-    let before = call.seq_before(input.starting_after, place).await?;
     let statuses = input.status.map_or_else(|| ClockStatus::ALL.into(), |status| vec![status]);
-    let filter = stored::Filter { buyer, subject: input.subject, statuses };
-    let listing = stored::list(&call.log().db, filter, before, limit as i64 + 1).await?;
-    call.reply_page(listing, limit, |clock| Ok(ClockView::of(&call, clock))).await
+    let filter = stored::Filter { buyer: call.buyer(), subject: input.subject, statuses };
+    let place = |clock: &Clock| clocks::is_visible(clock, call.buyer()).then_some(clock.seq);
+    let read = |before, count| stored::list(&call.log().db, filter, before, count);
+    let page = call.page((input.limit, input.starting_after), place, read).await?;
+    call.show(page, |clock| Ok(ClockView::of(&call, clock))).await
 }
 
-async fn get(call: Call, input: ById<ClockId>) -> Result<Reply<ClockView>> {
-    call.reply(ClockView::read(&call, input.id).await?).await
+async fn get(call: Call, input: ById<ClockId>) -> Result<ClockView> {
+    ClockView::read(&call, input.id).await
 }
 
 async fn act(call: Call, id: ClockId, act: Act, note: Option<Prose>) -> Result<Reply<ClockView>> {
-    call.write(vec![Need::Clock(id)], move |decision, call| {
-        let acted = clocks::act(decision, id, &act, note.as_deref());
-        let clock = || decision.state().clocks.get(&id);
-        match acted {
-            Ok(()) => Ok(ClockView::of(call, clock()?)),
-            Err(refusal) if refusal.code == Code::NeedsTheOwner => {
-                Err(refusal.next(hand_to_owner(call, clock()?, &act)))
-            }
-            Err(refusal) => Err(refusal),
+    let (rule, caller) = (clocks::act(id, act.clone(), note.map(|note| note.0)), call.clone());
+    let rule = rule.advising(move |decision, error| match decision.state().clocks.get(&id) {
+        Ok(clock) if error.code() == Code::NeedsTheOwner => {
+            error.next(hand_to_owner(&caller, clock, &act))
         }
-    })
-    .await
+        _ => error,
+    });
+    call.write(rule.giving(id), ClockView::decided).await
 }
 
 fn hand_to_owner(call: &Context, clock: &Clock, act: &Act) -> NextCall {
     NextCall::HandToPerson(Handover {
         about: ("clock", clock.id.to_string()),
         url: page_url(call, clock.id),
-        party: clock.owner.as_str().into(),
+        party: Quoted::Known(Some(clock.owner.as_str().into())),
         to: act.verb(),
         items: Vec::new(),
         expires_at: clock.due_at,
@@ -237,17 +232,12 @@ pub struct AssignInput {
 }
 
 async fn assign(call: Call, AssignInput { id, owner }: AssignInput) -> Result<Reply<ClockView>> {
-    let owner @ (_, member) = match (ClockOwner::from_word(&owner), owner.parse()) {
+    let owner = match (ClockOwner::from_word(&owner), owner.parse()) {
         (Some(kind), _) => (kind, None),
         (None, Ok(member)) => (ClockOwner::Member, Some(member)),
         (None, Err(_)) => {
-            return Err(Refusal::invalid("owner", "owner must be buyer, member or a member's id."));
+            return Err(Error::invalid("owner", "owner must be buyer, member or a member's id."));
         }
     };
-    let needs = [Need::Clock(id)].into_iter().chain(member.map(Need::Member)).collect();
-    call.write(needs, move |decision, call| {
-        clocks::assign(decision, id, owner)?;
-        Ok(ClockView::of(call, decision.state().clocks.get(&id)?))
-    })
-    .await
+    call.write(clocks::assign(id, owner).giving(id), ClockView::decided).await
 }

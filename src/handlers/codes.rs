@@ -5,22 +5,23 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use jobledger_projections::{
-    Contradiction, Need, Row, buyers::Buyer, catalog::Catalog, sql::Database,
+use jobledger_projections::{Contradiction, Row, buyers::Buyer, catalog::Catalog, sql::Database};
+use jobledger_schema::{
+    BuyerId, Derivation, Mode, Supplier, Timestamp, Verify, brand::Service,
+    event::facts::BuyerCreated,
 };
-use jobledger_schema::{BuyerId, Derivation, Mode, Supplier, Timestamp, Verify, brand::Service};
 use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use uuid::Uuid;
 
 use crate::{
-    log::contents::Quote,
+    log::contents,
     mail::Mail,
     operations::{Call, Context, credentials::is_same, input::Label},
     rules::{
-        Code, Decision, Refusal, Result,
-        codes::{LASTS, Sent},
+        Code, Error, Result, Rule,
+        codes::{LASTS, Sent, Typed},
     },
 };
 
@@ -38,7 +39,6 @@ pub struct CodeView {
 pub(super) struct Purpose {
     /// The ask or the key.
     pub id: Uuid,
-    pub need: Need,
     pub email: Option<String>,
     /// Follows "Use it to". It has the seller's words only, so no order can put text in a mail.
     pub act: String,
@@ -55,25 +55,18 @@ pub(super) enum Which {
 /// uses none up. It takes no notice of an idempotency key.
 pub(super) async fn send(
     call: &Call,
-    (Purpose { id, need, email, act }, which): (Purpose, Which),
-    issue: impl Fn(&mut Decision, Option<Sent>) -> Result<Option<Timestamp>>
-    + Clone
-    + Send
-    + Sync
-    + 'static,
+    (Purpose { id, email, act }, which): (Purpose, Which),
+    issue: impl Fn(Option<Sent>) -> Rule<Option<Timestamp>> + Send + Sync + 'static,
 ) -> Result<CodeView> {
     call.node.mailer.require_set_up()?;
     let no_address = "The seller has no email address on record for the buyer, so no code can be \
                       mailed. Ask the seller.";
-    let to = email.ok_or_else(|| Refusal::new(Code::NotAllowed, no_address))?;
+    let to = email.ok_or_else(|| Error::refused(Code::NotAllowed, no_address))?;
     let (call, sent_to, turn) = (call.clone(), masked(&to), turn_of(id).await);
     // In a task of its own, or a caller who hangs up would have a code mailed and never counted.
     let sending = tokio::spawn(async move {
         let _until_it_is_counted = turn;
-        let decide = |sent: Option<Sent>| {
-            let issue = issue.clone();
-            call.log().writer.decide(call.origin(), vec![need.clone()], move |it| issue(it, sent))
-        };
+        let decide = |sent| call.log().writer.decide(call.origin(), issue(sent));
         if let (Some(expires_at), Which::Any) = (decide(None).await?, which) {
             return Ok(Some(expires_at));
         }
@@ -81,7 +74,7 @@ pub(super) async fn send(
         call.node.mailer.send(letter(&call, (id, &derivation), to.clone(), &act)?).await?;
         decide(Some(Sent { email: to, derivation })).await
     });
-    let expires_at = Contradiction::require(sending.await.map_err(Refusal::fault)??, "code")?;
+    let expires_at = Contradiction::require(sending.await.map_err(Error::fault)??, "code")?;
     Ok(CodeView { object: "code", sent_to, expires_at })
 }
 
@@ -97,7 +90,7 @@ async fn turn_of(id: Uuid) -> OwnedMutexGuard<()> {
 }
 
 fn letter(call: &Context, (id, from): (Uuid, &Derivation), to: String, act: &str) -> Result<Mail> {
-    let too_old = || Refusal::unavailable("This node lacks the newest secret. Try again.");
+    let too_old = || Error::unavailable("This node lacks the newest secret. Try again.");
     let code = call.node.code(id, from).ok_or_else(too_old)?;
     let (brand, minutes) =
         (call.log().catalog.get().identity()?.brand.clone(), LASTS.as_secs() / 60);
@@ -138,16 +131,17 @@ pub(super) async fn require_mailable(
              {lack}.",
             service.id
         );
-        return Err(Refusal::new(Code::NotAllowed, reason).param("service"));
+        return Err(Error::refused(Code::NotAllowed, reason).param("service"));
     }
     Ok(())
 }
 
 /// Tells a rule whether a caller typed the code that comes from a derivation. Spaces and dashes, as
 /// people group digits with, make no difference.
-pub(super) fn checker(call: &Context, id: Uuid, typed: Label) -> impl Fn(&Derivation) -> bool {
-    let typed = typed.replace(|it: char| it.is_whitespace() || it == '-', "");
-    move |derivation| call.node.code(id, derivation).is_some_and(|code| is_same(&code, &typed))
+pub(super) fn typed(call: &Context, id: Uuid, code: Option<Label>) -> Typed {
+    let (node, typed) =
+        (call.node.clone(), code?.replace(|it: char| it.is_whitespace() || it == '-', ""));
+    Some(Box::new(move |from| node.code(id, from).is_some_and(|code| is_same(&code, &typed))))
 }
 
 /// The address that the seller has for a buyer.
@@ -155,7 +149,7 @@ pub async fn email_of(db: &Database, buyer: BuyerId) -> Result<Option<String>> {
     let Some(seq) = Buyer::find(db, buyer).await?.and_then(|it| it.email_seq) else {
         return Ok(None);
     };
-    Ok(Quote { seq, field: "email" }.read(db).await?)
+    Ok(contents::read(db, seq, BuyerCreated::EMAIL).await?.flatten())
 }
 
 /// Enough for its owner to know it: `a…@example.com`.

@@ -6,7 +6,7 @@ use jobledger_schema::{EventId, JobId, Seq};
 use crate::{
     log::{Head, readers::Reader},
     operations::{Context, cursors::SUSPECT_FOR},
-    rules::{Code, NextCall, Refusal, Result},
+    rules::{Code, Error, NextCall, Result},
 };
 
 /// A place in this log, which a caller follows it from.
@@ -57,7 +57,7 @@ impl Claim {
     }
 
     /// Its `next` reads on from the last seq that is surely the same in both histories.
-    pub async fn diverged(self, call: &Context, param: &str, reason: String) -> Result<Refusal> {
+    pub async fn diverged(self, call: &Context, param: &str, reason: String) -> Result<Error> {
         let db = &call.log().db;
         call.log().announce_any_restore().await?;
         call.node.fresh_catalog().await?;
@@ -86,7 +86,7 @@ impl Claim {
             }
             _ => (format!("{reason} Read on after seq {after}."), NextCall::FollowAfter(after)),
         };
-        Ok(Refusal::new(Code::LogDiverged, reason).param(param).next(next))
+        Ok(Error::refused(Code::LogDiverged, reason).param(param).next(next))
     }
 }
 

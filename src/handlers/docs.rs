@@ -4,8 +4,8 @@ use tokio::{sync::Mutex, task::spawn_blocking};
 
 use crate::{
     handlers::description::Description,
-    operations::{Body, Call, Node, input::Nothing, operations, reply::Reply, tools::Tools},
-    rules::{Refusal, Result},
+    operations::{Body, Call, Node, Reply, input::Nothing, operations, tools::Tools},
+    rules::{Error, Result},
 };
 
 const IN_THE_TOOLS: &str = "an agent reads each tool's own schema";
@@ -31,7 +31,7 @@ async fn openapi(call: Call, _: Nothing) -> Result<Reply<String>> {
 
 async fn reference(call: Call, _: Nothing) -> Result<Reply<String>> {
     write(call, "text/html; charset=utf-8", |node, tools| {
-        Description::of(&tools.brand).reference(tools, node).map_err(Refusal::fault)
+        Description::of(&tools.brand).reference(tools, node).map_err(Error::fault)
     })
     .await
 }
@@ -49,5 +49,5 @@ async fn write(
         let _until_it_is_written = turn;
         writer(&call.node, &tools)
     });
-    Ok(Reply::new(200, Body::Document { content_type, text: text.await.map_err(Refusal::fault)?? }))
+    Ok(Reply::Body(Body::Document { content_type, text: text.await.map_err(Error::fault)?? }))
 }

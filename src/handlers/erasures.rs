@@ -1,21 +1,18 @@
 //! Erasing a job's or a buyer's content.
 
 use jobledger_projections::{
-    Contradiction, Need, Row as _,
+    Contradiction, Row as _,
     erasures::Erasure,
-    files::{self, Dependent},
-    subscriptions, watches,
+    files::{self},
 };
-use jobledger_schema::{
-    BuyerId, EventId, JobId, Seq, SubscriptionStatus, Timestamp, event::Record,
-};
+use jobledger_schema::{BuyerId, EventId, JobId, Seq, Timestamp, event::Record};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::SELLERS;
 use crate::{
     log::Head,
-    operations::{Call, Context, idempotency::Written, input::ById, operations, reply::Reply},
+    operations::{Call, Context, Reply, idempotency::Written, input::ById, operations},
     rules::{
         Code, Decision, Result,
         erasure::{self, Survey},
@@ -52,7 +49,7 @@ impl ErasureView {
         Self { id, object: "erasure", seq, buyer, job, created, completed_at }
     }
 
-    fn decided(decision: &Decision, seq: Seq) -> Result<Self> {
+    fn decided(decision: &mut Decision, _: &Context, seq: Seq) -> Result<Self> {
         Ok(Self::of(decision.state().erasures.get(&seq)?))
     }
 }
@@ -71,30 +68,11 @@ async fn of_job(call: Call, ById { id }: ById<JobId>) -> Result<Reply<ErasureVie
     let files = files::of_job(db, &job).await?;
     let own = Vec::from_iter(files.iter().filter(|it| it.job == Some(id)).map(|it| it.id));
     let dependent = files::dependent_on(db, &own).await?;
-    let survey = Survey { seq, was_closed: !job.status.is_open(), dependent };
-    let mut needs = Vec::from_iter(files.iter().map(|it| Need::File(it.id)).chain([Need::Job(id)]));
-    needs.extend(dependent.map(|it| match it {
-        Dependent::OpenJob(other) => Need::Job(other),
-        Dependent::Subscription(id) => Need::Subscription(id),
-    }));
-    call.write(needs, move |decision, _| {
-        let seq = erasure::of_job(decision, id, survey)?;
-        ErasureView::decided(decision, seq)
-    })
-    .await
+    let files = files.iter().map(|it| it.id).collect();
+    let survey = Survey { seq, was_closed: !job.status.is_open(), files, dependent };
+    call.write(erasure::of_job(id, survey), ErasureView::decided).await
 }
 
 async fn of_buyer(call: Call, ById { id }: ById<BuyerId>) -> Result<Reply<ErasureView>> {
-    let watches = watches::list(&call.log().db, Some(id), Seq::MAX, i64::MAX).await?.rows;
-    let mut needs = vec![Need::Buyer(id), Need::OpenJobsOf(id)];
-    // One that opens after this read has an open job.
-    let renewing = (Some(id), &[SubscriptionStatus::Active, SubscriptionStatus::PastDue][..]);
-    let renewing = subscriptions::list(&call.log().db, renewing, Seq::MAX, 100).await?.rows;
-    needs.extend(renewing.iter().map(|it| Need::Subscription(it.id)));
-    needs.extend(watches.iter().map(|watch| Need::Watch(watch.id)));
-    call.write(needs, move |decision, _| {
-        let seq = erasure::of_buyer(decision, id)?;
-        ErasureView::decided(decision, seq)
-    })
-    .await
+    call.write(erasure::of_buyer(id), ErasureView::decided).await
 }

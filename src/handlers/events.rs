@@ -14,32 +14,31 @@ use super::{
 use crate::{
     handlers::{
         stream,
-        views::event::{self, EventView, ShownEvent},
+        views::event::{self, EventJson, EventView, ShownEvent},
     },
     log::reader::{self, Filter},
     operations::{
-        Call, Context,
+        Call, Context, List, Reply,
         arguments::{excerpt, suggestion},
         input::{AfterSeq, ById, Limit, Wait},
         operations,
-        reply::{List, Reply},
     },
-    rules::{Code, Refusal, Result},
+    rules::{Code, Error, Result},
 };
 
 operations! {
-    LIST = list(ListInput) -> List<EventView<'static>>, "event.list", Get "/events"
+    LIST = list(ListInput) -> List<EventJson>, "event.list", Get "/events"
         .reads("Lists events after a seq, oldest first, or waits for the next.")
         .by(BUYERS_AND_AUDITORS)
         .refuses(&[Code::NotFound, Code::LogDiverged])
         .sandbox_tool("list_events");
-    STREAM = follow(Selection) -> EventView<'static>, "event.stream", Get "/events/stream"
+    STREAM = follow(Selection) -> EventJson, "event.stream", Get "/events/stream"
         .reads("Follows the feed as server-sent events.")
         .by(BUYERS_AND_AUDITORS)
         .streaming()
         .refuses(&[Code::NotFound, Code::LogDiverged])
         .no_tool("a stream, not a call: an agent reads list_events after a seq, or job:// for one job");
-    GET = get(ById<EventId>) -> EventView<'static>, "event.get", Get "/events/{id}"
+    GET = get(ById<EventId>) -> EventJson, "event.get", Get "/events/{id}"
         .reads("Reads an event.")
         .by(BUYERS_AND_AUDITORS)
         .no_tool("an agent reads list_events after a seq");
@@ -54,12 +53,10 @@ pub(super) fn parse_types<'a>(patterns: impl IntoIterator<Item = &'a str>) -> Re
             let names = || EventType::ALL.iter().map(|kind| kind.as_str());
             let families: Vec<_> =
                 names().filter_map(|name| Some(format!("{}.*", name.split_once('.')?.0))).collect();
-            let advice = suggestion(
-                pattern,
-                families.iter().map(String::as_str).chain(names().map(|it| &*it)),
-            );
+            let known = Vec::from_iter(families.into_iter().chain(names().map(String::from)));
+            let advice = suggestion(pattern, known.iter().map(String::as_str));
             let reason = format!("No event type matches \"{}\".{advice}", excerpt(pattern));
-            return Err(Refusal::invalid("types", reason));
+            return Err(Error::invalid("types", reason));
         }
         types |= matching;
     }
@@ -105,25 +102,25 @@ impl Selection {
 }
 
 // Not flattened: serde would then lose the name of a field that it refuses.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 pub struct ListInput {
     /// The seq to start after: 0 for the beginning, then each page's `next_seq`.
-    after: Option<AfterSeq>,
+    pub after: Option<AfterSeq>,
     /// The id of the last event that you handled. If the log lacks it, the answer is `log_diverged`.
-    after_event: Option<EventId>,
+    pub after_event: Option<EventId>,
     /// Types, separated by commas. `job.*` is a whole family.
-    types: Option<String>,
+    pub types: Option<String>,
     /// Only this job's events.
-    job: Option<JobId>,
+    pub job: Option<JobId>,
     /// How many to list: 20 unless given.
-    limit: Option<Limit>,
+    pub limit: Option<Limit>,
     /// Seconds, up to 50, that an empty page waits for an event.
-    wait: Option<Wait>,
+    pub wait: Option<Wait>,
     /// True if `after` is only a place to look, and not how far you have read. It is then never refused.
-    seek: Option<bool>,
+    pub seek: Option<bool>,
 }
 
-async fn list(call: Call, input: ListInput) -> Result<Reply<List<EventView<'static>>>> {
+async fn list(call: Call, input: ListInput) -> Result<List<EventJson>> {
     let deadline = Wait::deadline(input.wait);
     let ListInput { after, after_event, types, job, .. } = input;
     let (selection, seek) =
@@ -136,32 +133,31 @@ async fn list(call: Call, input: ListInput) -> Result<Reply<List<EventView<'stat
         page = reader::page(call.log(), filter, page.next_seq, limit).await?;
     }
 
-    let mut items = Vec::with_capacity(page.events.len() * event::USUAL_BYTES);
-    let mut last_seq = 0;
+    let (mut items, mut last_seq) = (Vec::with_capacity(page.events.len()), 0);
     let write = |event: &EventView| {
+        let json = EventJson::of(event)?;
+        let bytes = json.text().len();
+        items.push(json);
         last_seq = event.seq;
-        let start = items.len();
-        items.extend((start > 0).then_some(b','));
-        serde_json::to_writer(&mut items, event).map(|()| items.len() - start)
+        Ok(bytes)
     };
     let count = event::write_each(db, &page.events, filter.buyer, write).await?;
     let (next_seq, has_more) = page.after_showing(count);
     if !seek {
         cursor.hand_out(&call, (last_seq, next_seq), page.last_restore).await?;
     }
-    let list = List { has_more, next_seq: Some(next_seq), ..call.list(page.head_seq) };
-    Ok(list.holding(&[String::from_utf8(items).map_err(Refusal::fault)?]))
+    Ok(List { has_more, next_seq: Some(next_seq), ..call.list(items, page.head_seq) })
 }
 
-async fn follow(call: Call, selection: Selection) -> Result<Reply<EventView<'static>>> {
+async fn follow(call: Call, selection: Selection) -> Result<Reply<EventJson>> {
     let (filter, cursor) = selection.resolve(&call, false).await?;
-    Ok(Reply::new(200, stream::open(call, filter, cursor)?))
+    Ok(Reply::Body(stream::open(call, filter, cursor)?))
 }
 
 /// An event has a `type` of its own, so this is the one success without `"type":"OK"`.
-async fn get(call: Call, input: ById<EventId>) -> Result<Reply<EventView<'static>>> {
-    let event = call.event(input.id).await?.ok_or_else(|| Refusal::not_found(input.id))?;
-    Ok(Reply::json(200, event.json))
+async fn get(call: Call, input: ById<EventId>) -> Result<Reply<EventJson>> {
+    let event = call.event(input.id).await?.ok_or_else(|| Error::not_found(input.id))?;
+    Ok(Reply::Bare(200, event.try_into()?))
 }
 
 impl Context {

@@ -1,29 +1,30 @@
 //! Putting files and reading them.
 
 use jobledger_projections::{
-    Need, Row as _,
+    Row as _,
     files::{self as stored, File},
     jobs::Job,
     sql,
     tasks::Task,
 };
-use jobledger_schema::{FileId, JobId, event::By};
+use jobledger_schema::{
+    FileId, JobId,
+    event::{By, facts::FileStored},
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{BUYERS, asks::opened};
 use crate::{
-    handlers::views::file::{FileView, name_of},
-    log::contents::Contents,
+    handlers::views::file::FileView,
     operations::{
-        Call, Context,
+        Call, Context, Reply,
         credentials::Caller::{Auditor, Buyer, Member, Operator, Owner, Party, Worker},
         input::{ById, Label},
         operations,
         passes::Held,
-        reply::Reply,
     },
-    rules::{Code, Refusal, Result, asks::Pass, files},
+    rules::{Code, Error, Result, asks::Pass, files},
 };
 
 const BYTES: &str = "a file is bytes: send it over HTTP or the SDK, and name it by URL in an order";
@@ -66,7 +67,7 @@ impl Name {
         let name = Label::new(self.0).ok().filter(|it| is_plain && !matches!(&**it, "." | ".."));
         let reason =
             "A file's name is 1 to 255 characters, with no slash and no control character.";
-        name.map(|name| name.0).ok_or_else(|| Refusal::invalid("name", reason))
+        name.map(|name| name.0).ok_or_else(|| Error::invalid("name", reason))
     }
 }
 
@@ -83,26 +84,18 @@ pub struct Within<I> {
 
 async fn put(call: Call, input: PutInput) -> Result<Reply<FileView>> {
     let (_draft, arrived) = call.receive(input.name.checked()?).await?;
-    call.write(Vec::new(), move |decision, call| {
-        let id = files::store(decision, None, arrived)?;
-        FileView::decided(decision, call, id)
-    })
-    .await
+    call.write(files::put(None, arrived), FileView::decided).await
 }
 
 async fn put_for_job(call: Call, Within { id, name }: Within<JobId>) -> Result<Reply<FileView>> {
     files::require_room(&call.job(id).await?, call.origin().by)?;
     let (_draft, arrived) = call.receive(name.checked()?).await?;
-    call.write(vec![Need::Job(id)], move |decision, call| {
-        let id = files::store_for_job(decision, id, arrived)?;
-        FileView::decided(decision, call, id)
-    })
-    .await
+    call.write(files::put(Some(id), arrived), FileView::decided).await
 }
 
 impl Context {
     async fn file(&self, id: FileId) -> Result<File> {
-        File::find(&self.log().db, id).await?.ok_or_else(|| Refusal::not_found(id))
+        File::find(&self.log().db, id).await?.ok_or_else(|| Error::not_found(id))
     }
 
     /// Downloads the file that `wanted` names or is the id of: the newest of those in `files`.
@@ -111,14 +104,14 @@ impl Context {
         files: &[File],
         wanted: &Name,
     ) -> Result<Reply<String>> {
-        let names = sql::to_state(&files.iter().map(name_of).collect::<Vec<_>>());
-        let names = Contents::default().fill(&self.log().db, names).await?;
-        let mut named = files.iter().zip(serde_json::from_str::<Vec<Option<String>>>(&names)?);
-        let found = named
-            .find(|(it, name)| name.as_ref() == Some(&wanted.0) || wanted.0.parse() == Ok(it.id));
+        let names = Vec::from_iter(files.iter().map(|it| self.quote(it.seq, FileStored::NAME)));
+        self.fill().await?;
+        let found = files.iter().zip(names).find(|(it, name)| {
+            name.text().as_ref() == Some(&wanted.0) || wanted.0.parse() == Ok(it.id)
+        });
         let reason = || format!("There is no file called {:.255} here.", wanted.0);
         let (file, _) =
-            found.ok_or_else(|| Refusal::new(Code::NotFound, reason()).param("name"))?;
+            found.ok_or_else(|| Error::refused(Code::NotFound, reason()).param("name"))?;
         self.download(file).await
     }
 }
@@ -127,7 +120,7 @@ async fn get(call: Call, ById { id }: ById<FileId>) -> Result<Reply<String>> {
     let file = call.file(id).await?;
     match may_read(&call, &file).await? {
         true => call.download(&file).await,
-        false => Err(Refusal::not_found(id)),
+        false => Err(Error::not_found(id)),
     }
 }
 

@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 
 use futures_util::{TryStreamExt, stream};
 use jobledger_projections::{
-    Row as _, books,
-    jobs::Job,
+    Row as _,
+    jobs::{self, Job},
     sql::{self, Database, Listing},
 };
 use jobledger_schema::{
@@ -29,12 +29,7 @@ use crate::{
         Head,
         reader::{self, Filter},
     },
-    operations::{
-        Call,
-        input::Limit,
-        operations,
-        reply::{List, Reply},
-    },
+    operations::{Call, List, Page, Reply, input::Limit, operations},
     rules::Result,
 };
 
@@ -128,7 +123,7 @@ async fn list(call: Call, input: ListInput) -> Result<Reply<List<HoldView>>> {
             age_seconds: now.since(job.created).as_secs(),
         })
     };
-    call.reply_page(Listing { rows: held, head_seq }, limit, view).await
+    call.show(Page::of(Listing { rows: held, head_seq }, limit), view).await.map(Reply::Object)
 }
 
 fn cells(job: &Job, now: Timestamp, zone: &Zone) -> [Cell; COLUMNS.len()] {
@@ -151,9 +146,8 @@ fn cells(job: &Job, now: Timestamp, zone: &Zone) -> [Cell; COLUMNS.len()] {
 /// those still open when the walk reaches them, and those that the log says were ended ahead of it.
 struct Walk {
     db: Database,
-    /// Each status and Service that a job with a hold can have.
-    places: Vec<(JobStatus, String)>,
-    buyer: Option<BuyerId>,
+    /// Has each status and Service that a job with a hold can have.
+    holding: jobs::Filter,
     /// The jobs ordered before this are still to come.
     before: Seq,
     /// The end of the log at the last read.
@@ -171,7 +165,12 @@ impl Walk {
         }
         let place = |(status, service)| Some((JobStatus::from_word(status)?, service));
         let places = places.into_iter().filter_map(place).collect();
-        Ok(Self { db: call.log().db.clone(), places, buyer, before, seen })
+        Ok(Self {
+            db: call.log().db.clone(),
+            holding: jobs::Filter { buyer, places },
+            before,
+            seen,
+        })
     }
 
     /// The holds among the next `count` open jobs, or `None` at the end.
@@ -179,7 +178,7 @@ impl Walk {
         if self.before == 0 {
             return Ok(None);
         }
-        let open = books::jobs_in(&self.db, (&self.places, self.buyer), self.before, count).await?;
+        let open = jobs::list(&self.db, &self.holding, self.before, count as i64).await?;
         let mut held = self.ended_through(open.head_seq).await?;
         self.before = open.rows.get(count - 1).map_or(0, |last| last.seq);
         held.extend(open.rows.into_iter().filter(|it| it.payment.status == PaymentStatus::Held));
@@ -189,7 +188,8 @@ impl Walk {
     /// The jobs still to come whose hold ended since the last read.
     async fn ended_through(&mut self, head_seq: Seq) -> sql::Result<Vec<Job>> {
         let types = TypeSet::of(&[EventType::PaymentCharged, EventType::PaymentReleased]);
-        let (filter, mut jobs) = (Filter { buyer: self.buyer, job: None, types }, Vec::new());
+        let (filter, mut jobs) =
+            (Filter { buyer: self.holding.buyer, job: None, types }, Vec::new());
         while self.seen < head_seq {
             let mut seqs = reader::seqs(&self.db, filter, self.seen, ROWS_PER_READ).await?;
             self.seen = seqs.get(ROWS_PER_READ - 1).map_or(head_seq, |last| head_seq.min(*last));

@@ -1,9 +1,8 @@
 //! Reading jobs, and the acts that move them.
 
 use jobledger_projections::{
-    Need, books,
+    books,
     jobs::{self as stored, Job},
-    sql::Listing,
 };
 use jobledger_schema::{AcceptPolicy, JobId, JobStatus, ReviewPolicy, event::TypeSet};
 use schemars::JsonSchema;
@@ -18,14 +17,13 @@ use crate::{
     },
     log::reader::Filter,
     operations::{
-        Call,
+        Call, List, Page, Reply,
         arguments::{excerpt, suggestion},
         input::{ById, Label, Limit, Prose, Wait, Whole},
         operations,
-        reply::{List, Reply},
     },
     rules::{
-        Code, Decision, Refusal, Result,
+        Code, Error, Result, Rule,
         jobs::{self, PolicyChange},
     },
 };
@@ -85,16 +83,16 @@ operations! {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct GetInput {
-    id: JobId,
+    pub id: JobId,
     /// Seconds, up to 50, to wait until the job is delivered, closed or waiting on you.
-    wait: Option<Wait>,
+    pub wait: Option<Wait>,
     /// Wait instead until `job_version` is above this, as while a person acts.
-    after_version: Option<Whole<0, { u32::MAX as i64 }>>,
+    pub after_version: Option<Whole<0, { u32::MAX as i64 }>>,
     /// A past seq or time to read it at.
-    as_of: Option<AsOf>,
+    pub as_of: Option<AsOf>,
 }
 
-async fn get(call: Call, input: GetInput) -> Result<Reply<JobView>> {
+async fn get(call: Call, input: GetInput) -> Result<JobView> {
     if let Some(as_of) = input.as_of {
         return get_past(call, input.id, as_of).await;
     }
@@ -109,58 +107,50 @@ async fn get(call: Call, input: GetInput) -> Result<Reply<JobView>> {
     while !is_worth_telling(&job) && call.wait(&changes, deadline).await? {
         job = call.job(input.id).await?;
     }
-    call.reply(JobView::new(&call, &*call.catalog_with(job.definition_seq).await?, &job)?).await
+    JobView::read(&call, &job).await
 }
 
 /// The past does not change, so there is nothing to wait for.
-async fn get_past(call: Call, id: JobId, as_of: AsOf) -> Result<Reply<JobView>> {
+async fn get_past(call: Call, id: JobId, as_of: AsOf) -> Result<JobView> {
     let (db, ordered) = (&call.log().db, call.job(id).await?.seq);
     let seq = as_of.seq(db, &Zone::default()).await?;
     let Some(mut job) = books::job_at(db, id, seq).await? else {
         let reason = format!("{id} did not exist at seq {seq}: it was ordered at seq {ordered}.");
-        return Err(Refusal::new(Code::NotFound, reason).param("as_of"));
+        return Err(Error::refused(Code::NotFound, reason).param("as_of"));
     };
     // Between the events of one command, an ask can be open while the job is not waiting on it.
     job.people.ask.take_if(|_| job.wait.is_none_or(|wait| wait.expires_at.is_none()));
-    call.reply(JobView::new(&call, &*call.catalog_with(job.definition_seq).await?, &job)?).await
+    JobView::read(&call, &job).await
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ListInput {
-    status: Option<JobStatus>,
-    service: Option<String>,
+    pub status: Option<JobStatus>,
+    pub service: Option<String>,
     /// How many to list: 20 unless given.
-    limit: Option<Limit>,
+    pub limit: Option<Limit>,
     /// The last id of the page before.
-    starting_after: Option<JobId>,
+    pub starting_after: Option<JobId>,
 }
 
-async fn list(call: Call, input: ListInput) -> Result<Reply<List<JobView>>> {
-    let origin = call.origin();
-    let place = |job: &Job| jobs::is_visible(job, &origin).then_some(job.seq);
-    let before = call.seq_before(input.starting_after, place).await?;
+async fn list(call: Call, input: ListInput) -> Result<List<JobView>> {
     let known = call.log().catalog.get().service_ids();
-    let filter = stored::Filter {
-        buyer: call.buyer(),
-        statuses: input.status.map_or_else(|| JobStatus::ALL.into(), |status| vec![status]),
-        services: match input.service {
-            Some(service) => vec![require_known(service, &known, "service")?],
-            None => known,
-        },
+    let services = match input.service {
+        Some(service) => vec![require_known(service, &known, "service")?],
+        None => known,
     };
-    let limit = Limit::or_default(input.limit);
-    let listing = stored::list(&call.log().db, filter, before, limit as i64 + 1).await?;
-    reply_jobs(&call, listing, limit).await
+    let statuses = input.status.as_ref().map_or(JobStatus::ALL, std::slice::from_ref);
+    let filter = stored::Filter::new(call.buyer(), statuses, &services);
+    let place = |job: &Job| jobs::is_visible(job, &call.origin()).then_some(job.seq);
+    let read = |before, count| stored::list(&call.log().db, &filter, before, count);
+    let page = call.page((input.limit, input.starting_after), place, read).await?;
+    show(&call, page).await
 }
 
-pub(super) async fn reply_jobs(
-    call: &Call,
-    listing: Listing<Job>,
-    limit: usize,
-) -> Result<Reply<List<JobView>>> {
-    let newest = listing.rows.iter().map(|job| job.definition_seq).max();
+pub(super) async fn show(call: &Call, page: Page<Job>) -> Result<List<JobView>> {
+    let newest = page.rows.iter().map(|job| job.definition_seq).max();
     let catalog = call.catalog_with(newest.unwrap_or(0)).await?;
-    call.reply_page(listing, limit, |job| JobView::new(call, &catalog, job)).await
+    call.show(page, |job| JobView::new(call, &catalog, job)).await
 }
 
 /// A mistyped Service is refused, since matching nothing would look like having no jobs.
@@ -170,38 +160,29 @@ pub(super) fn require_known(service: String, known: &[String], param: &str) -> R
     }
     let advice = suggestion(&service, known.iter().map(String::as_str));
     let reason = format!("There is no Service {}.{advice}", excerpt(&service));
-    Err(Refusal::invalid(param, reason).to_fill())
+    Err(Error::invalid(param, reason).fillable())
 }
 
 /// Runs a rule on one job, and answers the job.
-pub(super) async fn act(
-    call: Call,
-    id: JobId,
-    rule: impl FnOnce(&mut Decision, JobId) -> Result + Send + 'static,
-) -> Result<Reply<JobView>> {
-    let needs = call.buyer().map(Need::Buyer).into_iter().chain([Need::Job(id)]).collect();
-    call.write(needs, move |decision, call| {
-        rule(decision, id)?;
-        JobView::decided(decision, call, id)
-    })
-    .await
+pub(super) async fn act(call: &Call, id: JobId, rule: Rule) -> Result<Reply<JobView>> {
+    call.write(rule.giving(id), JobView::decided).await
 }
 
-async fn accept(call: Call, input: ById<JobId>) -> Result<Reply<JobView>> {
-    let reply = act(call.clone(), input.id, jobs::accept).await?;
+async fn accept(call: Call, ById { id }: ById<JobId>) -> Result<Reply<JobView>> {
+    let reply = act(&call, id, jobs::accept(id)).await;
     // The party's name is content, which no rule can read.
-    if reply.status == Code::NeedsTheParty.status() {
-        ask::refuse_if_awaited(&call, input.id).await?;
+    if reply.as_ref().is_err_and(|error| error.code() == Code::NeedsTheParty) {
+        ask::refuse_if_awaited(&call, id).await?;
     }
-    Ok(reply)
+    reply
 }
 
 async fn cancel(call: Call, input: ById<JobId>) -> Result<Reply<JobView>> {
-    act(call, input.id, jobs::cancel).await
+    act(&call, input.id, jobs::cancel(input.id)).await
 }
 
 async fn end(call: Call, input: ById<JobId>) -> Result<Reply<JobView>> {
-    act(call, input.id, jobs::end).await
+    act(&call, input.id, jobs::end(input.id)).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -212,7 +193,7 @@ pub struct SendBackInput {
 }
 
 async fn send_back(call: Call, input: SendBackInput) -> Result<Reply<JobView>> {
-    act(call, input.id, move |decision, id| jobs::send_back(decision, id, &input.note)).await
+    act(&call, input.id, jobs::send_back(input.id, input.note.0)).await
 }
 
 // Read as plain values, since a wrong one is `policy_invalid` rather than `input_invalid`.
@@ -241,7 +222,7 @@ impl PolicySettings {
             words: &str,
             parse: fn(&str) -> Option<T>,
         ) -> Result<Option<T>> {
-            let refuse = || Refusal::new(Code::PolicyInvalid, format!("{name} must be {words}."));
+            let refuse = || Error::refused(Code::PolicyInvalid, format!("{name} must be {words}."));
             value
                 .map(|it| it.as_str().and_then(parse).ok_or_else(|| refuse().param(name)))
                 .transpose()
@@ -268,14 +249,14 @@ pub(super) fn policy_change(settings: &Map<String, Value>) -> Result<PolicyChang
     const NAMES: [&str; 2] = ["accept", "review"];
     if let Some(name) = settings.keys().find(|name| !NAMES.contains(&name.as_str())) {
         let reason = format!("A policy has no {}.{}", excerpt(name), suggestion(name, NAMES));
-        return Err(Refusal::new(Code::PolicyInvalid, reason).param(excerpt(name)));
+        return Err(Error::refused(Code::PolicyInvalid, reason).param(excerpt(name)));
     }
     PolicySettings::deserialize(settings)?.change()
 }
 
 async fn set_policy(call: Call, input: PolicyInput) -> Result<Reply<JobView>> {
-    let change = input.settings.change().map_err(Refusal::to_fill)?;
-    act(call, input.id, move |decision, id| jobs::set_policy(decision, id, change)).await
+    let change = input.settings.change().map_err(Error::fillable)?;
+    act(&call, input.id, jobs::set_policy(input.id, change)).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -289,6 +270,5 @@ pub struct SignalInput {
 
 async fn signal(call: Call, input: SignalInput) -> Result<Reply<JobView>> {
     let SignalInput { id, name, data } = input;
-    let data = data.unwrap_or_default();
-    act(call, id, move |decision, id| jobs::signal(decision, id, &name, &data)).await
+    act(&call, id, jobs::signal(id, name.0, data.unwrap_or_default())).await
 }

@@ -1,7 +1,7 @@
 //! API keys, as the seller manages them.
 
 use jobledger_projections::{
-    Contradiction, Need, Row as _,
+    Contradiction, Row as _,
     keys::{self, Key},
 };
 use jobledger_schema::{
@@ -15,15 +15,14 @@ use serde::{Deserialize, Serialize};
 use super::{AUDITORS, SELLERS};
 use crate::{
     operations::{
-        Call, Context,
+        Call, Context, List, Reply,
         call::edition,
         credentials::token,
         idempotency::Written,
-        input::{ById, Given, Label, Limit, Paging},
+        input::{ById, Given, Label, Paging},
         operations,
-        reply::{List, Reply},
     },
-    rules::{Code, Refusal, Result, access},
+    rules::{Code, Decision, Error, Result, Rule, access},
 };
 
 operations! {
@@ -50,22 +49,22 @@ operations! {
 
 #[derive(Serialize, JsonSchema)]
 pub struct KeyView {
-    id: KeyId,
+    pub id: KeyId,
     #[schemars(extend("const" = "key"))]
     object: &'static str,
-    role: Role,
-    buyer: Option<BuyerId>,
-    read_only: bool,
-    version: Option<String>,
-    cap_usd: Option<Dollars>,
-    max_cap_usd: Option<Dollars>,
+    pub role: Role,
+    pub buyer: Option<BuyerId>,
+    pub read_only: bool,
+    pub version: Option<String>,
+    pub cap_usd: Option<Dollars>,
+    pub max_cap_usd: Option<Dollars>,
     /// Held plus charged, less refunded: what counts against the cap.
-    spent_usd: Dollars,
-    created: Timestamp,
-    revoked_at: Option<Timestamp>,
+    pub spent_usd: Dollars,
+    pub created: Timestamp,
+    pub revoked_at: Option<Timestamp>,
     /// Only in the answer that creates it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    secret: Option<String>,
+    pub secret: Option<String>,
 }
 
 impl KeyView {
@@ -86,9 +85,13 @@ impl KeyView {
         }
     }
 
+    fn decided(decision: &mut Decision, _: &Context, id: KeyId) -> Result<Self> {
+        Ok(Self::of(decision.state().keys.get(&id)?))
+    }
+
     async fn read(call: &Context, id: KeyId) -> Result<Self> {
         let key = Key::find(&call.log().db, id).await?.filter(|key| !key.is_session());
-        key.as_ref().map(Self::of).ok_or_else(|| Refusal::not_found(id))
+        key.as_ref().map(Self::of).ok_or_else(|| Error::not_found(id))
     }
 }
 
@@ -130,27 +133,28 @@ pub struct CreateInput {
 }
 
 async fn create(call: Call, input: CreateInput) -> Result<Reply<KeyView>> {
-    let needs = input.buyer.map(Need::Buyer).into_iter().collect();
-    call.write(needs, move |decision, call| {
-        let pinned = edition(&decision.state().catalog, input.version.as_deref());
-        pinned.map_err(|refusal| refusal.param("version"))?;
-        let (id, secrets) = (decision.new_id(), &call.log().secrets);
-        let issued = KeyIssued {
-            key: id,
-            role: match input.role.unwrap_or(KeyRole::Buyer) {
-                KeyRole::Buyer => Role::Buyer,
-                KeyRole::Worker => Role::Worker,
-                KeyRole::Operator => Role::Operator,
-            },
-            read_only: input.read_only.unwrap_or(false),
-            version: input.version.map(|version| version.0),
-            cap_cents: input.cap_usd.map(|cap| cap.0),
-            max_cap_cents: input.max_cap_usd.map(|cap| cap.0),
-            derivation: secrets.new_derivation(),
-        };
-        access::issue_key(decision, input.buyer, issued)?;
+    let version = input.version.map(|version| version.0);
+    let (pinned, secrets) = (version.clone(), call.log().secrets.clone());
+    let is_served = Rule::plain(move |decision| {
+        let served = edition(&decision.state().catalog, pinned.as_deref());
+        served.map(drop).map_err(|refusal| refusal.param("version"))
+    });
+    let issue = access::issue_key(input.buyer, move |key| KeyIssued {
+        key,
+        role: match input.role.unwrap_or(KeyRole::Buyer) {
+            KeyRole::Buyer => Role::Buyer,
+            KeyRole::Worker => Role::Worker,
+            KeyRole::Operator => Role::Operator,
+        },
+        read_only: input.read_only.unwrap_or(false),
+        version: version.clone(),
+        cap_cents: input.cap_usd.map(|cap| cap.0),
+        max_cap_cents: input.max_cap_usd.map(|cap| cap.0),
+        derivation: secrets.new_derivation(),
+    });
+    call.write(is_served.and(issue), |decision, call, id| {
         let key = decision.state().keys.get(&id)?;
-        let secret = token(secrets, decision.state().catalog.identity()?, key);
+        let secret = token(&call.log().secrets, decision.state().catalog.identity()?, key);
         Ok(KeyView { secret, ..KeyView::of(key) })
     })
     .await
@@ -170,29 +174,20 @@ pub struct CapsInput {
 async fn set_caps(call: Call, input: CapsInput) -> Result<Reply<KeyView>> {
     let in_cents = |Given(cap): Given<Option<Dollars>>| cap.map(|cap| cap.map(|cap| cap.0));
     let (id, cap, max_cap) = (input.id, in_cents(input.cap_usd), in_cents(input.max_cap_usd));
-    call.write(vec![Need::Key(id)], move |decision, _| {
-        access::set_caps(decision, id, cap, max_cap)?;
-        Ok(KeyView::of(decision.state().keys.get(&id)?))
-    })
-    .await
+    call.write(access::set_caps(id, cap, max_cap).giving(id), KeyView::decided).await
 }
 
 async fn revoke(call: Call, ById { id }: ById<KeyId>) -> Result<Reply<KeyView>> {
-    call.write(vec![Need::Key(id), Need::WatchesOf(id)], move |decision, _| {
-        access::revoke_key(decision, id)?;
-        Ok(KeyView::of(decision.state().keys.get(&id)?))
-    })
-    .await
+    call.write(access::revoke_key(id).giving(id), KeyView::decided).await
 }
 
-async fn get(call: Call, input: ById<KeyId>) -> Result<Reply<KeyView>> {
-    call.reply(KeyView::read(&call, input.id).await?).await
+async fn get(call: Call, input: ById<KeyId>) -> Result<KeyView> {
+    KeyView::read(&call, input.id).await
 }
 
-async fn list(call: Call, input: Paging<KeyId>) -> Result<Reply<List<KeyView>>> {
+async fn list(call: Call, input: Paging<KeyId>) -> Result<List<KeyView>> {
     let place = |key: &Key| (!key.is_session()).then_some(key.seq);
-    let before = call.seq_before(input.starting_after, place).await?;
-    let limit = Limit::or_default(input.limit);
-    let listing = keys::list(&call.log().db, before, limit as i64 + 1).await?;
-    call.reply_page(listing, limit, |key| Ok(KeyView::of(key))).await
+    let read = |before, count| keys::list(&call.log().db, before, count);
+    let page = call.page((input.limit, input.starting_after), place, read).await?;
+    call.show(page, |key| Ok(KeyView::of(key))).await
 }

@@ -3,14 +3,14 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use jobledger_projections::{
-    Contradiction, Need, Row as _,
+    Contradiction, Row as _,
     keys::Key,
     logins::Login,
     members::{self, MAILED_LINKS_KEPT, Member},
 };
 use jobledger_schema::{
     IssuedVia, LoginId, MemberId, Role, Timestamp,
-    event::{Fact, Record},
+    event::{Fact, Quoted, Record, facts::MemberCreated},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -19,19 +19,18 @@ use tokio::sync::Mutex;
 
 use super::{OWNERS, members::address, sessions::SessionView};
 use crate::{
-    log::contents::Quote,
+    log::contents,
     mail::Mail,
     operations::{
-        Call, Context, Node,
+        Call, Context, Node, Reply,
         credentials::{is_same, login_token, login_url, token},
         idempotency::Written,
         input::{ById, Label},
         operations,
-        reply::Reply,
     },
     rules::{
-        Code, Origin, Refusal, Result, access,
-        sessions::{self, LOGIN_LASTS},
+        Code, Error, Origin, Result, access,
+        sessions::{self},
     },
 };
 
@@ -64,28 +63,27 @@ operations! {
 
 #[derive(Serialize, JsonSchema)]
 pub struct LoginView {
-    id: LoginId,
+    pub id: LoginId,
     #[schemars(extend("const" = "login"))]
     object: &'static str,
-    role: Role,
-    member: Option<MemberId>,
+    pub role: Role,
+    pub member: Option<MemberId>,
     /// The member's name.
-    #[schemars(with = "Option<String>")]
-    name: Option<Quote>,
-    expires_at: Timestamp,
+    pub name: Quoted<String>,
+    pub expires_at: Timestamp,
     /// Only in the answer that issues it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    url: Option<String>,
+    pub url: Option<String>,
 }
 
 impl LoginView {
-    fn of(login: &Login, member: Option<&Member>) -> Self {
+    fn of(call: &Context, login: &Login, member: Option<&Member>) -> Self {
         Self {
             id: login.id,
             object: "login",
             role: Role::of_session(login.member),
             member: login.member,
-            name: member.map(|member| Quote { seq: member.name_seq, field: "name" }),
+            name: call.quote(member.map(|it| it.name_seq), MemberCreated::NAME),
             expires_at: login.expires_at,
             url: None,
         }
@@ -95,22 +93,22 @@ impl LoginView {
 impl Written for LoginView {
     async fn recall(call: &Context, event: Record) -> Result<Self> {
         let Fact::LoginIssued(issued) = event.data else {
-            return Err(Refusal::fault("a link's key is bound to another event"));
+            return Err(Error::fault("a link's key is bound to another event"));
         };
         let login = Login::find(&call.log().db, issued.login).await?;
         let member = call.node.member(issued.member).await?;
-        Ok(Self::of(&Contradiction::require(login, "link")?, member.as_ref()))
+        Ok(Self::of(call, &Contradiction::require(login, "link")?, member.as_ref()))
     }
 }
 
 async fn issue(call: Call, ById { id }: ById<MemberId>) -> Result<Reply<LoginView>> {
-    call.write(vec![Need::Member(id)], move |decision, call| {
-        let derivation = call.log().secrets.new_derivation();
-        let login = sessions::issue_login(decision, Some(id), IssuedVia::Owner, derivation)?;
+    let rule =
+        sessions::issue_login(Some(id), IssuedVia::Owner, call.log().secrets.new_derivation());
+    call.write(rule, move |decision, call, login| {
         let (login, member) =
             (decision.state().logins.get(&login)?, decision.state().members.get(&id)?);
         let url = Some(login_url(call.log(), &call.node.public_url, login)?);
-        Ok(LoginView { url, ..LoginView::of(login, Some(member)) })
+        Ok(LoginView { url, ..LoginView::of(call, login, Some(member)) })
     })
     .await
 }
@@ -130,7 +128,7 @@ pub struct Requested {
 }
 
 /// Neither the answer nor the time that it takes says whether the address is a member's.
-async fn request(call: Call, input: RequestInput) -> Result<Reply<Requested>> {
+async fn request(call: Call, input: RequestInput) -> Result<Requested> {
     call.node.mailer.require_set_up()?;
     let email = address(&input.email)?;
     let digest = sessions::email_digest(call.log().catalog.get().identity()?.ledger, &email);
@@ -142,7 +140,7 @@ async fn request(call: Call, input: RequestInput) -> Result<Reply<Requested>> {
             }
         });
     }
-    call.reply(Requested { object: "login_request", email }).await
+    Ok(Requested { object: "login_request", email })
 }
 
 /// For each member, the link that the mail server last refused. A link is logged before it is mailed,
@@ -153,28 +151,18 @@ static UNSENT: Mutex<BTreeMap<MemberId, Arc<Mutex<Option<LoginId>>>>> =
 async fn mail_link(node: Arc<Node>, origin: Origin, member: Member) -> Result {
     let turn = UNSENT.lock().await.entry(member.id).or_default().clone();
     if Arc::strong_count(&turn) > 2 * MAILED_LINKS_KEPT {
-        return Err(Refusal::unavailable("Too many of this member's links are waiting."));
+        return Err(Error::unavailable("Too many of this member's links are waiting."));
     }
     let mut unsent = turn.lock().await;
-    let (id, derivation, earlier) = (member.id, node.log.secrets.new_derivation(), *unsent);
-    let needs = earlier.into_iter().map(Need::Login).chain([Need::Member(id)]).collect();
-    let issued = node.log.writer.decide(origin, needs, move |decision| {
-        // A mail that timed out may have arrived, and been used.
-        let earlier = earlier.map(|it| decision.state().logins.find(&it)).transpose()?.flatten();
-        let now = decision.now();
-        let is_fresh = |it: &&Login| it.session.is_none() && now + LOGIN_LASTS / 2 < it.expires_at;
-        let login = match earlier.filter(is_fresh).cloned() {
-            Some(login) => login,
-            None => {
-                let login = sessions::issue_login(decision, Some(id), IssuedVia::Mail, derivation)?;
-                decision.state().logins.get(&login)?.clone()
-            }
-        };
-        Ok((login, decision.state().members.get(&id)?.email_seq, now))
+    let rule = sessions::login_to_mail(member.id, *unsent, node.log.secrets.new_derivation());
+    let rule = rule.then(move |decision, login| {
+        let email_seq = decision.state().members.get(&member.id)?.email_seq;
+        Ok((decision.state().logins.get(&login)?.clone(), email_seq, decision.now()))
     });
-    let (login, email_seq, now) = issued.await?;
+    let (login, email_seq, now) = node.log.writer.decide(origin, rule).await?;
     *unsent = Some(login.id);
-    let email = Quote { seq: Contradiction::require(email_seq, "email")?, field: "email" };
+    let email_seq = Contradiction::require(email_seq, "email")?;
+    let email = contents::read(&node.log.db, email_seq, MemberCreated::EMAIL).await?;
     let brand = node.log.catalog.get().identity()?.brand.clone();
     let url = login_url(&node.log, &node.public_url, &login)?;
     let minutes = login.expires_at.since(now).as_secs() / 60;
@@ -182,7 +170,7 @@ async fn mail_link(node: Arc<Node>, origin: Origin, member: Member) -> Result {
         "Open this link to sign in to {brand}:\n\n{url}\n\n\
          It works once, within {minutes} minutes. If you did not ask for it, ignore this mail.\n"
     );
-    let (to, subject) = (email.read(&node.log.db).await?, format!("Sign in to {brand}"));
+    let (to, subject) = (Contradiction::require(email, "email")?, format!("Sign in to {brand}"));
     node.mailer.send(Mail { to, subject, text }).await?;
     *unsent = None;
     Ok(())
@@ -204,15 +192,15 @@ impl LinkInput {
         let reason = "This is not a sign-in link of this ledger. Check that all of it was copied.";
         login
             .filter(is_genuine)
-            .ok_or_else(|| Refusal::new(Code::KeyInvalid, reason).param("token"))
+            .ok_or_else(|| Error::refused(Code::KeyInvalid, reason).param("token"))
     }
 }
 
-async fn get(call: Call, input: LinkInput) -> Result<Reply<LoginView>> {
+async fn get(call: Call, input: LinkInput) -> Result<LoginView> {
     let login = input.login(&call).await?;
     let member = call.node.member(login.member).await?;
     sessions::require_usable(&login, member.as_ref(), call.now())?;
-    call.reply(LoginView::of(&login, member.as_ref())).await
+    Ok(LoginView::of(&call, &login, member.as_ref()))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -233,24 +221,22 @@ async fn open_session(call: Call, input: UseInput) -> Result<Reply<SessionView>>
         let hash = Sha256::digest(format!("{} {}", &*link.token, &**secret));
         derivation.nonce = std::array::from_fn(|index| hash[index]);
     }
-    let needs = [Need::Login(id)].into_iter().chain(member.map(Need::Member)).collect();
     let nonce = derivation.nonce;
-    let opening = call.write(needs, move |decision, call| {
-        let id = sessions::open_session(decision, id, derivation)?;
+    let opening = call.write(sessions::open_session(id, derivation), |decision, call, id| {
         with_token(call, decision.state().keys.get(&id)?)
     });
-    let reply = opening.await?;
-    if reply.status == Code::LinkExpired.status() {
+    let reply = opening.await;
+    if reply.as_ref().is_err_and(|error| error.code() == Code::LinkExpired) {
         let (login, now) = (link.login(&call).await?, call.now());
         if let Some(session) = login.session.filter(|_| now < login.expires_at)
             && let Some(key) = Key::find(&call.log().db, session).await?
             && key.derivation.nonce == nonce
             && access::require_valid(&key, call.node.member(member).await?.as_ref(), now).is_ok()
         {
-            return call.reply(with_token(&call, &key)?).await;
+            return with_token(&call, &key).map(Reply::Object);
         }
     }
-    Ok(reply)
+    reply
 }
 
 fn with_token(call: &Context, key: &Key) -> Result<SessionView> {

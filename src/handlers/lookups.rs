@@ -8,26 +8,29 @@ use jobledger_projections::{
     jobs::{self, Job},
     keys::Key,
     members::Member,
-    sql::{self, Database, Listing, Query},
+    sql::{self, Database, Query},
 };
 use jobledger_schema::{
-    Account, BuyerId, Cents, Id, JobId, JobStatus, KeyId, MemberId, event::KeyScope, text,
+    Account, BuyerId, Cents, Id, JobId, JobStatus, KeyId, MemberId,
+    event::{
+        KeyScope, Quoted,
+        facts::{BuyerCreated, MemberCreated},
+    },
+    text,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AUDITORS, jobs::reply_jobs};
+use super::{AUDITORS, jobs::show};
 use crate::{
     handlers::views::job::JobView,
-    log::{Head, contents::Quote, erasure::SHOWN_CONTENT},
+    log::{Head, erasure::SHOWN_CONTENT},
     operations::{
-        Call,
+        Call, List, Page,
         input::{Label, Limit},
         operations,
-        reply::{List, Reply},
-        schemas::QuotedText,
     },
-    rules::{Refusal, Result},
+    rules::{Error, Result},
 };
 
 /// A key is indexed under its buyer, so a search with none tries each buyer in turn.
@@ -55,12 +58,12 @@ operations! {
 #[derive(Deserialize, JsonSchema)]
 pub struct SearchInput {
     /// The whole key, or a job's id as the console shortens it: `job_…9f3a01bc`.
-    key: Label,
+    pub key: Label,
     /// Whose key it is. Anyone's unless given, and then the newest 100 matches are listed.
-    buyer: Option<BuyerId>,
+    pub buyer: Option<BuyerId>,
 }
 
-async fn search(call: Call, input: SearchInput) -> Result<Reply<List<JobView>>> {
+async fn search(call: Call, input: SearchInput) -> Result<List<JobView>> {
     let db = &call.log().db;
     if let Some(ending) = ending_of::<JobId>(&input.key) {
         let sql = format!(
@@ -71,7 +74,7 @@ async fn search(call: Call, input: SearchInput) -> Result<Reply<List<JobView>>> 
         let found = db.list(Query::new(sql).bind(ending).bind(input.buyer)).await?;
         // A key may look like a shortened id.
         if !found.rows.is_empty() {
-            return reply_jobs(&call, found, MATCHES_MAX).await;
+            return show(&call, Page::of(found, MATCHES_MAX)).await;
         }
     }
     let buyers = match input.buyer {
@@ -81,60 +84,59 @@ async fn search(call: Call, input: SearchInput) -> Result<Reply<List<JobView>>> 
     if buyers.len() as i64 > BUYERS_SEARCHED_MAX {
         let reason =
             format!("With over {BUYERS_SEARCHED_MAX} buyers, a search needs the key's buyer.");
-        return Err(Refusal::invalid("buyer", reason));
+        return Err(Error::invalid("buyer", reason));
     }
     let slot = |&buyer| Slot::of_key(KeyScope::Buyer, Some(buyer), None, &input.key);
     let sellers =
         input.buyer.is_none().then(|| Slot::of_key(KeyScope::Seller, None, None, &input.key));
     let slots = buyers.iter().map(slot).chain(sellers).collect();
     let found = bindings::jobs_of(db, slots, MATCHES_MAX as i64 + 1).await?;
-    reply_jobs(&call, found, MATCHES_MAX).await
+    show(&call, Page::of(found, MATCHES_MAX)).await
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct JobsInput {
-    id: BuyerId,
+    pub id: BuyerId,
     /// How many to list: 20 unless given.
-    limit: Option<Limit>,
+    pub limit: Option<Limit>,
     /// The last id of the page before.
-    starting_after: Option<JobId>,
+    pub starting_after: Option<JobId>,
 }
 
-async fn jobs_of(call: Call, input: JobsInput) -> Result<Reply<List<JobView>>> {
+async fn jobs_of(call: Call, input: JobsInput) -> Result<List<JobView>> {
     let (db, id) = (&call.log().db, input.id);
-    Buyer::find(db, id).await?.ok_or_else(|| Refusal::not_found(id))?;
+    Buyer::find(db, id).await?.ok_or_else(|| Error::not_found(id))?;
+    let filter =
+        jobs::Filter::new(Some(id), JobStatus::ALL, &call.log().catalog.get().service_ids());
     let place = |job: &Job| (job.buyer == id).then_some(job.seq);
-    let before = call.seq_before(input.starting_after, place).await?;
-    let services = call.log().catalog.get().service_ids();
-    let filter = jobs::Filter { buyer: Some(id), statuses: JobStatus::ALL.into(), services };
-    let limit = Limit::or_default(input.limit);
-    reply_jobs(&call, jobs::list(db, filter, before, limit as i64 + 1).await?, limit).await
+    let read = |before, count| jobs::list(db, &filter, before, count);
+    let page = call.page((input.limit, input.starting_after), place, read).await?;
+    show(&call, page).await
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct BalancesInput {
     /// Up to 200 buyers' ids, separated by commas. One that does not exist is left out.
-    buyers: Option<String>,
+    pub buyers: Option<String>,
     /// In place of `buyers`: a whole name, or an id as the console shortens it.
-    name: Option<Label>,
+    pub name: Option<Label>,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct BuyerBalance {
-    buyer: BuyerId,
-    #[schemars(with = "QuotedText")]
-    name: Option<Quote>,
+    pub buyer: BuyerId,
+    pub name: Quoted<String>,
     /// Below zero, what the buyer owes. Held money is already taken off.
-    cents: Cents,
-    held_cents: Cents,
+    pub cents: Cents,
+    pub held_cents: Cents,
 }
 
-async fn balances_of(call: Call, input: BalancesInput) -> Result<Reply<List<BuyerBalance>>> {
+async fn balances_of(call: Call, input: BalancesInput) -> Result<List<BuyerBalance>> {
     let db = &call.log().db;
     let ids = match (input.buyers, input.name) {
         (Some(listed), None) => ids_in(&listed, "buyers")?,
         (None, Some(name)) => buyers_called(db, &name).await?,
-        _ => return Err(Refusal::invalid("buyers", "Send either buyers or name.")),
+        _ => return Err(Error::invalid("buyers", "Send either buyers or name.")),
     };
     let accounts = ids.iter().flat_map(|&id| [Account::Buyer(id), Account::Held(id)]);
     let found = balances::among(db, &Vec::from_iter(accounts)).await?;
@@ -144,12 +146,12 @@ async fn balances_of(call: Call, input: BalancesInput) -> Result<Reply<List<Buye
     let view = |buyer: &Buyer| {
         Ok(BuyerBalance {
             buyer: buyer.id,
-            name: buyer.name_seq.map(|seq| Quote { seq, field: "name" }),
+            name: call.quote(buyer.name_seq, BuyerCreated::NAME),
             cents: of(Account::Buyer(buyer.id)).unwrap_or_default(),
             held_cents: of(Account::Held(buyer.id)).unwrap_or_default(),
         })
     };
-    call.reply_page(Listing { rows, head_seq: found.head_seq }, IDS_MAX, view).await
+    call.show(Page { rows, has_more: false, head_seq: found.head_seq }, view).await
 }
 
 async fn buyers_called(db: &Database, name: &str) -> Result<Vec<BuyerId>> {
@@ -170,18 +172,17 @@ async fn buyers_called(db: &Database, name: &str) -> Result<Vec<BuyerId>> {
 #[derive(Deserialize, JsonSchema)]
 pub struct HoldersInput {
     /// Up to 200 ids, separated by commas. One that is no member's session is left out.
-    sessions: String,
+    pub sessions: String,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct Holder {
-    session: KeyId,
-    member: MemberId,
-    #[schemars(with = "QuotedText")]
-    name: Quote,
+    pub session: KeyId,
+    pub member: MemberId,
+    pub name: Quoted<String>,
 }
 
-async fn holders(call: Call, input: HoldersInput) -> Result<Reply<List<Holder>>> {
+async fn holders(call: Call, input: HoldersInput) -> Result<List<Holder>> {
     let db = &call.log().db;
     let keys = db.query(Key::select(ids_in(&input.sessions, "sessions")?)).await?;
     let keys = keys.iter().map(Key::decode).collect::<sql::Result<Vec<_>>>()?;
@@ -190,18 +191,18 @@ async fn holders(call: Call, input: HoldersInput) -> Result<Reply<List<Holder>>>
     let members = members.iter().map(Member::decode).collect::<sql::Result<Vec<_>>>()?;
     let holder = |key: &Key| {
         let member = members.iter().find(|it| key.member == Some(it.id))?;
-        let name = Quote { seq: member.name_seq, field: "name" };
+        let name = call.quote(member.name_seq, MemberCreated::NAME);
         Some(Holder { session: key.id, member: member.id, name })
     };
     let data = keys.iter().filter_map(holder).collect();
-    call.reply(List { data, ..call.list(Head::read(db).await?.seq) }).await
+    Ok(call.list(data, Head::read(db).await?.seq))
 }
 
 fn ids_in<I: Id>(listed: &str, param: &str) -> Result<Vec<I>> {
     let ids = listed.split(',').map(|id| id.parse().ok()).collect::<Option<Vec<I>>>();
     ids.filter(|ids| ids.len() <= IDS_MAX).ok_or_else(|| {
         let reason = format!("{param} must be 1 to {IDS_MAX} ids, with commas between.");
-        Refusal::invalid(param, reason)
+        Error::invalid(param, reason)
     })
 }
 

@@ -1,30 +1,28 @@
-//! Members, as an owner manages them. No API key reaches these rows: one that could add a member or
+//! Members, as an owner manages them. No API key reaches these: one that could add a member or
 //! change an address could sign in as that member.
 
 use jobledger_projections::{
-    Contradiction, Need, Row as _,
+    Contradiction, Row as _,
     members::{self, Member},
 };
 use jobledger_schema::{
     MemberId, Timestamp,
     brand::is_email,
-    event::{Fact, Record, facts::*},
+    event::{Fact, Quoted, Record, facts::*},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::OWNERS;
 use crate::{
-    log::contents::Quote,
     operations::{
-        Call, Context,
+        Call, Context, List, Reply,
         idempotency::Written,
-        input::{ById, Label, Limit, Paging},
+        input::{ById, Label, Paging},
         operations,
-        reply::{List, Reply},
     },
     rules::{
-        Code, Decision, Refusal, Result,
+        Code, Decision, Error, Result,
         sessions::{self, MemberChange},
     },
 };
@@ -57,35 +55,33 @@ pub struct MemberView {
     id: MemberId,
     #[schemars(extend("const" = "member"))]
     object: &'static str,
-    #[schemars(with = "Option<String>")]
-    name: Quote,
-    #[schemars(with = "Option<String>")]
-    email: Option<Quote>,
+    name: Quoted<String>,
+    email: Quoted<String>,
     credentials: Vec<String>,
     created: Timestamp,
     removed_at: Option<Timestamp>,
 }
 
 impl MemberView {
-    fn of(member: &Member) -> Self {
+    fn of(call: &Context, member: &Member) -> Self {
         Self {
             id: member.id,
             object: "member",
-            name: Quote { seq: member.name_seq, field: "name" },
-            email: member.email_seq.map(|seq| Quote { seq, field: "email" }),
+            name: call.quote(member.name_seq, MemberCreated::NAME),
+            email: call.quote(member.email_seq, MemberCreated::EMAIL),
             credentials: member.credentials.clone(),
             created: member.created,
             removed_at: member.removed_at,
         }
     }
 
-    fn decided(decision: &Decision, id: MemberId) -> Result<Self> {
-        Ok(Self::of(decision.state().members.get(&id)?))
+    fn decided(decision: &mut Decision, call: &Context, id: MemberId) -> Result<Self> {
+        Ok(Self::of(call, decision.state().members.get(&id)?))
     }
 
     async fn read(call: &Context, id: MemberId) -> Result<Self> {
         let member = Member::find(&call.log().db, id).await?;
-        member.as_ref().map(Self::of).ok_or_else(|| Refusal::not_found(id))
+        member.map(|member| Self::of(call, &member)).ok_or_else(|| Error::not_found(id))
     }
 }
 
@@ -126,7 +122,7 @@ fn change(
 ) -> Result<MemberChange> {
     if credentials.as_ref().is_some_and(|all| all.len() > CREDENTIALS_MAX) {
         let reason = format!("A member holds at most {CREDENTIALS_MAX} credentials.");
-        return Err(Refusal::invalid("credentials", reason));
+        return Err(Error::invalid("credentials", reason));
     }
     Ok(MemberChange {
         name: name.map(|name| name.0),
@@ -137,53 +133,33 @@ fn change(
 
 /// An `email` argument, without the spaces that a phone's keyboard leaves around it.
 pub(super) fn address(typed: &str) -> Result<String> {
-    let refuse = || Refusal::invalid("email", "email must be an address such as name@example.com.");
+    let refuse = || Error::invalid("email", "email must be an address such as name@example.com.");
     Some(typed.trim()).filter(|email| is_email(email)).map(String::from).ok_or_else(refuse)
-}
-
-/// Whoever already has the address that a change sets.
-fn namesakes(call: &Context, change: &MemberChange) -> Result<Vec<Need>> {
-    let ledger = call.log().catalog.get().identity()?.ledger;
-    Ok(change
-        .email
-        .iter()
-        .map(|it| Need::MembersWith(sessions::email_digest(ledger, it)))
-        .collect())
 }
 
 async fn create(call: Call, input: CreateInput) -> Result<Reply<MemberView>> {
     let change = change(Some(input.name), input.email, input.credentials)?;
-    call.write(namesakes(&call, &change)?, move |decision, _| {
-        let id = sessions::create_member(decision, &change)?;
-        MemberView::decided(decision, id)
-    })
-    .await
+    let ledger = call.log().catalog.get().identity()?.ledger;
+    call.write(sessions::create_member(ledger, change), MemberView::decided).await
 }
 
 async fn update(call: Call, input: UpdateInput) -> Result<Reply<MemberView>> {
     let (id, change) = (input.id, change(input.name, input.email, input.credentials)?);
-    call.write([namesakes(&call, &change)?, vec![Need::Member(id)]].concat(), move |decision, _| {
-        sessions::update_member(decision, id, &change)?;
-        MemberView::decided(decision, id)
-    })
-    .await
+    let ledger = call.log().catalog.get().identity()?.ledger;
+    call.write(sessions::update_member(ledger, id, change).giving(id), MemberView::decided).await
 }
 
 async fn remove(call: Call, ById { id }: ById<MemberId>) -> Result<Reply<MemberView>> {
-    call.write(vec![Need::Member(id)], move |decision, _| {
-        sessions::remove_member(decision, id)?;
-        MemberView::decided(decision, id)
-    })
-    .await
+    call.write(sessions::remove_member(id).giving(id), MemberView::decided).await
 }
 
-async fn get(call: Call, input: ById<MemberId>) -> Result<Reply<MemberView>> {
-    call.reply(MemberView::read(&call, input.id).await?).await
+async fn get(call: Call, input: ById<MemberId>) -> Result<MemberView> {
+    MemberView::read(&call, input.id).await
 }
 
-async fn list(call: Call, input: Paging<MemberId>) -> Result<Reply<List<MemberView>>> {
-    let before = call.seq_before(input.starting_after, |it: &Member| Some(it.seq)).await?;
-    let limit = Limit::or_default(input.limit);
-    let listing = members::list(&call.log().db, before, limit as i64 + 1).await?;
-    call.reply_page(listing, limit, |member| Ok(MemberView::of(member))).await
+async fn list(call: Call, input: Paging<MemberId>) -> Result<List<MemberView>> {
+    let read = |before, count| members::list(&call.log().db, before, count);
+    let page =
+        call.page((input.limit, input.starting_after), |it: &Member| Some(it.seq), read).await?;
+    call.show(page, |member| Ok(MemberView::of(&call, member))).await
 }

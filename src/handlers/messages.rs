@@ -1,25 +1,23 @@
 //! A job's thread. A message is its `job.messaged` event, so the thread needs no table.
 
-use jobledger_projections::{Contradiction, Need};
+use jobledger_projections::Contradiction;
 use jobledger_schema::{
     EventId, JobId, MessageId, Seq, Timestamp,
-    event::{By, EventType, Record},
+    event::{By, EventType, Quoted, Record, facts::JobMessaged},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use uuid::Uuid;
 
-use super::not_in_the_list;
 use crate::{
-    log::{contents::Quote, reader},
+    log::reader,
     operations::{
-        Call, Context,
+        Call, Context, List, Page, Reply,
         credentials::Caller::{Auditor, Buyer, Operator, Owner, Worker},
         idempotency::Written,
         input::{Limit, Prose},
+        lists::not_in_the_list,
         operations,
-        reply::{List, Reply},
-        schemas::QuotedText,
     },
     rules::{Code, Result, jobs},
 };
@@ -43,27 +41,26 @@ pub struct Message {
     object: &'static str,
     job: Option<JobId>,
     by: By,
-    #[schemars(with = "QuotedText")]
-    text: Quote,
+    text: Quoted<String>,
     created: Timestamp,
 }
 
 impl Message {
-    fn of<Data>(event: &Record<Data>) -> Self {
+    fn of<Data>(call: &Context, event: &Record<Data>) -> Self {
         Self {
             id: Uuid::from(event.id).into(),
             object: "message",
             job: event.job,
             by: event.by,
-            text: Quote { seq: event.seq, field: "text" },
+            text: call.quote(event.seq, JobMessaged::TEXT),
             created: event.created,
         }
     }
 }
 
 impl Written for Message {
-    async fn recall(_: &Context, event: Record) -> Result<Self> {
-        Ok(Self::of(&event))
+    async fn recall(call: &Context, event: Record) -> Result<Self> {
+        Ok(Self::of(call, &event))
     }
 }
 
@@ -74,9 +71,8 @@ pub struct SendInput {
 }
 
 async fn send(call: Call, input: SendInput) -> Result<Reply<Message>> {
-    call.write(vec![Need::Job(input.id)], move |decision, _| {
-        jobs::message(decision, input.id, &input.text)?;
-        Ok(Message::of(Contradiction::require(decision.last_event(), "message")?))
+    call.write(jobs::message(input.id, input.text.0), |decision, call, _| {
+        Ok(Message::of(call, Contradiction::require(decision.last_event(), "message")?))
     })
     .await
 }
@@ -90,7 +86,7 @@ pub struct ListInput {
     starting_after: Option<MessageId>,
 }
 
-async fn list(call: Call, input: ListInput) -> Result<Reply<List<Message>>> {
+async fn list(call: Call, input: ListInput) -> Result<List<Message>> {
     let thread = (call.job(input.id).await?.id, EventType::JobMessaged);
     let read = |before, count| {
         reader::newest_of_job::<Record<IgnoredAny>>(&call.log().db, thread, before, count)
@@ -101,5 +97,6 @@ async fn list(call: Call, input: ListInput) -> Result<Reply<List<Message>>> {
         before = found.ok_or_else(not_in_the_list)?.seq;
     }
     let limit = Limit::or_default(input.limit);
-    call.reply_page(read(before, limit as i64 + 1).await?, limit, |it| Ok(Message::of(it))).await
+    let page = Page::of(read(before, limit as i64 + 1).await?, limit);
+    call.show(page, |event| Ok(Message::of(&call, event))).await
 }

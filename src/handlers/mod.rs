@@ -44,13 +44,7 @@ pub mod work;
 
 use std::sync::LazyLock;
 
-use jobledger_projections::Row;
-use jobledger_schema::Seq;
-
-use crate::{
-    operations::{AnyOperation, Context, Registry, credentials::Caller},
-    rules::{Refusal, Result},
-};
+use crate::operations::{AnyOperation, Registry, credentials::Caller};
 
 const BUYERS: &[Caller] = &[Caller::Buyer];
 const PARTIES: &[Caller] = &[Caller::Party];
@@ -119,21 +113,4 @@ pub fn named(name: &str) -> Option<&'static AnyOperation> {
 
 pub fn registry() -> Registry {
     Registry { operations: all(), plan: next::plan }
-}
-
-impl Context {
-    /// The seq that a page starts below. `place` gives a row's seq, if it belongs to the list.
-    async fn seq_before<R: Row>(
-        &self,
-        starting_after: Option<R::Id>,
-        place: impl FnOnce(&R) -> Option<Seq>,
-    ) -> Result<Seq> {
-        let Some(id) = starting_after else { return Ok(Seq::MAX) };
-        let row = R::find(&self.log().db, id).await?;
-        row.as_ref().and_then(place).ok_or_else(not_in_the_list)
-    }
-}
-
-fn not_in_the_list() -> Refusal {
-    Refusal::invalid("starting_after", "starting_after must be an id from this list.")
 }

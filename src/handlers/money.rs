@@ -1,8 +1,7 @@
 //! Balances, payments and refunds.
 
-use chrono::NaiveDate;
 use jobledger_projections::{
-    Contradiction, Need, Row as _,
+    Contradiction, Row as _,
     balances::{self, Balance},
     books,
     buyers::Buyer,
@@ -10,7 +9,7 @@ use jobledger_projections::{
     sql::Listing,
 };
 use jobledger_schema::{
-    Account, BuyerId, Cents, Dollars, EventId, JobId, Seq, Timestamp, event::Record,
+    Account, BuyerId, Cents, Dollars, EventId, JobId, Seq, Timestamp, brand::is_date, event::Record,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -22,14 +21,13 @@ use crate::{
         views::job::JobView,
     },
     operations::{
-        Call, Context,
+        Call, Context, List, Page, Reply,
         idempotency::Written,
         input::{Given, Label, Limit, Nothing, Prose},
         operations,
-        reply::{List, Reply},
     },
     rules::{
-        Code, Refusal, Result,
+        Code, Error, Result,
         money::{self, Payment, PaymentKind},
     },
 };
@@ -66,14 +64,14 @@ pub struct OwnBalance {
     head_seq: Seq,
 }
 
-async fn own_balance(call: Call, _: Nothing) -> Result<Reply<OwnBalance>> {
+async fn own_balance(call: Call, _: Nothing) -> Result<OwnBalance> {
     let (db, id) = (&call.log().db, Contradiction::require(call.buyer(), "buyer")?);
     let buyer = Contradiction::require(Buyer::find(db, id).await?, "buyer")?;
     let accounts = [Account::Buyer(id), Account::Held(id)];
     let found = balances::among(db, &accounts).await?;
     let of = |account| found.rows.iter().find(|it| it.account == account).map(|it| it.cents);
     let [cents, held_cents] = accounts.map(|account| of(account).unwrap_or_default());
-    call.reply(OwnBalance {
+    Ok(OwnBalance {
         object: "balance",
         buyer: id,
         account: Account::Buyer(id),
@@ -84,28 +82,27 @@ async fn own_balance(call: Call, _: Nothing) -> Result<Reply<OwnBalance>> {
         credit_limit_usd: buyer.credit_limit.map(Dollars),
         head_seq: call.showing_head(found.head_seq),
     })
-    .await
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct BalanceView {
-    account: Account,
-    cents: Cents,
+    pub account: Account,
+    pub cents: Cents,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 pub struct BalancesInput {
     /// Balances as they stood after a seq or a time, or as a date began. `head_seq` is then that seq.
-    as_of: Option<AsOf>,
+    pub as_of: Option<AsOf>,
     /// The time zone of a date or of a time with no offset, such as `Europe/Berlin`: UTC unless given.
-    tz: Option<Zone>,
+    pub tz: Option<Zone>,
     /// How many to list: 20 unless given.
-    limit: Option<Limit>,
+    pub limit: Option<Limit>,
     /// The last account of the page before.
-    starting_after: Option<Account>,
+    pub starting_after: Option<Account>,
 }
 
-async fn list_balances(call: Call, input: BalancesInput) -> Result<Reply<List<BalanceView>>> {
+async fn list_balances(call: Call, input: BalancesInput) -> Result<List<BalanceView>> {
     let (db, limit) = (&call.log().db, Limit::or_default(input.limit));
     let (after, count) = (input.starting_after.as_ref(), limit as i64 + 1);
     let listing = match input.as_of {
@@ -116,7 +113,7 @@ async fn list_balances(call: Call, input: BalancesInput) -> Result<Reply<List<Ba
         None => balances::list(db, after, count).await?,
     };
     let view = |it: &Balance| Ok(BalanceView { account: it.account.clone(), cents: it.cents });
-    call.reply_page(listing, limit, view).await
+    call.show(Page::of(listing, limit), view).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -167,15 +164,8 @@ impl Written for PaymentView {
 }
 
 async fn record(call: Call, input: PaymentInput) -> Result<Reply<PaymentView>> {
-    // Chrono also reads 2026-1-5 and years past 9999, which would not sort as text.
-    let is_date = |text: &String| {
-        text.len() == 10 && text.parse::<NaiveDate>().is_ok_and(|date| date.to_string() == *text)
-    };
-    if !input.value_date.as_ref().is_none_or(is_date) {
-        return Err(Refusal::invalid(
-            "value_date",
-            "value_date must be a date such as 2026-10-25.",
-        ));
+    if !input.value_date.as_deref().is_none_or(is_date) {
+        return Err(Error::invalid("value_date", "value_date must be a date such as 2026-10-25."));
     }
     let payment = Payment {
         buyer: input.id,
@@ -184,11 +174,7 @@ async fn record(call: Call, input: PaymentInput) -> Result<Reply<PaymentView>> {
         value_date: input.value_date,
         reference: input.reference.map(|reference| reference.0),
     };
-    let mut needs =
-        vec![Need::Buyer(input.id), Need::Balance(Account::Cash), Need::Balance(Account::Credits)];
-    let slots = payment.reference.iter().flat_map(|it| RecordedPayment::slots(input.id, it));
-    needs.extend(slots.map(Need::Payment));
-    call.write(needs, move |decision, _| Ok(money::record(decision, payment)?.into())).await
+    call.write(money::record(payment), |_, _, recorded| Ok(recorded.into())).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -203,7 +189,5 @@ pub struct RefundInput {
 
 async fn refund(call: Call, input: RefundInput) -> Result<Reply<JobView>> {
     let amount = input.amount_usd.0.map(|amount| amount.0);
-    let reason = input.reason;
-    act(call, input.id, move |decision, id| money::refund(decision, id, amount, reason.as_deref()))
-        .await
+    act(&call, input.id, money::refund(input.id, amount, input.reason.map(|it| it.0))).await
 }

@@ -1,7 +1,7 @@
 //! Ordering: from arguments to an OFFER or a job.
 
 use jobledger_projections::{
-    Contradiction, Need, Row as _,
+    Contradiction, Row as _,
     buyers::Buyer,
     catalog::{Catalog, Definition, Edition},
     sql,
@@ -22,19 +22,18 @@ use super::{
 };
 use crate::{
     handlers::views::job::JobView,
-    log::{Answer, contents::Quote},
+    log::contents,
     operations::{
-        Call, Context,
+        Call, Context, Reply,
         arguments::{bytes_held, is_blank},
         idempotency::Written,
         input::Label,
         next::{Next, Plan, tool_name},
         operations,
-        reply::{Reply, success},
         schemas::tag,
     },
     rules::{
-        Code, NextCall, Refusal, Result, clocks,
+        Code, Error, NextCall, Refusal, Result, clocks,
         files::Mentions,
         orders::{self, Order},
         subjects::Named,
@@ -113,9 +112,9 @@ fn is_unused(call: &Context, service: &str, name: &str, value: &Value) -> bool {
 
 pub async fn again(call: Call, input: AgainInput) -> Result<Reply<Ordered>> {
     let job = call.job(input.id).await?;
-    let fields = Quote { seq: job.seq, field: "input" }.read::<Option<_>>(&call.log().db).await?;
-    let fields = fields.ok_or_else(|| {
-        Refusal::new(Code::WrongStatus, format!("{}'s input was erased.", job.id)).param("id")
+    let fields = contents::read(&call.log().db, job.seq, JobOrdered::INPUT).await?;
+    let fields = fields.map(|it| it.parse()).transpose()?.ok_or_else(|| {
+        Error::refused(Code::WrongStatus, format!("{}'s input was erased.", job.id)).param("id")
     })?;
     let AgainInput { max_usd, key, .. } = input;
     let (metadata, policy, test_clock) = (None, None, job.ties.test_clock);
@@ -140,29 +139,36 @@ async fn submit(call: Call, mut wanted: Wanted) -> Result<Reply<Ordered>> {
         Err(_) => Ok(()),
     };
     let subject = checked.as_ref().ok().and_then(|order| order.subject.clone());
-    let mut needs: Vec<_> =
-        Mentions::among(&wanted.fields).needs().chain([Need::Buyer(buyer)]).collect();
-    needs.extend(wanted.order.test_clock.map(Need::TestClock));
-    needs.extend(subject.iter().flat_map(|it| &it.digests).copied().map(Need::Subject));
-    call.write_holding(bytes_held(&wanted.fields), needs, move |decision, call| {
-        let current = &decision.state().catalog;
-        let order = if current.seq == catalog.seq { checked } else { wanted.check(call, current) }?;
-        if wanted.order.max_usd.is_none_or(|Dollars(most)| most < order.amount) {
-            order.check_what_it_names(decision)?;
-            return Ok(Ordered::Offer(Box::new(Offer::new(call, current, &order)?)));
-        }
-        if order.subject.is_some() && order.subject != subject {
-            return Err(Refusal::unavailable(
-                "The Service has just changed. Send the order again.",
-            ));
-        }
-        mailable?;
-        let amount = order.amount;
-        let id = orders::place(decision, order)
-            .map_err(|it| caps::with_link(it, amount, decision, call))?;
-        Ok(Ordered::Job(Box::new(JobView::decided(decision, call, id)?)))
+    let files = Mentions::among(&wanted.fields);
+    let prepare = orders::prepare(buyer, &files, wanted.order.test_clock, subject.as_ref());
+    let ordering =
+        call.write_holding(bytes_held(&wanted.fields), prepare, move |decision, call, prepared| {
+            let current = &decision.state().catalog;
+            let order = if current.seq == catalog.seq {
+                checked.clone()
+            } else {
+                wanted.check(call, current)
+            }?;
+            if wanted.order.max_usd.is_none_or(|Dollars(most)| most < order.amount) {
+                prepared.check(decision, &order)?;
+                return Ok(Ordered::Offer(Box::new(Offer::new(call, current, &order)?)));
+            }
+            if order.subject.is_some() && order.subject != subject {
+                return Err(Error::unavailable(
+                    "The Service has just changed. Send the order again.",
+                ));
+            }
+            mailable.clone()?;
+            let amount = order.amount;
+            let id = prepared
+                .place(decision, order)
+                .map_err(|it| caps::with_link(it, amount, decision, call))?;
+            Ok(Ordered::Job(Box::new(JobView::decided(decision, call, id)?)))
+        });
+    Ok(match ordering.await? {
+        Reply::Object(offer @ Ordered::Offer(_)) => Reply::Bare(200, offer),
+        reply => reply,
     })
-    .await
 }
 
 struct Wanted {
@@ -180,7 +186,7 @@ impl Wanted {
         let on_sale = catalog.latest(&definition.service);
         if mode == Mode::Live && !on_sale.live {
             let reason = format!("{} can be ordered in test mode only.", on_sale.id);
-            return Err(Refusal::new(Code::NotLive, reason).param("service"));
+            return Err(Error::refused(Code::NotLive, reason).param("service"));
         }
         if self.order.test_clock.is_some() {
             test_clocks::require_test_mode(mode, "Test clocks")
@@ -200,7 +206,7 @@ impl Wanted {
             dates: clocks::dates_in(&definition.service, (Shown::INPUT, ""), |it| {
                 self.fields.get(it)
             })
-            .map_err(Refusal::to_fill)?,
+            .map_err(Error::fillable)?,
             files: Mentions::among(&self.fields),
             content: Content::of(JobOrdered::INPUT, &self.fields)
                 .and(JobOrdered::METADATA, metadata.unwrap_or(&no_metadata)),
@@ -217,7 +223,7 @@ impl Wanted {
                 let required = service.input.iter().filter(|it| it.required);
                 let fields = required.map(|it| it.name.clone()).collect();
                 let anew = NextCall::OrderAnew { service: id.clone(), fields };
-                return Refusal::invalid("id", reason).next(anew);
+                return Error::invalid("id", reason).next(anew);
             }
             if misfit.missing.first() == Some(&misfit.param) {
                 let tool = tool_name(&call.node, call.operation, Some(&service.id));
@@ -243,14 +249,14 @@ impl Wanted {
             }
             let (id, unit) = (&on_sale.id, on_sale.per.word());
             let reason = format!("{id} is now priced per {unit}: use the newest version.");
-            Refusal::new(Code::VersionUnknown, reason).param("Services-Version")
+            Error::refused(Code::VersionUnknown, reason).param("Services-Version")
         })
     }
 
     fn metadata(&self) -> Result<Option<&Map<String, Value>>> {
         let metadata = self.order.metadata.as_ref().filter(|metadata| !metadata.is_empty());
         let refuse = |limit| {
-            Err(Refusal::invalid("metadata", format!("metadata has more than {limit}.")).to_fill())
+            Err(Error::invalid("metadata", format!("metadata has more than {limit}.")).fillable())
         };
         match metadata {
             Some(it) if it.len() > METADATA_KEYS_MAX => refuse(format!("{METADATA_KEYS_MAX} keys")),
@@ -263,14 +269,15 @@ impl Wanted {
 
     fn policy(&self, service: &Service) -> Result<Policy> {
         let Some(settings) = &self.order.policy else { return Ok(service.default_policy()) };
-        let not_an_object = || Refusal::new(Code::PolicyInvalid, "policy must be an object.");
+        let not_an_object = || Error::refused(Code::PolicyInvalid, "policy must be an object.");
         let settings =
-            settings.as_object().ok_or_else(|| not_an_object().param("policy").to_fill())?;
+            settings.as_object().ok_or_else(|| not_an_object().param("policy").fillable())?;
         let policy =
             policy_change(settings).and_then(|it| it.applied_to(service.default_policy(), service));
         policy.map_err(|refusal| {
-            let param = format!("policy.{}", refusal.param.as_deref().unwrap_or_default());
-            refusal.param(param).to_fill()
+            let within =
+                |it: &mut Refusal| it.param.get_or_insert_default().insert_str(0, "policy.");
+            refusal.amend(within).fillable()
         })
     }
 
@@ -283,7 +290,7 @@ impl Wanted {
         picked.as_str().and_then(SandboxBranch::from_word).map(Some).ok_or_else(|| {
             let branches: Vec<_> = SandboxBranch::ALL.iter().map(|it| it.as_str()).collect();
             let reason = format!("metadata.sandbox must be one of: {}.", branches.join(", "));
-            Refusal::invalid("metadata.sandbox", reason).to_fill()
+            Error::invalid("metadata.sandbox", reason).fillable()
         })
     }
 }
@@ -300,11 +307,8 @@ impl Written for Ordered {
         Ok(Self::Job(Box::new(JobView::recall(call, event).await?)))
     }
 
-    fn answer(&self, status: u16) -> Answer {
-        match self {
-            Self::Job(job) => Answer { status, body: success(job), binds: true },
-            Self::Offer(offer) => Answer { status: 200, body: sql::to_state(offer), binds: false },
-        }
+    fn is_final(&self) -> bool {
+        matches!(self, Self::Job(_))
     }
 }
 

@@ -12,14 +12,13 @@ use serde_json::{Map, Value};
 use crate::{
     log::Head,
     operations::{
-        Call, Context,
+        Call, Context, List,
         arguments::{excerpt, suggestion},
         input::{ById, Nothing},
         next::tool_name,
         operations,
-        reply::{List, Reply},
     },
-    rules::{Code, Refusal, Result},
+    rules::{Code, Error, Result},
 };
 
 const IN_THE_TOOLS: &str =
@@ -44,7 +43,7 @@ pub(super) fn find_service<'e>(edition: &'e Edition, id: &str) -> Result<&'e Def
     edition.services.get(id).ok_or_else(|| {
         let advice = suggestion(id, edition.services.keys().map(String::as_str));
         let reason = format!("{} has no Service {}.{advice}", edition.settings.name, excerpt(id));
-        Refusal::new(Code::NotFound, reason).param("service")
+        Error::refused(Code::NotFound, reason).param("service")
     })
 }
 
@@ -112,9 +111,9 @@ impl Manifest {
     }
 }
 
-async fn get(call: Call, input: ById<String>) -> Result<Reply<Manifest>> {
+async fn get(call: Call, input: ById<String>) -> Result<Manifest> {
     let service = as_sold(&call, &*call.node.fresh_catalog().await?, &input.id);
-    call.reply(Manifest::new(&call, service.map_err(|refusal| refusal.param("id"))?)).await
+    Ok(Manifest::new(&call, service.map_err(|refusal| refusal.param("id"))?))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -126,18 +125,17 @@ pub struct Storefront {
     services: List<Manifest>,
 }
 
-async fn list(call: Call, _: Nothing) -> Result<Reply<Storefront>> {
+async fn list(call: Call, _: Nothing) -> Result<Storefront> {
     let head_seq = Head::read(&call.log().db).await?.seq;
     let catalog = call.node.fresh_catalog().await?;
     let Brand { settings, services } = catalog.brand_as_sold(call.edition(&catalog)?);
     let data = services.into_values().map(|service| Manifest::new(&call, service)).collect();
-    call.reply(Storefront {
+    Ok(Storefront {
         brand: settings.name,
         version: settings.version,
         mode: catalog.identity()?.mode,
-        services: List { data, ..call.list(head_seq) },
+        services: call.list(data, head_seq),
     })
-    .await
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -151,14 +149,13 @@ pub struct Definitions {
     services: Vec<Service>,
 }
 
-async fn definitions(call: Call, _: Nothing) -> Result<Reply<Definitions>> {
+async fn definitions(call: Call, _: Nothing) -> Result<Definitions> {
     let catalog = call.node.fresh_catalog().await?;
     let Brand { settings, services } = catalog.brand_as_sold(call.edition(&catalog)?);
-    call.reply(Definitions {
+    Ok(Definitions {
         brand: settings.name,
         version: settings.version,
         versions: catalog.versions().into_iter().map(String::from).collect(),
         services: services.into_values().collect(),
     })
-    .await
 }

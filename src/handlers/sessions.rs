@@ -1,27 +1,25 @@
 //! People's sessions: the caller's own, and all of them for an owner.
 
 use jobledger_projections::{
-    Contradiction, Need, Row as _,
+    Contradiction, Row as _,
     keys::{self, Key},
 };
 use jobledger_schema::{
     Issuer, KeyId, MemberId, Role, Timestamp,
-    event::{By, Fact, Record},
+    event::{By, Fact, Quoted, Record, facts::MemberCreated},
 };
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{OWNERS, PEOPLE};
 use crate::{
-    log::contents::Quote,
     operations::{
-        Call, Context, Node,
+        Call, Context, List, Node, Reply,
         idempotency::Written,
-        input::{ById, Limit, Nothing, Paging},
+        input::{ById, Nothing, Paging},
         operations,
-        reply::{List, Reply},
     },
-    rules::{Decision, Origin, Result, access, sessions},
+    rules::{Origin, Result, access, sessions},
 };
 
 operations! {
@@ -88,19 +86,18 @@ impl Written for SessionView {
 #[derive(Serialize, JsonSchema)]
 pub struct OwnSession {
     #[serde(flatten)]
-    session: SessionView,
+    pub session: SessionView,
     /// The member's name.
-    #[schemars(with = "Option<String>")]
-    name: Option<Quote>,
-    credentials: Vec<String>,
+    pub name: Quoted<String>,
+    pub credentials: Vec<String>,
 }
 
-async fn get(call: Call, _: Nothing) -> Result<Reply<OwnSession>> {
+async fn get(call: Call, _: Nothing) -> Result<OwnSession> {
     let session = SessionView::read(&call, call.origin().key).await?;
     let member = call.node.member(session.member).await?;
-    let name = member.as_ref().map(|member| Quote { seq: member.name_seq, field: "name" });
+    let name = call.quote(member.as_ref().map(|it| it.name_seq), MemberCreated::NAME);
     let credentials = member.map(|member| member.credentials).unwrap_or_default();
-    call.reply(OwnSession { session, name, credentials }).await
+    Ok(OwnSession { session, name, credentials })
 }
 
 async fn end(call: Call, _: Nothing) -> Result<Reply<SessionView>> {
@@ -109,25 +106,23 @@ async fn end(call: Call, _: Nothing) -> Result<Reply<SessionView>> {
 }
 
 async fn revoke(call: Call, ById { id }: ById<KeyId>) -> Result<Reply<SessionView>> {
-    call.write(vec![Need::Key(id)], move |decision, _| {
-        sessions::revoke_session(decision, id)?;
+    call.write(sessions::revoke_session(id), move |decision, _, ()| {
         Ok(SessionView::of(decision.state().keys.get(&id)?))
     })
     .await
 }
 
-/// The console's sessions. They are no rows, since a read-only key, which may call no write, has them too.
+/// The console's sessions. They are no operations, since a read-only key, which may call no write, has them too.
 impl Node {
     /// `key` is an operator's, whose secret the console has checked.
     pub async fn open_console_session(&self, key: KeyId) -> Result<KeyId> {
         let origin = at_the_console("console.sign_in", key);
-        self.log.writer.decide(origin, Vec::new(), sessions::open_console_session).await
+        self.log.writer.decide(origin, sessions::open_console_session()).await
     }
 
     pub async fn end_console_session(&self, key: KeyId, id: KeyId) -> Result {
-        let end = move |decision: &mut Decision| sessions::revoke_session(decision, id);
         let origin = at_the_console("console.sign_out", key);
-        self.log.writer.decide(origin, vec![Need::Key(id)], end).await
+        self.log.writer.decide(origin, sessions::revoke_session(id)).await
     }
 
     /// One that a restore from a backup has lost is not.
@@ -141,10 +136,9 @@ fn at_the_console(operation: &'static str, key: KeyId) -> Origin {
     Origin { by: By::Operator, key: Some(key), ..Origin::system(operation) }
 }
 
-async fn list(call: Call, input: Paging<KeyId>) -> Result<Reply<List<SessionView>>> {
+async fn list(call: Call, input: Paging<KeyId>) -> Result<List<SessionView>> {
     let place = |key: &Key| key.is_session().then_some(key.seq);
-    let before = call.seq_before(input.starting_after, place).await?;
-    let limit = Limit::or_default(input.limit);
-    let listing = keys::list_sessions(&call.log().db, before, limit as i64 + 1).await?;
-    call.reply_page(listing, limit, |key| Ok(SessionView::of(key))).await
+    let read = |before, count| keys::list_sessions(&call.log().db, before, count);
+    let page = call.page((input.limit, input.starting_after), place, read).await?;
+    call.show(page, |key| Ok(SessionView::of(key))).await
 }

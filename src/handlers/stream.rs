@@ -25,7 +25,7 @@ use crate::{
         reader::{self, Filter, Page},
     },
     operations::{Body, Call, capacity::Pool},
-    rules::{Refusal, Result},
+    rules::{Error, Result},
 };
 
 /// A page is sized from the one before it to come to about this much.
@@ -76,12 +76,12 @@ impl Follower {
         while self.chunks.reserve().await.is_ok() {
             match self.advance().await {
                 Ok(()) => {}
-                Err(refusal) if matches!(refusal.status, 429 | 503) => {
+                Err(refusal) if matches!(refusal.status(), 429 | 503) => {
                     self.chunks.try_send(KEEP_ALIVE).ok();
                     sleep(RETRY_AFTER).await;
                 }
                 Err(refusal) => {
-                    self.chunks.send(format!(": {}\n\n", refusal.code).into()).await.ok();
+                    self.chunks.send(format!(": {}\n\n", refusal.code()).into()).await.ok();
                     return;
                 }
             }
@@ -103,7 +103,7 @@ impl Follower {
     /// Returns whether there is more to send at once.
     async fn send_page(&mut self) -> Result<bool> {
         let page = match self.ahead.take() {
-            Some(reading) => reading.await.map_err(Refusal::fault)??,
+            Some(reading) => reading.await.map_err(Error::fault)??,
             None => self.read(self.cursor.after).await?,
         };
         let ahead = page.has_more.then(|| tokio::spawn(self.read(page.next_seq)));

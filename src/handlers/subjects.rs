@@ -7,21 +7,24 @@ use jobledger_projections::{
     sql,
     subjects::{self as stored, Subject},
 };
-use jobledger_schema::{BuyerId, JobId, MemberId, SubjectId, Timestamp};
+use jobledger_schema::{
+    BuyerId, JobId, MemberId, SubjectId, Timestamp,
+    event::{
+        Quoted,
+        facts::{MemberCreated, SubjectCreated},
+    },
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::clocks::{CLOCK_READERS, ClockView};
 use crate::{
-    log::contents::Quote,
     operations::{
-        Call, Context,
-        input::{ById, Limit, Paging},
+        Call, Context, List,
+        input::{ById, Paging},
         operations,
-        reply::{List, Reply},
-        schemas::QuotedText,
     },
-    rules::{Refusal, Result},
+    rules::{Error, Result},
 };
 
 const NO_TOOL: &str =
@@ -41,30 +44,28 @@ operations! {
 
 #[derive(Serialize, JsonSchema)]
 pub struct SubjectView {
-    id: SubjectId,
+    pub id: SubjectId,
     #[schemars(extend("const" = "subject"))]
     object: &'static str,
-    buyer: BuyerId,
-    kind: String,
+    pub buyer: BuyerId,
+    pub kind: String,
     /// The input that has its value.
-    key: String,
-    #[schemars(with = "QuotedText")]
-    value: Quote,
+    pub key: String,
+    pub value: Quoted<String>,
     /// The newest 100.
-    jobs: Vec<JobId>,
-    job_count: u64,
+    pub jobs: Vec<JobId>,
+    pub job_count: u64,
     /// The newest 100.
-    clocks: Vec<ClockView>,
-    of_record: Option<OfRecordView>,
-    created: Timestamp,
+    pub clocks: Vec<ClockView>,
+    pub of_record: Option<OfRecordView>,
+    pub created: Timestamp,
 }
 
 /// The last member who attested or signed.
 #[derive(Serialize, JsonSchema)]
 pub struct OfRecordView {
     member: MemberId,
-    #[schemars(with = "QuotedText")]
-    name: Option<Quote>,
+    name: Quoted<String>,
     credential: Option<String>,
     job: JobId,
     since: Timestamp,
@@ -91,7 +92,7 @@ impl Related {
         let clocks = self.clocks.iter().filter(|clock| clock.subject == subject.id);
         let of_record = subject.of_record.clone().map(|it| {
             let member = self.members.iter().find(|member| member.id == it.member);
-            let name = member.map(|member| Quote { seq: member.name_seq, field: "name" });
+            let name = call.quote(member.map(|it| it.name_seq), MemberCreated::NAME);
             let stored::OfRecord { member, credential, job, since } = it;
             OfRecordView { member, name, credential, job, since }
         });
@@ -101,7 +102,7 @@ impl Related {
             buyer: subject.buyer,
             kind: subject.kind.clone(),
             key: subject.key.clone(),
-            value: Quote { seq: subject.seq, field: "value" },
+            value: call.quote(subject.seq, SubjectCreated::VALUE),
             jobs: subject.jobs.clone(),
             job_count: subject.job_count,
             clocks: clocks.map(|clock| ClockView::of(call, clock)).collect(),
@@ -119,20 +120,19 @@ impl Context {
     /// Reads a subject that the caller may see.
     pub(super) async fn subject(&self, id: SubjectId) -> Result<Subject> {
         let found = Subject::find(&self.log().db, id).await?;
-        found.filter(|subject| self.may_see(subject)).ok_or_else(|| Refusal::not_found(id))
+        found.filter(|subject| self.may_see(subject)).ok_or_else(|| Error::not_found(id))
     }
 }
 
-async fn list(call: Call, input: Paging<SubjectId>) -> Result<Reply<List<SubjectView>>> {
+async fn list(call: Call, input: Paging<SubjectId>) -> Result<List<SubjectView>> {
     let place = |subject: &Subject| call.may_see(subject).then_some(subject.seq);
-    let before = call.seq_before(input.starting_after, place).await?;
-    let limit = Limit::or_default(input.limit);
-    let listing = stored::list(&call.log().db, call.buyer(), before, limit as i64 + 1).await?;
-    let related = Related::to(&call, &listing.rows).await?;
-    call.reply_page(listing, limit, |subject| Ok(related.view(&call, subject))).await
+    let read = |before, count| stored::list(&call.log().db, call.buyer(), before, count);
+    let page = call.page((input.limit, input.starting_after), place, read).await?;
+    let related = Related::to(&call, &page.rows).await?;
+    call.show(page, |subject| Ok(related.view(&call, subject))).await
 }
 
-async fn get(call: Call, input: ById<SubjectId>) -> Result<Reply<SubjectView>> {
+async fn get(call: Call, input: ById<SubjectId>) -> Result<SubjectView> {
     let subjects = [call.subject(input.id).await?];
-    call.reply(Related::to(&call, &subjects).await?.view(&call, &subjects[0])).await
+    Ok(Related::to(&call, &subjects).await?.view(&call, &subjects[0]))
 }

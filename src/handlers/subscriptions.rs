@@ -1,28 +1,26 @@
 //! Reading and canceling subscriptions. Ordering a monthly Service opens one.
 
 use jobledger_projections::{
-    Contradiction, Need, Row as _,
+    Contradiction, Row as _,
     subscriptions::{self as stored, Subscription},
 };
 use jobledger_schema::{
     BuyerId, Dollars, JobId, Shortfall, SubjectId, SubscriptionId, SubscriptionStatus, TestClockId,
-    Timestamp, event::Record,
+    Timestamp,
+    event::{Object, Quoted, Record, facts::SubscriptionCreated},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{BUYERS_AND_AUDITORS, BUYERS_AND_SELLERS};
 use crate::{
-    log::contents::Quote,
     operations::{
-        Call, Context,
+        Call, Context, List, Reply,
         idempotency::Written,
         input::{ById, Limit},
         operations,
-        reply::{List, Reply},
-        schemas::QuotedObject,
     },
-    rules::{Refusal, Result, subscriptions},
+    rules::{Error, Result, subscriptions},
 };
 
 operations! {
@@ -52,10 +50,8 @@ pub struct SubscriptionView {
     past_due_because: Option<Shortfall>,
     /// Of each period, as first agreed.
     price_usd: Dollars,
-    #[schemars(with = "QuotedObject")]
-    input: Quote,
-    #[schemars(with = "QuotedObject")]
-    metadata: Quote,
+    input: Quoted<Object>,
+    metadata: Quoted<Object>,
     /// The job of the last period that was ordered.
     job: JobId,
     current_period_start: Timestamp,
@@ -70,7 +66,7 @@ pub struct SubscriptionView {
 }
 
 impl SubscriptionView {
-    fn of(it: &Subscription) -> Self {
+    fn of(call: &Context, it: &Subscription) -> Self {
         Self {
             id: it.id,
             object: "subscription",
@@ -79,8 +75,8 @@ impl SubscriptionView {
             status: it.status(),
             past_due_because: it.past_due_because,
             price_usd: Dollars(it.terms.price),
-            input: Quote { seq: it.seq, field: "input" },
-            metadata: Quote { seq: it.seq, field: "metadata" },
+            input: call.quote(it.seq, SubscriptionCreated::INPUT),
+            metadata: call.quote(it.seq, SubscriptionCreated::METADATA),
             job: it.period.job,
             current_period_start: it.period.start,
             current_period_end: it.period.end,
@@ -96,7 +92,7 @@ impl SubscriptionView {
     async fn read(call: &Context, id: SubscriptionId) -> Result<Self> {
         let found = Subscription::find(&call.log().db, id).await?;
         let found = found.filter(|it| subscriptions::is_visible(it, call.buyer()));
-        found.as_ref().map(Self::of).ok_or_else(|| Refusal::not_found(id))
+        found.map(|it| Self::of(call, &it)).ok_or_else(|| Error::not_found(id))
     }
 }
 
@@ -115,23 +111,22 @@ pub struct ListInput {
     starting_after: Option<SubscriptionId>,
 }
 
-async fn list(call: Call, input: ListInput) -> Result<Reply<List<SubscriptionView>>> {
-    let (buyer, limit) = (call.buyer(), Limit::or_default(input.limit));
-    let place = |it: &Subscription| subscriptions::is_visible(it, buyer).then_some(it.seq);
-    let before = call.seq_before(input.starting_after, place).await?;
+async fn list(call: Call, input: ListInput) -> Result<List<SubscriptionView>> {
     let statuses = input.status.as_ref().map_or(SubscriptionStatus::ALL, std::slice::from_ref);
-    let listing = stored::list(&call.log().db, (buyer, statuses), before, limit as i64 + 1).await?;
-    call.reply_page(listing, limit, |it| Ok(SubscriptionView::of(it))).await
+    let place = |it: &Subscription| subscriptions::is_visible(it, call.buyer()).then_some(it.seq);
+    let read =
+        |before, count| stored::list(&call.log().db, (call.buyer(), statuses), before, count);
+    let page = call.page((input.limit, input.starting_after), place, read).await?;
+    call.show(page, |it| Ok(SubscriptionView::of(&call, it))).await
 }
 
-async fn get(call: Call, input: ById<SubscriptionId>) -> Result<Reply<SubscriptionView>> {
-    call.reply(SubscriptionView::read(&call, input.id).await?).await
+async fn get(call: Call, input: ById<SubscriptionId>) -> Result<SubscriptionView> {
+    SubscriptionView::read(&call, input.id).await
 }
 
 async fn cancel(call: Call, ById { id }: ById<SubscriptionId>) -> Result<Reply<SubscriptionView>> {
-    call.write(vec![Need::Subscription(id)], move |decision, _| {
-        subscriptions::cancel(decision, id)?;
-        Ok(SubscriptionView::of(decision.state().subscriptions.get(&id)?))
+    call.write(subscriptions::cancel(id), move |decision, call, ()| {
+        Ok(SubscriptionView::of(call, decision.state().subscriptions.get(&id)?))
     })
     .await
 }

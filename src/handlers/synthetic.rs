@@ -10,20 +10,19 @@ use serde::{Deserialize, Serialize};
 
 use super::{BUYERS_AND_SELLERS, services::find_service};
 use crate::{
-    handlers::views::event::EventView,
+    handlers::views::event::EventJson,
     operations::{
-        Body, Call, Context,
+        Call, Context, Reply,
         arguments::{excerpt, suggestion},
         idempotency::Written,
         input::Label,
         operations,
-        reply::Reply,
     },
-    rules::{Code, Refusal, Result, synthetic},
+    rules::{Code, Error, Result, Rule, synthetic},
 };
 
 operations! {
-    TRIGGER = trigger(TriggerInput) -> EventView<'static>, "event.trigger", Post "/events/synthetic"
+    TRIGGER = trigger(TriggerInput) -> EventJson, "event.trigger", Post "/events/synthetic"
         .records("Appends a made-up event, which feeds and watches carry and all else ignores.")
         .by(BUYERS_AND_SELLERS)
         .answers(201)
@@ -52,10 +51,10 @@ impl Written for Appended {
     }
 }
 
-async fn trigger(call: Call, input: TriggerInput) -> Result<Reply<EventView<'static>>> {
+async fn trigger(call: Call, input: TriggerInput) -> Result<Reply<EventJson>> {
     call.require_test_mode("Synthetic events")?;
     let kind = EventType::from_word(input.kind.trim()).ok_or_else(|| unknown(&input.kind))?;
-    let written = call.write(Vec::new(), move |decision, _| {
+    let written = call.write(Rule::plain(|_| Ok(())), move |decision, _, ()| {
         let edition = decision.state().catalog.current()?;
         let definition = match &input.service {
             Some(id) => find_service(edition, id)?,
@@ -64,18 +63,22 @@ async fn trigger(call: Call, input: TriggerInput) -> Result<Reply<EventView<'sta
         synthetic::append(decision, kind, &definition.service.clone())?;
         Ok(Appended { id: Contradiction::require(decision.last_event(), "event")?.id })
     });
-    let Reply { status, mut body, replay_of, .. } = written.await?;
-    if let (Body::Json(json), ..400) = (&mut body, status) {
-        let Appended { id } = serde_json::from_str(json)?;
-        *json = Contradiction::require(call.event(id).await?, "event")?.json;
+    let shown = async |Appended { id }| {
+        Ok::<_, Error>(Contradiction::require(call.event(id).await?, "event")?)
+    };
+    match written.await? {
+        Reply::Repeated { mut answer, first } => {
+            answer.body = shown(serde_json::from_str(&answer.body)?).await?.json;
+            Ok(Reply::Repeated { answer, first })
+        }
+        first => {
+            Ok(Reply::Bare(call.operation.status, shown(first.into_object()?).await?.try_into()?))
+        }
     }
-    let mut reply = Reply::new(status, body);
-    reply.replay_of = replay_of;
-    Ok(reply)
 }
 
-fn unknown(kind: &str) -> Refusal {
+fn unknown(kind: &str) -> Error {
     let known = EventType::ALL.iter().filter(|kind| kind.audience() == Audience::Buyer);
     let advice = suggestion(kind, known.map(|kind| kind.as_str()));
-    Refusal::invalid("type", format!("There is no event type \"{}\".{advice}", excerpt(kind)))
+    Error::invalid("type", format!("There is no event type \"{}\".{advice}", excerpt(kind)))
 }

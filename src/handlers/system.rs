@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::AUDITORS;
 use crate::{
     log::Head,
-    operations::{Body, Call, Site, input::Nothing, operations, reply::Reply},
-    rules::{Code, Refusal, Result},
+    operations::{Body, Call, Reply, Site, input::Nothing, operations},
+    rules::{Code, Error, Result},
 };
 
 const PROBE: &str = "a probe for load balancers: an agent sends ping";
@@ -41,26 +41,26 @@ pub struct Health {
 
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
-async fn health(call: Call, _: Nothing) -> Result<Reply<Health>> {
-    call.reply(Health { release: RELEASE, head_seq: None }).await
+async fn health(_call: Call, _: Nothing) -> Result<Health> {
+    Ok(Health { release: RELEASE, head_seq: None })
 }
 
-async fn ready(call: Call, _: Nothing) -> Result<Reply<Health>> {
+async fn ready(call: Call, _: Nothing) -> Result<Health> {
     let head = Head::read(&call.log().db).await?;
     if !head.fits_this_release() {
-        return Err(Refusal::unavailable("A newer release has upgraded this ledger."));
+        return Err(Error::unavailable("A newer release has upgraded this ledger."));
     }
     if !call.log().takes_writes().await {
-        return Err(Refusal::unavailable("Writes keep failing. The node's log says why."));
+        return Err(Error::unavailable("Writes keep failing. The node's log says why."));
     }
-    call.reply(Health { release: RELEASE, head_seq: Some(head.seq) }).await
+    Ok(Health { release: RELEASE, head_seq: Some(head.seq) })
 }
 
 async fn metrics(call: Call, _: Nothing) -> Result<Reply<String>> {
     let head_seq = Head::read(&call.log().db).await?.seq;
-    let text = call.log().metrics.render(head_seq, &call.log().clock).map_err(Refusal::fault)?;
+    let text = call.log().metrics.render(head_seq, &call.log().clock).map_err(Error::fault)?;
     let content_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    Ok(Reply::new(200, Body::Document { content_type, text }))
+    Ok(Reply::Body(Body::Document { content_type, text }))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -76,6 +76,6 @@ struct ErrorPage {
 }
 
 async fn error_page(call: Call, ByCode { code }: ByCode) -> Result<Reply<String>> {
-    let text = ErrorPage { site: call.node.site(), code }.render().map_err(Refusal::fault)?;
-    Ok(Reply::new(200, Body::Document { content_type: "text/html; charset=utf-8", text }))
+    let text = ErrorPage { site: call.node.site(), code }.render().map_err(Error::fault)?;
+    Ok(Reply::Body(Body::Document { content_type: "text/html; charset=utf-8", text }))
 }

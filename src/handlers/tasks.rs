@@ -3,37 +3,37 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use jobledger_projections::{
-    Contradiction, Need, Row as _,
+    Contradiction, Row as _,
     buyers::Buyer,
     jobs::Job,
     sql,
-    tasks::{self as stored, Page, Task},
+    tasks::{self as stored, Task},
 };
 use jobledger_schema::{
     BuyerId, Duty, Issuer, JobId, MemberId, Resolution, TaskId, TaskStatus, Timestamp,
     brand::{Service, Shown},
-    event::Record,
+    event::{
+        Json, Quoted, Record,
+        facts::{BuyerCreated, MemberCreated, TaskCompleted, TaskReturned},
+    },
     words,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
-use super::{AUDITORS, PEOPLE, PERSONS_OWN, not_in_the_list, work::ReceiptInput};
+use super::{AUDITORS, PEOPLE, PERSONS_OWN, work::ReceiptInput};
 use crate::{
     handlers::views::shown::sha256,
-    log::contents::Quote,
     operations::{
-        Call, Context,
+        Call, Context, List, Page, Reply,
         idempotency::Written,
         input::{ById, Label, Limit, Prose},
+        lists::not_in_the_list,
         operations,
-        reply::{List, Reply},
-        schemas::QuotedText,
     },
     rules::{
-        Code, Decision, Refusal, Result,
-        files::Mentions,
+        Code, Decision, Error, Result, Rule,
         tasks::{self, Completion},
     },
 };
@@ -69,25 +69,24 @@ operations! {
 
 #[derive(Serialize, JsonSchema)]
 pub struct TaskView {
-    id: TaskId,
+    pub id: TaskId,
     #[schemars(extend("const" = "task"))]
     object: &'static str,
-    job: JobId,
-    buyer: BuyerId,
-    service: String,
+    pub job: JobId,
+    pub buyer: BuyerId,
+    pub service: String,
     /// Null for a review.
-    step: Option<String>,
-    to: Duty,
-    credential: Option<String>,
-    status: TaskStatus,
-    created: Timestamp,
+    pub step: Option<String>,
+    pub to: Duty,
+    pub credential: Option<String>,
+    pub status: TaskStatus,
+    pub created: Timestamp,
     /// When the job is late.
-    due_at: Timestamp,
+    pub due_at: Timestamp,
     /// If the work was returned or sent back before this task: with what note.
-    #[schemars(with = "QuotedText")]
-    redo_note: Option<Quote>,
-    closed_at: Option<Timestamp>,
-    stamp: Option<Stamp>,
+    pub redo_note: Quoted<String>,
+    pub closed_at: Option<Timestamp>,
+    pub stamp: Option<Stamp>,
 }
 
 /// Who put their name to a task, and to what.
@@ -99,17 +98,12 @@ pub struct Stamp {
     credential: Option<String>,
     session_issued_by: Option<Issuer>,
     /// Null once the job is erased.
-    #[schemars(with = "QuotedText")]
-    shown_sha256: Value,
-}
-
-/// A field of the content of the event that closed a task.
-fn closed_with(task: &Task, field: &'static str) -> Option<Quote> {
-    task.closing.map(|it| Quote { seq: it.seq, field })
+    shown_sha256: Quoted<String>,
 }
 
 impl TaskView {
-    fn of(task: &Task) -> Self {
+    fn of(call: &Context, task: &Task) -> Self {
+        let closing_seq = task.closing.map(|it| it.seq);
         Self {
             id: task.id,
             object: "task",
@@ -122,28 +116,34 @@ impl TaskView {
             status: task.status,
             created: task.created,
             due_at: task.due_at,
-            redo_note: task.redo_seq.map(|seq| Quote { seq, field: "note" }),
+            redo_note: call.quote(task.redo_seq, TaskReturned::NOTE),
             closed_at: task.closing.map(|it| it.at),
             stamp: task.stamp.clone().map(|it| Stamp {
                 member: it.member,
                 credential: it.credential,
                 session_issued_by: it.session_issued_by,
-                shown_sha256: (it.shown_sha256.map(Value::from))
-                    .unwrap_or_else(|| json!(closed_with(task, "shown_sha256"))),
+                shown_sha256: match it.shown_sha256 {
+                    None => call.quote(closing_seq, TaskCompleted::SHOWN_SHA256),
+                    in_the_record => Quoted::Known(in_the_record),
+                },
             }),
         }
+    }
+
+    fn decided(decision: &mut Decision, call: &Context, id: TaskId) -> Result<Self> {
+        Ok(Self::of(call, decision.state().tasks.get(&id)?))
     }
 }
 
 impl Written for TaskView {
     async fn recall(call: &Context, event: Record) -> Result<Self> {
         let id = Contradiction::require(stored::named_by(&event.data), "task")?;
-        Ok(Self::of(&read(call, id).await?))
+        Ok(Self::of(call, &read(call, id).await?))
     }
 }
 
 async fn read(call: &Context, id: TaskId) -> Result<Task> {
-    Task::find(&call.log().db, id).await?.ok_or_else(|| Refusal::not_found(id))
+    Task::find(&call.log().db, id).await?.ok_or_else(|| Error::not_found(id))
 }
 
 /// A member's credentials. An owner, who may read every task, has `None`.
@@ -152,7 +152,7 @@ async fn credentials(call: &Context) -> Result<Option<Vec<String>>> {
 }
 
 words! {
-    enum TaskOrder {
+    pub enum TaskOrder {
         Newest = "newest",
         Due = "due",
     }
@@ -161,42 +161,41 @@ words! {
 #[derive(Deserialize, JsonSchema)]
 pub struct ListInput {
     /// `open` unless given.
-    status: Option<TaskStatus>,
+    pub status: Option<TaskStatus>,
     /// `due` puts the most urgent first.
-    order: Option<TaskOrder>,
+    pub order: Option<TaskOrder>,
     /// How many to list: 20 unless given.
-    limit: Option<Limit>,
+    pub limit: Option<Limit>,
     /// The last id of the page before.
-    starting_after: Option<TaskId>,
+    pub starting_after: Option<TaskId>,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct ListedTask {
     #[serde(flatten)]
-    task: TaskView,
-    #[schemars(with = "QuotedText")]
-    buyer_name: Option<Quote>,
+    pub task: TaskView,
+    pub buyer_name: Quoted<String>,
 }
 
-async fn list(call: Call, input: ListInput) -> Result<Reply<List<ListedTask>>> {
+async fn list(call: Call, input: ListInput) -> Result<List<ListedTask>> {
     let db = &call.log().db;
     let last = match input.starting_after {
         Some(id) => Some(Task::find(db, id).await?.ok_or_else(not_in_the_list)?),
         None => None,
     };
-    let page = match input.order {
-        Some(TaskOrder::Due) => Page::SoonestDueFirst(last),
-        Some(TaskOrder::Newest) | None => Page::NewestFirst(last),
+    let order = match input.order {
+        Some(TaskOrder::Due) => stored::Page::SoonestDueFirst(last),
+        Some(TaskOrder::Newest) | None => stored::Page::NewestFirst(last),
     };
     let filter = (input.status.unwrap_or(TaskStatus::Open), credentials(&call).await?);
     let limit = Limit::or_default(input.limit);
-    let listing = stored::list(db, filter, page, limit as i64 + 1).await?;
-    let buyers = db.query(Buyer::select(listing.rows.iter().map(|it| it.buyer).collect())).await?;
+    let page = Page::of(stored::list(db, filter, order, limit as i64 + 1).await?, limit);
+    let buyers = db.query(Buyer::select(page.rows.iter().map(|it| it.buyer).collect())).await?;
     let buyers = buyers.iter().map(Buyer::decode).collect::<sql::Result<Vec<_>>>()?;
-    call.reply_page(listing, limit, |task| {
+    call.show(page, |task| {
         let name_seq = buyers.iter().find(|it| it.id == task.buyer).and_then(|it| it.name_seq);
-        let buyer_name = name_seq.map(|seq| Quote { seq, field: "name" });
-        Ok(ListedTask { task: TaskView::of(task), buyer_name })
+        let buyer_name = call.quote(name_seq, BuyerCreated::NAME);
+        Ok(ListedTask { task: TaskView::of(&call, task), buyer_name })
     })
     .await
 }
@@ -204,51 +203,48 @@ async fn list(call: Call, input: ListInput) -> Result<Reply<List<ListedTask>>> {
 /// All that the member's page has.
 #[derive(Serialize, JsonSchema)]
 pub struct TaskPage {
-    /// With its quotes read, since `shown` must not be filled.
     #[serde(flatten)]
-    #[schemars(with = "TaskView")]
-    task: Map<String, Value>,
-    brand: String,
-    service_name: String,
+    pub task: TaskView,
+    pub brand: String,
+    pub service_name: String,
     /// What the step `shows`, by name. A review, or a task to resolve, has the input and each result.
-    shown: Map<String, Value>,
+    pub shown: Map<String, Value>,
     /// Of `shown`, as compact JSON.
-    shown_sha256: String,
+    pub shown_sha256: String,
     /// The fields that `output` must have, because a later step shows each to a person.
-    fields: BTreeSet<String>,
+    pub fields: BTreeSet<String>,
     /// The fields of `output` that must be dates, because each sets a clock.
-    dates: BTreeSet<String>,
+    pub dates: BTreeSet<String>,
     /// Whether there is work that `job.return` could have redone.
-    can_return: bool,
+    pub can_return: bool,
     /// Once somebody has completed or returned it.
-    closed_by: Option<ClosedBy>,
+    pub closed_by: Option<ClosedBy>,
 }
 
 /// Who completed or returned a task, and what they sent.
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 pub struct ClosedBy {
     /// Null for an owner.
-    name: Option<String>,
-    is_you: bool,
-    note: Option<String>,
-    output: Option<Value>,
+    pub name: Quoted<String>,
+    pub is_you: bool,
+    pub note: Quoted<String>,
+    pub output: Quoted<Json>,
 }
 
 async fn closed_by(call: &Context, task: &Task) -> Result<Option<ClosedBy>> {
     let Some(closing) = task.closing.filter(|it| it.session.is_some()) else { return Ok(None) };
     let (member, caller) = (call.node.member(closing.member).await?, call.origin());
-    call.filled(&json!({
-        "name": member.map(|it| Quote { seq: it.name_seq, field: "name" }),
-        "is_you": closing.session == caller.key
+    Ok(Some(ClosedBy {
+        name: call.quote(member.map(|it| it.name_seq), MemberCreated::NAME),
+        is_you: closing.session == caller.key
             || closing.member.is_some_and(|it| Some(it) == caller.member),
-        "note": closed_with(task, "note"),
-        "output": closed_with(task, "output"),
+        note: call.quote(closing.seq, TaskCompleted::NOTE),
+        output: call.quote(closing.seq, TaskCompleted::OUTPUT.untyped()),
     }))
-    .await
 }
 
 async fn job_of(call: &Context, id: JobId) -> Result<(Job, Arc<Service>)> {
-    let job = Job::find(&call.log().db, id).await?.ok_or_else(|| Refusal::not_found(id))?;
+    let job = Job::find(&call.log().db, id).await?.ok_or_else(|| Error::not_found(id))?;
     let catalog = call.catalog_with(job.definition_seq).await?;
     let service = catalog.definition(job.definition_seq)?.clone();
     Ok((job, service))
@@ -266,7 +262,7 @@ async fn shown(call: &Context, service: &Service, task: &Task) -> Result<Map<Str
     call.read_shown(service, &task.sources, &shows).await
 }
 
-async fn get(call: Call, ById { id }: ById<TaskId>) -> Result<Reply<TaskPage>> {
+async fn get(call: Call, ById { id }: ById<TaskId>) -> Result<TaskPage> {
     let task = read(&call, id).await?;
     let held = credentials(&call).await?;
     if task.credential.as_ref().zip(held).is_some_and(|(needed, held)| !held.contains(needed)) {
@@ -279,7 +275,7 @@ async fn get(call: Call, ById { id }: ById<TaskId>) -> Result<Reply<TaskPage>> {
     let fields = step.into_iter().flat_map(|step| service.fields_shown_of(step));
     let (dates, fields) =
         (dates.map(|(_, field)| field.into()).collect(), fields.map(String::from).collect());
-    Ok(call.reply_as_is(&TaskPage {
+    Ok(TaskPage {
         dates,
         fields,
         brand: call.log().catalog.get().identity()?.brand.clone(),
@@ -288,8 +284,8 @@ async fn get(call: Call, ById { id }: ById<TaskId>) -> Result<Reply<TaskPage>> {
         shown,
         can_return: task.status == TaskStatus::Open && tasks::redo(&service, &job, &task).is_some(),
         closed_by: closed_by(&call, &task).await?,
-        task: call.filled(&TaskView::of(&task)).await?,
-    }))
+        task: TaskView::of(&call, &task),
+    })
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -323,24 +319,8 @@ async fn complete(call: Call, input: CompleteInput) -> Result<Reply<TaskView>> {
 async fn stamp(call: Call, task: Task, completion: Completion) -> Result<Reply<TaskView>> {
     let (_, service) = job_of(&call, task.job).await?;
     let shown_sha256 = sha256(&shown(&call, &service, &task).await?);
-    let completion = Completion { shown_sha256, ..completion };
-    act(call, task.id, completion.files(), move |decision, id| {
-        tasks::complete(decision, id, completion)
-    })
-    .await
-}
-
-async fn act(
-    call: Call,
-    id: TaskId,
-    files: Mentions,
-    rule: impl FnOnce(&mut Decision, TaskId) -> Result + Send + 'static,
-) -> Result<Reply<TaskView>> {
-    call.write(files.needs().chain([Need::Task(id)]).collect(), move |decision, _| {
-        rule(decision, id)?;
-        Ok(TaskView::of(decision.state().tasks.get(&id)?))
-    })
-    .await
+    let rule = tasks::complete(task.id, Completion { shown_sha256, ..completion });
+    call.write(rule.giving(task.id), TaskView::decided).await
 }
 
 words! {
@@ -379,8 +359,9 @@ async fn awaited(call: &Context, id: JobId) -> Result<Option<Task>> {
 
 /// Refuses through the writer, where a repeat of a call that did find a task gets its answer.
 async fn waits_on_no(call: Call, id: JobId, what: &str) -> Result<Reply<TaskView>> {
-    let refusal = Refusal::new(Code::WrongStatus, format!("{id} waits on no {what}.")).param("id");
-    call.write(Vec::new(), |_, _| Err(refusal)).await
+    let refusal =
+        Error::refused(Code::WrongStatus, format!("{id} waits on no {what}.")).param("id");
+    call.write(Rule::plain(move |_| Err(refusal.clone())), TaskView::decided).await
 }
 
 async fn approve(call: Call, input: ApproveInput) -> Result<Reply<TaskView>> {
@@ -395,8 +376,6 @@ async fn return_to_worker(call: Call, input: ReturnInput) -> Result<Reply<TaskVi
     let Some(task) = awaited(&call, input.id).await? else {
         return waits_on_no(call, input.id, "member").await;
     };
-    act(call, task.id, Mentions::default(), move |decision, id| {
-        tasks::return_to_worker(decision, id, &input.note)
-    })
-    .await
+    call.write(tasks::return_to_worker(task.id, input.note.0).giving(task.id), TaskView::decided)
+        .await
 }

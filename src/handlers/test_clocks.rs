@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jobledger_projections::{
-    Contradiction, Need, Row as _,
+    Contradiction, Row as _,
     jobs::Job,
     test_clocks::{TestClock, named_by},
     timers,
@@ -21,11 +21,9 @@ use tokio::time::Instant;
 use super::{BUYERS, BUYERS_AND_AUDITORS};
 use crate::{
     log::reader::Filter,
-    operations::{
-        Call, Context, Node, idempotency::Written, input::ById, operations, reply::Reply,
-    },
+    operations::{Call, Context, Node, Reply, idempotency::Written, input::ById, operations},
     rules::{
-        Code, Decision, Origin, Refusal, Result,
+        Code, Error, Origin, Result,
         test_clocks::{self, Goal, TIMERS_PER_ADVANCE_MAX},
         timers::Round,
     },
@@ -109,7 +107,7 @@ impl Context {
         self.require_test_mode("Test clocks")?;
         let found = TestClock::find(&self.log().db, id).await?;
         let found = found.filter(|clock| self.buyer().is_none_or(|buyer| buyer == clock.buyer));
-        found.ok_or_else(|| Refusal::not_found(id))
+        found.ok_or_else(|| Error::not_found(id))
     }
 }
 
@@ -122,10 +120,8 @@ impl Node {
 
     /// Runs one round of a test clock's advance.
     pub async fn go_on_advancing(&self, id: TestClockId) -> Result<Round> {
-        let simulates = self.simulates;
-        let round = move |decision: &mut Decision| test_clocks::go_on(decision, id, simulates);
-        let needs = vec![Need::TestClock(id), Need::Timers(Some(id))];
-        self.log.writer.decide(Origin::system("timer.fire"), needs, round).await
+        let round = test_clocks::go_on(id, self.simulates);
+        self.log.writer.decide(Origin::system("timer.fire"), round).await
     }
 }
 
@@ -137,15 +133,14 @@ pub struct CreateInput {
 
 async fn create(call: Call, input: CreateInput) -> Result<Reply<TestClockView>> {
     call.require_test_mode("Test clocks")?;
-    call.write(Vec::new(), move |decision, _| {
-        let id = test_clocks::create(decision, input.frozen_at)?;
+    call.write(test_clocks::create(input.frozen_at), |decision, _, id| {
         Ok(TestClockView::of(test_clocks::own(decision, id)?))
     })
     .await
 }
 
-async fn get(call: Call, input: ById<TestClockId>) -> Result<Reply<TestClockView>> {
-    call.reply(TestClockView::of(&call.test_clock(input.id).await?)).await
+async fn get(call: Call, input: ById<TestClockId>) -> Result<TestClockView> {
+    Ok(TestClockView::of(&call.test_clock(input.id).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -163,20 +158,19 @@ async fn advance(call: Call, input: AdvanceInput) -> Result<Reply<TestClockView>
     let goal = match (input.by, input.to) {
         (Some(by), None) => Goal::By(by.duration()),
         (None, Some(to)) => Goal::To(to),
-        (Some(_), Some(_)) => return Err(Refusal::invalid("to", "Send by or to, not both.")),
+        (Some(_), Some(_)) => return Err(Error::invalid("to", "Send by or to, not both.")),
         (None, None) => {
-            let refusal = Refusal::invalid("by", "Send by, such as 7d, or the time to move to.");
-            return Err(Refusal { missing: ["by".into()].into(), ..refusal });
+            let refusal = Error::invalid("by", "Send by, such as 7d, or the time to move to.");
+            return Err(refusal.fillable());
         }
     };
     let way = (id, goal.for_clock(&clock));
     let timers = timers::count_until(&call.log().db, way, TIMERS_PER_ADVANCE_MAX).await?;
-    let reply = call.write(vec![Need::TestClock(id)], move |decision, _| {
-        test_clocks::advance(decision, id, goal, timers)?;
+    let reply = call.write(test_clocks::advance(id, goal, timers), move |decision, _, _| {
         Ok(TestClockView::at_rest(test_clocks::own(decision, id)?))
     });
     let reply = reply.await?;
-    if reply.status < 400 {
+    if !matches!(&reply, Reply::Repeated { answer, .. } if answer.is_refusal()) {
         finish(&call, id).await?;
     }
     Ok(reply)
@@ -193,5 +187,5 @@ async fn finish(call: &Context, id: TestClockId) -> Result {
             Round::Held => drop(call.wait(&work, Instant::now() + LOOK_EVERY).await?),
         }
     }
-    Err(Refusal::unavailable("This node is stopping. The advance goes on at the next one to run."))
+    Err(Error::unavailable("This node is stopping. The advance goes on at the next one to run."))
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::AUDITORS;
 use crate::{
-    operations::{Call, input::Whole, operations, reply::Reply},
+    operations::{Call, input::Whole, operations},
     rules::Result,
 };
 
@@ -26,7 +26,7 @@ operations! {
 
 words! {
     /// In UTC. A week begins on Monday.
-    enum Interval {
+    pub enum Interval {
         Hour = "hour",
         Day = "day",
         Week = "week",
@@ -49,9 +49,9 @@ impl Interval {
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
     /// The length of a period: `day` unless given.
-    interval: Option<Interval>,
+    pub interval: Option<Interval>,
     /// How many periods, counting the current one: 30 unless given.
-    periods: Option<Whole<1, PERIODS_MAX>>,
+    pub periods: Option<Whole<1, PERIODS_MAX>>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -59,23 +59,24 @@ pub struct TotalsView {
     #[schemars(extend("const" = "totals"))]
     object: &'static str,
     /// How many jobs have each status now.
-    jobs: BTreeMap<&'static str, i64>,
+    #[schemars(with = "BTreeMap<String, i64>")]
+    pub jobs: BTreeMap<JobStatus, i64>,
     /// Oldest first. The last is not over yet.
-    periods: Vec<Period>,
+    pub periods: Vec<Period>,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct Period {
-    from: Timestamp,
-    to: Timestamp,
+    pub from: Timestamp,
+    pub to: Timestamp,
     /// At the period's end.
-    held_cents: Cents,
+    pub held_cents: Cents,
     /// During the period. Refunds do not reduce it.
-    charged_cents: Cents,
-    refunded_cents: Cents,
+    pub charged_cents: Cents,
+    pub refunded_cents: Cents,
 }
 
-async fn get(call: Call, input: Input) -> Result<Reply<TotalsView>> {
+async fn get(call: Call, input: Input) -> Result<TotalsView> {
     let (db, count) = (&call.log().db, input.periods.map_or(PERIODS_DEFAULT, |count| count.0));
     let edges = input.interval.unwrap_or(Interval::Day).edges(count, call.now());
     let totals = totals::at(db, &edges).await?;
@@ -87,11 +88,11 @@ async fn get(call: Call, input: Input) -> Result<Reply<TotalsView>> {
         refunded_cents: totals[1].refunded - totals[0].refunded,
     };
     let now = totals.last().copied().unwrap_or_default();
-    Ok(call.reply_as_is(&TotalsView {
+    Ok(TotalsView {
         object: "totals",
-        jobs: JobStatus::ALL.iter().map(|&status| (status.as_str(), now.jobs(status))).collect(),
+        jobs: JobStatus::ALL.iter().map(|&status| (status, now.jobs(status))).collect(),
         periods: edges.windows(2).zip(totals.windows(2)).map(period).collect(),
-    }))
+    })
 }
 
 #[cfg(test)]

@@ -3,14 +3,17 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use jobledger_projections::{
-    Contradiction, Need, Row as _,
+    Contradiction, Row as _,
     catalog::Catalog,
     jobs::{Job, Queue},
 };
 use jobledger_schema::{
     Cents, Cost, Dollars, JobId, JobStatus, Timestamp, WorkId,
     brand::Step,
-    event::{EventType, Fact, Record, TypeSet},
+    event::{
+        EventType, Fact, Json, Object, Quoted, Record, TypeSet,
+        facts::{JobOrdered, JobSentBack, WorkCompleted},
+    },
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,21 +24,17 @@ use super::{WORKERS, jobs::require_known};
 use crate::{
     handlers::views::job::ReceiptView,
     log::{
-        Answer, Head,
-        contents::Quote,
+        Head,
         reader::{self, Filter},
     },
     operations::{
-        Call, Context,
+        Call, Context, List, Reply,
         idempotency::Written,
         input::{Label, Limit, Prose, Wait, Whole},
         operations,
-        reply::{List, Reply, success},
-        schemas::{QuotedObject, QuotedText},
     },
     rules::{
-        Code, Decision, Refusal, Result,
-        files::Mentions,
+        Code, Error, Result, Rule,
         submissions::Receipt,
         work::{self, Failure},
     },
@@ -75,13 +74,13 @@ operations! {
 pub struct ClaimInput {
     /// The Services to work on: all of them unless given.
     #[schemars(length(min = 1, max = SERVICES_MAX))]
-    services: Option<Vec<Label>>,
+    pub services: Option<Vec<Label>>,
     /// How many steps to claim: 1 unless given.
-    max: Option<Limit>,
+    pub max: Option<Limit>,
     /// Seconds, up to 50, to wait for work.
-    wait: Option<Wait>,
+    pub wait: Option<Wait>,
     /// How long each claim holds without a heartbeat: 60 unless given.
-    lease_seconds: Option<Whole<1, LEASE_SECONDS_MAX>>,
+    pub lease_seconds: Option<Whole<1, LEASE_SECONDS_MAX>>,
 }
 
 impl ClaimInput {
@@ -94,7 +93,7 @@ impl ClaimInput {
         if !(1..=SERVICES_MAX).contains(&named.len()) {
             let reason =
                 format!("services must name 1 to {SERVICES_MAX} Services, or be left out.");
-            return Err(Refusal::invalid("services", reason).to_fill());
+            return Err(Error::invalid("services", reason).fillable());
         }
         if !named.iter().all(|service| known.contains(&service.0)) {
             known = call.node.fresh_catalog().await?.service_ids();
@@ -115,20 +114,18 @@ async fn claim(call: Call, input: ClaimInput) -> Result<Reply<Claimed>> {
     let is_over = || Instant::now() >= deadline || call.node.draining.is_cancelled();
     loop {
         let (queue, is_last_try) = (input.queue(&call).await?, is_over());
-        let needs = vec![Need::Ready(queue.clone(), max)];
-        let reply = call.write(needs, move |decision, call| {
-            let jobs = work::claim(decision, &queue, max as usize, lease_seconds)?;
-            let catalog = &decision.state().catalog;
-            let items = jobs
-                .iter()
-                .map(|&id| WorkItem::new(catalog, decision.job(id)?, decision.now_for(id)?));
-            let list =
-                List { data: items.collect::<Result<_>>()?, ..call.list(decision.state().seq) };
-            Ok(Claimed { is_final: is_last_try || !jobs.is_empty(), list })
-        });
-        let reply = reply.await?;
-        if reply.status != NOTHING_YET {
-            return Ok(reply);
+        let reply =
+            call.write(work::claim(queue, max, lease_seconds), move |decision, call, jobs| {
+                let catalog = &decision.state().catalog;
+                let item =
+                    |&id| WorkItem::new(call, catalog, decision.job(id)?, decision.now_for(id)?);
+                let list =
+                    call.list(jobs.iter().map(item).collect::<Result<_>>()?, decision.state().seq);
+                Ok(Claimed { is_final: is_last_try || !jobs.is_empty(), list })
+            });
+        match reply.await? {
+            Reply::Object(Claimed { is_final: false, .. }) => {}
+            reply => return Ok(reply),
         }
         // Looking takes no lock, so idle workers cost the writer nothing.
         while !is_over() {
@@ -140,13 +137,11 @@ async fn claim(call: Call, input: ClaimInput) -> Result<Reply<Claimed>> {
     }
 }
 
-/// The status of a try that found nothing while there is still time to wait. No caller sees it.
-const NOTHING_YET: u16 = 204;
-
 #[derive(Serialize, JsonSchema)]
 pub struct Claimed {
     #[serde(flatten)]
-    list: List<WorkItem>,
+    pub list: List<WorkItem>,
+    /// False for a try that found nothing while there is still time to wait. No caller sees one.
     #[serde(skip)]
     is_final: bool,
 }
@@ -155,7 +150,7 @@ impl Written for Claimed {
     /// The claims of that call that still hold.
     async fn recall(call: &Context, first: Record) -> Result<Self> {
         let (db, catalog) = (&call.log().db, call.node.fresh_catalog().await?);
-        let mut list = call.list(Head::read(db).await?.seq);
+        let mut list = call.list(Vec::new(), Head::read(db).await?.seq);
         let events = reader::at(db, (first.seq..=first.command.last_seq).collect()).await?;
         for stored in events.unpack()? {
             let Record { data: Fact::WorkClaimed(claim), job: Some(id), .. } =
@@ -165,54 +160,57 @@ impl Written for Claimed {
             };
             let holds = |job: &Job| job.lease.is_some_and(|lease| lease.work == claim.work);
             if let Some(job) = Job::find(db, id).await?.filter(holds) {
-                list.data.push(WorkItem::new(&catalog, &job, call.node.time_for(&job).await?)?);
+                list.data.push(WorkItem::new(
+                    call,
+                    &catalog,
+                    &job,
+                    call.node.time_for(&job).await?,
+                )?);
             }
         }
         Ok(Self { list, is_final: true })
     }
 
-    fn answer(&self, status: u16) -> Answer {
-        let status = if self.is_final { status } else { NOTHING_YET };
-        Answer { status, body: success(self), binds: self.is_final }
+    fn is_final(&self) -> bool {
+        self.is_final
     }
 }
 
 /// One step of one job, with all that it takes to do it.
 #[derive(Serialize, JsonSchema)]
 pub struct WorkItem {
-    id: WorkId,
+    pub id: WorkId,
     #[schemars(extend("const" = "work"))]
     object: &'static str,
-    job: JobId,
-    service: String,
-    version: Option<String>,
-    step: Option<String>,
+    pub job: JobId,
+    pub service: String,
+    pub version: Option<String>,
+    pub step: Option<String>,
     /// Whether the step acts on the outside world, and so completes with a receipt.
-    submits: bool,
-    attempt: u32,
-    #[schemars(with = "QuotedObject")]
-    input: Quote,
+    pub submits: bool,
+    pub attempt: u32,
+    pub input: Quoted<Object>,
     /// The outputs, signals and answers so far, by step. A grant is here only while it holds.
     #[schemars(with = "Map<String, Value>")]
-    results: BTreeMap<String, Quote>,
-    receipts: Vec<ReceiptView>,
+    pub results: BTreeMap<String, Quoted<Json>>,
+    pub receipts: Vec<ReceiptView>,
     /// On a redo: what the buyer or a reviewer wants changed, and in which output.
-    #[schemars(with = "QuotedText")]
-    note: Option<Quote>,
-    #[schemars(with = "QuotedObject")]
-    previous_output: Option<Quote>,
-    budget_usd: Option<Dollars>,
-    lease_expires_at: Timestamp,
+    pub note: Quoted<String>,
+    pub previous_output: Quoted<Object>,
+    pub budget_usd: Option<Dollars>,
+    pub lease_expires_at: Timestamp,
 }
 
 impl WorkItem {
-    fn new(catalog: &Catalog, job: &Job, now: Timestamp) -> Result<Self> {
+    fn new(call: &Context, catalog: &Catalog, job: &Job, now: Timestamp) -> Result<Self> {
         let service = &*catalog.service_of(job)?;
         let lease = Contradiction::require(job.lease, "lease")?;
         let holds = |step: &&Step| job.people.grants.get(&step.id).is_none_or(|until| now < *until);
         let results = service.steps.iter().filter(holds).filter_map(|step| {
-            let field = step.action.result_field().name;
-            Some((step.id.clone(), Quote { seq: *job.results.get(&step.id)?, field }))
+            Some((
+                step.id.clone(),
+                call.quote(*job.results.get(&step.id)?, step.action.result_field()),
+            ))
         });
         let previous_output = job.people.returned_seq.or(job.output_seq);
         Ok(Self {
@@ -224,11 +222,11 @@ impl WorkItem {
             step: job.step.clone(),
             submits: job.is_being_submitted(),
             attempt: job.attempts,
-            input: Quote { seq: job.seq, field: "input" },
+            input: call.quote(job.seq, JobOrdered::INPUT),
             results: results.collect(),
-            receipts: ReceiptView::all_of(job),
-            note: job.note_seq.map(|seq| Quote { seq, field: "note" }),
-            previous_output: previous_output.map(|seq| Quote { seq, field: "output" }),
+            receipts: ReceiptView::all_of(call, job),
+            note: call.quote(job.note_seq, JobSentBack::NOTE),
+            previous_output: call.quote(previous_output, WorkCompleted::OUTPUT),
             budget_usd: work::budget(service, job).map(Dollars),
             lease_expires_at: lease.expires_at,
         })
@@ -262,17 +260,8 @@ impl Written for Standing {
     }
 }
 
-async fn act(
-    call: Call,
-    id: WorkId,
-    files: Mentions,
-    rule: impl FnOnce(&mut Decision) -> Result<JobId> + Send + 'static,
-) -> Result<Reply<Standing>> {
-    call.write(files.needs().chain([Need::Claim(id)]).collect(), move |decision, _| {
-        let job = rule(decision)?;
-        Ok(Standing::new(id, decision.job(job)?))
-    })
-    .await
+async fn act(call: Call, id: WorkId, rule: Rule<JobId>) -> Result<Reply<Standing>> {
+    call.write(rule, move |decision, _, job| Ok(Standing::new(id, decision.job(job)?))).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -288,32 +277,29 @@ pub struct HeartbeatInput {
 async fn heartbeat(call: Call, input: HeartbeatInput) -> Result<Reply<Standing>> {
     let HeartbeatInput { id, progress, message } = input;
     if progress.is_some_and(|progress| !(0.0..f64::INFINITY).contains(&progress)) {
-        return Err(Refusal::invalid("progress", "progress must be a number, 0 or more.").to_fill());
+        return Err(Error::invalid("progress", "progress must be a number, 0 or more.").fillable());
     }
-    act(call, id, Mentions::default(), move |decision| {
-        work::heartbeat(decision, id, progress, message.as_deref())
-    })
-    .await
+    act(call, id, work::heartbeat(id, progress, message.map(|it| it.0))).await
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct CompleteInput {
-    id: WorkId,
+    pub id: WorkId,
     /// The step's result. The last work step's is delivered, and must fit the Service's output.
-    output: Option<Map<String, Value>>,
+    pub output: Option<Map<String, Value>>,
     /// For a submit step.
-    receipt: Option<ReceiptInput>,
+    pub receipt: Option<ReceiptInput>,
     /// What this attempt cost. It is rounded up to a cent.
-    cost_usd: Option<Cost>,
+    pub cost_usd: Option<Cost>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReceiptInput {
     /// What the outside world calls the submission.
-    reference: Label,
+    pub reference: Label,
     /// What it charged the seller: 0 unless given.
-    fee_usd: Option<Dollars>,
+    pub fee_usd: Option<Dollars>,
 }
 
 impl From<ReceiptInput> for Receipt {
@@ -326,34 +312,28 @@ async fn complete(call: Call, input: CompleteInput) -> Result<Reply<Standing>> {
     let (id, output) = (input.id, input.output.unwrap_or_default());
     let Cost(cost) = input.cost_usd.unwrap_or_default();
     let receipt = input.receipt.map(Receipt::from);
-    act(call, id, Mentions::among(&output), move |decision| {
-        work::complete(decision, id, (&output, receipt.as_ref()), cost)
-    })
-    .await
+    act(call, id, work::complete(id, (output, receipt), cost)).await
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct FailInput {
-    id: WorkId,
+    pub id: WorkId,
     /// For the seller's eyes only.
-    reason: Option<Prose>,
+    pub reason: Option<Prose>,
     /// For the buyer, if this ends the job: it is shown on the job and in its thread.
-    message: Option<Prose>,
+    pub message: Option<Prose>,
     /// False ends the job now, with no further attempt.
-    retry: Option<bool>,
+    pub retry: Option<bool>,
     /// At a submit step: true if nothing reached the outside world. Otherwise a person must look.
-    not_submitted: Option<bool>,
+    pub not_submitted: Option<bool>,
     /// What this attempt cost. It is rounded up to a cent.
-    cost_usd: Option<Cost>,
+    pub cost_usd: Option<Cost>,
 }
 
 async fn fail(call: Call, input: FailInput) -> Result<Reply<Standing>> {
     let FailInput { id, reason, message, retry, not_submitted, cost_usd } = input;
     let not_submitted = not_submitted.unwrap_or(false);
     let (Cost(cost), retry) = (cost_usd.unwrap_or_default(), retry.unwrap_or(true));
-    act(call, id, Mentions::default(), move |decision| {
-        let (reason, message) = (reason.as_deref(), message.as_deref());
-        work::fail(decision, id, Failure { reason, message, retry, not_submitted }, cost)
-    })
-    .await
+    let (reason, message) = (reason.map(|it| it.0), message.map(|it| it.0));
+    act(call, id, work::fail(id, Failure { reason, message, retry, not_submitted }, cost)).await
 }

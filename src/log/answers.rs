@@ -165,9 +165,8 @@ pub async fn first_use(log: &Log, earlier: Earlier) -> sql::Result<Option<FirstU
     let pack = stored.and_then(|(seq, sealed)| Pack::open(secrets, seq, slot, sealed));
     let is_wanted = |seq| slot.is_some() || earlier == Earlier::Event(seq);
     let kept = pack.iter().flat_map(Pack::answers).find(|((seq, ..), _)| is_wanted(*seq));
-    let (answer, call) = kept
-        .map(|((_, status, call), body)| (Answer { status, body: body.into(), binds: true }, call))
-        .unzip();
+    let (answer, call) =
+        kept.map(|((_, status, call), body)| (Answer { status, body: body.into() }, call)).unzip();
     let Some(record) = row.try_get::<_, Option<&str>>(2)? else {
         return Ok(call.flatten().map(|call| FirstUse { call, answer, event: None }));
     };

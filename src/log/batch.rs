@@ -27,7 +27,7 @@ use super::{
     tail::Notice,
 };
 use crate::{
-    rules::{self, Decision, Origin, Refusal, access, setup},
+    rules::{self, Decision, Error, Origin, access, setup},
     secrets::Secrets,
 };
 
@@ -43,8 +43,8 @@ impl Wanted {
         state.loads_at = now;
         let mut slots = Vec::new();
         for command in commands {
-            command.needs.iter().for_each(|need| state.want(need.clone()));
-            command.origin.key.into_iter().for_each(|key| state.want(Need::Key(key)));
+            let needs = command.rule.needs().iter().cloned().chain(command.origin.need());
+            needs.for_each(|need| state.want(need));
             slots.extend(command.idempotency.iter().flat_map(|it| it.slots(&command.origin)));
         }
         slots.iter().for_each(|&slot| state.want(Need::Binding(slot)));
@@ -92,7 +92,7 @@ impl<'a> Batch<'a> {
         let home = home::decode(&opened[head_position + 1])?;
         continuity.check(seen, (&head, home), session).await?;
         if !head.fits_this_release() {
-            return Err(Refusal::unavailable("This node is too old to write to the ledger."));
+            return Err(Error::unavailable("This node is too old to write to the ledger."));
         }
         let answered_slots = slots_in(&opened[head_position + 2..])?;
 
@@ -133,48 +133,45 @@ impl<'a> Batch<'a> {
             return Ok(());
         }
         tracing::warn!("the database was restored, replaced or recovered: telling every follower");
-        let decide =
-            Box::new(|it: &mut Decision| setup::announce_restore(it).map(|()| Answer::default()));
-        let origin = Origin::system("log.restore");
-        self.decide(Command { origin, needs: Vec::new(), idempotency: None, bytes: 0, decide })
-            .map(drop)
+        let command = Command::plain(Origin::system("log.restore"), setup::announce_restore());
+        self.decide(&command).map(drop)
     }
 
     /// Decides one command. If it faults, the batch goes on as if it had never been there.
-    pub fn run(&mut self, command: Command) -> rules::Result<rules::Result<Outcome>> {
+    pub fn run(&mut self, command: &Command) -> rules::Result<rules::Result<Outcome>> {
         let ran = catch_unwind(AssertUnwindSafe(|| self.decide(command)));
-        let ran = ran.unwrap_or_else(|_| Err(Refusal::fault("a rule panicked")));
-        if ran.as_ref().is_err_and(|refusal| refusal.status >= 500) {
+        let ran = ran.unwrap_or_else(|_| Err(Error::fault("a rule panicked")));
+        if matches!(ran, Err(Error::Fault | Error::Unavailable(_))) {
             self.state = self.loaded.clone();
             self.events.iter().try_for_each(|event| self.state.evolve(&event.record))?;
         }
         Ok(ran)
     }
 
-    fn decide(&mut self, command: Command) -> rules::Result<Outcome> {
-        let Command { origin, idempotency, decide, .. } = command;
+    fn decide(&mut self, command: &Command) -> rules::Result<Outcome> {
+        let Command { origin, idempotency, rule, .. } = command;
         if let Some(key) = origin.key {
             let member = origin.member.map(|id| self.state.members.get(&id)).transpose()?;
             access::require_valid(self.state.keys.get(&key)?, member, self.now)?;
         }
-        let slots = idempotency.as_ref().map(|it| it.slots(&origin)).unwrap_or_default();
+        let slots = idempotency.as_ref().map(|it| it.slots(origin)).unwrap_or_default();
         let earlier = slots.iter().map(|slot| self.earlier(slot)).collect::<Result<Vec<_>, _>>()?;
         if earlier.iter().any(Option::is_some) {
             return Ok(Outcome::Repeated(earlier));
         }
 
         let mut entropy = rand::random;
-        let mut decision = Decision::new(&mut self.state, origin, self.now, &mut entropy);
-        let answer = decide(&mut decision).map_err(|refusal| match refusal.status {
-            500.. => refusal,
-            _ => Refusal::fault(format!("{} gave up: {refusal}", origin.operation)),
+        let mut decision = Decision::new(&mut self.state, *origin, self.now, &mut entropy);
+        let decided = rule.run(&mut decision).map_err(|error| match error {
+            Error::Refused(_) => Error::fault(format!("{} gave up: {error}", origin.operation)),
+            failure => failure,
         })?;
         let mut events = decision.into_events();
-        if let Some(idempotency) = idempotency.filter(|_| answer.binds) {
-            self.keep(&answer, &mut events, (&origin, &idempotency), slots)?;
+        if let Some((idempotency, answer)) = idempotency.as_ref().zip(decided.kept.as_ref()) {
+            self.keep(answer, &mut events, (origin, idempotency), slots)?;
         }
         let contents = events.into_iter().filter_map(|event| self.seal(event)).collect();
-        Ok(Outcome::Answered(answer, contents))
+        Ok(Outcome::Decided(decided, contents))
     }
 
     fn earlier(&self, slot: &Slot) -> Result<Option<Earlier>, Contradiction> {

@@ -8,14 +8,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{Stream, stream};
-use jobledger_projections::{
-    Need,
-    sql::{self, Database, Query},
-};
+use jobledger_projections::sql::{self, Database, Query};
 use jobledger_schema::{FileId, Id, Timestamp};
 
 use super::Log;
-use crate::rules::{Origin, Refusal, Result};
+use crate::rules::{Error, Origin, Result, files};
 
 pub const CHUNK_BYTES: usize = 256 << 10;
 const LEASE: Duration = Duration::from_secs(30);
@@ -51,7 +48,7 @@ impl Draft {
         let now = self.log.clock.now();
         let query = Query::new(sql).bind(self.id).bind(now + LEASE).bind(self.size as i64);
         let renewed = self.log.db.query(query.bind(bytes).bind(now)).await?;
-        let stalled = || Refusal::unavailable("The upload stalled. Send the file again.");
+        let stalled = || Error::unavailable("The upload stalled. Send the file again.");
         self.kept_until =
             renewed.first().ok_or_else(stalled)?.try_get(0).map_err(sql::Error::from)?;
         self.size += bytes.len() as u64;
@@ -71,11 +68,7 @@ impl Drop for Draft {
 
 /// Ends an upload that no new command will store, and deletes its bytes unless one has.
 async fn settle(log: &Log, id: FileId) -> Result {
-    // Asked under the head's lock, and so behind any command that is still queued or committing.
-    let is_stored =
-        log.writer.decide(Origin::system("file.settle"), vec![Need::File(id)], move |it| {
-            Ok(it.state().files.find(&id)?.is_some())
-        });
+    let is_stored = log.writer.decide(Origin::system("file.settle"), files::is_stored(id));
     let queries = [
         Query::new("begin isolation level read committed"),
         // This waits for an append that is under way, so the next statement sees its chunk.

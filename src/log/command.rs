@@ -1,23 +1,57 @@
 //! What is handed to the writer, and what comes back.
 
-use jobledger_projections::{Need, bindings::Slot};
-use jobledger_schema::{Seq, event::KeyScope};
+use std::{any::Any, sync::Arc};
+
+use jobledger_projections::bindings::Slot;
+use jobledger_schema::{
+    Seq,
+    event::{KeyScope, Quote},
+};
 use serde_json::value::RawValue;
 
 use super::contents::Contents;
-use crate::rules::{self, Decision, Origin};
-
-/// Runs under the head's lock, so it does no I/O. An `Err` is a fault: the command's events are
-/// dropped. A refusal that a caller should see is an [`Answer`].
-pub type Decide = Box<dyn FnOnce(&mut Decision) -> rules::Result<Answer> + Send>;
+use crate::rules::{self, Error, Origin, Refusal, Rule};
 
 pub struct Command {
     pub origin: Origin,
-    pub needs: Vec<Need>,
+    /// Runs under the head's lock, so it does no I/O. If it fails, its events are dropped.
+    pub rule: Rule<Decided>,
     pub idempotency: Option<Idempotency>,
     /// Roughly the memory that it holds while it waits.
     pub bytes: usize,
-    pub decide: Decide,
+}
+
+impl Command {
+    /// One with no idempotency key, and no answer to fill.
+    pub fn plain<T: Send + 'static>(origin: Origin, rule: Rule<T>) -> Self {
+        let rule = rule.settled().then(|_, result| Ok(Decided::new(result, Vec::new(), None)));
+        Self { origin, rule, idempotency: None, bytes: 0 }
+    }
+}
+
+/// What a command's rule came to.
+pub struct Decided {
+    /// One queue takes commands of every type.
+    result: Box<dyn Any + Send>,
+    /// What the result shows of events' content.
+    pub quotes: Vec<Arc<Quote>>,
+    /// What a repeat is to be answered. With none, the call leaves its idempotency keys unused.
+    pub kept: Option<Answer>,
+}
+
+impl Decided {
+    pub fn new<T: Send + 'static>(
+        result: Result<T, Refusal>,
+        quotes: Vec<Arc<Quote>>,
+        kept: Option<Answer>,
+    ) -> Self {
+        Self { result: Box::new(result), quotes, kept }
+    }
+
+    pub fn into_result<T: 'static>(self) -> rules::Result<T> {
+        let result = self.result.downcast::<Result<T, Refusal>>();
+        result.map_err(|_| Error::fault("a command answered another type"))?.map_err(Error::Refused)
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -35,25 +69,22 @@ impl Idempotency {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Answer {
     pub status: u16,
-    /// JSON that quotes content by seq instead of holding it: see [`super::contents`].
+    /// JSON, with a [`Quote`] wherever it shows content.
     pub body: String,
-    /// Whether it uses up the call's idempotency keys.
-    pub binds: bool,
 }
 
 impl Answer {
-    /// Any other may echo a caller's JSON, in which something could pass for a quote.
-    pub fn has_quotes(&self) -> bool {
-        self.binds && self.status < 400
+    pub fn is_refusal(&self) -> bool {
+        self.status >= 400
     }
 }
 
 pub enum Outcome {
     /// The command ran, and its events are on disk. Their content comes along to save a read.
-    Answered(Answer, Contents),
+    Decided(Decided, Contents),
     /// It did not run, because at least one of its keys was in use. One entry for each key.
     Repeated(Vec<Option<Earlier>>),
 }

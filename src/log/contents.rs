@@ -1,13 +1,8 @@
-//! Putting events' content into answers.
-//!
-//! An answer is first written with a [`Quote`] wherever it shows content, and filled in afterwards.
-//! That costs a read after some writes. In return the writer never loads a megabyte of input under
-//! the head's lock, and a kept answer holds no personal text for an erasure to chase.
+//! Reading events' content, within a page's budget, and filling the quotes of answers with it.
 
 use std::{
-    borrow::Cow,
-    collections::{BTreeMap, HashMap, btree_map::Entry},
-    sync::{Arc, LazyLock},
+    collections::{BTreeMap, btree_map::Entry},
+    sync::Arc,
 };
 
 use jobledger_projections::{
@@ -15,76 +10,47 @@ use jobledger_projections::{
     sql::{self, Database, Query},
 };
 use jobledger_schema::{
-    FileId, Seq,
-    event::{Content, Fields},
+    Seq,
+    event::{Content, Field, Fields, Quote},
 };
-use memchr::memmem::Finder;
-use serde::{Serialize, Serializer, de::DeserializeOwned, ser::SerializeMap};
-use serde_json::value::RawValue;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::erasure::SHOWN_CONTENT;
 
 /// A page stops early rather than hold more content than this, but always has its first item.
 pub const PAGE_BYTES_MAX: i64 = 4 << 20;
 
-/// Stands for one field of one event's content, and becomes null if that was erased. It has no
-/// schema of its own: a view names the content's, as in `#[schemars(with = "QuotedText")]`.
-#[derive(Debug, Clone, Copy)]
-pub struct Quote {
-    pub seq: Seq,
-    pub field: &'static str,
+/// One field of one event's content, for whoever must act on it. `None` if it was erased.
+pub async fn read<T: DeserializeOwned>(
+    db: &Database,
+    seq: Seq,
+    field: Field<T>,
+) -> sql::Result<Option<T>> {
+    let mut contents = Contents::default();
+    contents.read_for(db, &[vec![seq]]).await?;
+    let value = Fields::of_content(contents.text(seq))?.get(field.name);
+    Ok(serde_json::from_str(value.map_or("null", |it| it.get()))?)
 }
 
-impl Quote {
-    /// Stands for one member of the object that this stands for.
-    pub fn member(self, name: &str) -> serde_json::Value {
-        serde_json::json!({ "$quote": format!("{}/{}/{name}", self.seq, self.field) })
+/// A kept answer with its quotes filled. It must hold no JSON of a caller's, which could pass for one.
+pub async fn fill_kept(db: &Database, json: &str) -> sql::Result<String> {
+    fn find<'v>(part: &'v mut Value, found: &mut Vec<(&'v mut Value, Arc<Quote>)>) {
+        match (Quote::kept_as(part), part) {
+            (Some(quote), part) => found.push((part, quote.into())),
+            (None, Value::Array(items)) => items.iter_mut().for_each(|it| find(it, found)),
+            (None, Value::Object(members)) => members.values_mut().for_each(|it| find(it, found)),
+            (None, _) => {}
+        }
     }
-
-    /// The value itself, for a handler that must act on it.
-    pub async fn read<T: DeserializeOwned>(self, db: &Database) -> sql::Result<T> {
-        Ok(serde_json::from_str(&Contents::default().fill(db, sql::to_state(&self)).await?)?)
+    let (mut answer, mut found) = (json.parse()?, Vec::new());
+    find(&mut answer, &mut found);
+    let (places, quotes): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+    Contents::default().fill(db, std::slice::from_ref(&quotes)).await?;
+    for (place, quote) in places.into_iter().zip(quotes) {
+        *place = serde_json::to_value(quote)?;
     }
-}
-
-/// A quote is written `{"$quote":"12/input"}`. JSON escapes the quotation marks inside a string, so no
-/// text from a caller can pass for one.
-const QUOTE_START: &str = "{\"$quote\":\"";
-const QUOTE_END: &str = "\"}";
-
-impl Serialize for Quote {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(Some(1))?;
-        map.serialize_entry("$quote", &format_args!("{}/{}", self.seq, self.field))?;
-        map.end()
-    }
-}
-
-/// A quote in which the URLs of some files gain an ending, such as a token. What is stored has none.
-pub struct LinkedQuote {
-    pub quote: Quote,
-    /// An ending has no space, and nothing that JSON escapes.
-    pub endings: Vec<(FileId, String)>,
-}
-
-/// It is written `{"$quote":"12/output file_… /download?…"}`.
-impl Serialize for LinkedQuote {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut name = format!("{}/{}", self.quote.seq, self.quote.field);
-        name.extend(self.endings.iter().map(|(file, ending)| format!(" {file} {ending}")));
-        serializer.collect_map([("$quote", name)])
-    }
-}
-
-/// Each quote in `json`: where it is, and the seq and field that it names.
-fn quotes(json: &str) -> impl Iterator<Item = (std::ops::Range<usize>, Seq, &str)> {
-    static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(QUOTE_START));
-    FINDER.find_iter(json.as_bytes()).filter_map(|start| {
-        let (name, _) = json[start + QUOTE_START.len()..].split_once('"')?;
-        let (seq, field) = name.split_once('/')?;
-        let end = start + QUOTE_START.len() + name.len() + QUOTE_END.len();
-        Some((start..end, seq.parse().ok()?, field))
-    })
+    Ok(sql::to_state(&answer))
 }
 
 /// The content of some events, by seq. `None` is content that was erased, or never there.
@@ -161,9 +127,9 @@ impl Contents {
         Ok(met_a_repeat)
     }
 
-    /// The seqs that `json` quotes and that are not here.
-    pub fn lacking(&self, json: &str) -> Vec<Seq> {
-        quotes(json).map(|(_, seq, _)| seq).filter(|&seq| !self.has(seq)).collect()
+    /// The seqs of `quotes` that are not here.
+    pub fn lacking(&self, quotes: &[Arc<Quote>]) -> Vec<Seq> {
+        quotes.iter().map(|quote| quote.seq).filter(|&seq| !self.has(seq)).collect()
     }
 
     /// Takes those of `seqs` that `other` has.
@@ -171,83 +137,26 @@ impl Contents {
         self.0.extend(seqs.iter().filter_map(|seq| Some((*seq, other.0.get(seq)?.clone()))));
     }
 
-    /// Fills in one answer.
-    pub async fn fill(self, db: &Database, json: String) -> sql::Result<String> {
-        if self.lacking(&json).is_empty() {
-            return Ok(self.splice(json)?);
-        }
-        Ok(Box::pin(self.fill_page(db, vec![json])).await?.swap_remove(0))
-    }
-
-    /// Fills in the items of a page, as many from the first as fit.
-    pub async fn fill_page(
-        mut self,
-        db: &Database,
-        mut items: Vec<String>,
-    ) -> sql::Result<Vec<String>> {
-        let seqs: Vec<_> =
-            items.iter().map(|json| quotes(json).map(|(_, seq, _)| seq).collect()).collect();
-        items.truncate(self.read_for(db, &seqs).await?);
+    /// Fills the quotes of a page's items, and answers how many items, from the first, fit in it.
+    pub async fn fill(mut self, db: &Database, items: &[Vec<Arc<Quote>>]) -> sql::Result<usize> {
+        let lacking = Vec::from_iter(items.iter().map(|quotes| self.lacking(quotes)));
+        let read = match lacking.iter().all(Vec::is_empty) {
+            true => items.len(),
+            false => Box::pin(self.read_for(db, &lacking)).await?,
+        };
         // Many items may show one text, as a subscription's periods do.
-        let (mut page, mut added_bytes) = (Vec::with_capacity(items.len()), 0);
-        for json in items {
-            if added_bytes > PAGE_BYTES_MAX as usize {
-                break;
+        let (mut parsed, mut bytes) = (BTreeMap::new(), 0);
+        for (count, quotes) in items[..read].iter().enumerate() {
+            if bytes > PAGE_BYTES_MAX as usize {
+                return Ok(count);
             }
-            let bare_bytes = json.len();
-            let filled = self.splice(json)?;
-            added_bytes += filled.len().saturating_sub(bare_bytes);
-            page.push(filled);
+            for quote in quotes {
+                bytes += quote.fill(match parsed.entry(quote.seq) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(place) => place.insert(Fields::of_content(self.text(quote.seq))?),
+                })?;
+            }
         }
-        Ok(page)
-    }
-
-    fn splice(&self, json: String) -> serde_json::Result<String> {
-        let (mut filled, mut copied) = (String::new(), 0);
-        let mut parsed = BTreeMap::new();
-        for (place, seq, field) in quotes(&json) {
-            let fields = match parsed.entry(seq) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(place) => place.insert(Fields::of_content(self.text(seq))?),
-            };
-            let mut words = field.split(' ');
-            let mut path = words.next().unwrap_or_default().split('/');
-            let mut value = path.next().and_then(|name| fields.get(name));
-            if let Some((object, member)) = value.zip(path.next()) {
-                let members: HashMap<String, &RawValue> = serde_json::from_str(object.get())?;
-                value = members.get(member).copied();
-            }
-            let mut value = Cow::from(value.map_or("null", |raw| raw.get()));
-            while let Some((file, ending)) = words.next().zip(words.next()) {
-                let (bare, linked) =
-                    (format!("/files/{file}\""), format!("/files/{file}{ending}\""));
-                value = value.replace(&bare, &linked).into();
-            }
-            filled.reserve(json.len() - copied + value.len());
-            filled.extend([&json[copied..place.start], &value]);
-            copied = place.end;
-        }
-        Ok(if copied == 0 { json } else { filled + &json[copied..] })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn a_quote_is_filled_but_text_that_looks_like_one_is_not() {
-        let contents = Contents::from_iter([(12, r#"{"salt":"s","input":{"a":1.10}}"#.into())]);
-        let answer = json!({
-            "key": r#"{"$quote":"12/salt"}"#,
-            "input": Quote { seq: 12, field: "input" },
-            "erased": Quote { seq: 13, field: "input" },
-        });
-        assert_eq!(
-            contents.splice(answer.to_string()).unwrap(),
-            r#"{"key":"{\"$quote\":\"12/salt\"}","input":{"a":1.10},"erased":null}"#
-        );
+        Ok(read)
     }
 }

@@ -9,7 +9,7 @@ use tokio_postgres::Row;
 use uuid::Uuid;
 
 use super::Log;
-use crate::rules::{Origin, Result};
+use crate::rules::{Origin, Result, Rule};
 
 /// Differs after each restore.
 pub(super) type Mark = Uuid;
@@ -35,7 +35,7 @@ impl Log {
     /// Appends `log.restored` if it is owed. Any batch does that first, so an empty command will do.
     pub async fn announce_any_restore(&self) -> Result {
         if decode(&self.db.query(query()).await?)?.is_none() {
-            self.writer.decide(Origin::system("log.restore"), Vec::new(), |_| Ok(())).await?;
+            self.writer.decide(Origin::system("log.restore"), Rule::plain(|_| Ok(()))).await?;
         }
         Ok(())
     }

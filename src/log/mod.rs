@@ -27,7 +27,7 @@ mod tail;
 mod writer;
 
 pub use clock::Clock;
-pub use command::{Answer, Command, Earlier, Idempotency, Outcome};
+pub use command::{Answer, Command, Decided, Earlier, Idempotency, Outcome};
 pub use head::{Head, SharedCatalog};
 pub use open::{Log, prepare, require_tables};
 pub use replica::Span;

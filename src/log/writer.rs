@@ -6,18 +6,18 @@ use std::{
     time::{Duration, Instant},
 };
 
-use jobledger_projections::{Need, sql::Database};
+use jobledger_projections::sql::Database;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use super::{
-    Answer, Clock, Command, Outcome, SharedCatalog, Tail,
+    Clock, Command, Outcome, SharedCatalog, Tail,
     batch::{Batch, Wanted},
     contents::Contents,
     health::Health,
 };
 use crate::{
     metrics::Metrics,
-    rules::{self, Decision, Origin, Refusal},
+    rules::{self, Error, Origin, Rule},
     secrets::Secrets,
 };
 
@@ -70,7 +70,7 @@ impl Writer {
 
     /// Answers once the command's events are on disk. After a 503 they may or may not be.
     pub async fn submit(&self, command: Command) -> rules::Result<Outcome> {
-        let overloaded = || Refusal::unavailable("The server is overloaded. Try again shortly.");
+        let overloaded = || Error::unavailable("The server is overloaded. Try again shortly.");
         let bytes = command.bytes.min(QUEUE_BYTES_MAX / 2) as u32;
         let room = self.room.clone().try_acquire_many_owned(bytes).map_err(|_| overloaded())?;
         let (reply, outcome) = oneshot::channel();
@@ -83,19 +83,12 @@ impl Writer {
     pub async fn decide<T: Send + 'static>(
         &self,
         origin: Origin,
-        needs: Vec<Need>,
-        rule: impl FnOnce(&mut Decision) -> rules::Result<T> + Send + 'static,
+        rule: Rule<T>,
     ) -> rules::Result<T> {
-        let (tell, told) = oneshot::channel();
-        let decide = Box::new(move |decision: &mut Decision| match rule(decision) {
-            Err(fault) if fault.status >= 500 => Err(fault),
-            decided => {
-                tell.send(decided).ok();
-                Ok(Answer::default())
-            }
-        });
-        self.submit(Command { origin, needs, idempotency: None, bytes: 0, decide }).await?;
-        told.await.map_err(Refusal::fault)?
+        match self.submit(Command::plain(origin, rule)).await? {
+            Outcome::Decided(decided, _) => decided.into_result(),
+            Outcome::Repeated(_) => Err(Error::fault("a command with no key was a repeat")),
+        }
     }
 }
 
@@ -138,15 +131,14 @@ impl Task {
     fn answer(&self, outcomes: impl Iterator<Item = (Waiter, rules::Result<Outcome>)>) {
         let (mut unfilled, mut lacking) = (Vec::new(), Vec::new());
         for (waiter, outcome) in outcomes {
+            let seqs = match &outcome {
+                Ok(Outcome::Decided(decided, contents)) => contents.lacking(&decided.quotes),
+                _ => Vec::new(),
+            };
             match outcome {
-                Ok(Outcome::Answered(answer, contents)) if answer.has_quotes() => {
-                    let seqs = contents.lacking(&answer.body);
-                    if seqs.is_empty() {
-                        waiter.tell(Ok(Outcome::Answered(answer, contents)));
-                    } else {
-                        unfilled.push((waiter, answer, contents));
-                        lacking.push(seqs);
-                    }
+                Ok(Outcome::Decided(decided, contents)) if !seqs.is_empty() => {
+                    unfilled.push((waiter, decided, contents));
+                    lacking.push(seqs);
                 }
                 other => waiter.tell(other),
             }
@@ -159,9 +151,9 @@ impl Task {
             // What this leaves out or fails to read, each call reads for itself.
             let mut read = Contents::default();
             read.read_for(&db, &lacking).await.ok();
-            for ((waiter, answer, mut contents), seqs) in unfilled.into_iter().zip(lacking) {
+            for ((waiter, decided, mut contents), seqs) in unfilled.into_iter().zip(lacking) {
                 contents.share(&read, &seqs);
-                waiter.tell(Ok(Outcome::Answered(answer, contents)));
+                waiter.tell(Ok(Outcome::Decided(decided, contents)));
             }
         });
     }
@@ -182,7 +174,7 @@ impl Task {
                 None if Instant::now() < deadline => {}
                 None => {
                     tracing::warn!("another session has held the log's lock for {LOCK_WAIT_MAX:?}");
-                    return Err(Refusal::unavailable("The ledger is busy. Try again shortly."));
+                    return Err(Error::unavailable("The ledger is busy. Try again shortly."));
                 }
             }
         };
@@ -194,7 +186,7 @@ impl Task {
         }
         batch.announce_any_restore()?;
         let outcomes =
-            gathered.commands.drain(..).map(|it| batch.run(it)).collect::<Result<_, _>>()?;
+            gathered.commands.drain(..).map(|it| batch.run(&it)).collect::<Result<_, _>>()?;
         let committed = batch.commit(&mut session, self.tail.wake_other_nodes()).await?;
         if !committed.notices.is_empty() {
             self.health.stored();

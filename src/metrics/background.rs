@@ -18,10 +18,10 @@ type ByTask<Metric> = Family<[(&'static str, &'static str); 1], Metric>;
 #[derive(Clone, Serialize, JsonSchema)]
 pub struct Failing {
     /// What it cannot do, such as `erase`.
-    task: &'static str,
+    pub task: &'static str,
     /// Its rounds that have failed since the last that did not.
-    failures: i64,
-    since: Timestamp,
+    pub failures: i64,
+    pub since: Timestamp,
 }
 
 #[derive(Default)]

@@ -9,13 +9,14 @@ use jobledger_projections::sql::Turns;
 
 use super::{
     AnyOperation, Credential, Node,
-    capacity::{Holder, Limits, Pool, QUERIES_AT_ONCE_MAX, Share, Shares, Taken},
+    capacity::{Holder, Limits, Patience, Pool, QUERIES_AT_ONCE_MAX, Share, Shares, Taken},
     credentials::{Caller, Principal},
     rate_limit::{Counted, RateLimit},
 };
 use crate::rules::Result;
 
 pub struct Gate {
+    pub patience: Patience,
     rate_limit: Option<RateLimit>,
     shares: Shares,
     /// For all look-ups of tokens together, since anyone can make up more.
@@ -26,6 +27,7 @@ pub struct Gate {
 impl Gate {
     pub fn new(limits: Limits) -> Self {
         Self {
+            patience: limits.patience,
             rate_limit: limits.calls_per_second.map(RateLimit::new),
             shares: Shares::new(limits.calls_at_once),
             lookups: Turns::new(QUERIES_AT_ONCE_MAX),

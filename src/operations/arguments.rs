@@ -7,7 +7,7 @@ use serde::de::{DeserializeOwned, value::MapDeserializer};
 use serde_json::{Map, Value};
 
 use super::{AnyOperation, Tool, field_names::PlainNames, input::NULL_IS_NOT_ABSENT};
-use crate::rules::{Code, Refusal, Result};
+use crate::rules::{Code, Error, Result};
 
 pub const BODY_BYTES_MAX: usize = 1 << 20;
 const NESTING_MAX: usize = 32;
@@ -20,7 +20,7 @@ const NEVER_EMPTY: [&str; 3] = ["key", "after", "after_event"];
 
 /// Reads a body as a JSON object. An empty body is `{}`.
 pub fn parse_body(body: &[u8]) -> Result<Map<String, Value>> {
-    let refuse = |reason: String| Refusal::new(Code::BodyInvalid, reason);
+    let refuse = |reason: String| Error::refused(Code::BodyInvalid, reason);
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     if body.trim_ascii().is_empty() {
         return Ok(Map::new());
@@ -146,10 +146,7 @@ impl AnyOperation {
         match arguments.insert(name.into(), value.clone()) {
             Some(other) if other != value => {
                 let name = excerpt(name);
-                Err(Refusal::invalid(
-                    &name,
-                    format!("{name} is given twice, with different values."),
-                ))
+                Err(Error::invalid(&name, format!("{name} is given twice, with different values.")))
             }
             _ => Ok(()),
         }
@@ -167,15 +164,14 @@ pub fn decode<T: DeserializeOwned>(
         let advice = suggestion(name, operation.fields().filter(|it| !operation.has_in_path(it)));
         let name = excerpt(name);
         let reason = format!("{} has no field {name}.{advice}", operation.name);
-        return Err(Refusal::invalid(name, reason).to_fill());
+        return Err(Error::invalid(name, reason).fillable());
     }
 
     let is_absent = |name: &&str| arguments.get(*name).is_none_or(Value::is_null);
     let missing: Box<[String]> = operation.required().filter(is_absent).map(String::from).collect();
     if let Some(first) = missing.first() {
-        let refusal =
-            Refusal::invalid(first, format!("{} needs {}.", operation.name, missing.join(" and ")));
-        return Err(Refusal { missing, ..refusal });
+        let reason = format!("{} needs {}.", operation.name, missing.join(" and "));
+        return Err(Error::invalid(first, reason).missing(missing));
     }
 
     let used = arguments.iter().filter(|(name, value)| !operation.is_unused(name, value));
@@ -186,7 +182,7 @@ pub fn decode<T: DeserializeOwned>(
         {
             Some(text) => {
                 let reason = format!("Nothing is called {}: {cause}.", excerpt(text));
-                Refusal::new(Code::NotFound, reason).param(name)
+                Error::refused(Code::NotFound, reason).param(name)
             }
             None => {
                 let advice = match is_needlessly_quoted(operation, arguments, &name) {
@@ -194,7 +190,7 @@ pub fn decode<T: DeserializeOwned>(
                     _ => "",
                 };
                 let (name, cause) = (excerpt(&name), excerpt(&cause.to_string()));
-                Refusal::invalid(&name, format!("{name} is not valid: {cause}.{advice}")).to_fill()
+                Error::invalid(&name, format!("{name} is not valid: {cause}.{advice}")).fillable()
             }
         }
     })
@@ -230,7 +226,7 @@ mod tests {
     fn nesting_is_refused_just_past_its_limit() {
         assert!(parse_body(nested(NESTING_MAX).as_bytes()).is_ok());
         let refusal = parse_body(nested(NESTING_MAX + 1).as_bytes()).unwrap_err();
-        assert!(refusal.reason.contains("nested"), "{refusal}");
+        assert!(refusal.reason().contains("nested"), "{refusal}");
     }
 
     #[test]
@@ -240,7 +236,7 @@ mod tests {
             (r#"{"a":{"$serde_json::private::RawValue":"[[]]"}}"#, "reserved"),
         ] {
             let refusal = parse_body(body.as_bytes()).unwrap_err();
-            assert!(refusal.reason.contains(cause), "{refusal}");
+            assert!(refusal.reason().contains(cause), "{refusal}");
         }
         assert!(parse_body(br#"{"a":{"a":-1},"b":[1,0.5,1e400,-0,true,null,"a"]}"#).is_ok());
     }
@@ -249,7 +245,7 @@ mod tests {
     fn an_object_that_the_parser_would_take_for_a_number_is_refused() {
         let refusal =
             parse_body(br#"{"x":{"\u0024serde_json::private::Number":"12"}}"#).unwrap_err();
-        assert!(refusal.reason.contains("reserved"), "{refusal}");
+        assert!(refusal.reason().contains("reserved"), "{refusal}");
         assert_eq!(parse_body(br#"{"x":1.50}"#).unwrap()["x"].to_string(), "1.50");
     }
 

@@ -1,14 +1,20 @@
 //! The path of one call: who, whether they may, which version, then the operation's handler.
 
-use std::pin::pin;
-use std::sync::{
-    Arc, Mutex, MutexGuard, PoisonError,
-    atomic::{AtomicBool, AtomicI64, Ordering},
+use std::{
+    pin::pin,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, AtomicI64, Ordering},
+    },
 };
 
 use jobledger_projections::catalog::{Catalog, Edition};
-use jobledger_schema::{BuyerId, Id, KeyId, RequestId, Seq, Timestamp, event::By};
+use jobledger_schema::{
+    BuyerId, Id, KeyId, RequestId, Seq, Timestamp,
+    event::{By, Quote},
+};
 use jobledger_webhooks::dispatcher::Guard;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tokio::{
     runtime::Handle,
@@ -18,20 +24,21 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::{
-    AnyOperation, Body, Credential, Registry,
+    AnyOperation, Body, Credential, Operation, Registry,
     admission::{Entry, Gate},
     arguments::excerpt,
     capacity::{Holder, Limits, Pool, Share, Taken},
     credentials::{KeyCache, Principal},
+    operation::run,
     refusal::render,
-    reply::Reply,
+    reply::{Encoded, Reply},
     tools::ToolsCache,
     upload::Upload,
 };
 use crate::{
     log::{Head, Log, Subscription},
     mail::Mailer,
-    rules::{Code, Origin, Refusal, Result, access},
+    rules::{Code, Error, Origin, Result, access},
 };
 
 /// What every call on this node shares.
@@ -105,9 +112,9 @@ impl Node {
     }
 
     /// The answer to a request that reached no operation.
-    pub fn refuse(&self, refusal: &Refusal) -> Response {
+    pub fn refuse(&self, error: &Error) -> Response {
         let id = RequestId::random();
-        let reply = Reply::json(refusal.status, render(self, id, refusal, None));
+        let reply = Encoded::new(error.status(), Body::Json(render(self, id, error, None)));
         self.respond(id, None, self.share_of_the_keyless(), reply)
     }
 
@@ -117,7 +124,7 @@ impl Node {
             RequestId::random(),
             None,
             self.share_of_the_keyless(),
-            Reply::new(status, body),
+            Encoded::new(status, body),
         )
     }
 
@@ -126,7 +133,7 @@ impl Node {
         id: RequestId,
         pinned: Option<String>,
         share: Share,
-        reply: Reply<()>,
+        reply: Encoded,
     ) -> Response {
         let current = || Some(self.log.catalog.get().current().ok()?.settings.version.clone());
         Response {
@@ -148,6 +155,13 @@ pub struct Request {
     /// Path, query and body as one object. A surface that could not read them still asks, so that a
     /// stranger learns first that they are one.
     pub arguments: Result<Map<String, Value>>,
+    pub upload: Option<Upload>,
+}
+
+impl Request {
+    pub fn new(credential: Credential, arguments: Result<Map<String, Value>>) -> Self {
+        Self { credential, version: None, idempotency_key: None, arguments, upload: None }
+    }
 }
 
 pub struct Response {
@@ -175,50 +189,76 @@ pub struct Context {
     /// The `head_seq` in its answer, or 0.
     pub shown_head: AtomicI64,
     pub share: Share,
+    pub(super) quotes: Mutex<Vec<Arc<Quote>>>,
     /// Kept here so that a command which outlives its caller in the writer's queue still holds it.
     place: Mutex<Option<Taken>>,
 }
 
 pub type Call = Arc<Context>;
 
+/// Calls an operation for a surface that speaks JSON.
 pub async fn call(
     node: &Arc<Node>,
     operation: &'static AnyOperation,
     request: Request,
 ) -> Response {
-    call_carrying(node, operation, request, None).await
-}
-
-pub async fn call_carrying(
-    node: &Arc<Node>,
-    operation: &'static AnyOperation,
-    request: Request,
-    upload: Option<Upload>,
-) -> Response {
-    let response = match node.enter(operation, &request.credential).await {
-        Ok(entry) => {
-            let share = entry.share.clone();
-            let admitted = pin!(async {
-                match admit(node, operation, entry, request, upload).await {
-                    Ok(call) => answer(&call).await,
-                    Err(refusal) => Response { share: share.clone(), ..node.refuse(&refusal) },
-                }
-            });
-            share.turns().taken_by(admitted).await
-        }
-        Err(refusal) => node.refuse(&refusal),
-    };
+    let response = let_in(node, operation, request, answer).await;
+    let response =
+        response.unwrap_or_else(|(error, share)| Response { share, ..node.refuse(&error) });
     node.log.metrics.count_call(operation.name, response.status);
     response
 }
 
-async fn answer(call: &Call) -> Response {
-    let reply = handle(call).await;
+async fn answer(call: Call) -> Response {
+    let reply = call.confirm(call.operation.handle(call.clone()).await).await;
     let place = call.place().take();
-    let reply = reply.and_then(|reply| call.holding_room(reply, place)).unwrap_or_else(|refusal| {
-        Reply::json(refusal.status, render(&call.node, call.id, &refusal, Some(call)))
+    let reply = reply.and_then(|it| Ok(Encoded { body: call.holding_room(it.body, place)?, ..it }));
+    let reply = reply.unwrap_or_else(|error| {
+        Encoded::new(error.status(), Body::Json(render(&call.node, call.id, &error, Some(&call))))
     });
     call.node.respond(call.id, call.pinned_version.clone(), call.share.clone(), reply)
+}
+
+impl<I: DeserializeOwned, O> Operation<I, O> {
+    /// Calls it from inside the node: with the same admission as [`call`], and no JSON. With no
+    /// `input`, it reads the request's arguments.
+    pub async fn call(
+        &'static self,
+        node: &Arc<Node>,
+        request: Request,
+        input: Option<I>,
+    ) -> Result<Reply<O>> {
+        let answer = |call: Call| async move {
+            let reply = call.confirm(run(self.handler, &call, input).await).await;
+            let place = call.place().take();
+            match reply? {
+                Reply::Body(body) => call.holding_room(body, place).map(Reply::Body),
+                reply => Ok(reply),
+            }
+        };
+        let reply = let_in(node, self, request, answer).await.unwrap_or_else(|(it, _)| Err(it));
+        node.log
+            .metrics
+            .count_call(self.name, reply.as_ref().map_or_else(Error::status, |_| self.status));
+        reply
+    }
+}
+
+/// Runs `answer` in its caller's turn. A call that is kept out comes back with whose share it was.
+async fn let_in<T, Answering: Future<Output = T>>(
+    node: &Arc<Node>,
+    operation: &'static AnyOperation,
+    request: Request,
+    answer: impl FnOnce(Call) -> Answering,
+) -> Result<T, (Error, Share)> {
+    let entry = node.enter(operation, &request.credential).await;
+    let entry = entry.map_err(|error| (error, node.share_of_the_keyless()))?;
+    let share = entry.share.clone();
+    let admitted = pin!(async {
+        let call = admit(node, operation, entry, request).await;
+        Ok(answer(call.map_err(|error| (error, share.clone()))?).await)
+    });
+    share.turns().taken_by(admitted).await
 }
 
 async fn admit(
@@ -226,7 +266,6 @@ async fn admit(
     operation: &'static AnyOperation,
     Entry { principal: sender, share, place }: Entry,
     request: Request,
-    upload: Option<Upload>,
 ) -> Result<Call> {
     let (mut principal, mut reader) = (None, None);
     match (operation.callers, sender) {
@@ -245,11 +284,11 @@ async fn admit(
                 let (name, allowed, caller) = (operation.name, allowed.join(", "), found.caller);
                 let reason =
                     format!("{name} takes these credentials: {allowed}. Yours is: {caller}.");
-                return Err(Refusal::new(Code::NotAllowed, reason));
+                return Err(Error::refused(Code::NotAllowed, reason));
             }
             principal = Some(found);
         }
-        (Some(_), None) => return Err(Refusal::fault("a call that needs a key came in with none")),
+        (Some(_), None) => return Err(Error::fault("a call that needs a key came in with none")),
         (None, sender) => reader = sender.filter(|_| operation.describes_the_brand),
     }
     let pin_of_key = || principal.as_ref().or(reader.as_ref())?.key.as_ref()?.version.clone();
@@ -268,24 +307,13 @@ async fn admit(
         pinned_version,
         // A stranger has no keys of their own, and must not use up or replay anyone else's.
         idempotency_key: request.idempotency_key.filter(|_| operation.callers.is_some()),
-        upload,
+        upload: request.upload,
         reached_the_writer: AtomicBool::new(false),
         shown_head: AtomicI64::new(0),
         share,
+        quotes: Mutex::default(),
         place: Mutex::new(place),
     }))
-}
-
-async fn handle(call: &Call) -> Result<Reply<()>> {
-    let reply = call.operation.handle(call.clone()).await;
-    let cached = call.principal.as_ref().filter(|principal| principal.is_cached);
-    if let Some(principal) = cached.filter(|_| !call.reached_the_writer.load(Ordering::Relaxed)) {
-        call.node.check_again(principal).await?;
-    }
-    if call.operation.is_read() && reply.is_ok() {
-        call.note_shown_head().await;
-    }
-    reply
 }
 
 /// The edition that `version` names, or the current one.
@@ -296,7 +324,7 @@ pub fn edition<'c>(catalog: &'c Catalog, version: Option<&str>) -> Result<&'c Ed
         let lacks = if was_served { "has retired" } else { "has no" };
         let (version, served) = (excerpt(version), catalog.versions().join(", "));
         let reason = format!("This brand {lacks} version {version}. It serves {served}.");
-        Refusal::new(Code::VersionUnknown, reason).param("Services-Version")
+        Error::refused(Code::VersionUnknown, reason).param("Services-Version")
     })
 }
 
@@ -356,6 +384,19 @@ impl Context {
         self.require_unexpired().map(|()| has_news)
     }
 
+    /// Lets a handler's reply stand, unless the key was only cached and has since stopped.
+    async fn confirm<T>(&self, reply: Result<T>) -> Result<T> {
+        let cached = self.principal.as_ref().filter(|principal| principal.is_cached);
+        if let Some(principal) = cached.filter(|_| !self.reached_the_writer.load(Ordering::Relaxed))
+        {
+            self.node.check_again(principal).await?;
+        }
+        if self.operation.is_read() && reply.is_ok() {
+            self.note_shown_head().await;
+        }
+        reply
+    }
+
     fn place(&self) -> MutexGuard<'_, Option<Taken>> {
         self.place.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -368,9 +409,9 @@ impl Context {
         Ok(())
     }
 
-    /// Finds room for sending `reply`, which takes longer than the call if it is large or a stream.
-    fn holding_room(&self, mut reply: Reply<()>, place: Option<Taken>) -> Result<Reply<()>> {
-        reply.body = match reply.body {
+    /// Finds room for sending `body`, which takes longer than the call if it is large or a stream.
+    fn holding_room(&self, body: Body, place: Option<Taken>) -> Result<Body> {
+        Ok(match body {
             Body::Stream { content_type, chunks, download } => {
                 let share = match (&download, self.share.holder()) {
                     (Some(file), Holder::Keyless) => {
@@ -390,10 +431,9 @@ impl Context {
                 if self.operation.is_read() && !self.operation.is_probe() {
                     self.share.require_room_to_send(text.len())?;
                 }
-                reply.body
+                body
             }
-        };
-        Ok(reply)
+        })
     }
 
     /// For a call that goes on for long: refuses once the caller's session has run out.

@@ -14,6 +14,7 @@ use std::{
         Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use futures_util::{
@@ -24,7 +25,7 @@ use jobledger_projections::sql::Turns;
 use jobledger_schema::BuyerId;
 use tokio::sync::Semaphore;
 
-use crate::rules::{Code, Refusal, Result};
+use crate::rules::{Code, Error, Result};
 
 /// Two of the writer's largest batches: one that commits, and one that gathers.
 pub const CALLS_AT_ONCE_DEFAULT: usize = 1024;
@@ -38,6 +39,24 @@ pub struct Limits {
     /// For each credential, and for each route that needs none.
     pub calls_per_second: Option<NonZeroU32>,
     pub calls_at_once: usize,
+    pub patience: Patience,
+}
+
+/// How long a node waits for a caller that has stopped sending or reading.
+#[derive(Clone, Copy)]
+pub struct Patience(pub Duration);
+
+impl Patience {
+    pub const DEFAULT: Self = Self(Duration::from_secs(60));
+
+    pub fn for_headers(self) -> Duration {
+        self.0 / 4
+    }
+
+    /// Also for one field of a form.
+    pub fn for_a_body(self) -> Duration {
+        self.0 / 2
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -210,10 +229,10 @@ impl Share {
             return Err(self.past_its_share(contents));
         }
         let full = || format!("The server is overloaded with {contents}. Try again shortly.");
-        if amount > left { Err(Refusal::unavailable(&full())) } else { Ok(()) }
+        if amount > left { Err(Error::unavailable(full())) } else { Ok(()) }
     }
 
-    fn past_its_share(&self, contents: &str) -> Refusal {
+    fn past_its_share(&self, contents: &str) -> Error {
         let who = match self.holder() {
             Holder::Buyer(_) => "This buyer has its",
             Holder::Unchecked(_) => "This credential has its",
@@ -221,7 +240,7 @@ impl Share {
         };
         let reason =
             format!("{who} share of {contents} on this node. Let some end, and try again.");
-        Refusal::new(Code::RateLimited, reason)
+        Error::refused(Code::RateLimited, reason)
     }
 
     fn change(&self, used: &mut [usize; POOLS], pool: Pool, to: impl FnOnce(usize) -> usize) {
@@ -295,7 +314,7 @@ mod tests {
     /// All that it can get, and the status that stops it.
     fn greedily(share: &Share, pool: Pool) -> (Vec<Taken>, u16) {
         let taken: Vec<_> = std::iter::from_fn(|| share.take(pool).ok()).collect();
-        (taken, share.take(pool).err().unwrap().status)
+        (taken, share.take(pool).err().unwrap().status())
     }
 
     #[test]
@@ -317,7 +336,7 @@ mod tests {
         let shares = Shares::new(1024);
         let (debtor, other) = (buyer(&shares), buyer(&shares));
         let owed = debtor.owe(Pool::Answers, 1 << 30);
-        assert_eq!(debtor.require_no_debt(Pool::Answers).unwrap_err().status, 429);
+        assert_eq!(debtor.require_no_debt(Pool::Answers).unwrap_err().status(), 429);
         other.require_room(Pool::Answers).unwrap();
         drop(owed);
         debtor.require_room(Pool::Answers).unwrap();

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     log::{Head, Log},
-    rules::{Code, Refusal, Result, access},
+    rules::{Code, Error, Result, access},
     secrets::Secrets,
 };
 
@@ -118,7 +118,7 @@ pub fn token(secrets: &Secrets, ledger: &Identity, key: &Key) -> Option<String> 
 pub fn login_token(log: &Log, login: &Login) -> Result<String> {
     let ledger = log.catalog.get().identity()?.ledger;
     let mac = log.secrets.derive(ledger, "login", login.id, &login.derivation);
-    let lost = || Refusal::new(Code::LinkExpired, "This link is from before a change of secret.");
+    let lost = || Error::refused(Code::LinkExpired, "This link is from before a change of secret.");
     Ok(hex::encode(&mac.ok_or_else(lost)?[..MAC_BYTES]))
 }
 
@@ -133,8 +133,8 @@ pub fn is_same(expected: &str, shown: &str) -> bool {
     expected.as_bytes().ct_eq(shown.as_bytes()).into()
 }
 
-fn invalid() -> Refusal {
-    Refusal::new(Code::KeyInvalid, "This is not a key of this ledger.")
+fn invalid() -> Error {
+    Error::refused(Code::KeyInvalid, "This is not a key of this ledger.")
 }
 
 fn key_id(token: &str) -> Option<KeyId> {
@@ -182,7 +182,7 @@ impl Node {
             }
             Credential::SandboxDelegate => return self.sandbox_delegate(),
             Credential::Absent => self.key_of_the_keyless.ok_or_else(|| {
-                Refusal::new(Code::KeyMissing, "Send a key, as Authorization: Bearer <key>.")
+                Error::refused(Code::KeyMissing, "Send a key, as Authorization: Bearer <key>.")
             })?,
         };
         let known = self.keys.get(id);

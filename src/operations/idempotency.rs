@@ -5,7 +5,6 @@ use std::{
     sync::{Arc, atomic::Ordering},
 };
 
-use jobledger_projections::Need;
 use jobledger_schema::event::{By, KeyScope, Record};
 use serde::Serialize;
 use serde_json::Value;
@@ -21,85 +20,92 @@ use super::{
 };
 use crate::{
     log::{
-        Answer, Command, Earlier, Idempotency, Outcome,
+        Answer, Command, Decided, Earlier, Idempotency, Outcome,
         answers::{self, FirstCall, FirstUse},
-        contents::Contents,
+        contents,
     },
-    rules::{Code, Decision, Refusal, Result},
+    rules::{Code, Decision, Error, Refusal, Result, Rule},
 };
 
 const HEADER: &str = "Idempotency-Key";
+const CONFLICT: u16 = 409;
 
 /// What a write answers.
-pub trait Written: Serialize + Sized + Send {
+pub trait Written: Serialize + Sized + Send + 'static {
     /// The object that `event` made or changed, as it is now. This answers a repeat that comes after
     /// the kept answer has expired.
     fn recall(call: &Context, event: Record) -> impl Future<Output = Result<Self>> + Send;
 
-    /// An answer that binds no key is sent as it is, so it alone may echo the caller's JSON.
-    fn answer(&self, status: u16) -> Answer {
-        Answer { status, body: success(self), binds: true }
+    /// Whether it uses up the call's idempotency keys, and is kept for a repeat. One that is kept must
+    /// not echo the caller's JSON, which would be searched for quotes.
+    fn is_final(&self) -> bool {
+        true
     }
 }
 
 impl Context {
-    /// Loads `needs` under the log's lock and runs `decide` there, unless this call repeats another.
-    pub async fn write<T: Written>(
+    /// Runs `rule` under the log's lock, and then `answer` on what it leaves, unless this call repeats
+    /// another.
+    pub async fn write<R: 'static, T: Written>(
         self: &Arc<Self>,
-        needs: Vec<Need>,
-        decide: impl FnOnce(&mut Decision, &Context) -> Result<T> + Send + 'static,
+        rule: Rule<R>,
+        answer: impl Fn(&mut Decision, &Context, R) -> Result<T> + Send + 'static,
     ) -> Result<Reply<T>> {
-        self.write_holding(0, needs, decide).await
+        self.write_holding(0, rule, answer).await
     }
 
-    /// [`Self::write`], for a `decide` that holds `bytes` more than the call's arguments.
-    pub async fn write_holding<T: Written>(
+    /// [`Self::write`], for a command that holds `bytes` more than the call's arguments.
+    pub async fn write_holding<R: 'static, T: Written>(
         self: &Arc<Self>,
         bytes: usize,
-        needs: Vec<Need>,
-        decide: impl FnOnce(&mut Decision, &Context) -> Result<T> + Send + 'static,
+        rule: Rule<R>,
+        answer: impl Fn(&mut Decision, &Context, R) -> Result<T> + Send + 'static,
     ) -> Result<Reply<T>> {
         let idempotency = self.idempotency()?;
         // Refused only if the call is no repeat: a retry may name a file as it was then.
         let files_usable = self.require_files_usable().await;
-        let decide = |decision: &mut Decision, call: &Context| {
-            files_usable.and_then(|()| decide(decision, call))
-        };
-        let call = self.clone();
-        let decide = move |decision: &mut Decision| match decide(decision, &call) {
-            Ok(object) => Ok(object.answer(call.operation.status)),
-            Err(fault) if fault.status >= 500 => Err(fault),
-            Err(refusal) => {
-                let body = render(&call.node, call.id, &refusal, Some(&call));
-                // Any other refusal asks for a change and a retry, so it leaves the key unused.
-                Ok(Answer { status: refusal.status, body, binds: refusal.status == 409 })
+        let (call, keeper, has_key) = (self.clone(), self.clone(), idempotency.is_some());
+        let rule = Rule::plain(move |_| files_usable.clone())
+            .and(rule)
+            .then(move |decision, result| answer(decision, &call, result))
+            .settled()
+            .then(move |_, result| {
+                let kept = if has_key { keeper.to_keep(&result) } else { None };
+                Ok(Decided::new(result, keeper.take_quotes(), kept))
+            });
+        match self.submit(bytes, idempotency, rule).await? {
+            Outcome::Decided(decided, contents) => {
+                contents.fill(&self.log().db, std::slice::from_ref(&decided.quotes)).await?;
+                decided.into_result().map(Reply::Object)
             }
-        };
-        match self.submit(bytes, needs, idempotency, decide).await? {
-            Outcome::Answered(answer, contents) => self.send(answer, contents).await,
             Outcome::Repeated(earlier) => Box::pin(self.repeat(&earlier)).await,
         }
+    }
+
+    /// Any refusal but a conflict asks for a change and a retry, so it leaves the key unused.
+    fn to_keep(&self, result: &Result<impl Written, Refusal>) -> Option<Answer> {
+        match result {
+            Ok(object) => object.is_final().then(|| self.success(object)),
+            Err(refusal) => (refusal.code.status() == CONFLICT).then(|| Answer {
+                status: CONFLICT,
+                body: render(&self.node, self.id, &Error::Refused(refusal.clone()), Some(self)),
+            }),
+        }
+    }
+
+    fn success(&self, object: &impl Written) -> Answer {
+        Answer { status: self.operation.status, body: success(object) }
     }
 
     async fn submit(
         &self,
         bytes: usize,
-        needs: Vec<Need>,
         idempotency: Option<Idempotency>,
-        decide: impl FnOnce(&mut Decision) -> Result<Answer> + Send + 'static,
+        rule: Rule<Decided>,
     ) -> Result<Outcome> {
         let (origin, bytes) = (self.origin(), bytes + bytes_held(&self.arguments));
         self.reached_the_writer.store(true, Ordering::Relaxed);
-        let command = Command { origin, needs, idempotency, bytes, decide: Box::new(decide) };
-        self.log().writer.submit(command).await
-    }
-
-    async fn send<T>(&self, answer: Answer, contents: Contents) -> Result<Reply<T>> {
-        let body = match answer.has_quotes() {
-            true => contents.fill(&self.log().db, answer.body).await?,
-            false => answer.body,
-        };
-        Ok(Reply::json(answer.status, body))
+        self.log().writer.submit(Command { origin, rule, idempotency, bytes }).await
     }
 
     fn key_argument(&self) -> Option<&str> {
@@ -108,7 +114,7 @@ impl Context {
 
     pub fn idempotency(&self) -> Result<Option<Idempotency>> {
         let header = self.idempotency_key.clone().map(Label::new).transpose();
-        let refuse = |cause| Refusal::invalid(HEADER, format!("{HEADER} is not valid: {cause}."));
+        let refuse = |cause| Error::invalid(HEADER, format!("{HEADER} is not valid: {cause}."));
         let mut keys = Vec::from_iter(header.map_err(refuse)?.map(|key| key.0));
         keys.extend(self.key_argument().map(String::from));
         keys.dedup();
@@ -138,7 +144,7 @@ impl Context {
 
     /// Answers a call whose key is already in use: as the first was answered, if it is the same call.
     async fn repeat<T: Written>(&self, earlier: &[Option<Earlier>]) -> Result<Reply<T>> {
-        let mut idempotency = self.idempotency()?.ok_or_else(|| Refusal::fault("no key"))?;
+        let mut idempotency = self.idempotency()?.ok_or_else(|| Error::fault("no key"))?;
         let mut uses = Vec::new();
         for &earlier in earlier.iter().flatten() {
             let first = answers::first_use(self.log(), earlier).await?;
@@ -158,21 +164,26 @@ impl Context {
         }
         // Where both are used, `key` says which job is meant.
         let FirstUse { call: first, answer, event } = uses.swap_remove(uses.len() - 1);
-        let answer = match (answer, event) {
+        let mut answer = match (answer, event) {
             (Some(answer), _) => answer,
-            (None, Some(event)) => T::recall(self, event).await?.answer(self.operation.status),
-            (None, None) => return Err(Refusal::fault("a key's first use left no trace")),
+            (None, Some(event)) => self.success(&T::recall(self, event).await?),
+            (None, None) => return Err(Error::fault("a key's first use left no trace")),
         };
 
         // A new header that came along with a used `key` now stands for the same answer.
         let mut is_unused = earlier.iter().map(Option::is_none);
         idempotency.keys.retain(|_| is_unused.next() == Some(true));
         if !idempotency.keys.is_empty() {
-            let answer = answer.clone();
-            self.submit(0, Vec::new(), Some(idempotency), |_| Ok(answer)).await?;
+            let kept = Some(answer.clone());
+            let keep = Rule::plain(move |_| Ok(Decided::new(Ok(()), Vec::new(), kept.clone())));
+            self.submit(0, Some(idempotency), keep).await?;
         }
-        let reply = self.send(answer, Contents::default()).await?;
-        Ok(reply.replaying(first.request))
+        // A recalled object's are in its JSON now.
+        drop(self.take_quotes());
+        if !answer.is_refusal() {
+            answer.body = contents::fill_kept(&self.log().db, &answer.body).await?;
+        }
+        Ok(Reply::Repeated { answer, first: first.request })
     }
 
     fn require_same(&self, first: &FirstCall) -> Result {
@@ -185,15 +196,15 @@ impl Context {
     }
 }
 
-fn differs(name: &str) -> Refusal {
+fn differs(name: &str) -> Error {
     let name = excerpt(name);
     reused(&name, &format!("with a different body: {name} differs"))
 }
 
-fn reused(param: &str, how: &str) -> Refusal {
+fn reused(param: &str, how: &str) -> Error {
     let reason = format!(
         "This {HEADER} was first sent {how}. To retry, send the first call unchanged. \
          A fresh key makes a second call, on top of the first."
     );
-    Refusal::new(Code::KeyReused, reason).param(param)
+    Error::refused(Code::KeyReused, reason).param(param)
 }

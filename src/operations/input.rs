@@ -110,10 +110,10 @@ impl<const MAX: usize> JsonSchema for Text<MAX> {
 
 /// Seconds that a call may wait for something to happen. More than the limit is taken as the limit.
 #[derive(Debug, Clone, Copy)]
-pub struct Wait(Duration);
+pub struct Wait(pub Duration);
 
 impl Wait {
-    const SECONDS_MAX: f64 = 50.0;
+    pub const MAX: Self = Self(Duration::from_secs(50));
 
     /// When a call that starts now stops waiting.
     pub fn deadline(wait: Option<Self>) -> Instant {
@@ -125,7 +125,7 @@ impl<'de> Deserialize<'de> for Wait {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let seconds = Value::deserialize(deserializer)?.as_f64().filter(|it| *it >= 0.0);
         let seconds = seconds.ok_or_else(|| Error::custom("expected seconds, 0 or more"))?;
-        Ok(Self(Duration::from_secs_f64(seconds.abs().min(Self::SECONDS_MAX))))
+        Ok(Self(Duration::from_secs_f64(seconds.abs().min(Self::MAX.0.as_secs_f64()))))
     }
 }
 

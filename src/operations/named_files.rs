@@ -1,12 +1,12 @@
 //! The check that every write makes of the stored files that its arguments name.
 
 use jobledger_projections::{Row, files::File};
-use jobledger_schema::FileId;
+use jobledger_schema::{FileId, event::facts::FileStored};
 
 use super::Context;
 use crate::{
-    log::contents::Quote,
-    rules::{Refusal, Result, files},
+    log::contents,
+    rules::{Error, Result, files},
 };
 
 impl Context {
@@ -25,10 +25,9 @@ impl Context {
         // token would be sent there.
         if !url.starts_with(&format!("{home}/files/")) {
             let reason = format!("{field} must name {id} by its own url, {home}/files/{id}.");
-            return Err(Refusal::invalid(field, reason));
+            return Err(Error::invalid(field, reason));
         }
-        let name_unless_erased =
-            Quote { seq: file.seq, field: "name" }.read::<Option<String>>(db).await?;
-        name_unless_erased.map(drop).ok_or_else(|| Refusal::not_found(id).param(field))
+        let name_unless_erased = contents::read(db, file.seq, FileStored::NAME).await?;
+        name_unless_erased.map(drop).ok_or_else(|| Error::not_found(id).param(field))
     }
 }

@@ -9,10 +9,16 @@ use futures_util::future::BoxFuture;
 use jobledger_schema::words;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::{JsonSchema, Schema};
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
-use super::{Call, Context, arguments, credentials::Caller, next::Plan, reply::Reply, schemas};
+use super::{
+    Call, Context, arguments,
+    credentials::Caller,
+    next::Plan,
+    reply::{Encoded, Reply},
+    schemas,
+};
 use crate::rules::{Code, NextCall, Result};
 
 words! {
@@ -63,6 +69,7 @@ pub fn encode(text: &str) -> String {
 /// Declares operations as statics, and lists them in `all()`. Each names its handler with the types
 /// that it takes and answers, then its name and route, and goes on with [`AnyOperation`]'s settings:
 /// `reads`, `records` or `acts`; `by` or `public`; and, if a buyer may call it, its tool or `no_tool`.
+/// A handler returns its object, or any other [`Reply`] of that type.
 macro_rules! operations {
     ($(
         $constant:ident = $($handler:ident)::+($input:ty) -> $output:ty,
@@ -71,7 +78,7 @@ macro_rules! operations {
         $(pub static $constant: std::sync::LazyLock<$crate::operations::Operation<$input, $output>> =
             std::sync::LazyLock::new(|| $crate::operations::Operation::new(
                 ($name, $crate::operations::Method::$method, $path),
-                |call, input| Box::pin($($handler)::+(call, input)),
+                |call, input| Box::pin(async { $($handler)::+(call, input).await.map(Into::into) }),
                 |operation| operation$(.$setting($($value)?))*,
             ));
         )*
@@ -139,10 +146,12 @@ pub struct AnyOperation {
     output: fn() -> Vec<Schema>,
     own_codes: &'static [Code],
     tool: Option<Tool>,
-    handler: Box<dyn Fn(Call) -> BoxFuture<'static, Result<Reply<()>>> + Send + Sync>,
+    handler: Box<dyn Fn(Call) -> BoxFuture<'static, Result<Encoded>> + Send + Sync>,
 }
 
-impl<I: DeserializeOwned + JsonSchema + Send + 'static, O: JsonSchema + 'static> Operation<I, O> {
+impl<I: DeserializeOwned + JsonSchema + Send + 'static, O: Serialize + JsonSchema + Send + 'static>
+    Operation<I, O>
+{
     /// Nobody may call it until `settings` say otherwise.
     pub fn new(
         (name, method, path): (&'static str, Method, &'static str),
@@ -170,13 +179,24 @@ impl<I: DeserializeOwned + JsonSchema + Send + 'static, O: JsonSchema + 'static>
             tool: None,
             handler: Box::new(move |call: Call| {
                 Box::pin(async move {
-                    let input = arguments::decode(call.operation, &call.arguments)?;
-                    handler(call, input).await.map(Reply::untyped)
+                    let reply = run(handler, &call, None).await?;
+                    Ok(reply.encode(call.operation.status))
                 })
             }),
         };
         Self { any: settings(any), handler }
     }
+}
+
+/// Runs a handler on `input`, or else on the call's arguments, and fills what its reply quotes.
+pub(super) async fn run<I: DeserializeOwned, O>(
+    handler: Handler<I, O>,
+    call: &Call,
+    input: Option<I>,
+) -> Result<Reply<O>> {
+    let input = input.map_or_else(|| arguments::decode(call.operation, &call.arguments), Ok)?;
+    let reply = handler(call.clone(), input).await?;
+    call.fill().await.and(Ok(reply))
 }
 
 impl AnyOperation {
@@ -345,7 +365,7 @@ impl AnyOperation {
         segments.next().is_none().then_some(arguments)
     }
 
-    pub fn handle(&self, call: Call) -> BoxFuture<'static, Result<Reply<()>>> {
+    pub(super) fn handle(&self, call: Call) -> BoxFuture<'static, Result<Encoded>> {
         (self.handler)(call)
     }
 }
@@ -365,7 +385,7 @@ mod tests {
     }
 
     #[test]
-    fn every_row_says_what_it_does() {
+    fn every_operation_says_what_it_does() {
         let failing = those_failing(|operation| {
             operation.summary.ends_with('.')
                 && (operation.effect == Effect::Read || !operation.is_read())
@@ -374,7 +394,7 @@ mod tests {
     }
 
     #[test]
-    fn a_row_that_a_buyer_can_call_has_a_tool_or_says_why_not_and_no_other_has_one() {
+    fn an_operation_that_a_buyer_can_call_has_a_tool_or_says_why_not_and_no_other_has_one() {
         let failing = those_failing(|operation| match operation.callers {
             Some(callers) if callers.contains(&Caller::Buyer) => operation.tool.is_some(),
             Some(_) => matches!(operation.for_agents(), Tool::Absent(_)),

@@ -11,7 +11,7 @@ use super::{
     Context, Node,
     credentials::{Caller, MAC_BYTES, Principal, is_same},
 };
-use crate::rules::{Code, Refusal, Result, asks::Pass, caps, codes};
+use crate::rules::{Code, Error, Result, asks::Pass, caps, codes};
 
 const LINK: &str = "lnk_";
 const DELEGATED: &str = "dlg_";
@@ -92,7 +92,7 @@ impl Node {
             false => "This link is not valid. Check that all of it was copied.",
         };
         let principal = held.map(|(held, buyer)| held.into_principal(buyer));
-        principal.ok_or_else(|| Refusal::new(Code::KeyInvalid, reason))
+        principal.ok_or_else(|| Error::refused(Code::KeyInvalid, reason))
     }
 
     async fn ask_pass(&self, id: AskId, token: &str) -> Result<Option<(Held, Option<BuyerId>)>> {
@@ -124,7 +124,7 @@ impl Node {
         let reason = "x-services-test-dlg stands in for a delegated key under jobledger dev only.";
         let stand_in =
             self.key_of_the_keyless.map(|_| Held::Ask(Pass::Sandbox).into_principal(None));
-        stand_in.ok_or_else(|| Refusal::new(Code::KeyInvalid, reason))
+        stand_in.ok_or_else(|| Error::refused(Code::KeyInvalid, reason))
     }
 }
 
@@ -135,7 +135,7 @@ impl Context {
 
     /// The caller's pass, for a call about ask `id`. A cap's link reaches no ask.
     pub fn pass(&self, id: AskId) -> Result<Pass> {
-        let Some(Held::Ask(pass)) = self.held() else { return Err(Refusal::not_found(id)) };
+        let Some(Held::Ask(pass)) = self.held() else { return Err(Error::not_found(id)) };
         Ok(pass.clone())
     }
 
@@ -143,7 +143,7 @@ impl Context {
     pub fn cap_link(&self, key: KeyId) -> Result<caps::Link> {
         match self.held() {
             Some(Held::Cap(link)) if link.key == key => Ok(*link),
-            _ => Err(Refusal::not_found(key).param("key")),
+            _ => Err(Error::not_found(key).param("key")),
         }
     }
 }

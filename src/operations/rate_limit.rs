@@ -12,7 +12,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::rules::{Code, Refusal, Result};
+use crate::rules::{Code, Error, Result};
 
 /// A credential that has been quiet may make this long's calls at once.
 const BURST: Duration = Duration::from_secs(2);
@@ -55,7 +55,7 @@ impl RateLimit {
                 Counted::Route(_) => "On this route, callers with no key",
             };
             let reason = format!("{who} may make {rate} calls a second. Wait a second.");
-            return Err(Refusal::new(Code::RateLimited, reason));
+            return Err(Error::refused(Code::RateLimited, reason));
         }
         *whole_at = with_this_call;
         Ok(())

@@ -11,7 +11,48 @@ use super::{
     next::{Next, Plan},
     schemas::{of_output, tag},
 };
-use crate::rules::{Code, Refusal};
+use crate::rules::{Code, Error, Flaw, Refusal};
+
+impl Code {
+    pub const fn status(self) -> u16 {
+        use Code::*;
+        match self {
+            InputInvalid | PolicyInvalid | BodyInvalid | VersionUnknown => 400,
+            KeyMissing | KeyInvalid => 401,
+            NotAllowed | NotLive | NeedsTheParty | NeedsTheOwner => 403,
+            CapReached | FundsShort | QuotaReached => 403,
+            NotFound => 404,
+            KeyReused | WrongStatus | RevisionsUsed | LeaseLost | RefundTooLarge | LogDiverged => {
+                409
+            }
+            LinkExpired => 410,
+            RateLimited => 429,
+            ApiError => 500,
+        }
+    }
+
+    pub const fn category(self) -> &'static str {
+        match self.status() {
+            401 => "authentication",
+            403 => "blocked",
+            409 => "conflict",
+            429 | 500.. => "unavailable",
+            _ => "invalid_request",
+        }
+    }
+}
+
+impl Error {
+    pub fn status(&self) -> u16 {
+        match (self, self.refusal().and_then(|it| it.flaw)) {
+            (Self::Unavailable(_), _) => 503,
+            (_, Some(Flaw::WrongMethod)) => 405,
+            (_, Some(Flaw::TooLarge)) => 413,
+            (_, Some(Flaw::WrongMediaType)) => 415,
+            (_, None) => self.code().status(),
+        }
+    }
+}
 
 #[derive(Serialize, JsonSchema)]
 #[serde(tag = "type", rename = "BLOCKED")]
@@ -42,28 +83,25 @@ impl AnyOperation {
     }
 }
 
-pub fn render(node: &Node, id: RequestId, refusal: &Refusal, call: Option<&Context>) -> String {
+pub fn render(node: &Node, id: RequestId, error: &Error, call: Option<&Context>) -> String {
+    let code = error.code();
     // A strict client throws away a refusal whose code is not in the operation's schema.
     if cfg!(debug_assertions)
-        && let Some(call) = call.filter(|call| !call.operation.codes().contains(&refusal.code))
+        && let Some(call) = call.filter(|call| !call.operation.codes().contains(&code))
     {
-        tracing::error!(
-            "undeclared refusal: add {} to {}'s .refuses()",
-            refusal.code,
-            call.operation.name
-        );
+        tracing::error!("undeclared refusal: add {code} to {}'s .refuses()", call.operation.name);
     }
-    let next = call.and_then(|call| {
+    let next = call.zip(error.refusal()).and_then(|(call, refusal)| {
         let advised = refusal.next.as_deref().map(|next| call.plan(next.clone()));
         call.next(advised.or_else(|| corrected(call, refusal))?)
     });
     sql::to_state(&Blocked {
-        category: refusal.code.category(),
-        code: refusal.code,
-        reason: &refusal.reason,
-        param: refusal.param.as_deref(),
+        category: code.category(),
+        code,
+        reason: error.reason(),
+        param: error.refusal().and_then(|it| it.param.as_deref()),
         next: next.map(|next| next.with_service_in_the_name(node)),
-        docs: format!("{}/docs/errors/{}", node.public_url, refusal.code),
+        docs: format!("{}/docs/errors/{code}", node.public_url),
         request_id: id,
     })
 }

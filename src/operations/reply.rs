@@ -1,16 +1,15 @@
 //! A handler's answer: one object, a list, a document that is not JSON, or a stream.
 
-use std::marker::PhantomData;
-
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
-use jobledger_projections::sql::{self, Listing};
-use jobledger_schema::{BuyerId, RequestId, Seq};
-use schemars::JsonSchema;
-use serde::Serialize;
+use jobledger_projections::sql;
+use jobledger_schema::{BuyerId, RequestId};
+use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Context, schemas::tag};
-use crate::{log::contents::Contents, rules::Result};
+use crate::{
+    log::Answer,
+    rules::{Error, Result},
+};
 
 pub enum Body {
     Json(String),
@@ -45,35 +44,74 @@ impl Body {
     }
 }
 
-/// An answer that shows a `T`.
-pub struct Reply<T> {
+/// An answer that shows a `T`. A refusal is no reply, but an error.
+pub enum Reply<T> {
+    /// Sent with the operation's status, and `"type":"OK"`.
+    Object(T),
+    /// An object with a `type` of its own, such as an offer or an event, and its status.
+    Bare(u16, T),
+    /// A document, a stream or a sheet.
+    Body(Body),
+    /// What the first call with this idempotency key was answered, which may be a refusal.
+    Repeated { answer: Answer, first: Option<RequestId> },
+}
+
+impl<T> From<T> for Reply<T> {
+    fn from(object: T) -> Self {
+        Self::Object(object)
+    }
+}
+
+impl<T> Reply<T> {
+    /// For a call that sent no idempotency key, and asked for no document.
+    pub fn into_object(self) -> Result<T> {
+        match self {
+            Self::Object(object) | Self::Bare(_, object) => Ok(object),
+            Self::Body(_) | Self::Repeated { .. } => Err(Error::fault("a reply has no object")),
+        }
+    }
+}
+
+impl<T: DeserializeOwned> Reply<T> {
+    /// Also for a repeat of a call that succeeded.
+    pub fn into_first_object(self) -> Result<T> {
+        match self {
+            Self::Repeated { answer, .. } => Ok(serde_json::from_str(&answer.body)?),
+            reply => reply.into_object(),
+        }
+    }
+}
+
+/// A reply as it goes over the wire.
+pub struct Encoded {
     pub status: u16,
     pub body: Body,
     /// For a repeat: the request that was answered first, if that is known.
     pub replay_of: Option<Option<RequestId>>,
-    shows: PhantomData<fn() -> T>,
 }
 
-impl<T> Reply<T> {
+impl Encoded {
     pub fn new(status: u16, body: Body) -> Self {
-        Self { status, body, replay_of: None, shows: PhantomData }
+        Self { status, body, replay_of: None }
     }
+}
 
-    pub fn json(status: u16, json: String) -> Self {
-        Self::new(status, Body::Json(json))
-    }
-
-    pub fn replaying(self, first: Option<RequestId>) -> Self {
-        Self { replay_of: Some(first), ..self }
-    }
-
-    pub fn untyped(self) -> Reply<()> {
-        Reply { replay_of: self.replay_of, ..Reply::new(self.status, self.body) }
+impl<T: Serialize> Reply<T> {
+    /// `status` is the operation's own, for a success.
+    pub(super) fn encode(self, status: u16) -> Encoded {
+        match self {
+            Self::Object(object) => Encoded::new(status, Body::Json(success(&object))),
+            Self::Bare(status, object) => Encoded::new(status, Body::Json(sql::to_state(&object))),
+            Self::Body(body) => Encoded::new(status, body),
+            Self::Repeated { answer: Answer { status, body }, first } => {
+                Encoded { status, body: Body::Json(body), replay_of: Some(first) }
+            }
+        }
     }
 }
 
 /// An object's JSON, with `"type":"OK"` before its own fields.
-pub fn success(object: &impl Serialize) -> String {
+pub(super) fn success(object: &impl Serialize) -> String {
     #[derive(Serialize)]
     #[serde(tag = "type", rename = "OK")]
     struct Success<T> {
@@ -81,61 +119,4 @@ pub fn success(object: &impl Serialize) -> String {
         object: T,
     }
     sql::to_state(&Success { object })
-}
-
-/// A page of `T`s.
-#[derive(Serialize, JsonSchema)]
-#[serde(tag = "object", rename = "list")]
-#[schemars(transform = tag("object", "list"))]
-pub struct List<T> {
-    pub data: Vec<T>,
-    pub has_more: bool,
-    pub url: String,
-    /// The end of the log when the page was read: follow the feed from here to stay current.
-    pub head_seq: Seq,
-    /// On the feed alone: the `after` to send next.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub next_seq: Option<Seq>,
-}
-
-impl<T> List<T> {
-    /// The reply for this list with `items`, each already JSON, as its data.
-    pub fn holding(self, items: &[String]) -> Reply<Self> {
-        let Self { has_more, url, head_seq, next_seq, .. } = self;
-        let empty = success(&List::<()> { data: Vec::new(), has_more, url, head_seq, next_seq });
-        Reply::json(200, empty.replacen("[]", &format!("[{}]", items.join(",")), 1))
-    }
-}
-
-impl Context {
-    pub async fn reply<T: Serialize>(&self, object: T) -> Result<Reply<T>> {
-        let json = Contents::default().fill(&self.log().db, success(&object)).await?;
-        Ok(Reply::json(self.operation.status, json))
-    }
-
-    /// For an object that holds content rather than quotes, and so must not be filled.
-    pub fn reply_as_is<T: Serialize>(&self, object: &T) -> Reply<T> {
-        Reply::json(self.operation.status, success(object))
-    }
-
-    /// An empty list at this call's own path.
-    pub fn list<T>(&self, head_seq: Seq) -> List<T> {
-        let url = self.operation.path_with(&self.arguments);
-        let head_seq = self.showing_head(head_seq);
-        List { data: Vec::new(), has_more: false, url, head_seq, next_seq: None }
-    }
-
-    /// Answers a page. `listing` was read with one operation more than `limit`, to learn if there are more.
-    pub async fn reply_page<Row, T: Serialize>(
-        &self,
-        listing: Listing<Row>,
-        limit: usize,
-        view: impl Fn(&Row) -> Result<T>,
-    ) -> Result<Reply<List<T>>> {
-        let items = listing.rows.iter().take(limit).map(|row| Ok(sql::to_state(&view(row)?)));
-        let items = items.collect::<Result<_>>()?;
-        let items = Contents::default().fill_page(&self.log().db, items).await?;
-        let has_more = items.len() < listing.rows.len();
-        Ok(List { has_more, ..self.list(listing.head_seq) }.holding(&items))
-    }
 }

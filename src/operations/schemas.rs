@@ -4,12 +4,7 @@
 //! surface can copy one anywhere.
 
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
-use serde_json::{Map, Value, json};
-
-/// For `#[schemars(with)]` on quoted content that is an object. Erased content is null.
-pub type QuotedObject = Option<Map<String, Value>>;
-/// For `#[schemars(with)]` on quoted content that is text.
-pub type QuotedText = Option<String>;
+use serde_json::{Value, json};
 
 fn generate<T: JsonSchema>(mut settings: SchemaSettings) -> Schema {
     settings.inline_subschemas = true;

@@ -2,7 +2,7 @@
 
 use std::{
     pin::pin,
-    sync::{Arc, Mutex, OnceLock},
+    sync::{Mutex, OnceLock},
     time::Duration,
 };
 
@@ -17,21 +17,16 @@ use tokio::{
 };
 
 use super::{
-    AnyOperation, Context, Node, Request, Response,
-    call::call_carrying,
-    capacity::{Pool, Taken},
+    Context, Node,
+    capacity::{Patience, Pool, Taken},
 };
 use crate::{
-    log::{
-        Clock,
-        chunks::{APPEND_EVERY, CHUNK_BYTES, Draft},
-    },
-    rules::{Code, Refusal, Result, files::Arrived, quotas},
+    log::chunks::{APPEND_EVERY, CHUNK_BYTES, Draft},
+    rules::{Code, Error, Flaw, Result, files::Arrived, quotas},
 };
 
 pub const FILE_BYTES_MAX: u64 = 100 << 20;
-/// With [`BYTES_PER_SECOND_MIN`], this keeps a trickle from holding a place for long.
-const SLACK: Duration = Duration::from_secs(60);
+/// An upload may fall only so far behind this, which keeps a trickle from holding a place for long.
 const BYTES_PER_SECOND_MIN: u64 = 4 << 10;
 
 pub struct Upload {
@@ -42,13 +37,11 @@ pub struct Upload {
     pub sha256: OnceLock<String>,
 }
 
-/// Calls an operation that takes bytes. `body` is read no further than the handler asks.
-pub async fn call_with_bytes(
-    node: &Arc<Node>,
-    operation: &'static AnyOperation,
-    request: Request,
+/// Makes a call that takes bytes. `body` is read no further than its handler asks.
+pub async fn with_bytes<Calling: Future>(
     (declared_bytes, body): (Option<u64>, impl Stream<Item = Result<Bytes>>),
-) -> Response {
+    call: impl FnOnce(Option<Upload>) -> Calling,
+) -> Calling::Output {
     let (sender, pieces) = mpsc::channel(1);
     let pass_on = async move {
         let mut body = pin!(body);
@@ -63,14 +56,14 @@ pub async fn call_with_bytes(
     let upload =
         Upload { declared_bytes, pieces: Mutex::new(Some(pieces)), sha256: OnceLock::new() };
     tokio::select! {
-        response = call_carrying(node, operation, request, Some(upload)) => response,
+        response = call(Some(upload)) => response,
         never = pass_on => never,
     }
 }
 
 fn require_fit(bytes: u64) -> Result {
     let reason = format!("The file is over {} MiB.", FILE_BYTES_MAX >> 20);
-    let too_large = Refusal { status: 413, ..Refusal::new(Code::BodyInvalid, reason) };
+    let too_large = Error::refused(Code::BodyInvalid, reason).flaw(Flaw::TooLarge);
     if bytes > FILE_BYTES_MAX { Err(too_large) } else { Ok(()) }
 }
 
@@ -98,7 +91,7 @@ impl Intake {
         let under_way = self.reserved.share().held(Pool::UploadBytes) as u64;
         let reason = "This buyer's uploads under way would use up its quota. Let them end first.";
         quotas::require_storage(buyer, under_way, now)
-            .map_err(|_| Refusal::new(Code::RateLimited, reason))
+            .map_err(|_| Error::refused(Code::RateLimited, reason))
     }
 
     async fn append(&mut self, bytes: &[u8], now: Timestamp) -> Result {
@@ -115,13 +108,14 @@ impl Context {
     /// Takes in the call's bytes. Keep the intake until the command that stores them has answered.
     pub async fn receive(&self, name: String) -> Result<(Intake, Arrived)> {
         let pieces = self.upload.as_ref().and_then(|it| Some((it, it.pieces.lock().ok()?.take()?)));
-        let no_bytes = || Refusal::new(Code::BodyInvalid, "Send the file's bytes as an HTTP body.");
+        let no_bytes =
+            || Error::refused(Code::BodyInvalid, "Send the file's bytes as an HTTP body.");
         let (upload, pieces) = pieces.ok_or_else(no_bytes)?;
         let _place = self.share.take(Pool::Uploads)?;
         let mut intake = self.intake(upload.declared_bytes.unwrap_or(0)).await?;
-        let sha256 = copy(pieces, &mut intake, &self.log().clock).await?;
+        let sha256 = copy(pieces, &mut intake, &self.node).await?;
         if upload.declared_bytes.is_some_and(|declared| declared != intake.size) {
-            return Err(Refusal::new(Code::BodyInvalid, "The file was cut off."));
+            return Err(Error::refused(Code::BodyInvalid, "The file was cut off."));
         }
         upload.sha256.set(sha256.clone()).ok();
         // With no draft it is past its lease, so that no rule could store it.
@@ -160,10 +154,11 @@ impl Context {
 async fn copy(
     mut pieces: mpsc::Receiver<Result<Bytes>>,
     intake: &mut Intake,
-    clock: &Clock,
+    node: &Node,
 ) -> Result<String> {
+    let (clock, Patience(slack)) = (&node.log.clock, node.gate.patience);
     let (mut hash, mut chunk) = (Sha256::new(), Vec::with_capacity(CHUNK_BYTES));
-    let (mut piece, mut patience, mut has_ended) = (Bytes::new(), SLACK, false);
+    let (mut piece, mut patience, mut has_ended) = (Bytes::new(), slack, false);
     while !has_ended {
         let started = Instant::now();
         while chunk.len() < CHUNK_BYTES && !has_ended {
@@ -178,9 +173,9 @@ async fn copy(
         }
         let earned = Duration::from_millis(chunk.len() as u64 * 1000 / BYTES_PER_SECOND_MIN);
         let too_slow =
-            || Refusal::new(Code::BodyInvalid, "The file stopped arriving, or came too slowly.");
+            || Error::refused(Code::BodyInvalid, "The file stopped arriving, or came too slowly.");
         patience =
-            (patience + earned).checked_sub(started.elapsed()).ok_or_else(too_slow)?.min(SLACK);
+            (patience + earned).checked_sub(started.elapsed()).ok_or_else(too_slow)?.min(slack);
         hash.update(&chunk);
         intake.append(&chunk, clock.now()).await?;
         chunk.clear();

@@ -5,11 +5,11 @@
 
 use std::time::Duration;
 
-use jobledger_projections::keys::Key;
+use jobledger_projections::{Need, keys::Key};
 use jobledger_schema::{Cents, KeyId, Mode, Timestamp, Verify, event::facts::*};
 
 use super::{
-    Code, Decision, Draft, Refusal, Result,
+    Code, Decision, Draft, Error, Result, Rule,
     codes::{self, Typed},
 };
 
@@ -51,7 +51,7 @@ impl Link {
         } else {
             return Ok(());
         };
-        Err(Refusal::new(Code::LinkExpired, reason))
+        Err(Error::refused(Code::LinkExpired, reason))
     }
 }
 
@@ -65,7 +65,7 @@ pub fn room(key: &Key, link: Link) -> Result<(Cents, Cents)> {
     let reason =
         "The seller has left this cap no room for the order, so only the seller can raise it.";
     let room = key.cap.zip(key.max_cap).filter(|(cap, max)| cap < max && link.needed(key) <= *max);
-    room.ok_or_else(|| Refusal::new(Code::NotAllowed, reason))
+    room.ok_or_else(|| Error::refused(Code::NotAllowed, reason))
 }
 
 /// Refuses a cap that the buyer cannot set, or that would use up the link and still refuse the order.
@@ -73,11 +73,11 @@ pub fn require_allowed(key: &Key, link: Link, wanted: Cents) -> Result {
     let ((cap, max), needed) = (room(key, link)?, link.needed(key));
     if wanted < needed {
         let reason = format!("cap_usd must be at least {needed}, or the order is refused again.");
-        return Err(Refusal::invalid("cap_usd", reason).to_fill());
+        return Err(Error::invalid("cap_usd", reason).fillable());
     }
     if wanted <= cap || wanted > max {
         let reason = format!("cap_usd must be above the cap of {cap}, and at most {max}.");
-        return Err(Refusal::invalid("cap_usd", reason).to_fill());
+        return Err(Error::invalid("cap_usd", reason).fillable());
     }
     Ok(())
 }
@@ -89,29 +89,29 @@ fn reach(decision: &Decision, link: Link) -> Result<Key> {
 }
 
 /// Records the code that was mailed, or with none checks that one may be, as [`codes::issue`] does.
-pub fn send_code(
-    decision: &mut Decision,
-    link: Link,
-    sent: Option<codes::Sent>,
-) -> Result<Option<Timestamp>> {
-    let key = reach(decision, link)?;
-    room(&key, link)?;
-    codes::issue(decision, &key.codes, sent, |mailed| {
-        Draft::new(KeyCodeSent { key: key.id, mailed }).for_buyer(key.buyer)
+pub fn send_code(link: Link, sent: Option<codes::Sent>) -> Rule<Option<Timestamp>> {
+    Rule::new([Need::Key(link.key)], move |decision| {
+        let key = reach(decision, link)?;
+        room(&key, link)?;
+        codes::issue(decision, &key.codes, sent.clone(), |mailed| {
+            Draft::new(KeyCodeSent { key: key.id, mailed }).for_buyer(key.buyer)
+        })
     })
 }
 
-pub fn raise(decision: &mut Decision, link: Link, cap_cents: Cents, code: Typed) -> Result {
-    if link.has_set(decision.state().keys.get(&link.key)?, cap_cents, decision.now()) {
-        return Ok(());
-    }
-    let key = reach(decision, link)?;
-    require_allowed(&key, link, cap_cents)?;
-    let verified = verify_in(decision.state().catalog.identity()?.mode);
-    if verified != Verify::Link {
-        let wrong = Draft::new(KeyCodeRefused { key: key.id }).for_buyer(key.buyer);
-        codes::check(decision, &key.codes, code, wrong)?;
-    }
-    let raised = KeyRaised { key: key.id, cap_cents, verified };
-    decision.emit(Draft::new(raised).for_buyer(key.buyer)).map(drop)
+pub fn raise(link: Link, cap_cents: Cents, code: Typed) -> Rule {
+    Rule::new([Need::Key(link.key)], move |decision| {
+        if link.has_set(decision.state().keys.get(&link.key)?, cap_cents, decision.now()) {
+            return Ok(());
+        }
+        let key = reach(decision, link)?;
+        require_allowed(&key, link, cap_cents)?;
+        let verified = verify_in(decision.state().catalog.identity()?.mode);
+        if verified != Verify::Link {
+            let wrong = Draft::new(KeyCodeRefused { key: key.id }).for_buyer(key.buyer);
+            codes::check(decision, &key.codes, &code, wrong)?;
+        }
+        let raised = KeyRaised { key: key.id, cap_cents, verified };
+        decision.emit(Draft::new(raised).for_buyer(key.buyer)).map(drop)
+    })
 }

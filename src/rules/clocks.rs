@@ -1,6 +1,6 @@
 //! Clocks: a job starts one on its subject, and from then on only its owner or time can close it.
 
-use jobledger_projections::{Contradiction, clocks::Clock, timers::Holder};
+use jobledger_projections::{Contradiction, Need, clocks::Clock, timers::Holder};
 use jobledger_schema::{
     BuyerId, ClockId, ClockOwner, ClockStatus, JobId, MemberId, Timestamp,
     brand::{Due, Obligation, Service},
@@ -8,7 +8,7 @@ use jobledger_schema::{
 };
 use serde_json::Value;
 
-use super::{Code, Decision, Draft, NextCall, Origin, Refusal, Result, flow, steps, timers};
+use super::{Code, Decision, Draft, Error, NextCall, Origin, Result, Rule, flow, steps, timers};
 
 /// The dates that clock steps will take from the input or a step's result, which the call has as
 /// `param`. They go in the record, since no rule reads the content again.
@@ -23,7 +23,7 @@ pub fn dates_in<'v>(
         due_at.map(|due_at| (step.to_owned(), due_at)).ok_or_else(|| {
             let param = format!("{param}{name}");
             let reason = format!("{param} must be a date such as 2027-03-31: it sets a clock.");
-            Refusal::invalid(param, reason).to_fill()
+            Error::invalid(param, reason).fillable()
         })
     };
     service.dates_taken_from(source).map(date).collect()
@@ -41,7 +41,7 @@ pub fn dates_typed<'v>(
     let is_past = |(step, _): &(&str, &str)| dates.get(*step).is_some_and(|due| *due <= now);
     let Some((_, name)) = service.dates_taken_from(source).find(is_past) else { return Ok(dates) };
     let reason = format!("{param}{name} is in the past. It sets a clock, so it must be ahead.");
-    Err(Refusal::invalid(format!("{param}{name}"), reason).to_fill())
+    Err(Error::invalid(format!("{param}{name}"), reason).fillable())
 }
 
 fn about(clock: &Clock, fact: impl Into<Fact>) -> Draft {
@@ -145,7 +145,7 @@ pub fn is_owned_by(clock: &Clock, caller: &Origin) -> bool {
 fn reach(decision: &mut Decision, id: ClockId) -> Result<Clock> {
     let found = decision.state().clocks.find(&id)?;
     let found = found.filter(|clock| is_visible(clock, decision.origin().buyer));
-    let on = found.ok_or_else(|| Refusal::not_found(id))?.test_clock;
+    let on = found.ok_or_else(|| Error::not_found(id))?.test_clock;
     timers::catch_up(decision, Holder::Clock(id), on)?;
     Ok(decision.state().clocks.get(&id)?.clone())
 }
@@ -156,7 +156,7 @@ fn require_open(clock: &Clock) -> Result {
     }
     let reason = format!("{} is {}, and a closed clock does not change.", clock.id, clock.status);
     let next = NextCall::GetClock(clock.id);
-    Err(Refusal::new(Code::WrongStatus, reason).param("id").next(next))
+    Err(Error::refused(Code::WrongStatus, reason).param("id").next(next))
 }
 
 /// What an owner can do to a clock.
@@ -178,51 +178,54 @@ impl Act {
 }
 
 /// Repeating the act that left a clock as it is appends nothing.
-pub fn act(decision: &mut Decision, id: ClockId, act: &Act, note: Option<&str>) -> Result {
-    let clock = reach(decision, id)?;
-    if !is_owned_by(&clock, decision.origin()) {
-        let owner = match clock.owner {
-            ClockOwner::Buyer => "the buyer's. Only they can act on it, with their own key",
-            ClockOwner::Member => "a member's. Only they can act on it, in their own session",
-        };
-        let reason = format!("{id} is {owner}. Hand them the link in next.");
-        return Err(Refusal::new(Code::NeedsTheOwner, reason).param(id.to_string()));
-    }
-    let fact: Fact = match (act, clock.status) {
-        (Act::Acknowledge, ClockStatus::Acknowledged) | (Act::Satisfy, ClockStatus::Satisfied) => {
-            return Ok(());
-        }
-        (Act::Choose(choice), _) if clock.choice.as_ref() == Some(choice) => return Ok(()),
-        (Act::Choose(choice), _) if !clock.choices.contains(choice) => {
-            let reason = match clock.choices.join(", ") {
-                none if none.is_empty() => format!("{id} has no choices. Satisfy it instead."),
-                choices => format!("choice must be one of: {choices}."),
+pub fn act(id: ClockId, act: Act, note: Option<String>) -> Rule {
+    Rule::new([Need::Clock(id)], move |decision| {
+        let clock = reach(decision, id)?;
+        if !is_owned_by(&clock, decision.origin()) {
+            let owner = match clock.owner {
+                ClockOwner::Buyer => "the buyer's. Only they can act on it, with their own key",
+                ClockOwner::Member => "a member's. Only they can act on it, in their own session",
             };
-            return Err(Refusal::invalid("choice", reason));
+            let reason = format!("{id} is {owner}. Hand them the link in next.");
+            return Err(Error::refused(Code::NeedsTheOwner, reason).param(id.to_string()));
         }
-        (Act::Acknowledge, _) => ClockAcknowledged { clock: id }.into(),
-        (Act::Satisfy, _) => ClockSatisfied { clock: id }.into(),
-        (Act::Choose(choice), _) => ClockChosen { clock: id, choice: choice.clone() }.into(),
-    };
-    require_open(&clock)?;
-    let content = Content::default().and_some(ClockSatisfied::NOTE, note);
-    decision.emit(about(&clock, fact).with(content)).map(drop)
+        let fact: Fact = match (&act, clock.status) {
+            (Act::Acknowledge, ClockStatus::Acknowledged)
+            | (Act::Satisfy, ClockStatus::Satisfied) => {
+                return Ok(());
+            }
+            (Act::Choose(choice), _) if clock.choice.as_ref() == Some(choice) => return Ok(()),
+            (Act::Choose(choice), _) if !clock.choices.contains(choice) => {
+                let reason = match clock.choices.join(", ") {
+                    none if none.is_empty() => format!("{id} has no choices. Satisfy it instead."),
+                    choices => format!("choice must be one of: {choices}."),
+                };
+                return Err(Error::invalid("choice", reason));
+            }
+            (Act::Acknowledge, _) => ClockAcknowledged { clock: id }.into(),
+            (Act::Satisfy, _) => ClockSatisfied { clock: id }.into(),
+            (Act::Choose(choice), _) => ClockChosen { clock: id, choice: choice.clone() }.into(),
+        };
+        require_open(&clock)?;
+        let content = Content::default().and_some(ClockSatisfied::NOTE, note.as_deref());
+        decision.emit(about(&clock, fact).with(content)).map(drop)
+    })
 }
 
 /// Gives a clock to its buyer, to one member, or to any member.
-pub fn assign(
-    decision: &mut Decision,
-    id: ClockId,
-    (owner, member): (ClockOwner, Option<MemberId>),
-) -> Result {
-    let clock = reach(decision, id)?;
-    if let Some(member) = member {
-        let found = decision.state().members.find(&member)?.filter(|it| it.removed_at.is_none());
-        found.ok_or_else(|| Refusal::not_found(member).param("owner"))?;
-    }
-    if (clock.owner, clock.member) == (owner, member) {
-        return Ok(());
-    }
-    require_open(&clock)?;
-    decision.emit(about(&clock, ClockAssigned { clock: id, owner, member })).map(drop)
+pub fn assign(id: ClockId, (owner, member): (ClockOwner, Option<MemberId>)) -> Rule {
+    let needs = member.map(Need::Member).into_iter().chain([Need::Clock(id)]);
+    Rule::new(needs, move |decision| {
+        let clock = reach(decision, id)?;
+        if let Some(member) = member {
+            let found =
+                decision.state().members.find(&member)?.filter(|it| it.removed_at.is_none());
+            found.ok_or_else(|| Error::not_found(member).param("owner"))?;
+        }
+        if (clock.owner, clock.member) == (owner, member) {
+            return Ok(());
+        }
+        require_open(&clock)?;
+        decision.emit(about(&clock, ClockAssigned { clock: id, owner, member })).map(drop)
+    })
 }

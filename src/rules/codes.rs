@@ -14,7 +14,7 @@ use jobledger_schema::{
     },
 };
 
-use super::{Code, Decision, Draft, Refusal, Result};
+use super::{Code, Decision, Draft, Error, Result};
 
 pub const DIGITS: usize = 6;
 pub const LASTS: Duration = Duration::from_secs(15 * 60);
@@ -24,13 +24,13 @@ pub const LOCKED: &str = "A wrong code was sent 5 times, so no code works now. A
 
 /// Whether the code that a caller typed is the one that comes from a derivation. A rule has no secret
 /// to tell by. `None` if they typed none.
-pub type Typed<'a> = Option<&'a dyn Fn(&Derivation) -> bool>;
+pub type Typed = Option<Box<dyn Fn(&Derivation) -> bool + Send>>;
 
 fn require_unlocked(codes: &Codes) -> Result {
     if codes.wrong < WRONG_MAX {
         return Ok(());
     }
-    Err(Refusal::new(Code::NotAllowed, LOCKED).param("code"))
+    Err(Error::refused(Code::NotAllowed, LOCKED).param("code"))
 }
 
 /// Whether no code works now, and none ever will.
@@ -39,6 +39,7 @@ pub fn are_used_up(codes: &Codes, now: Timestamp) -> bool {
 }
 
 /// A code that a mail server has taken.
+#[derive(Clone)]
 pub struct Sent {
     pub email: String,
     pub derivation: Derivation,
@@ -55,7 +56,7 @@ pub(super) fn issue(
     require_unlocked(codes)?;
     if codes.sent >= SENT_MAX {
         let reason = format!("{SENT_MAX} codes were mailed, and no more will be. Ask the seller.");
-        return Err(Refusal::new(Code::NotAllowed, reason).param("code"));
+        return Err(Error::refused(Code::NotAllowed, reason).param("code"));
     }
     let Some(Sent { email, derivation }) = sent else {
         return Ok(codes.live(decision.now()).map(|code| code.expires_at));
@@ -67,12 +68,12 @@ pub(super) fn issue(
 }
 
 /// Passes the right code. A wrong one is refused, and `wrong` is appended all the same.
-pub(super) fn check(decision: &mut Decision, codes: &Codes, typed: Typed, wrong: Draft) -> Result {
+pub(super) fn check(decision: &mut Decision, codes: &Codes, typed: &Typed, wrong: Draft) -> Result {
     require_unlocked(codes)?;
     let reason = match (typed, codes.live(decision.now())) {
         (Some(is_from), Some(code)) if is_from(&code.derivation) => return Ok(()),
         (Some(_), Some(_)) => {
-            decision.emit(wrong)?;
+            decision.even_if_refused(|decision| decision.emit(wrong))?;
             match WRONG_MAX - codes.wrong - 1 {
                 0 => LOCKED.into(),
                 left => format!("That is not the newest code mailed. Tries left: {left}."),
@@ -80,9 +81,10 @@ pub(super) fn check(decision: &mut Decision, codes: &Codes, typed: Typed, wrong:
         }
         (Some(_), None) => "That code has expired or was used. Ask for a new one.".into(),
         (None, _) => {
-            let refusal = Refusal::invalid("code", "This needs the one-time code sent by mail.");
-            return Err(Refusal { missing: ["code".into()].into(), ..refusal });
+            return Err(
+                Error::invalid("code", "This needs the one-time code sent by mail.").fillable()
+            );
         }
     };
-    Err(Refusal::invalid("code", reason))
+    Err(Error::invalid("code", reason))
 }

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use jobledger_projections::{Contradiction, State, jobs::Job};
+use jobledger_projections::{Contradiction, Need, State, jobs::Job};
 use jobledger_schema::{
     Account, BuyerId, Cents, Derivation, Entropy, EventId, Id, JobId, KeyId, MemberId, RequestId,
     Seq, SubjectId, SubscriptionId, TestTime, Timeline, Timestamp, Transfer,
     brand::Service,
     event::{
-        By, Command, Content, Event, Fact, Format, JobAfter, NamedFiles, Record, facts::Dates,
+        By, Command, Content, Event, EventType, Fact, Format, JobAfter, NamedFiles, Record,
+        facts::Dates,
     },
 };
 
@@ -31,6 +32,11 @@ impl Origin {
     /// A command of the server's own.
     pub fn system(operation: &'static str) -> Self {
         Self { operation, request: None, by: By::System, key: None, buyer: None, member: None }
+    }
+
+    /// What is loaded for every command: its sender's key, which leads to its buyer or its member.
+    pub fn need(&self) -> Option<Need> {
+        self.key.map(Need::Key)
     }
 }
 
@@ -131,6 +137,10 @@ pub struct Decision<'a> {
     entropy: &'a mut dyn FnMut() -> Entropy,
     /// Set while a timer fires: when it fell due, and by whose time.
     due: Option<(Timestamp, Timeline)>,
+    /// Set while events are emitted that stand [even if the command is refused](Self::even_if_refused).
+    is_unconditional: bool,
+    /// The first event after which the command can no longer be refused.
+    first_own: Option<EventType>,
     events: Vec<Event>,
 }
 
@@ -141,7 +151,8 @@ impl<'a> Decision<'a> {
         now: Timestamp,
         entropy: &'a mut dyn FnMut() -> Entropy,
     ) -> Self {
-        Self { state, origin, now, entropy, due: None, events: Vec::new() }
+        let (due, is_unconditional, first_own, events) = Default::default();
+        Self { state, origin, now, entropy, due, is_unconditional, first_own, events }
     }
 
     pub fn state(&self) -> &State {
@@ -200,15 +211,33 @@ impl<'a> Decision<'a> {
     }
 
     /// Runs `fire` as a timer that fell due at `due`.
-    pub fn as_timer(
+    pub(super) fn as_timer(
         &mut self,
         due: (Timestamp, Timeline),
         fire: impl FnOnce(&mut Self) -> Result,
     ) -> Result {
         self.due = Some(due);
-        let fired = fire(self);
+        let fired = self.even_if_refused(fire);
         self.due = None;
         fired
+    }
+
+    /// Runs `emit`, whose events are true whatever becomes of the command, and are kept if it is refused.
+    pub(super) fn even_if_refused<T>(&mut self, emit: impl FnOnce(&mut Self) -> T) -> T {
+        let was = std::mem::replace(&mut self.is_unconditional, true);
+        let emitted = emit(self);
+        self.is_unconditional = was;
+        emitted
+    }
+
+    /// The type of an event that a refusal would leave half done, if there is one.
+    pub(super) fn first_own(&self) -> Option<EventType> {
+        self.first_own
+    }
+
+    fn append(&mut self, event: Event) {
+        self.first_own = self.first_own.or((!self.is_unconditional).then_some(event.record.kind));
+        self.events.push(event);
     }
 
     /// Appends an event and folds it. A buyer's quota may refuse the first that is no timer's.
@@ -221,7 +250,7 @@ impl<'a> Decision<'a> {
         if let Some(id) = record.job {
             record.after = Some(self.job(id)?.summary());
         }
-        self.events.push(Event { record, content });
+        self.append(Event { record, content });
         Ok(self.state.seq)
     }
 
@@ -231,7 +260,7 @@ impl<'a> Decision<'a> {
         (record.synthetic, record.after) = (true, after);
         record.synthetic_transfers = std::mem::take(&mut record.transfers);
         self.state.evolve(&record)?;
-        self.events.push(Event { record, content });
+        self.append(Event { record, content });
         Ok(())
     }
 

@@ -16,7 +16,7 @@ use jobledger_schema::{
 };
 use serde_json::{Map, Value};
 
-use super::{Code, Decision, Draft, Origin, Refusal, Result, jobs};
+use super::{Code, Decision, Draft, Error, Origin, Result, Rule, jobs};
 
 /// For the workers, and again for the buyer and its parties, so that neither crowds out the other.
 pub const FILES_PER_JOB_MAX: u32 = 500;
@@ -32,12 +32,16 @@ pub struct Arrived {
 }
 
 /// Makes a file of them: a job's, or with no job the calling buyer's.
-pub fn store(decision: &mut Decision, job: Option<JobId>, arrived: Arrived) -> Result<FileId> {
+pub(super) fn store(
+    decision: &mut Decision,
+    job: Option<JobId>,
+    arrived: &Arrived,
+) -> Result<FileId> {
     if decision.now() >= arrived.kept_until {
-        return Err(Refusal::unavailable("The upload stalled. Send the file again."));
+        return Err(Error::unavailable("The upload stalled. Send the file again."));
     }
     let (id, content) = (arrived.stored.file, Content::of(FileStored::NAME, &arrived.name));
-    let draft = Draft::new(arrived.stored).with(content);
+    let draft = Draft::new(arrived.stored.clone()).with(content);
     let draft = match job {
         Some(job) => {
             require_room(decision.job(job)?, decision.origin().by)?;
@@ -48,11 +52,20 @@ pub fn store(decision: &mut Decision, job: Option<JobId>, arrived: Arrived) -> R
     decision.emit(draft).and(Ok(id))
 }
 
-pub fn store_for_job(decision: &mut Decision, job: JobId, arrived: Arrived) -> Result<FileId> {
-    jobs::reach(decision, job)?;
-    // A timer that has just fired may have ended the caller's lease.
-    jobs::reach(decision, job)?;
-    store(decision, Some(job), arrived)
+pub fn put(job: Option<JobId>, arrived: Arrived) -> Rule<FileId> {
+    Rule::new(job.map(Need::Job), move |decision| {
+        if let Some(job) = job {
+            jobs::reach(decision, job)?;
+            // A timer that has just fired may have ended the caller's lease.
+            jobs::reach(decision, job)?;
+        }
+        store(decision, job, &arrived)
+    })
+}
+
+/// Answers behind any command that is still queued or committing, as no plain read would.
+pub fn is_stored(id: FileId) -> Rule<bool> {
+    Rule::new([Need::File(id)], move |decision| Ok(decision.state().files.find(&id)?.is_some()))
 }
 
 pub fn require_room(job: &Job, by: By) -> Result {
@@ -63,7 +76,7 @@ pub fn require_room(job: &Job, by: By) -> Result {
     } else {
         return Ok(());
     };
-    Err(Refusal::new(Code::WrongStatus, reason))
+    Err(Error::refused(Code::WrongStatus, reason))
 }
 
 /// Whether the buyer's side may know of a file. `home` is the job that it was put for.
@@ -92,7 +105,7 @@ pub(super) fn require_not_empty(decision: &Decision, named: &NamedFiles, prefix:
         for id in files {
             if decision.state().files.get(id)?.size == 0 {
                 let reason = format!("{prefix}{field} is an empty file, of 0 bytes. Send another.");
-                return Err(Refusal::invalid(format!("{prefix}{field}"), reason).to_fill());
+                return Err(Error::invalid(format!("{prefix}{field}"), reason).fillable());
             }
         }
     }
@@ -180,8 +193,9 @@ impl Mentions {
         self.0.iter().filter_map(|it| Some((&*it.field, &*it.url, it.file?))).collect()
     }
 
-    pub fn needs(&self) -> impl Iterator<Item = Need> + use<'_> {
-        self.0.iter().filter_map(|mention| mention.file.map(Need::File))
+    /// What [`Self::check`] reads.
+    pub(super) fn needs(&self) -> Vec<Need> {
+        self.0.iter().filter_map(|mention| mention.file.map(Need::File)).collect()
     }
 
     /// The files that are named, once each is known to be the caller's to name. `job` is `None` for
@@ -198,7 +212,7 @@ impl Mentions {
             let param = format!("{prefix}{:.100}", mention.field);
             if index == MENTIONS_MAX {
                 let reason = format!("One call names at most {MENTIONS_MAX} stored files.");
-                return Err(Refusal::invalid(param, reason));
+                return Err(Error::invalid(param, reason));
             }
             if let Some(file) = mention.resolve(decision, job, &param)? {
                 named.entry(mention.field.clone()).or_default().push(file);
@@ -217,7 +231,7 @@ impl Mention {
     ) -> Result<Option<FileId>> {
         let Some(id) = self.file else {
             let reason = format!("{param} must name a file by the url that its PUT answered.");
-            return Err(Refusal::invalid(param, reason));
+            return Err(Error::invalid(param, reason));
         };
         let found = decision.state().files.find(&id)?;
         let home = found.and_then(|file| file.job).map(|id| decision.job(id)).transpose()?;
@@ -233,7 +247,7 @@ impl Mention {
         };
         let Some(file) = found.filter(may_name) else {
             // A link that needs no key is as good as any other URL, and may be another seller's.
-            let refusal = Refusal::not_found(id).param(param);
+            let refusal = Error::not_found(id).param(param);
             return if self.is_keyless { Ok(None) } else { Err(refusal) };
         };
         super::erasure::require_unerased(decision, file).map_err(|it| it.param(param))?;
@@ -246,7 +260,7 @@ impl Mention {
             if self.beside.as_ref().and_then(|it| it.get(name)).is_some_and(|said| *said != fact) {
                 let reason =
                     format!("{param} says another {name} than that of {id}, which is {fact}.");
-                return Err(Refusal::invalid(param, reason));
+                return Err(Error::invalid(param, reason));
             }
         }
         Ok(Some(id))

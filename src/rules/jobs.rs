@@ -1,6 +1,6 @@
 //! What a buyer or an operator can do to a job.
 
-use jobledger_projections::{Contradiction, jobs::Job};
+use jobledger_projections::{Contradiction, Need, jobs::Job};
 use jobledger_schema::{
     AcceptPolicy, EndedBecause, JobId, JobStatus, KeyId, Policy, ReviewPolicy, Seq,
     brand::{Action, Review, Service},
@@ -9,7 +9,7 @@ use jobledger_schema::{
 use serde_json::Value;
 
 use super::{
-    Code, Decision, Draft, NextCall, Origin, Refusal, Result, asks, clocks, flow, steps,
+    Code, Decision, Draft, Error, NextCall, Origin, Result, Rule, asks, clocks, flow, steps,
     subscriptions, timers,
 };
 
@@ -32,7 +32,7 @@ pub fn is_visible(job: &Job, caller: &Origin) -> bool {
 pub(super) fn reach<'d>(decision: &'d mut Decision, id: JobId) -> Result<&'d Job> {
     let found = decision.state().jobs.find(&id)?;
     if !found.is_some_and(|job| is_visible(job, decision.origin())) {
-        return Err(Refusal::not_found(id));
+        return Err(Error::not_found(id));
     }
     timers::fire_overdue(decision, id)?;
     decision.job(id)
@@ -61,7 +61,7 @@ fn wrong_status<T>(decision: &Decision, id: JobId, rule: &str) -> Result<T> {
     };
     let next = next.unwrap_or(NextCall::GetJob(id));
     let reason = format!("{id} is {}. {rule}", job.status);
-    Err(Refusal::new(Code::WrongStatus, reason).param("id").next(next))
+    Err(Error::refused(Code::WrongStatus, reason).param("id").next(next))
 }
 
 /// Whether its input is gone, so that it cannot be ordered again.
@@ -83,75 +83,97 @@ fn too_late_to_stop(decision: &Decision, id: JobId, rule: &str) -> Result {
     wrong_status(decision, id, &rule).map_err(|refusal| refusal.next(next))
 }
 
-pub fn accept(decision: &mut Decision, id: JobId) -> Result {
-    let job = reach(decision, id)?;
-    match job.status {
-        JobStatus::Accepted => Ok(()),
-        JobStatus::Delivered => flow::accept(decision, id),
-        _ if job.people.ask.is_some() => {
-            let reason =
-                format!("{id} waits on a party. Only they can act, through their own link.");
-            Err(Refusal::new(Code::NeedsTheParty, reason).next(NextCall::GetJob(id)))
+pub fn accept(id: JobId) -> Rule {
+    Rule::new([Need::Job(id)], move |decision| {
+        let job = reach(decision, id)?;
+        match job.status {
+            JobStatus::Accepted => Ok(()),
+            JobStatus::Delivered => flow::accept(decision, id),
+            _ if job.people.ask.is_some() => {
+                let reason =
+                    format!("{id} waits on a party. Only they can act, through their own link.");
+                Err(Error::refused(Code::NeedsTheParty, reason).next(NextCall::GetJob(id)))
+            }
+            _ => wrong_status(decision, id, "Only a delivered job can be accepted."),
         }
-        _ => wrong_status(decision, id, "Only a delivered job can be accepted."),
-    }
+    })
 }
 
-pub fn send_back(decision: &mut Decision, id: JobId, note: &str) -> Result {
-    if reach(decision, id)?.status != JobStatus::Delivered {
-        return wrong_status(decision, id, "Only a delivered job can be sent back.");
-    }
-    if decision.job(id)?.has_receipt() {
-        return wrong_status(decision, id, "It has a receipt, and a submission cannot be redone.");
-    }
-    let service = decision.service_of(id)?;
-    let used = decision.job(id)?.times_sent_back;
-    if let Some(allowed) = service.revisions.filter(|&allowed| used >= allowed) {
-        let reason = format!("{id} has no revision left: its Service allows {allowed}.");
-        let refusal = Refusal::new(Code::RevisionsUsed, reason).param("id");
-        return Err(refusal.next(NextCall::AcceptJob(id)));
-    }
-    let redo = Contradiction::require(steps::redo(&service, decision.job(id)?), "work")?;
-    let sent_back = JobSentBack {
-        due_at: decision.now_for(id)? + service.within.duration(),
-        next_step: redo.start,
-        voids: redo.voids.clone(),
-    };
-    decision.emit(Draft::new(sent_back).for_job(id).with(Content::of(JobSentBack::NOTE, note)))?;
-    asks::void(decision, id, &redo.voids)?;
-    flow::start_step(decision, id)
+pub fn send_back(id: JobId, note: String) -> Rule {
+    Rule::new([Need::Job(id)], move |decision| {
+        if reach(decision, id)?.status != JobStatus::Delivered {
+            return wrong_status(decision, id, "Only a delivered job can be sent back.");
+        }
+        if decision.job(id)?.has_receipt() {
+            return wrong_status(
+                decision,
+                id,
+                "It has a receipt, and a submission cannot be redone.",
+            );
+        }
+        let service = decision.service_of(id)?;
+        let used = decision.job(id)?.times_sent_back;
+        if let Some(allowed) = service.revisions.filter(|&allowed| used >= allowed) {
+            let reason = format!("{id} has no revision left: its Service allows {allowed}.");
+            let refusal = Error::refused(Code::RevisionsUsed, reason).param("id");
+            return Err(refusal.next(NextCall::AcceptJob(id)));
+        }
+        let redo = Contradiction::require(steps::redo(&service, decision.job(id)?), "work")?;
+        let sent_back = JobSentBack {
+            due_at: decision.now_for(id)? + service.within.duration(),
+            next_step: redo.start,
+            voids: redo.voids.clone(),
+        };
+        decision
+            .emit(Draft::new(sent_back).for_job(id).with(Content::of(JobSentBack::NOTE, &note)))?;
+        asks::void(decision, id, &redo.voids)?;
+        flow::start_step(decision, id)
+    })
 }
 
-pub fn cancel(decision: &mut Decision, id: JobId) -> Result {
-    let job = reach(decision, id)?;
-    match job.status {
-        JobStatus::Canceled => Ok(()),
-        _ if job.is_being_submitted() => wrong_status(decision, id, BEING_SUBMITTED),
-        JobStatus::Working | JobStatus::Waiting if job.was_delivered() || job.has_receipt() => {
-            let cause = if job.has_receipt() { "has a receipt" } else { "was delivered once" };
-            let rule = format!("It {cause}, so it can be ended at its price but not canceled.");
-            wrong_status(decision, id, &rule).map_err(|refusal| refusal.next(NextCall::EndJob(id)))
-        }
-        JobStatus::Working | JobStatus::Waiting => flow::cancel(decision, id),
-        _ => too_late_to_stop(decision, id, "A job can be canceled only before it is delivered."),
-    }
+/// Why a job that is under way can only be ended, at its price, if that is so.
+pub fn past_canceling(was_delivered: bool, has_receipt: bool) -> Option<&'static str> {
+    has_receipt.then_some("has a receipt").or(was_delivered.then_some("was delivered once"))
 }
 
-pub fn end(decision: &mut Decision, id: JobId) -> Result {
-    let by_buyer = decision.origin().by == By::Buyer;
-    let job = reach(decision, id)?;
-    match job.status {
-        JobStatus::Ended => subscriptions::cancel_with(decision, id),
-        _ if job.is_being_submitted() => wrong_status(decision, id, BEING_SUBMITTED),
-        JobStatus::Accepted | JobStatus::Canceled => {
-            too_late_to_stop(decision, id, "Only an open job can be ended.")
+pub fn cancel(id: JobId) -> Rule {
+    Rule::new([Need::Job(id)], move |decision| {
+        let job = reach(decision, id)?;
+        match job.status {
+            JobStatus::Canceled => Ok(()),
+            _ if job.is_being_submitted() => wrong_status(decision, id, BEING_SUBMITTED),
+            JobStatus::Working | JobStatus::Waiting => {
+                let Some(cause) = past_canceling(job.was_delivered(), job.has_receipt()) else {
+                    return flow::cancel(decision, id);
+                };
+                let rule = format!("It {cause}, so it can be ended at its price but not canceled.");
+                wrong_status(decision, id, &rule)
+                    .map_err(|refusal| refusal.next(NextCall::EndJob(id)))
+            }
+            _ => {
+                too_late_to_stop(decision, id, "A job can be canceled only before it is delivered.")
+            }
         }
-        JobStatus::Delivered if by_buyer => {
-            too_late_to_stop(decision, id, "Accept it or send it back.")
+    })
+}
+
+pub fn end(id: JobId) -> Rule {
+    Rule::new([Need::Job(id)], move |decision| {
+        let by_buyer = decision.origin().by == By::Buyer;
+        let job = reach(decision, id)?;
+        match job.status {
+            JobStatus::Ended => subscriptions::cancel_with(decision, id),
+            _ if job.is_being_submitted() => wrong_status(decision, id, BEING_SUBMITTED),
+            JobStatus::Accepted | JobStatus::Canceled => {
+                too_late_to_stop(decision, id, "Only an open job can be ended.")
+            }
+            JobStatus::Delivered if by_buyer => {
+                too_late_to_stop(decision, id, "Accept it or send it back.")
+            }
+            _ if by_buyer => flow::end(decision, id, EndedBecause::BuyerEnded),
+            _ => flow::end(decision, id, EndedBecause::SellerEnded),
         }
-        _ if by_buyer => flow::end(decision, id, EndedBecause::BuyerEnded),
-        _ => flow::end(decision, id, EndedBecause::SellerEnded),
-    }
+    })
 }
 
 /// The settings of a policy that a call names.
@@ -166,63 +188,74 @@ impl PolicyChange {
         let review = self.review.unwrap_or(policy.review);
         if review != policy.review && service.review != Review::Optional {
             let reason = format!("{} does not leave review to the buyer.", service.id);
-            return Err(Refusal::new(Code::PolicyInvalid, reason).param("review"));
+            return Err(Error::refused(Code::PolicyInvalid, reason).param("review"));
         }
         Ok(Policy { accept: self.accept.unwrap_or(policy.accept), review })
     }
 }
 
-pub fn set_policy(decision: &mut Decision, id: JobId, change: PolicyChange) -> Result {
-    let Job { policy: before, status, .. } = *reach(decision, id)?;
-    let policy = change.applied_to(before, &*decision.service_of(id)?)?;
-    if policy == before {
-        return Ok(());
-    }
-    if !status.is_open() {
-        return wrong_status(decision, id, "Only an open job's policy can change.");
-    }
-    decision.emit(Draft::new(JobPolicySet { policy }).for_job(id))?;
-    if status == JobStatus::Delivered { flow::apply_policy(decision, id) } else { Ok(()) }
+pub fn set_policy(id: JobId, change: PolicyChange) -> Rule {
+    Rule::new([Need::Job(id)], move |decision| {
+        let Job { policy: before, status, .. } = *reach(decision, id)?;
+        let policy = change.applied_to(before, &*decision.service_of(id)?)?;
+        if policy == before {
+            return Ok(());
+        }
+        if !status.is_open() {
+            return wrong_status(decision, id, "Only an open job's policy can change.");
+        }
+        decision.emit(Draft::new(JobPolicySet { policy }).for_job(id))?;
+        if status == JobStatus::Delivered { flow::apply_policy(decision, id) } else { Ok(()) }
+    })
 }
 
 /// Records a signal. If its step is still ahead it is kept, and the job will not stop there.
-pub fn signal(decision: &mut Decision, id: JobId, name: &str, data: &Value) -> Result {
-    reach(decision, id)?;
-    let service = decision.service_of(id)?;
-    let signals = service.steps.iter().filter_map(|step| match &step.action {
-        Action::Signal { name, .. } => Some((name.as_str(), step)),
-        _ => None,
-    });
-    let Some((_, step)) = signals.clone().find(|(known, _)| *known == name) else {
-        let known: Vec<_> = signals.map(|(known, _)| known).collect();
-        if known.is_empty() {
-            return Err(Refusal::invalid("name", format!("{} waits on no signal.", service.id)));
+pub fn signal(id: JobId, name: String, data: Value) -> Rule {
+    Rule::new([Need::Job(id)], move |decision| {
+        reach(decision, id)?;
+        let service = decision.service_of(id)?;
+        let signals = service.steps.iter().filter_map(|step| match &step.action {
+            Action::Signal { name, .. } => Some((name.as_str(), step)),
+            _ => None,
+        });
+        let Some((_, step)) = signals.clone().find(|(known, _)| *known == name) else {
+            let known: Vec<_> = signals.map(|(known, _)| known).collect();
+            if known.is_empty() {
+                return Err(Error::invalid("name", format!("{} waits on no signal.", service.id)));
+            }
+            let reason =
+                format!("{} has no such signal. It waits on: {}.", service.id, known.join(", "));
+            return Err(Error::invalid("name", reason).fillable());
+        };
+        let job = decision.job(id)?;
+        let in_progress = matches!(job.status, JobStatus::Working | JobStatus::Waiting);
+        if !in_progress || !steps::left(&service, job).contains(step) {
+            return wrong_status(decision, id, "It no longer waits on that signal.");
         }
-        let reason =
-            format!("{} has no such signal. It waits on: {}.", service.id, known.join(", "));
-        return Err(Refusal::invalid("name", reason).to_fill());
-    };
-    let job = decision.job(id)?;
-    let in_progress = matches!(job.status, JobStatus::Working | JobStatus::Waiting);
-    if !in_progress || !steps::left(&service, job).contains(step) {
-        return wrong_status(decision, id, "It no longer waits on that signal.");
-    }
-    let awaited = job.step.as_ref() == Some(&step.id);
-    let signaled = JobSignaled { name: name.into(), step: step.id.clone() };
-    let dates = clocks::dates_in(&service, (&step.id, "data."), |field| data.get(field))
-        .map_err(Refusal::to_fill)?;
-    decision.emit(
-        Draft::new(signaled).for_job(id).with(Content::of(JobSignaled::DATA, data)).dated(dates),
-    )?;
-    if awaited { flow::resume(decision, id) } else { Ok(()) }
+        let awaited = job.step.as_ref() == Some(&step.id);
+        let signaled = JobSignaled { name: name.clone(), step: step.id.clone() };
+        let dates = clocks::dates_in(&service, (&step.id, "data."), |field| data.get(field))
+            .map_err(Error::fillable)?;
+        decision.emit(
+            Draft::new(signaled)
+                .for_job(id)
+                .with(Content::of(JobSignaled::DATA, &data))
+                .dated(dates),
+        )?;
+        if awaited { flow::resume(decision, id) } else { Ok(()) }
+    })
 }
 
 /// Writes in a job's thread, which stays open after the job closes.
-pub fn message(decision: &mut Decision, id: JobId, text: &str) -> Result<Seq> {
-    reach(decision, id)?;
-    // A worker's lease may have lapsed just now.
-    if !is_visible(decision.job(id)?, decision.origin()) {
-        return Err(Refusal::not_found(id));
-    }
-    decision.emit(Draft::new(JobMessaged {}).for_job(id).with(Content::of(JobMessaged::TEXT, text)))
+pub fn message(id: JobId, text: String) -> Rule<Seq> {
+    Rule::new([Need::Job(id)], move |decision| {
+        reach(decision, id)?;
+        // A worker's lease may have lapsed just now.
+        if !is_visible(decision.job(id)?, decision.origin()) {
+            return Err(Error::not_found(id));
+        }
+        decision.emit(
+            Draft::new(JobMessaged {}).for_job(id).with(Content::of(JobMessaged::TEXT, &text)),
+        )
+    })
 }

@@ -2,7 +2,8 @@
 //!
 //! A rule does no I/O. Its [`Decision`] hands it the time and its ids, and folds each event as it is
 //! emitted, so the rest of the rule, and the next command in the batch, see it. A rule checks first
-//! and emits after: events emitted before a refusal, such as an overdue timer's, are kept.
+//! and emits after: an event before a refusal is a fault, unless it is declared to stand anyway, as an
+//! overdue timer's and a wrong code's are.
 
 pub mod access;
 pub mod asks;
@@ -11,6 +12,7 @@ pub mod clocks;
 pub mod codes;
 mod decision;
 pub mod erasure;
+mod error;
 pub mod files;
 mod flow;
 pub mod jobs;
@@ -19,7 +21,7 @@ mod next;
 pub mod orders;
 mod outputs;
 pub mod quotas;
-mod refusal;
+mod rule;
 pub mod sessions;
 pub mod setup;
 pub mod steps;
@@ -36,7 +38,8 @@ pub mod watches;
 pub mod work;
 
 pub use decision::{Decision, Draft, Origin};
+pub use error::{Code, Error, Flaw, Refusal};
 pub use next::{Handover, NextCall};
-pub use refusal::{Code, Refusal};
+pub use rule::Rule;
 
-pub type Result<T = ()> = std::result::Result<T, Refusal>;
+pub type Result<T = (), E = Error> = std::result::Result<T, E>;

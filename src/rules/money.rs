@@ -1,16 +1,21 @@
 //! Ending holds, refunds, and recording money that moved outside the ledger.
 
-use jobledger_projections::{Contradiction, payments::RecordedPayment};
+use jobledger_projections::{Contradiction, Need, payments::RecordedPayment};
 use jobledger_schema::{
     Account, BuyerId, Cents, JobId, PaymentStatus, Timestamp,
     event::{Content, EventType, Fact, facts::*},
     words,
 };
 
-use super::{Code, Decision, Draft, Refusal, Result, access, jobs};
+use super::{Code, Decision, Draft, Error, Result, Rule, access, jobs};
 
 /// Ten years.
 const VALUE_DAYS_BACK_MAX: u32 = 3653;
+
+/// A buyer, with its own two accounts.
+pub(super) fn books_of(id: BuyerId) -> [Need; 3] {
+    [Need::Buyer(id), Need::Balance(Account::Buyer(id)), Need::Balance(Account::Held(id))]
+}
 
 pub(super) fn charge_if_held(decision: &mut Decision, id: JobId) -> Result {
     let job = decision.job(id)?;
@@ -37,22 +42,20 @@ pub(super) fn give_back(decision: &mut Decision, id: JobId) -> Result {
 }
 
 /// Refunds `amount`, or else all that is left of the charge.
-pub fn refund(
-    decision: &mut Decision,
-    id: JobId,
-    amount: Option<Cents>,
-    reason: Option<&str>,
-) -> Result {
-    if let Some(amount) = amount {
-        require_positive(amount)?;
-    }
-    let payment = jobs::reach(decision, id)?.payment;
-    let left = payment.refundable();
-    if left.is_zero() || amount.is_some_and(|amount| amount > left) {
-        let reason = format!("{id} has {left} left to refund: its price is {}.", payment.status);
-        return Err(Refusal::new(Code::RefundTooLarge, reason).param("amount_usd"));
-    }
-    emit_refund(decision, id, amount.unwrap_or(left), reason)
+pub fn refund(id: JobId, amount: Option<Cents>, reason: Option<String>) -> Rule {
+    Rule::new([Need::Job(id)], move |decision| {
+        if let Some(amount) = amount {
+            require_positive(amount)?;
+        }
+        let payment = jobs::reach(decision, id)?.payment;
+        let left = payment.refundable();
+        if left.is_zero() || amount.is_some_and(|amount| amount > left) {
+            let reason =
+                format!("{id} has {left} left to refund: its price is {}.", payment.status);
+            return Err(Error::refused(Code::RefundTooLarge, reason).param("amount_usd"));
+        }
+        emit_refund(decision, id, amount.unwrap_or(left), reason.as_deref())
+    })
 }
 
 fn emit_refund(decision: &mut Decision, id: JobId, amount: Cents, reason: Option<&str>) -> Result {
@@ -65,7 +68,7 @@ fn emit_refund(decision: &mut Decision, id: JobId, amount: Cents, reason: Option
 }
 
 fn require_positive(amount: Cents) -> Result {
-    let zero = || Refusal::invalid("amount_usd", "amount_usd must be more than 0.");
+    let zero = || Error::invalid("amount_usd", "amount_usd must be more than 0.");
     if amount > Cents::ZERO { Ok(()) } else { Err(zero()) }
 }
 
@@ -102,26 +105,36 @@ pub struct Payment {
 
 /// Records a payment, or finds the one that its reference already recorded. A return may leave the
 /// buyer past its credit limit: the cash has moved, and the books must say so.
-pub fn record(decision: &mut Decision, payment: Payment) -> Result<RecordedPayment> {
-    require_positive(payment.amount)?;
-    access::buyer(decision, payment.buyer)?;
-    let reference = payment.reference.as_deref().map(str::trim);
-    if let Some(reference) = reference
-        && let Some(first) = decision.state().payments.first_with(payment.buyer, reference)?
-    {
-        return repeat(first, &payment);
-    }
-    let value_date = payment.value_date.unwrap_or_else(|| decision.now().date());
-    require_plausible(&value_date, decision.now())?;
-    let fields = OutsidePayment { reference: reference.map(String::from), value_date };
-    let buyer = Account::Buyer(payment.buyer);
-    let (fact, from, to): (Fact, _, _) = match payment.kind {
-        PaymentKind::Received => (PaymentReceived(fields).into(), Account::Cash, buyer),
-        PaymentKind::Returned => (PaymentReturned(fields).into(), buyer, Account::Cash),
-        PaymentKind::Credited => (PaymentCredited(fields).into(), Account::Credits, buyer),
-    };
-    decision.emit(Draft::new(fact).for_buyer(payment.buyer).moving(payment.amount, from, to))?;
-    Ok(Contradiction::require(decision.last_event().and_then(RecordedPayment::of), "payment")?)
+pub fn record(payment: Payment) -> Rule<RecordedPayment> {
+    let mut needs = Vec::from(books_of(payment.buyer));
+    needs.extend([Account::Cash, Account::Credits].map(Need::Balance));
+    let slots = payment.reference.iter().flat_map(|it| RecordedPayment::slots(payment.buyer, it));
+    needs.extend(slots.map(Need::RecordedPayment));
+    Rule::new(needs, move |decision| {
+        require_positive(payment.amount)?;
+        access::buyer(decision, payment.buyer)?;
+        let reference = payment.reference.as_deref().map(str::trim);
+        if let Some(reference) = reference
+            && let Some(first) = decision.state().payments.first_with(payment.buyer, reference)?
+        {
+            return repeat(first, &payment);
+        }
+        let value_date = payment.value_date.clone().unwrap_or_else(|| decision.now().date());
+        require_plausible(&value_date, decision.now())?;
+        let fields = OutsidePayment { reference: reference.map(String::from), value_date };
+        let buyer = Account::Buyer(payment.buyer);
+        let (fact, from, to): (Fact, _, _) = match payment.kind {
+            PaymentKind::Received => (PaymentReceived(fields).into(), Account::Cash, buyer),
+            PaymentKind::Returned => (PaymentReturned(fields).into(), buyer, Account::Cash),
+            PaymentKind::Credited => (PaymentCredited(fields).into(), Account::Credits, buyer),
+        };
+        decision.emit(Draft::new(fact).for_buyer(payment.buyer).moving(
+            payment.amount,
+            from,
+            to,
+        ))?;
+        Ok(Contradiction::require(decision.last_event().and_then(RecordedPayment::of), "payment")?)
+    })
 }
 
 /// A payment cannot be edited, so a mistyped year would stay for good. In UTC, it is already
@@ -134,7 +147,7 @@ fn require_plausible(value_date: &str, now: Timestamp) -> Result {
         date if date < &*earliest => format!("implausibly old: the earliest is {earliest}"),
         _ => return Ok(()),
     };
-    Err(Refusal::invalid("value_date", format!("value_date {value_date} is {fault}.")))
+    Err(Error::invalid("value_date", format!("value_date {value_date} is {fault}.")))
 }
 
 fn repeat(first: &RecordedPayment, again: &Payment) -> Result<RecordedPayment> {
@@ -148,5 +161,5 @@ fn repeat(first: &RecordedPayment, again: &Payment) -> Result<RecordedPayment> {
         "This reference already records {event}: {amount} {kind} for {buyer} on {value_date}. \
          A different payment needs its own."
     );
-    Err(Refusal::new(Code::KeyReused, reason).param("reference"))
+    Err(Error::refused(Code::KeyReused, reason).param("reference"))
 }

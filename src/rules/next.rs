@@ -1,7 +1,7 @@
 //! What moves things on, after an answer or a refusal. `handlers::next` knows each one's operation.
 
 use jobledger_schema::{
-    AskId, ClockId, JobId, Seq, SubscriptionId, TestClockId, Timestamp, WatchId,
+    AskId, ClockId, JobId, Seq, SubscriptionId, TestClockId, Timestamp, WatchId, event::Quoted,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -46,7 +46,7 @@ pub struct Handover {
     #[serde(skip)]
     pub about: (&'static str, String),
     pub url: String,
-    pub party: Value,
+    pub party: Quoted<Value>,
     pub to: &'static str,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub items: Vec<Value>,

@@ -1,6 +1,6 @@
 //! Placing an order.
 
-use jobledger_projections::{Contradiction, catalog::Definition, keys::Key};
+use jobledger_projections::{Contradiction, Need, catalog::Definition, keys::Key};
 use jobledger_schema::{
     Account, BuyerId, Cents, JobId, KeyId, Policy, SandboxBranch, Shortfall, Timeline,
     brand::{Per, Service},
@@ -11,7 +11,7 @@ use jobledger_schema::{
 };
 
 use super::{
-    Code, Decision, Draft, NextCall, Refusal, Result, files::Mentions, flow, subjects,
+    Code, Decision, Draft, Error, NextCall, Result, Rule, files::Mentions, flow, money, subjects,
     subscriptions, test_clocks,
 };
 
@@ -34,52 +34,69 @@ pub struct Order {
     pub content: Content,
 }
 
-impl Order {
+/// Loads all that an order names. Its terms come after, since they depend on the catalog as that is
+/// under the log's lock.
+pub fn prepare(
+    buyer: BuyerId,
+    files: &Mentions,
+    test_clock: Timeline,
+    subject: Option<&subjects::Named>,
+) -> Rule<Prepared> {
+    let digests = subject.iter().flat_map(|it| &it.digests).copied().map(Need::SubjectDigest);
+    let named = digests.chain(files.needs()).chain(test_clock.map(Need::TestClock));
+    Rule::new(named.chain(money::books_of(buyer)), |_| Ok(Prepared(())))
+}
+
+/// Only [`prepare`] makes one, so no order is decided without its rows.
+#[derive(Clone, Copy)]
+pub struct Prepared(());
+
+impl Prepared {
     /// Refuses a file or a test clock that is not the buyer's, and gives the files.
-    pub fn check_what_it_names(&self, decision: &Decision) -> Result<NamedFiles> {
-        let files = self.files.check(decision, None, "")?;
-        if let Some(id) = self.test_clock {
+    pub fn check(self, decision: &Decision, order: &Order) -> Result<NamedFiles> {
+        let files = order.files.check(decision, None, "")?;
+        if let Some(id) = order.test_clock {
             test_clocks::own(decision, id).map_err(|refusal| refusal.param("test_clock"))?;
         }
         Ok(files)
     }
-}
 
-/// Opens a job for the command's buyer and holds its price. A monthly one opens a subscription.
-pub fn place(decision: &mut Decision, order: Order) -> Result<JobId> {
-    let buyer = Contradiction::require(decision.origin().buyer, "buyer")?;
-    let api_key = Contradiction::require(decision.origin().key, "key")?;
-    let files = order.check_what_it_names(decision)?;
-    if let Some((_, refusal)) = shortfall(decision, buyer, api_key, order.amount)? {
-        return Err(refusal);
-    }
+    /// Opens a job for the command's buyer and holds its price. A monthly one opens a subscription.
+    pub fn place(self, decision: &mut Decision, order: Order) -> Result<JobId> {
+        let buyer = Contradiction::require(decision.origin().buyer, "buyer")?;
+        let api_key = Contradiction::require(decision.origin().key, "key")?;
+        let files = self.check(decision, &order)?;
+        if let Some((_, refusal)) = shortfall(decision, buyer, api_key, order.amount)? {
+            return Err(refusal);
+        }
 
-    let service = &order.definition.service;
-    // A pinned caller's definition gives the steps, and today's gives the terms.
-    let &Service { within, ref per, .. } = decision.state().catalog.latest(service);
-    let is_monthly = *per == Per::Month;
-    let ordered = JobOrdered {
-        definition_seq: order.definition.seq,
-        api_key: None,
-        key: order.key,
-        policy: order.policy,
-        due_at: decision.now_on(order.test_clock)? + within.duration(),
-        next_step: Contradiction::require(service.steps.first(), "step")?.id.clone(),
-        has_metadata: order.has_metadata,
-        sandbox: order.sandbox,
-        agreed_seq: None,
-    };
-    let subject = order.subject.map(|it| subjects::find_or_create(decision, it)).transpose()?;
-    let subscription = is_monthly.then(|| decision.new_id());
-    let kept = subscription.map(|_| (order.content.clone(), files.clone()));
-    let draft = Draft::new(ordered).for_service(&service.id).on(order.test_clock);
-    let draft = draft.for_subject(subject).for_subscription(subscription).dated(order.dates);
-    let id = open_job(decision, draft.with(order.content).naming(files), buyer, order.amount)?;
-    if let Some(kept) = kept {
-        subscriptions::open(decision, id, kept)?;
+        let service = &order.definition.service;
+        // A pinned caller's definition gives the steps, and today's gives the terms.
+        let &Service { within, ref per, .. } = decision.state().catalog.latest(service);
+        let is_monthly = *per == Per::Month;
+        let ordered = JobOrdered {
+            definition_seq: order.definition.seq,
+            api_key: None,
+            key: order.key,
+            policy: order.policy,
+            due_at: decision.now_on(order.test_clock)? + within.duration(),
+            next_step: Contradiction::require(service.steps.first(), "step")?.id.clone(),
+            has_metadata: order.has_metadata,
+            sandbox: order.sandbox,
+            agreed_seq: None,
+        };
+        let subject = order.subject.map(|it| subjects::find_or_create(decision, it)).transpose()?;
+        let subscription = is_monthly.then(|| decision.new_id());
+        let kept = subscription.map(|_| (order.content.clone(), files.clone()));
+        let draft = Draft::new(ordered).for_service(&service.id).on(order.test_clock);
+        let draft = draft.for_subject(subject).for_subscription(subscription).dated(order.dates);
+        let id = open_job(decision, draft.with(order.content).naming(files), buyer, order.amount)?;
+        if let Some(kept) = kept {
+            subscriptions::open(decision, id, kept)?;
+        }
+        flow::start_step(decision, id)?;
+        Ok(id)
     }
-    flow::start_step(decision, id)?;
-    Ok(id)
 }
 
 /// Why a buyer cannot pay `amount` with this key, if it cannot, and how to tell it so.
@@ -88,13 +105,13 @@ pub(super) fn shortfall(
     buyer: BuyerId,
     api_key: KeyId,
     amount: Cents,
-) -> Result<Option<(Shortfall, Refusal)>> {
+) -> Result<Option<(Shortfall, Error)>> {
     let state = decision.state();
     let Key { cap, spent, .. } = *state.keys.get(&api_key)?;
     if let Some(cap) = cap.filter(|&cap| spent + amount > cap) {
         let reason =
             format!("This order is {amount}, and the key has used {spent} of its {cap} cap.");
-        return Ok(Some((Shortfall::CapReached, Refusal::new(Code::CapReached, reason))));
+        return Ok(Some((Shortfall::CapReached, Error::refused(Code::CapReached, reason))));
     }
     let balance = state.balances.of(&Account::Buyer(buyer))?;
     let credit_limit = state.buyers.get(&buyer)?.credit_limit;
@@ -102,7 +119,7 @@ pub(super) fn shortfall(
         let reason = format!(
             "This order is {amount}, and the buyer has a balance of {balance} and a credit limit of {limit}."
         );
-        let refusal = Refusal::new(Code::FundsShort, reason).next(NextCall::GetBalance);
+        let refusal = Error::refused(Code::FundsShort, reason).next(NextCall::GetBalance);
         (Shortfall::FundsShort, refusal)
     }))
 }

@@ -4,7 +4,7 @@ use jobledger_projections::{Contradiction, jobs::Job};
 use jobledger_schema::brand::{Action, Fields, Service, Step};
 use serde_json::{Map, Value};
 
-use super::{Refusal, Result, steps};
+use super::{Error, Result, steps};
 
 /// Checks the output of a job's current step, and answers whether it is the one to deliver.
 ///
@@ -22,7 +22,7 @@ pub fn check(service: &Service, job: &Job, output: &Map<String, Value>) -> Resul
     if let Some(fields) = service.output.as_ref().filter(|_| is_delivery) {
         fields.check(output, &[]).map_err(|misfit| {
             let reason = format!("The output does not fit {}: {}", service.id, misfit.reason);
-            Refusal::invalid(format!("output.{}", misfit.param), reason).to_fill()
+            Error::invalid(format!("output.{}", misfit.param), reason).fillable()
         })?;
     }
     if step.action.is_work() {
@@ -40,6 +40,6 @@ pub(super) fn require_all<'n>(
 ) -> Result {
     shown_later.find(|name| output.get(*name).is_none_or(Value::is_null)).map_or(Ok(()), |name| {
         let reason = format!("The output needs {name}, which a later step shows to a person.");
-        Err(Refusal::invalid(format!("output.{name}"), reason).to_fill())
+        Err(Error::invalid(format!("output.{name}"), reason).fillable())
     })
 }

@@ -12,7 +12,7 @@ use jobledger_schema::{
     event::{EventType, Record},
 };
 
-use super::{Code, Refusal, Result};
+use super::{Code, Error, Result};
 
 const STORAGE_MIB_DEFAULT: u32 = 100;
 const DAILY_STORAGE_MIB_DEFAULT: u32 = 10 << 10;
@@ -69,7 +69,7 @@ fn require_room_for_a_watch(state: &State, id: BuyerId) -> Result {
     let reason = format!(
         "You may have {limit} watches. Delete one, or ask the seller to raise watch_limit."
     );
-    Err(Refusal::new(Code::QuotaReached, reason))
+    Err(Error::refused(Code::QuotaReached, reason))
 }
 
 /// Refuses unless `buyer` may store `bytes` more.
@@ -98,5 +98,5 @@ pub fn require_storage(buyer: &Buyer, bytes: u64, now: Timestamp) -> Result {
          {remedy}.",
         left.unwrap_or(0) >> 10
     );
-    Err(Refusal::new(Code::QuotaReached, reason))
+    Err(Error::refused(Code::QuotaReached, reason))
 }

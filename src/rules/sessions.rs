@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use jobledger_projections::{
+    Need, Search,
     logins::Login,
     members::{MAILED_LINKS_KEPT, Member},
 };
@@ -15,7 +16,7 @@ use jobledger_schema::{
 };
 use sha2::{Digest, Sha256};
 
-use super::{Code, Decision, Draft, Refusal, Result};
+use super::{Code, Decision, Draft, Error, Result, Rule};
 
 pub const LOGIN_LASTS: Duration = Duration::from_secs(60 * 60);
 pub const SESSION_LASTS: Duration = Duration::from_secs(24 * 60 * 60);
@@ -37,6 +38,11 @@ pub fn email_digest(ledger: LedgerId, email: &str) -> String {
 }
 
 impl MemberChange {
+    /// Whoever already has the address that it gives.
+    fn namesakes(&self, ledger: LedgerId) -> Option<Need> {
+        Some(Need::Search(Search::MembersWith(email_digest(ledger, self.email.as_ref()?))))
+    }
+
     fn over(
         &self,
         decision: &Decision,
@@ -55,7 +61,7 @@ impl MemberChange {
         if let Some(other) = decision.state().members.rows().find(has_it).filter(|_| is_new) {
             let reason =
                 format!("{} already has this address, whatever its letter case.", other.id);
-            return Err(Refusal::invalid("email", reason));
+            return Err(Error::invalid("email", reason));
         }
         let details = MemberDetails {
             member: id,
@@ -70,60 +76,94 @@ impl MemberChange {
 }
 
 fn member<'d>(decision: &'d Decision, id: MemberId) -> Result<&'d Member> {
-    decision.state().members.find(&id)?.ok_or_else(|| Refusal::not_found(id))
+    decision.state().members.find(&id)?.ok_or_else(|| Error::not_found(id))
 }
 
 fn current_member<'d>(decision: &'d Decision, id: MemberId) -> Result<&'d Member> {
     let member = member(decision, id)?;
     match member.removed_at {
-        Some(at) => Err(Refusal::new(Code::WrongStatus, format!("{id} was removed at {at}."))),
+        Some(at) => Err(Error::refused(Code::WrongStatus, format!("{id} was removed at {at}."))),
         None => Ok(member),
     }
 }
 
-pub fn create_member(decision: &mut Decision, change: &MemberChange) -> Result<MemberId> {
-    let id = decision.new_id();
-    let (details, content) = change.over(decision, id, None)?;
-    decision.emit(Draft::new(MemberCreated(details)).with(content))?;
-    Ok(id)
+pub fn create_member(ledger: LedgerId, change: MemberChange) -> Rule<MemberId> {
+    Rule::new(change.namesakes(ledger), move |decision| {
+        let id = decision.new_id();
+        let (details, content) = change.over(decision, id, None)?;
+        decision.emit(Draft::new(MemberCreated(details)).with(content))?;
+        Ok(id)
+    })
 }
 
-pub fn update_member(decision: &mut Decision, id: MemberId, change: &MemberChange) -> Result {
-    let before = current_member(decision, id)?;
-    let (details, content) = change.over(decision, id, Some(before))?;
-    if details.has_name || details.has_email || details.credentials != before.credentials {
-        decision.emit(Draft::new(MemberUpdated(details)).with(content))?;
-    }
-    Ok(())
+pub fn update_member(ledger: LedgerId, id: MemberId, change: MemberChange) -> Rule {
+    let needs = change.namesakes(ledger).into_iter().chain([Need::Member(id)]);
+    Rule::new(needs, move |decision| {
+        let before = current_member(decision, id)?;
+        let (details, content) = change.over(decision, id, Some(before))?;
+        if details.has_name || details.has_email || details.credentials != before.credentials {
+            decision.emit(Draft::new(MemberUpdated(details)).with(content))?;
+        }
+        Ok(())
+    })
 }
 
 /// Their sessions and links stop with them. What they signed stands.
-pub fn remove_member(decision: &mut Decision, id: MemberId) -> Result {
-    if member(decision, id)?.removed_at.is_none() {
-        decision.emit(Draft::new(MemberRemoved { member: id }))?;
-    }
-    Ok(())
+pub fn remove_member(id: MemberId) -> Rule {
+    Rule::new([Need::Member(id)], move |decision| {
+        if member(decision, id)?.removed_at.is_none() {
+            decision.emit(Draft::new(MemberRemoved { member: id }))?;
+        }
+        Ok(())
+    })
 }
 
 /// Issues a link for a member or, with none, for an owner.
 pub fn issue_login(
-    decision: &mut Decision,
     member: Option<MemberId>,
     via: IssuedVia,
     derivation: Derivation,
-) -> Result<LoginId> {
-    if let Some(id) = member {
-        let mailed = &current_member(decision, id)?.links_mailed_at;
-        let recent = mailed.iter().filter(|at| decision.now() < **at + MAILING_WINDOW);
-        if via == IssuedVia::Mail && recent.count() >= MAILED_LINKS_KEPT {
-            let reason = format!("{id} was mailed {MAILED_LINKS_KEPT} links in the last hour.");
-            return Err(Refusal::new(Code::RateLimited, reason));
+) -> Rule<LoginId> {
+    Rule::new(member.map(Need::Member), move |decision| {
+        if let Some(id) = member {
+            let mailed = &current_member(decision, id)?.links_mailed_at;
+            let recent = mailed.iter().filter(|at| decision.now() < **at + MAILING_WINDOW);
+            if via == IssuedVia::Mail && recent.count() >= MAILED_LINKS_KEPT {
+                let reason = format!("{id} was mailed {MAILED_LINKS_KEPT} links in the last hour.");
+                return Err(Error::refused(Code::RateLimited, reason));
+            }
         }
-    }
-    let (login, expires_at) = (decision.new_id(), decision.now() + LOGIN_LASTS);
-    let issued_by = Issuer { via, session: decision.origin().key };
-    decision.emit(Draft::new(LoginIssued { login, member, issued_by, expires_at, derivation }))?;
-    Ok(login)
+        let (login, expires_at) = (decision.new_id(), decision.now() + LOGIN_LASTS);
+        let (issued_by, derivation) =
+            (Issuer { via, session: decision.origin().key }, derivation.clone());
+        decision.emit(Draft::new(LoginIssued {
+            login,
+            member,
+            issued_by,
+            expires_at,
+            derivation,
+        }))?;
+        Ok(login)
+    })
+}
+
+/// A link to mail to a member: the one whose mail last failed if that still has half its time, or else
+/// a new one.
+pub fn login_to_mail(
+    member: MemberId,
+    unsent: Option<LoginId>,
+    derivation: Derivation,
+) -> Rule<LoginId> {
+    let issue = issue_login(Some(member), IssuedVia::Mail, derivation);
+    Rule::new([issue.needs(), unsent.map(Need::Login).as_slice()].concat(), move |decision| {
+        // A mail that timed out may have arrived, and been used.
+        let unsent = unsent.map(|it| decision.state().logins.find(&it)).transpose()?.flatten();
+        let is_fresh = |it: &&Login| decision.now() + LOGIN_LASTS / 2 < it.expires_at;
+        match unsent.filter(|it| it.session.is_none()).filter(is_fresh) {
+            Some(login) => Ok(login.id),
+            None => issue.run(decision),
+        }
+    })
 }
 
 /// Refuses a link that can no longer open a session. `member` is the one that it is for.
@@ -137,36 +177,47 @@ pub fn require_usable(login: &Login, member: Option<&Member>, now: Timestamp) ->
     } else {
         return Ok(());
     };
-    Err(Refusal::new(Code::LinkExpired, reason))
+    Err(Error::refused(Code::LinkExpired, reason))
 }
 
 /// Uses up a link whose token was checked.
-pub fn open_session(decision: &mut Decision, id: LoginId, derivation: Derivation) -> Result<KeyId> {
-    let login = decision.state().logins.get(&id)?;
-    let holder = login.member.map(|id| member(decision, id)).transpose()?;
-    require_usable(login, holder, decision.now())?;
-    let (member, issued_by) = (login.member, login.issued_by);
-    let (key, expires_at) = (decision.new_id(), decision.now() + SESSION_LASTS);
-    let opened = SessionOpened { key, login: Some(id), member, issued_by, expires_at, derivation };
-    decision.emit(Draft::new(opened).by(if member.is_some() { By::Member } else { By::Owner }))?;
-    Ok(key)
+pub fn open_session(id: LoginId, derivation: Derivation) -> Rule<KeyId> {
+    Rule::new([Need::Login(id)], move |decision| {
+        let login = decision.state().logins.get(&id)?;
+        let holder = login.member.map(|id| member(decision, id)).transpose()?;
+        require_usable(login, holder, decision.now())?;
+        let (member, issued_by, derivation) = (login.member, login.issued_by, derivation.clone());
+        let (key, expires_at) = (decision.new_id(), decision.now() + SESSION_LASTS);
+        let opened =
+            SessionOpened { key, login: Some(id), member, issued_by, expires_at, derivation };
+        decision.emit(Draft::new(opened).by(if member.is_some() {
+            By::Member
+        } else {
+            By::Owner
+        }))?;
+        Ok(key)
+    })
 }
 
 /// Records that the calling key signed in to the console. Nobody is ever given this session's token:
 /// it only lets that one sign-in be ended, while the key works on.
-pub fn open_console_session(decision: &mut Decision) -> Result<KeyId> {
-    let issued_by = Issuer { via: IssuedVia::Key, session: decision.origin().key };
-    let (key, derivation) = (decision.new_id(), decision.new_derivation()?);
-    let expires_at = decision.now() + CONSOLE_SESSION_LASTS;
-    let opened =
-        SessionOpened { key, login: None, member: None, issued_by, expires_at, derivation };
-    decision.emit(Draft::new(opened)).and(Ok(key))
+pub fn open_console_session() -> Rule<KeyId> {
+    Rule::plain(move |decision| {
+        let issued_by = Issuer { via: IssuedVia::Key, session: decision.origin().key };
+        let (key, derivation) = (decision.new_id(), decision.new_derivation()?);
+        let expires_at = decision.now() + CONSOLE_SESSION_LASTS;
+        let opened =
+            SessionOpened { key, login: None, member: None, issued_by, expires_at, derivation };
+        decision.emit(Draft::new(opened)).and(Ok(key))
+    })
 }
 
-pub fn revoke_session(decision: &mut Decision, id: KeyId) -> Result {
-    let session = decision.state().keys.find(&id)?.filter(|key| key.is_session());
-    if session.ok_or_else(|| Refusal::not_found(id))?.revoked_at.is_none() {
-        decision.emit(Draft::new(KeyRevoked { key: id }))?;
-    }
-    Ok(())
+pub fn revoke_session(id: KeyId) -> Rule {
+    Rule::new([Need::Key(id)], move |decision| {
+        let session = decision.state().keys.find(&id)?.filter(|key| key.is_session());
+        if session.ok_or_else(|| Error::not_found(id))?.revoked_at.is_none() {
+            decision.emit(Draft::new(KeyRevoked { key: id }))?;
+        }
+        Ok(())
+    })
 }

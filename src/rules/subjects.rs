@@ -10,7 +10,7 @@ use jobledger_schema::{
     event::{Content, facts::*},
 };
 
-use super::{Decision, Draft, Refusal, Result};
+use super::{Decision, Draft, Error, Result};
 
 /// A subject, as an order names it.
 #[derive(Debug, Clone, PartialEq)]
@@ -26,7 +26,7 @@ pub struct Named {
 pub(super) fn find_or_create(decision: &mut Decision, named: Named) -> Result<SubjectId> {
     let buyer = Contradiction::require(decision.origin().buyer, "buyer")?;
     if decision.state().buyers.get(&buyer)?.erased_seq != named.erased_seq {
-        return Err(Refusal::unavailable("The buyer has just been erased. Send the order again."));
+        return Err(Error::unavailable("The buyer has just been erased. Send the order again."));
     }
     let value_digest = *Contradiction::require(named.digests.first(), "secret")?;
     let mut known = None;

@@ -1,12 +1,12 @@
 //! Subscriptions: a job each month, on the terms of the first.
 
-use jobledger_projections::{Contradiction, subscriptions::Subscription, timers::Holder};
+use jobledger_projections::{Contradiction, Need, subscriptions::Subscription, timers::Holder};
 use jobledger_schema::{
     BuyerId, JobId, Shortfall, SubscriptionId, Timestamp,
     event::{Content, Fact, NamedFiles, facts::*},
 };
 
-use super::{Decision, Draft, Refusal, Result, flow, orders, timers};
+use super::{Decision, Draft, Error, Result, Rule, flow, orders, timers};
 
 /// Whether a subscription exists, as far as a caller confined to `buyer` may know.
 pub fn is_visible(subscription: &Subscription, buyer: Option<BuyerId>) -> bool {
@@ -86,12 +86,14 @@ fn put_off(
 }
 
 /// Orders no more periods. The current one runs out.
-pub fn cancel(decision: &mut Decision, id: SubscriptionId) -> Result {
-    let found = decision.state().subscriptions.find(&id)?;
-    if !found.is_some_and(|it| is_visible(it, decision.origin().buyer)) {
-        return Err(Refusal::not_found(id));
-    }
-    stop(decision, id, None)
+pub fn cancel(id: SubscriptionId) -> Rule {
+    Rule::new([Need::Subscription(id)], move |decision| {
+        let found = decision.state().subscriptions.find(&id)?;
+        if !found.is_some_and(|it| is_visible(it, decision.origin().buyer)) {
+            return Err(Error::not_found(id));
+        }
+        stop(decision, id, None)
+    })
 }
 
 /// Someone ended or canceled a job. If it is a period's, they want no more of them.

@@ -13,13 +13,13 @@ use jobledger_schema::{
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use super::{Decision, Draft, Refusal, Result};
+use super::{Decision, Draft, Error, Result};
 
 /// Appends an event of a type that buyers see, about an order of `service` that never happened.
 pub fn append(decision: &mut Decision, kind: EventType, service: &Service) -> Result {
     if kind.audience() != Audience::Buyer {
         let reason = format!("{kind} cannot be made up. Name a type that is about one buyer.");
-        return Err(Refusal::invalid("type", reason));
+        return Err(Error::invalid("type", reason));
     }
     let buyer = decision.origin().buyer.unwrap_or(decision.new_id());
     let (shape, telling) = (kind.shape(), telling_values(decision, kind, service)?);
@@ -151,7 +151,9 @@ fn accounts(kind: EventType, buyer: BuyerId, service: &Service) -> (Account, Acc
 
 /// For an event about a job: how it would have left the job.
 fn job_after(kind: EventType, service: &Service) -> JobAfter {
-    use {EventType::*, JobStatus::*, PaymentStatus::*};
+    use EventType::*;
+    use JobStatus::*;
+    use PaymentStatus::*;
     let (version, status, paid) = match kind {
         JobOrdered => (1, Working, Held),
         JobWaiting => (3, Waiting, Held),

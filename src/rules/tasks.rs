@@ -1,6 +1,6 @@
 //! Tasks: a job waits until someone at the seller acts, in their own session.
 
-use jobledger_projections::{Contradiction, jobs::Job, tasks::Task};
+use jobledger_projections::{Contradiction, Need, jobs::Job, tasks::Task};
 use jobledger_schema::{
     Duty, EndedBecause, JobId, Resolution, TaskId, TaskStatus, WaitingOn,
     brand::{Service, Shown},
@@ -9,7 +9,7 @@ use jobledger_schema::{
 use serde_json::{Map, Value};
 
 use super::{
-    Code, Decision, Draft, Refusal, Result, asks, clocks,
+    Code, Decision, Draft, Error, Result, Rule, asks, clocks,
     files::{self, Mentions},
     flow, outputs, steps,
     submissions::{self, Receipt},
@@ -59,16 +59,16 @@ pub(super) fn close_open(decision: &mut Decision, id: JobId) -> Result {
 }
 
 /// The refusal for someone who lacks a task's credential.
-pub fn not_theirs(task: &Task) -> Refusal {
+pub fn not_theirs(task: &Task) -> Error {
     let credential = task.credential.as_deref().unwrap_or_default();
     let reason = format!("Only a member with the credential {credential} can do {}.", task.id);
-    Refusal::new(Code::NotAllowed, reason)
+    Error::refused(Code::NotAllowed, reason)
 }
 
 /// An open task that the command's sender may do. An owner holds no credential.
 fn reach(decision: &mut Decision, id: TaskId) -> Result<Task> {
     let state = decision.state();
-    let task = state.tasks.find(&id)?.ok_or_else(|| Refusal::not_found(id))?;
+    let task = state.tasks.find(&id)?.ok_or_else(|| Error::not_found(id))?;
     let member = decision.origin().member.map(|id| state.members.get(&id)).transpose()?;
     if task.credential.as_ref().is_some_and(|needed| !member.is_some_and(|it| it.holds(needed))) {
         return Err(not_theirs(task));
@@ -81,62 +81,67 @@ fn reach(decision: &mut Decision, id: TaskId) -> Result<Task> {
         && steps::lacks_a_consent(&*decision.service_of(job.id)?, job)
     {
         // A log may hold a revocation that came during the review and stopped nothing.
-        flow::end(decision, job.id, EndedBecause::Revoked)?;
+        let job = job.id;
+        decision.even_if_refused(|decision| flow::end(decision, job, EndedBecause::Revoked))?;
     }
     let task = decision.state().tasks.get(&id)?;
     if task.status != TaskStatus::Open {
         let reason = format!("{id} is {}, so there is nothing left to do.", task.status);
-        return Err(Refusal::new(Code::WrongStatus, reason).param("id"));
+        return Err(Error::refused(Code::WrongStatus, reason).param("id"));
     }
     Ok(task.clone())
 }
 
-pub fn complete(decision: &mut Decision, id: TaskId, completion: Completion) -> Result {
-    let task = reach(decision, id)?;
-    let outcome = completion.outcome_for(task.to)?;
-    asks::require_unchanged(completion.seen_sha256.as_deref(), &completion.shown_sha256)?;
-    let files = completion.files().check(decision, Some(task.job), "output.")?;
-    let Completion { output, note, receipt, shown_sha256, .. } = completion;
-    let session = Contradiction::require(decision.origin().key, "session")?;
-    let stamp = Stamp {
-        member: decision.origin().member,
-        credential: task.credential,
-        session_issued_by: decision.state().keys.get(&session)?.issued_by,
-        shown_sha256: None,
-    };
-    let step = task.step.as_deref().filter(|_| task.to != Duty::Resolve).unwrap_or_default();
-    let service = decision.service_of(task.job)?;
-    let (output, now) = (output.unwrap_or_default(), decision.now_for(task.job)?);
-    let dates = clocks::dates_typed(&service, (step, "output."), now, |it| output.get(it))?;
-    outputs::require_all(service.fields_shown_of(step), &output)?;
-    let doubted = decision.job(task.job)?.submissions.pending;
-    let completed = TaskCompleted { task: id, step: task.step, to: task.to, stamp, outcome };
-    let content =
-        Content::of(TaskCompleted::OUTPUT, &output).and_some(TaskCompleted::NOTE, note.as_ref());
-    let content = content.and(TaskCompleted::SHOWN_SHA256, &shown_sha256);
-    decision
-        .emit(Draft::new(completed).for_job(task.job).dated(dates).with(content).naming(files))?;
-    match (task.to, outcome) {
-        (_, Some(outcome)) => {
-            let work = Contradiction::require(doubted, "claim")?;
-            submissions::resolve(decision, (task.job, work), outcome, receipt)
+pub fn complete(id: TaskId, completion: Completion) -> Rule {
+    let needs = completion.files().needs().into_iter().chain([Need::Task(id)]);
+    Rule::new(needs, move |decision| {
+        let task = reach(decision, id)?;
+        let outcome = completion.outcome_for(task.to)?;
+        asks::require_unchanged(completion.seen_sha256.as_deref(), &completion.shown_sha256)?;
+        let files = completion.files().check(decision, Some(task.job), "output.")?;
+        let Completion { output, note, receipt, shown_sha256, .. } = completion.clone();
+        let session = Contradiction::require(decision.origin().key, "session")?;
+        let stamp = Stamp {
+            member: decision.origin().member,
+            credential: task.credential,
+            session_issued_by: decision.state().keys.get(&session)?.issued_by,
+            shown_sha256: None,
+        };
+        let step = task.step.as_deref().filter(|_| task.to != Duty::Resolve).unwrap_or_default();
+        let service = decision.service_of(task.job)?;
+        let (output, now) = (output.unwrap_or_default(), decision.now_for(task.job)?);
+        let dates = clocks::dates_typed(&service, (step, "output."), now, |it| output.get(it))?;
+        outputs::require_all(service.fields_shown_of(step), &output)?;
+        let doubted = decision.job(task.job)?.submissions.pending;
+        let completed = TaskCompleted { task: id, step: task.step, to: task.to, stamp, outcome };
+        let content = Content::of(TaskCompleted::OUTPUT, &output)
+            .and_some(TaskCompleted::NOTE, note.as_ref());
+        let content = content.and(TaskCompleted::SHOWN_SHA256, &shown_sha256);
+        decision.emit(
+            Draft::new(completed).for_job(task.job).dated(dates).with(content).naming(files),
+        )?;
+        match (task.to, outcome) {
+            (_, Some(outcome)) => {
+                let work = Contradiction::require(doubted, "claim")?;
+                submissions::resolve(decision, (task.job, work), outcome, receipt)
+            }
+            (Duty::Review, _) => {
+                flow::stop_waiting(decision, task.job, None)?;
+                flow::deliver(decision, task.job)
+            }
+            _ => flow::resume(decision, task.job),
         }
-        (Duty::Review, _) => {
-            flow::stop_waiting(decision, task.job, None)?;
-            flow::deliver(decision, task.job)
-        }
-        _ => flow::resume(decision, task.job),
-    }
+    })
 }
 
 impl Completion {
-    pub fn files(&self) -> Mentions {
+    fn files(&self) -> Mentions {
         self.output.as_ref().map(Mentions::among).unwrap_or_default()
     }
 
     /// A receipt needs no outcome beside it, and any other outcome takes no receipt.
     fn outcome_for(&self, to: Duty) -> Result<Option<Resolution>> {
-        let refuse = |param: &str, reason: &str| Err(Refusal::invalid(param, reason));
+        let refuse = |param: &str, reason: &str| Err(Error::invalid(param, reason));
         match (to, self.outcome, &self.receipt) {
             (Duty::Resolve, None | Some(Resolution::Receipt), Some(_)) => {
                 Ok(Some(Resolution::Receipt))
@@ -164,18 +169,22 @@ pub fn redo(service: &Service, job: &Job, task: &Task) -> Option<steps::Redo> {
 }
 
 /// Sends the last work back to a worker instead. The deadline stands: this is the seller's own time.
-pub fn return_to_worker(decision: &mut Decision, id: TaskId, note: &str) -> Result {
-    let task = reach(decision, id)?;
-    let redo = redo(&*decision.service_of(task.job)?, decision.job(task.job)?, &task);
-    let Some(steps::Redo { voids, start }) = redo else {
-        let reason = format!("{} has no work to redo that was not already submitted.", task.job);
-        return Err(Refusal::new(Code::WrongStatus, reason).param("id"));
-    };
-    let returned =
-        TaskReturned { task: id, member: decision.origin().member, voids: voids.clone() };
-    decision
-        .emit(Draft::new(returned).for_job(task.job).with(Content::of(TaskReturned::NOTE, note)))?;
-    asks::void(decision, task.job, &voids)?;
-    flow::stop_waiting(decision, task.job, Some(start))?;
-    flow::start_step(decision, task.job)
+pub fn return_to_worker(id: TaskId, note: String) -> Rule {
+    Rule::new([Need::Task(id)], move |decision| {
+        let task = reach(decision, id)?;
+        let redo = redo(&*decision.service_of(task.job)?, decision.job(task.job)?, &task);
+        let Some(steps::Redo { voids, start }) = redo else {
+            let reason =
+                format!("{} has no work to redo that was not already submitted.", task.job);
+            return Err(Error::refused(Code::WrongStatus, reason).param("id"));
+        };
+        let returned =
+            TaskReturned { task: id, member: decision.origin().member, voids: voids.clone() };
+        decision.emit(
+            Draft::new(returned).for_job(task.job).with(Content::of(TaskReturned::NOTE, &note)),
+        )?;
+        asks::void(decision, task.job, &voids)?;
+        flow::stop_waiting(decision, task.job, Some(start))?;
+        flow::start_step(decision, task.job)
+    })
 }

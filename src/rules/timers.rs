@@ -6,16 +6,16 @@
 use std::collections::BTreeSet;
 
 use jobledger_projections::{
-    Contradiction,
+    Contradiction, Need, Search,
     jobs::Timer,
     timers::{Holder, PER_ROUND, Pending},
 };
 use jobledger_schema::{EndedBecause, JobId, Timeline, Timestamp};
 
-use super::{Decision, Result, clocks, flow, subscriptions, work};
+use super::{Decision, Result, Rule, clocks, flow, subscriptions, work};
 
 /// Fires each of a job's timers that is due. On a test clock, its lease still follows real time.
-pub fn fire_overdue(decision: &mut Decision, id: JobId) -> Result {
+pub(super) fn fire_overdue(decision: &mut Decision, id: JobId) -> Result {
     if let on @ Some(_) = decision.job(id)?.ties.test_clock {
         catch_up(decision, Holder::Job(id), on)?;
     }
@@ -23,7 +23,7 @@ pub fn fire_overdue(decision: &mut Decision, id: JobId) -> Result {
 }
 
 /// Fires each of one holder's timers that is due on a timeline, in order.
-pub fn catch_up(decision: &mut Decision, holder: Holder, on: Timeline) -> Result {
+pub(super) fn catch_up(decision: &mut Decision, holder: Holder, on: Timeline) -> Result {
     let now = decision.now_on(on)?;
     while let Some(timer) = decision.state().next_timer(holder, on)?.filter(|it| it.due <= now) {
         fire(decision, timer, on)?;
@@ -57,8 +57,15 @@ pub enum Round {
 }
 
 /// Fires a round of the timers that are due in real time.
-pub fn sweep(decision: &mut Decision) -> Result<Round> {
-    fire_in_order(decision, (decision.now(), None), |_, _| Ok(false))
+pub fn sweep() -> Rule<Round> {
+    Rule::new([Need::Search(Search::Timers(None))], |decision| {
+        fire_in_order(decision, (decision.now(), None), |_, _| Ok(false))
+    })
+}
+
+/// Fires one holder's timers that are due in real time, whatever others came before them.
+pub fn sweep_only(holder: Holder) -> Rule {
+    Rule::new([holder.need()], move |decision| catch_up(decision, holder, None))
 }
 
 /// Fires a timeline's timers up to `until`, soonest first, along with those that they set in turn.

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use jobledger_projections::watches::Watch;
+use jobledger_projections::{Need, watches::Watch};
 use jobledger_schema::{
-    Derivation, DisabledBecause, KeyId, Seq, WatchId, WatchOrdering, WatchStatus,
-    event::{By, Content, Fact, facts::*},
+    BuyerId, DeliveryStatus, Derivation, DisabledBecause, KeyId, Seq, WatchId, WatchOrdering,
+    WatchStatus,
+    event::{By, Content, EventType, Fact, TypeSet, facts::*},
 };
 
-use super::{Code, Decision, Draft, NextCall, Refusal, Result};
+use super::{Code, Decision, Draft, Error, NextCall, Result, Rule};
 
 const WATCHES_PER_OWNER_MAX: i64 = 2500;
 /// Each one lengthens two headers of every delivery.
@@ -27,7 +28,7 @@ pub struct Settings {
 /// A watch that the command's sender may act on.
 fn own<'d>(decision: &'d Decision, id: WatchId) -> Result<&'d Watch> {
     let watch = decision.state().watches.find(&id)?;
-    watch.filter(|it| it.exists_for(decision.origin().buyer)).ok_or_else(|| Refusal::not_found(id))
+    watch.filter(|it| it.exists_for(decision.origin().buyer)).ok_or_else(|| Error::not_found(id))
 }
 
 fn about(watch: &Watch, fact: impl Into<Fact>) -> Draft {
@@ -37,117 +38,136 @@ fn about(watch: &Watch, fact: impl Into<Fact>) -> Draft {
 fn require_in_the_log(decision: &Decision, param: &str, seq: Seq) -> Result {
     let head = decision.state().seq;
     let reason = || format!("{param} is {seq}, but the log ends at seq {head}.");
-    if seq <= head { Ok(()) } else { Err(Refusal::invalid(param, reason())) }
+    if seq <= head { Ok(()) } else { Err(Error::invalid(param, reason())) }
 }
 
 /// Without `after`, it starts with whatever follows its own creation.
 pub fn create(
-    decision: &mut Decision,
+    owner: Option<BuyerId>,
     settings: Settings,
     after: Option<Seq>,
     derivation: Derivation,
-) -> Result<WatchId> {
-    require_in_the_log(decision, "after", after.unwrap_or(0))?;
-    let (state, owner) = (decision.state(), decision.origin().buyer);
-    if state.watch_counts.find(&owner)?.is_some_and(|it| it.watches >= WATCHES_PER_OWNER_MAX) {
-        let reason = format!("You have {WATCHES_PER_OWNER_MAX} watches, the limit. Delete one.");
-        return Err(Refusal::new(Code::InputInvalid, reason).next(NextCall::ListWatches));
-    }
-    let version = match settings.version {
-        Some(version) => version,
-        None => state.catalog.current()?.settings.version.clone(),
-    };
-    let after = after.unwrap_or(state.seq + 1);
-    let types = settings.types.unwrap_or_else(|| vec!["*".into()]);
-    let ordering = settings.ordering.unwrap_or(WatchOrdering::Job);
-    let watch = decision.new_id();
-    let created = WatchCreated { watch, types, ordering, version, after, derivation };
-    let url = Content::default().and_some(WatchCreated::URL, settings.url.as_ref());
-    decision.emit(Draft::new(created).for_buyer(owner).with(url))?;
-    Ok(watch)
-}
-
-pub fn update(decision: &mut Decision, id: WatchId, settings: Settings) -> Result {
-    let watch = own(decision, id)?;
-    let updated = WatchUpdated {
-        watch: id,
-        types: settings.types.unwrap_or_else(|| watch.types.clone()),
-        ordering: settings.ordering.unwrap_or(watch.ordering),
-        version: settings.version.unwrap_or_else(|| watch.version.clone()),
-        has_url: settings.url.is_some(),
-    };
-    let before = (&watch.types, watch.ordering, &watch.version);
-    if updated.has_url || (&updated.types, updated.ordering, &updated.version) != before {
-        let url = Content::default().and_some(WatchUpdated::URL, settings.url.as_ref());
-        decision.emit(about(watch, updated).with(url))?;
-    }
-    Ok(())
-}
-
-pub fn delete(decision: &mut Decision, id: WatchId) -> Result {
-    decision.emit(about(own(decision, id)?, WatchDeleted { watch: id })).map(drop)
-}
-
-pub fn pause(decision: &mut Decision, id: WatchId) -> Result {
-    let watch = own(decision, id)?;
-    match watch.status {
-        WatchStatus::Active => decision.emit(about(watch, WatchPaused { watch: id })).map(drop),
-        WatchStatus::Disabled => {
-            let reason = "This watch is disabled, so it already sends nothing until it is resumed.";
-            Err(Refusal::new(Code::WrongStatus, reason).next(NextCall::ResumeWatch(id)))
+) -> Rule<WatchId> {
+    Rule::new([Need::WatchCount(owner)], move |decision| {
+        require_in_the_log(decision, "after", after.unwrap_or(0))?;
+        let (state, settings, derivation) =
+            (decision.state(), settings.clone(), derivation.clone());
+        if state.watch_counts.find(&owner)?.is_some_and(|it| it.watches >= WATCHES_PER_OWNER_MAX) {
+            let reason =
+                format!("You have {WATCHES_PER_OWNER_MAX} watches, the limit. Delete one.");
+            return Err(Error::refused(Code::InputInvalid, reason).next(NextCall::ListWatches));
         }
-        WatchStatus::Paused | WatchStatus::Deleted => Ok(()),
-    }
+        let version = match settings.version {
+            Some(version) => version,
+            None => state.catalog.current()?.settings.version.clone(),
+        };
+        let after = after.unwrap_or(state.seq + 1);
+        let types = settings.types.unwrap_or_else(|| vec!["*".into()]);
+        let ordering = settings.ordering.unwrap_or(WatchOrdering::Job);
+        let watch = decision.new_id();
+        let created = WatchCreated { watch, types, ordering, version, after, derivation };
+        let url = Content::default().and_some(WatchCreated::URL, settings.url.as_ref());
+        decision.emit(Draft::new(created).for_buyer(owner).with(url))?;
+        Ok(watch)
+    })
+}
+
+pub fn update(id: WatchId, settings: Settings) -> Rule {
+    Rule::new([Need::Watch(id)], move |decision| {
+        let (watch, settings) = (own(decision, id)?, settings.clone());
+        let updated = WatchUpdated {
+            watch: id,
+            types: settings.types.unwrap_or_else(|| watch.types.clone()),
+            ordering: settings.ordering.unwrap_or(watch.ordering),
+            version: settings.version.unwrap_or_else(|| watch.version.clone()),
+            has_url: settings.url.is_some(),
+        };
+        let before = (&watch.types, watch.ordering, &watch.version);
+        if updated.has_url || (&updated.types, updated.ordering, &updated.version) != before {
+            let url = Content::default().and_some(WatchUpdated::URL, settings.url.as_ref());
+            decision.emit(about(watch, updated).with(url))?;
+        }
+        Ok(())
+    })
+}
+
+pub fn delete(id: WatchId, owner: Option<BuyerId>) -> Rule {
+    Rule::new([Need::Watch(id), Need::WatchCount(owner)], move |decision| {
+        decision.emit(about(own(decision, id)?, WatchDeleted { watch: id })).map(drop)
+    })
+}
+
+pub fn pause(id: WatchId) -> Rule {
+    Rule::new([Need::Watch(id)], move |decision| {
+        let watch = own(decision, id)?;
+        match watch.status {
+            WatchStatus::Active => decision.emit(about(watch, WatchPaused { watch: id })).map(drop),
+            WatchStatus::Disabled => {
+                let reason =
+                    "This watch is disabled, so it already sends nothing until it is resumed.";
+                Err(Error::refused(Code::WrongStatus, reason).next(NextCall::ResumeWatch(id)))
+            }
+            WatchStatus::Paused | WatchStatus::Deleted => Ok(()),
+        }
+    })
 }
 
 /// On an active watch that `is_behind`, it makes waiting retries go at once.
-pub fn resume(decision: &mut Decision, id: WatchId, is_behind: bool) -> Result {
-    let watch = own(decision, id)?;
-    if watch.status != WatchStatus::Active || is_behind {
-        decision.emit(about(watch, WatchResumed { watch: id }))?;
-    }
-    Ok(())
+pub fn resume(id: WatchId, is_behind: bool) -> Rule {
+    Rule::new([Need::Watch(id)], move |decision| {
+        let watch = own(decision, id)?;
+        if watch.status != WatchStatus::Active || is_behind {
+            decision.emit(about(watch, WatchResumed { watch: id }))?;
+        }
+        Ok(())
+    })
 }
 
 /// The secret that was current signs beside the new one for `overlap`.
-pub fn rotate(
-    decision: &mut Decision,
-    id: WatchId,
-    overlap: Duration,
-    derivation: Derivation,
-) -> Result {
-    let (watch, now) = (own(decision, id)?, decision.now());
-    let signing = 1 + watch.earlier_secrets.iter().filter(|&&(_, until)| until > now).count();
-    if signing >= SIGNING_SECRETS_MAX && !overlap.is_zero() {
-        let reason = format!(
-            "{SIGNING_SECRETS_MAX} secrets already sign for this watch, which is the limit. \
+pub fn rotate(id: WatchId, overlap: Duration, derivation: Derivation) -> Rule {
+    Rule::new([Need::Watch(id)], move |decision| {
+        let (watch, now) = (own(decision, id)?, decision.now());
+        let signing = 1 + watch.earlier_secrets.iter().filter(|&&(_, until)| until > now).count();
+        if signing >= SIGNING_SECRETS_MAX && !overlap.is_zero() {
+            let reason = format!(
+                "{SIGNING_SECRETS_MAX} secrets already sign for this watch, which is the limit. \
              Wait for one to expire, or send an overlap_seconds of 0."
-        );
-        return Err(Refusal::invalid("overlap_seconds", reason));
+            );
+            return Err(Error::invalid("overlap_seconds", reason));
+        }
+        let (derivation, previous_expires_at) = (derivation.clone(), now + overlap);
+        let rotated = WatchRotated { watch: id, derivation, previous_expires_at };
+        decision.emit(about(watch, rotated)).map(drop)
+    })
+}
+
+/// Whether a replay would send a delivery again. Of those that went through, it takes only the types
+/// that the watch has now.
+pub fn is_replayable(types: &[String], &(kind, status): &(EventType, DeliveryStatus)) -> bool {
+    match status {
+        DeliveryStatus::Pending => false,
+        status => status == DeliveryStatus::Failed || TypeSet::watched(types).contains(kind),
     }
-    let rotated = WatchRotated { watch: id, derivation, previous_expires_at: now + overlap };
-    decision.emit(about(watch, rotated)).map(drop)
 }
 
 /// Without `through`, it runs to the end of the log as that is now.
-pub fn replay(
-    decision: &mut Decision,
-    id: WatchId,
-    (after, through): (Seq, Option<Seq>),
-    only_failed: bool,
-) -> Result {
-    let watch = own(decision, id)?;
-    require_in_the_log(decision, "after", after)?;
-    let through = through.unwrap_or(Seq::MAX).min(decision.state().seq);
-    if through < after {
-        let reason = format!("through is {through}, which is before after, {after}.");
-        return Err(Refusal::invalid("through", reason));
-    }
-    if watch.replays.len() >= REPLAYS_WAITING_MAX {
-        let reason = format!("{REPLAYS_WAITING_MAX} replays are waiting, which is the limit.");
-        return Err(Refusal::new(Code::WrongStatus, reason).next(NextCall::GetWatch(id)));
-    }
-    decision.emit(about(watch, WatchReplayed { watch: id, after, through, only_failed })).map(drop)
+pub fn replay(id: WatchId, (after, through): (Seq, Option<Seq>), only_failed: bool) -> Rule {
+    Rule::new([Need::Watch(id)], move |decision| {
+        let watch = own(decision, id)?;
+        require_in_the_log(decision, "after", after)?;
+        let through = through.unwrap_or(Seq::MAX).min(decision.state().seq);
+        if through < after {
+            let reason = format!("through is {through}, which is before after, {after}.");
+            return Err(Error::invalid("through", reason));
+        }
+        if watch.replays.len() >= REPLAYS_WAITING_MAX {
+            let reason = format!("{REPLAYS_WAITING_MAX} replays are waiting, which is the limit.");
+            return Err(Error::refused(Code::WrongStatus, reason).next(NextCall::GetWatch(id)));
+        }
+        decision
+            .emit(about(watch, WatchReplayed { watch: id, after, through, only_failed }))
+            .map(drop)
+    })
 }
 
 /// Disables every watch that a revoked key made or pointed somewhere.
@@ -164,7 +184,11 @@ pub(super) fn disable_those_of(decision: &mut Decision, key: KeyId) -> Result {
 }
 
 /// Disables a watch on its sender's word, unless its owner has changed it since `revision`.
-pub fn give_up(
+pub fn give_up(id: WatchId, revision: Seq, because: DisabledBecause) -> Rule {
+    Rule::new([Need::Watch(id)], move |decision| disable(decision, id, revision, because))
+}
+
+pub(super) fn disable(
     decision: &mut Decision,
     id: WatchId,
     revision: Seq,
@@ -180,16 +204,20 @@ pub fn give_up(
 
 /// Logs a sender's report once, however often it is sent. A paused watch still takes one: what was in
 /// flight did happen.
-pub fn record(decision: &mut Decision, report: DeliveryAttempted, replies: &[String]) -> Result {
-    let watch = own(decision, report.watch)?;
-    if report.epoch < watch.epoch {
-        let reason = format!("Epoch {} is stale: {} has reported.", report.epoch, watch.epoch);
-        return Err(Refusal::new(Code::LeaseLost, reason));
-    }
-    if (report.epoch, report.report) > (watch.epoch, watch.report) {
-        let replies = Some(replies).filter(|replies| !replies.is_empty());
-        let content = Content::default().and_some(DeliveryAttempted::REPLIES, replies);
-        decision.emit(about(watch, report).with(content))?;
-    }
-    Ok(())
+pub fn record(report: DeliveryAttempted, replies: Vec<String>) -> Rule {
+    let deliveries = report.seqs().map(|seq| Need::Delivery((report.watch, seq)));
+    let needs = Vec::from_iter(deliveries.chain([Need::Watch(report.watch)]));
+    Rule::new(needs, move |decision| {
+        let watch = own(decision, report.watch)?;
+        if report.epoch < watch.epoch {
+            let reason = format!("Epoch {} is stale: {} has reported.", report.epoch, watch.epoch);
+            return Err(Error::refused(Code::LeaseLost, reason));
+        }
+        if (report.epoch, report.report) > (watch.epoch, watch.report) {
+            let replies = Some(&replies[..]).filter(|replies| !replies.is_empty());
+            let content = Content::default().and_some(DeliveryAttempted::REPLIES, replies);
+            decision.emit(about(watch, report.clone()).with(content))?;
+        }
+        Ok(())
+    })
 }

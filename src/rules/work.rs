@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jobledger_projections::{
-    Contradiction,
+    Contradiction, Need, Search,
     jobs::{Job, Lease, Queue},
 };
 use jobledger_schema::{
@@ -14,7 +14,7 @@ use jobledger_schema::{
 use serde_json::{Map, Value};
 
 use super::{
-    Code, Decision, Draft, NextCall, Refusal, Result, clocks,
+    Code, Decision, Draft, Error, NextCall, Result, Rule, clocks,
     files::Mentions,
     flow, outputs, steps,
     submissions::{self, Receipt},
@@ -28,42 +28,39 @@ const BACKOFF_MAX: Duration = Duration::from_secs(600);
 const CLAIM_KIB_MAX: u32 = 4 << 10;
 
 /// Leases up to `max` of the oldest jobs in `queue` to the command's worker.
-pub fn claim(
-    decision: &mut Decision,
-    queue: &Queue,
-    max: usize,
-    lease_seconds: u32,
-) -> Result<Vec<JobId>> {
-    let now = decision.now();
-    let jobs = decision.state().jobs.rows();
-    let mut offered: Vec<_> =
-        jobs.filter(|job| queue.offers(job, now)).map(|job| (job.seq, job.id)).collect();
-    offered.sort_unstable();
+pub fn claim(queue: Queue, max: u32, lease_seconds: u32) -> Rule<Vec<JobId>> {
+    Rule::new([Need::Search(Search::Ready(queue.clone(), max))], move |decision| {
+        let now = decision.now();
+        let jobs = decision.state().jobs.rows();
+        let mut offered: Vec<_> =
+            jobs.filter(|job| queue.offers(job, now)).map(|job| (job.seq, job.id)).collect();
+        offered.sort_unstable();
 
-    let (mut claimed, mut kib) = (Vec::new(), 0_u32);
-    for (_, id) in offered {
-        kib = kib.saturating_add(decision.job(id)?.content_kib);
-        if claimed.len() == max || (kib > CLAIM_KIB_MAX && !claimed.is_empty()) {
-            break;
+        let (mut claimed, mut kib) = (Vec::new(), 0_u32);
+        for (_, id) in offered {
+            kib = kib.saturating_add(decision.job(id)?.content_kib);
+            if claimed.len() == max as usize || (kib > CLAIM_KIB_MAX && !claimed.is_empty()) {
+                break;
+            }
+            timers::fire_overdue(decision, id)?;
+            let work = decision.new_id();
+            let (service, job) = (decision.service_of(id)?, decision.job(id)?);
+            if queue.offers(job, now) {
+                let step = Contradiction::require(steps::current(&service, job), "step")?;
+                let claim = WorkClaimed {
+                    work,
+                    step: step.id.clone(),
+                    attempt: job.attempts + 1,
+                    lease_seconds,
+                    lease_expires_at: now + Duration::from_secs(lease_seconds.into()),
+                    submits: step.action.is_submit(),
+                };
+                decision.emit(Draft::new(claim).for_job(id))?;
+                claimed.push(id);
+            }
         }
-        timers::fire_overdue(decision, id)?;
-        let work = decision.new_id();
-        let (service, job) = (decision.service_of(id)?, decision.job(id)?);
-        if queue.offers(job, now) {
-            let step = Contradiction::require(steps::current(&service, job), "step")?;
-            let claim = WorkClaimed {
-                work,
-                step: step.id.clone(),
-                attempt: job.attempts + 1,
-                lease_seconds,
-                lease_expires_at: now + Duration::from_secs(lease_seconds.into()),
-                submits: step.action.is_submit(),
-            };
-            decision.emit(Draft::new(claim).for_job(id))?;
-            claimed.push(id);
-        }
-    }
-    Ok(claimed)
+        Ok(claimed)
+    })
 }
 
 /// What workers may still spend on a job, if its Service sets a cap.
@@ -75,7 +72,7 @@ pub fn budget(service: &Service, job: &Job) -> Option<Cents> {
 fn reach(decision: &mut Decision, work: WorkId) -> Result<JobId> {
     let claim = decision.state().claims.find(&work)?;
     let claim = claim.filter(|claim| claim.worker == decision.origin().key);
-    let id = claim.ok_or_else(|| Refusal::not_found(work))?.job;
+    let id = claim.ok_or_else(|| Error::not_found(work))?.job;
     timers::fire_overdue(decision, id)?;
     Ok(id)
 }
@@ -87,62 +84,62 @@ fn lease_of(job: &Job, work: WorkId) -> Result<Lease> {
             status if status.is_open() => format!("{work} has lapsed or was already settled."),
             status => format!("{work} is over: its job is {status}."),
         };
-        Refusal::new(Code::LeaseLost, reason).param("id").next(NextCall::ClaimWork)
+        Error::refused(Code::LeaseLost, reason).param("id").next(NextCall::ClaimWork)
     })
 }
 
 /// Extends a lease by as long as it was first taken for.
-pub fn heartbeat(
-    decision: &mut Decision,
-    work: WorkId,
-    progress: Option<f64>,
-    message: Option<&str>,
-) -> Result<JobId> {
-    let id = reach(decision, work)?;
-    let lease = lease_of(decision.job(id)?, work)?;
-    let lease_expires_at = decision.now() + Duration::from_secs(lease.seconds.into());
-    let content = Content::default().and_some(WorkExtended::MESSAGE, message);
-    let extended = WorkExtended { work, lease_expires_at, progress };
-    decision.emit(Draft::new(extended).for_job(id).with(content))?;
-    Ok(id)
+pub fn heartbeat(work: WorkId, progress: Option<f64>, message: Option<String>) -> Rule<JobId> {
+    Rule::new([Need::Claim(work)], move |decision| {
+        let id = reach(decision, work)?;
+        let lease = lease_of(decision.job(id)?, work)?;
+        let lease_expires_at = decision.now() + Duration::from_secs(lease.seconds.into());
+        let content = Content::default().and_some(WorkExtended::MESSAGE, message.as_deref());
+        let extended = WorkExtended { work, lease_expires_at, progress };
+        decision.emit(Draft::new(extended).for_job(id).with(content))?;
+        Ok(id)
+    })
 }
 
 /// A submit step's receipt is taken even after its lease is lost: what it records has happened.
 pub fn complete(
-    decision: &mut Decision,
     work: WorkId,
-    (output, receipt): (&Map<String, Value>, Option<&Receipt>),
+    (output, receipt): (Map<String, Value>, Option<Receipt>),
     cost: Cents,
-) -> Result<JobId> {
-    let id = reach(decision, work)?;
-    let job = decision.job(id)?;
-    let submitted = job.submissions.unsettled.get(&work);
-    if submitted.is_none() || receipt.is_none() {
-        lease_of(job, work)?;
-        require_receipt_only_if(submitted.is_some(), receipt)?;
-    }
-    let moves_on =
-        job.status.is_open() && !submitted.is_some_and(|it| job.results.contains_key(it));
-    if moves_on {
-        finish_step(decision, (id, work), output)?;
-    }
-    if let Some(receipt) = receipt {
-        submissions::record(decision, id, work, receipt)?;
-    }
-    record_cost(decision, id, work, cost)?;
-    if moves_on {
-        flow::start_step(decision, id)?;
-    }
-    Ok(id)
+) -> Rule<JobId> {
+    let files = Mentions::among(&output);
+    let needs = files.needs().into_iter().chain([Need::Claim(work)]);
+    Rule::new(needs, move |decision| {
+        let id = reach(decision, work)?;
+        let job = decision.job(id)?;
+        let submitted = job.submissions.unsettled.get(&work);
+        if submitted.is_none() || receipt.is_none() {
+            lease_of(job, work)?;
+            require_receipt_only_if(submitted.is_some(), receipt.as_ref())?;
+        }
+        let moves_on =
+            job.status.is_open() && !submitted.is_some_and(|it| job.results.contains_key(it));
+        if moves_on {
+            finish_step(decision, (id, work), (&output, &files))?;
+        }
+        if let Some(receipt) = &receipt {
+            submissions::record(decision, id, work, receipt)?;
+        }
+        record_cost(decision, id, work, cost)?;
+        if moves_on {
+            flow::start_step(decision, id)?;
+        }
+        Ok(id)
+    })
 }
 
 fn require_receipt_only_if(submits: bool, receipt: Option<&Receipt>) -> Result {
     match (submits, receipt) {
-        (false, Some(_)) => Err(Refusal::invalid("receipt", "Only a submit step takes a receipt.")),
-        (true, None) => Err(Refusal {
-            missing: ["receipt".into()].into(),
-            ..Refusal::invalid("receipt", "A submit step needs receipt, with its reference.")
-        }),
+        (false, Some(_)) => Err(Error::invalid("receipt", "Only a submit step takes a receipt.")),
+        (true, None) => {
+            Err(Error::invalid("receipt", "A submit step needs receipt, with its reference.")
+                .fillable())
+        }
         _ => Ok(()),
     }
 }
@@ -150,7 +147,7 @@ fn require_receipt_only_if(submits: bool, receipt: Option<&Receipt>) -> Result {
 fn finish_step(
     decision: &mut Decision,
     (id, work): (JobId, WorkId),
-    output: &Map<String, Value>,
+    (output, files): (&Map<String, Value>, &Mentions),
 ) -> Result {
     let (service, job) = (decision.service_of(id)?, decision.job(id)?);
     let completed = WorkCompleted {
@@ -159,7 +156,7 @@ fn finish_step(
         next_step: steps::following(&service, job),
         is_delivery: outputs::check(&service, job, output)?,
     };
-    let files = Mentions::among(output).check(decision, Some(id), "output.")?;
+    let files = files.check(decision, Some(id), "output.")?;
     let dates = clocks::dates_in(&service, (&completed.step, "output."), |it| output.get(it))?;
     // A late receipt answers the question that a person was asked.
     if job.people.task.is_some() {
@@ -171,35 +168,37 @@ fn finish_step(
 }
 
 /// Why a worker gave up an attempt, and what should follow.
-#[derive(Debug, Clone, Copy)]
-pub struct Failure<'a> {
-    pub reason: Option<&'a str>,
+#[derive(Debug, Clone)]
+pub struct Failure {
+    pub reason: Option<String>,
     /// For the buyer, who is told only if this failure ends the job.
-    pub message: Option<&'a str>,
+    pub message: Option<String>,
     pub retry: bool,
     pub not_submitted: bool,
 }
 
-pub fn fail(decision: &mut Decision, work: WorkId, failure: Failure, cost: Cents) -> Result<JobId> {
-    let id = reach(decision, work)?;
-    lease_of(decision.job(id)?, work)?;
-    record_cost(decision, id, work, cost)?;
-    let submits = decision.job(id)?.is_being_submitted();
-    let not_submitted = submits && failure.not_submitted;
-    let may_retry = failure.retry && (!submits || not_submitted);
-    let retry_at = next_attempt_at(decision, id)?.filter(|_| may_retry);
-    let failed = Draft::new(WorkFailed(AttemptLost { work, retry_at, not_submitted }));
-    let ends_the_job = retry_at.is_none() && (!submits || not_submitted);
-    let message = failure.message.filter(|_| ends_the_job);
-    let content = Content::default().and_some(WorkFailed::REASON, failure.reason);
-    decision.emit(failed.for_job(id).with(content.and_some(WorkFailed::MESSAGE, message)))?;
-    if let Some(text) = message {
-        decision.emit(
-            Draft::new(JobMessaged {}).for_job(id).with(Content::of(JobMessaged::TEXT, text)),
-        )?;
-    }
-    after_a_lost_attempt(decision, id)?;
-    Ok(id)
+pub fn fail(work: WorkId, failure: Failure, cost: Cents) -> Rule<JobId> {
+    Rule::new([Need::Claim(work)], move |decision| {
+        let id = reach(decision, work)?;
+        lease_of(decision.job(id)?, work)?;
+        record_cost(decision, id, work, cost)?;
+        let submits = decision.job(id)?.is_being_submitted();
+        let not_submitted = submits && failure.not_submitted;
+        let may_retry = failure.retry && (!submits || not_submitted);
+        let retry_at = next_attempt_at(decision, id)?.filter(|_| may_retry);
+        let failed = Draft::new(WorkFailed(AttemptLost { work, retry_at, not_submitted }));
+        let ends_the_job = retry_at.is_none() && (!submits || not_submitted);
+        let message = failure.message.as_deref().filter(|_| ends_the_job);
+        let content = Content::default().and_some(WorkFailed::REASON, failure.reason.as_deref());
+        decision.emit(failed.for_job(id).with(content.and_some(WorkFailed::MESSAGE, message)))?;
+        if let Some(text) = message {
+            decision.emit(
+                Draft::new(JobMessaged {}).for_job(id).with(Content::of(JobMessaged::TEXT, text)),
+            )?;
+        }
+        after_a_lost_attempt(decision, id)?;
+        Ok(id)
+    })
 }
 
 pub(super) fn lapse(decision: &mut Decision, id: JobId) -> Result {

@@ -9,6 +9,12 @@ use jobledger_schema::{Cents, Dollars};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
+use crate::{
+    handlers::jobs,
+    operations::{AnyOperation, Tool},
+    rules,
+};
+
 /// Longer JSON is left to the answer itself.
 const QUOTED_BYTES_MAX: usize = 4 << 10;
 
@@ -19,11 +25,11 @@ pub struct Wording<'a> {
     /// Whether a job's line ends with its Service.
     pub names_service: bool,
     /// For a terminal, which shows a command in place of a tool.
-    pub command: Option<CommandFor>,
+    pub command: Option<CommandFor<'a>>,
 }
 
 /// Takes the `do`, `http` and `arguments` of a `next`.
-type CommandFor = fn(&str, &str, &str) -> Option<String>;
+type CommandFor<'a> = &'a (dyn Sync + Fn(&str, &str, &str) -> Option<String>);
 
 #[derive(Deserialize)]
 struct Answer<'a> {
@@ -130,17 +136,19 @@ impl Wording<'_> {
         let Some(id) = job.id.filter(|_| is_handed_on && job.object == Some("job")) else {
             return Vec::new();
         };
-        let can_cancel = job.output.is_none() && job.receipts.as_ref().is_none_or(Vec::is_empty);
+        let has_receipt = job.receipts.as_ref().is_some_and(|all| !all.is_empty());
+        let can_cancel = rules::jobs::past_canceling(job.output.is_some(), has_receipt).is_none();
         // The job already needs the buyer, so a bare `wait` would answer at once.
         let version = job.job_version.unwrap_or_default();
         let calls = [
-            ("get", json!({ "id": id, "wait": 50, "after_version": version })),
-            (if can_cancel { "cancel" } else { "end" }, json!({ "id": id })),
+            (&**jobs::GET, json!({ "id": id, "wait": 50, "after_version": version })),
+            (if can_cancel { &jobs::CANCEL } else { &jobs::END }, json!({ "id": id })),
         ];
-        let call = |(verb, arguments): (&str, Value)| {
+        let call = |(operation, arguments): (&AnyOperation, Value)| {
             let arguments = arguments.to_string();
-            let command = self.command.and_then(|it| it(&format!("job.{verb}"), "", &arguments));
-            command.unwrap_or_else(|| format!("{verb}_{} {arguments}", self.noun))
+            let command = self.command.and_then(|it| it(operation.name, "", &arguments));
+            let (Tool::Named(tool, _) | Tool::Absent(tool)) = operation.for_agents();
+            command.unwrap_or_else(|| format!("{} {arguments}", tool.replace("{noun}", self.noun)))
         };
         calls.map(|it| detail("next", call(it))).into()
     }

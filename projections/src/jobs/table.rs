@@ -7,7 +7,7 @@ use jobledger_schema::{
 
 use super::Job;
 use crate::{
-    Columns, Contradiction, Row, State, Want, files,
+    Columns, Contradiction, Need, Row, State, files,
     sql::{self, Database, Listing, Query},
 };
 
@@ -72,25 +72,25 @@ impl Row for Job {
             .and(|job| job.lease.is_some() || job.people.task.is_some())
     }
 
-    fn leads_to(&self) -> impl IntoIterator<Item = Want> {
+    fn leads_to(&self) -> impl IntoIterator<Item = Need> {
         let (people, ties) = (&self.people, &self.ties);
         let optional = [
-            people.task.map(Want::Task),
-            ties.test_clock.map(Want::TestClock),
-            ties.subscription.map(Want::Subscription),
-            ties.subject.map(Want::Subject),
+            people.task.map(Need::Task),
+            ties.test_clock.map(Need::TestClock),
+            ties.subscription.map(Need::Subscription),
+            ties.subject.map(Need::Subject),
         ];
-        [Want::Key(self.api_key), Want::Buyer(self.buyer)]
+        [Need::Key(self.api_key), Need::Buyer(self.buyer)]
             .into_iter()
-            .chain(self.accounts().map(Want::Balance))
-            .chain(people.ask_ids().map(Want::Ask))
-            .chain(ties.clocks.values().copied().map(Want::Clock))
+            .chain(self.accounts().map(Need::Balance))
+            .chain(people.ask_ids().map(Need::Ask))
+            .chain(ties.clocks.values().copied().map(Need::Clock))
             .chain(optional.into_iter().flatten())
     }
 
-    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
+    fn needs(record: &Record) -> impl IntoIterator<Item = Need> {
         // A job that is being ordered has no row yet.
-        record.job.filter(|_| !matches!(record.data, Fact::JobOrdered(_))).map(Want::Job)
+        record.job.filter(|_| !matches!(record.data, Fact::JobOrdered(_))).map(Need::Job)
     }
 
     fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
@@ -102,32 +102,45 @@ impl Row for Job {
     }
 }
 
+#[derive(Debug, Clone)]
 pub struct Filter {
     pub buyer: Option<BuyerId>,
-    pub statuses: Vec<JobStatus>,
-    pub services: Vec<String>,
+    /// Each status and Service that a job may have.
+    pub places: Vec<(JobStatus, String)>,
+}
+
+impl Filter {
+    /// Any of `statuses`, in any of `services`.
+    pub fn new(buyer: Option<BuyerId>, statuses: &[JobStatus], services: &[String]) -> Self {
+        let of = |&status| services.iter().map(move |service| (status, service.clone()));
+        Self { buyer, places: statuses.iter().flat_map(of).collect() }
+    }
 }
 
 /// Jobs ordered before `before`, newest first.
 pub async fn list(
     db: &Database,
-    filter: Filter,
+    filter: &Filter,
     before: Seq,
     limit: i64,
 ) -> sql::Result<Listing<Job>> {
-    let of_buyer = if filter.buyer.is_some() { "buyer = $5" } else { "$5::uuid is null" };
+    let (of_buyer, order) = match filter.buyer {
+        Some(_) => ("buyer between $5 and $5", "buyer desc, status desc, service desc, seq desc"),
+        None => ("$5::uuid is null", "seq desc"),
+    };
     let sql = format!(
         "select state
-         from unnest($1::text[]) wanted_status, unnest($2::text[]) wanted_service, lateral (
+         from unnest($1::text[], $2::text[]) wanted (wanted_status, wanted_service), lateral (
              select seq, state from projection.jobs
              where {of_buyer} and status = wanted_status and service = wanted_service and seq < $3
-             order by seq desc limit $4
+             order by {order} limit $4
          ) newest
          order by seq desc limit $4"
     );
-    let statuses: Vec<_> = filter.statuses.iter().map(|status| status.as_str()).collect();
-    let query = Query::new(sql).bind(statuses).bind(filter.services);
-    db.list(query.bind(before).bind(limit).bind(filter.buyer)).await
+    let (statuses, services): (Vec<_>, Vec<_>) =
+        filter.places.iter().map(|(status, service)| (status.as_str(), service.as_str())).unzip();
+    let query = Query::new(sql).bind(statuses).bind(services);
+    db.list_by_index(query.bind(before).bind(limit).bind(filter.buyer)).await
 }
 
 /// Some of a buyer's open jobs: more than the commands of one batch can close.

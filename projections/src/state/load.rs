@@ -107,7 +107,7 @@ impl State {
     }
 
     pub(super) fn receive<R: Row>(&mut self, row: R) {
-        row.leads_to().into_iter().for_each(|need| self.want_row(need));
+        row.leads_to().into_iter().for_each(|need| self.want(need));
         R::table_mut(self).receive(row);
     }
 }

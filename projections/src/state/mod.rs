@@ -15,7 +15,7 @@ use crate::{
     sql::{self, Query},
 };
 
-/// Makes [`State`], [`crate::Want`] and [`crate::TABLES`] from lines of `table: module::Row`.
+/// Makes [`State`], [`crate::Need`] and [`crate::TABLES`] from lines of `table: module::Row`.
 macro_rules! projections {
     ($($table:ident: $module:ident::$row:ident,)*) => {
         #[derive(Debug, Clone)]
@@ -34,7 +34,7 @@ macro_rules! projections {
         /// Something to load, with all that it [leads to](Row::leads_to): a row by its id, or
         /// whatever a search finds.
         #[derive(Debug, Clone, PartialEq)]
-        pub enum Want {
+        pub enum Need {
             $($row(<$module::$row as Row>::Id),)*
             Search(Search),
         }
@@ -52,10 +52,10 @@ macro_rules! projections {
             }
 
             /// Asks for something to be loaded.
-            fn want_row(&mut self, need: Want) {
+            pub fn want(&mut self, need: Need) {
                 match need {
-                    $(Want::$row(id) => self.$table.want(id),)*
-                    Want::Search(search) => self.want_found_by(search),
+                    $(Need::$row(id) => self.$table.want(id),)*
+                    Need::Search(search) => self.want_found_by(search),
                 }
             }
         }
@@ -131,7 +131,7 @@ pub(crate) trait Projection: memory::InMemory + Sync {
 
 impl<R: Row> Projection for PhantomData<R> {
     fn want_for(&self, state: &mut State, record: &Record) {
-        R::needs(record).into_iter().for_each(|need| state.want_row(need));
+        R::needs(record).into_iter().for_each(|need| state.want(need));
     }
 
     fn take_query(&self, state: &mut State) -> Option<Query<'static>> {

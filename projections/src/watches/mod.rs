@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{
-    Columns, Contradiction, FromColumns, Row, State, Want,
+    Columns, Contradiction, FromColumns, Need, Row, State,
     deliveries::Tried,
     sql::{self, Database, Listing, Query},
 };
@@ -140,8 +140,8 @@ impl Row for Watch {
             .and_state()
     }
 
-    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
-        record.data.watch().map(Want::Watch)
+    fn needs(record: &Record) -> impl IntoIterator<Item = Need> {
+        record.data.watch().map(Need::Watch)
     }
 
     fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
@@ -222,8 +222,8 @@ impl Row for WatchCount {
         rows.and(|count| owner_key(count.owner)).and(|count| count.watches)
     }
 
-    fn needs(record: &Record) -> impl IntoIterator<Item = Want> {
-        Self::change(record).map(|_| Want::WatchCount(record.buyer))
+    fn needs(record: &Record) -> impl IntoIterator<Item = Need> {
+        Self::change(record).map(|_| Need::WatchCount(record.buyer))
     }
 
     fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {

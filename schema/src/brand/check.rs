@@ -5,9 +5,9 @@
 
 use std::fmt;
 
-use chrono::NaiveDate;
 use email_address::{EmailAddress, Options};
 use fluent_uri::Uri;
+use jiff::civil::Date;
 use language_tags::LanguageTag;
 use rust_decimal::{Decimal, prelude::ToPrimitive};
 use serde_json::{Map, Value};
@@ -175,10 +175,10 @@ pub(super) fn integer(value: &Value) -> Option<i64> {
     })
 }
 
-/// Exactly `YYYY-MM-DD`: chrono alone would also take `2026-1-5` and signed years.
-pub(crate) fn is_date(text: &str) -> bool {
+/// Exactly `YYYY-MM-DD`: the parser alone would also take `20260105` and signed years.
+pub fn is_date(text: &str) -> bool {
     let shape = text.bytes().map(|byte| if byte.is_ascii_digit() { b'0' } else { byte });
-    shape.eq(*b"0000-00-00") && text.parse::<NaiveDate>().is_ok()
+    shape.eq(*b"0000-00-00") && text.parse::<Date>().is_ok()
 }
 
 pub fn is_email(text: &str) -> bool {

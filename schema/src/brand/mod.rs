@@ -20,15 +20,13 @@ mod wording;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-pub(crate) use check::is_date;
-pub use check::{Misfit, is_email};
+pub use check::{Misfit, is_date, is_email};
 pub use diff::{Change, diff};
 pub use fields::{Field, Fields, Kind};
 pub use mistakes::Mistakes;
 pub use percent::Percent;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 pub use service::{Charged, Per, Review, Service};
 pub use span::Span;
 pub use steps::{Action, Choices, Item, Party, Permission, Request, Shown, Step};

@@ -10,6 +10,7 @@ pub mod facts;
 mod fields;
 mod json;
 mod parts;
+mod quote;
 mod record;
 mod type_set;
 
@@ -18,6 +19,7 @@ pub use declare::{Member, Part, Shape};
 pub use facts::{EventType, Fact};
 pub use fields::Fields;
 pub use json::{Json, Object};
+pub use quote::{Quote, Quoted};
 pub use record::*;
 use sha2::{Digest, Sha256};
 pub use type_set::TypeSet;

@@ -9,13 +9,14 @@ use std::{
 };
 
 use jobledger_projections::{
-    Contradiction, Need, Row as _, deliveries,
+    Contradiction, Row as _, deliveries,
     sql::Query,
     watches::{self, Watch},
 };
 use jobledger_schema::{
     BuyerId, DeliveryStatus, Derivation, DisabledBecause, JobId, Seq, Timestamp, WatchId,
-    WatchOrdering, event::EventType,
+    WatchOrdering,
+    event::{EventType, facts::WatchCreated},
 };
 use jobledger_webhooks::dispatcher::{
     self, BARRIER, Event, Feed, Lane, Lease, Message, Owner, Page, Progress, Recorded, Replay,
@@ -28,13 +29,12 @@ use super::{LedgerStore, report};
 use crate::{
     handlers::views::{self, event::ShownEvent},
     log::{
-        Subscription, backlog,
-        contents::Quote,
+        Subscription, backlog, contents,
         reader::{self, Events},
     },
     metrics::WatchMeter,
     operations::Node,
-    rules::{self, Decision, Origin},
+    rules::{self, Origin},
 };
 
 const NOT_CAUGHT_UP: Seq = -1;
@@ -85,16 +85,13 @@ pub(super) async fn open(
             return Ok(Some(dispatcher::Watch { owner, url, version, secrets, progress, feed }));
         }
     };
-    let give_up = move |decision: &mut Decision| {
-        rules::watches::give_up(decision, lease.watch, lease.revision, because)
-    };
-    let (origin, needs) = (Origin::system("watch.disable"), vec![Need::Watch(lease.watch)]);
-    node.log.writer.decide(origin, needs, give_up).await?;
+    let give_up = rules::watches::give_up(lease.watch, lease.revision, because);
+    node.log.writer.decide(Origin::system("watch.disable"), give_up).await?;
     Ok(None)
 }
 
 async fn url(node: &Node, watch: &Watch) -> Result<Option<Url>, StoreError> {
-    let url = Quote { seq: watch.url_seq, field: "url" }.read::<Option<String>>(&node.log.db);
+    let url = contents::read(&node.log.db, watch.url_seq, WatchCreated::URL);
     Ok(url.await?.map(|url| url.parse()).transpose()?)
 }
 

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use indexmap::IndexSet;
-use jobledger_projections::Need;
 use jobledger_schema::{
     Attempt, AttemptError, DisabledBecause, ReplayProgress, Seq, Timestamp, WatchId,
     event::facts::DeliveryAttempted,
@@ -14,7 +13,7 @@ use jobledger_webhooks::dispatcher::{
 
 use crate::{
     log::{Log, erasure},
-    rules::{Code, Decision, Origin, Result, watches},
+    rules::{Code, Origin, Result, Rule, watches},
 };
 
 pub async fn record(log: &Log, lease: Lease<WatchId>, report: &Report) -> Result<Recorded> {
@@ -22,19 +21,14 @@ pub async fn record(log: &Log, lease: Lease<WatchId>, report: &Report) -> Result
     let answered = report.attempts.iter().filter(|it| !it.exchange.reply.is_empty());
     let erased = erasure::erased_among(&log.db, answered.map(|it| it.seq).collect()).await?;
     let (fact, replies) = fact(lease, report, &erased, log.clock.now());
-    let deliveries = fact.seqs().map(|seq| Need::Delivery(lease.watch, seq));
-    let needs = deliveries.chain([Need::Watch(lease.watch)]).collect();
     let disabled_because = report.disable.map(|why| match why {
         Disable::Gone => DisabledBecause::Gone,
         Disable::Failing => DisabledBecause::Failing,
     });
-    let rule = move |decision: &mut Decision| {
-        watches::record(decision, fact, &replies)?;
-        let give_up = |because| watches::give_up(decision, lease.watch, lease.revision, because);
-        disabled_because.map_or(Ok(()), give_up)
-    };
-    match log.writer.decide(Origin::system("delivery.record"), needs, rule).await {
-        Err(refusal) if matches!(refusal.code, Code::LeaseLost | Code::NotFound) => {
+    let give_up = disabled_because.map(|it| watches::give_up(lease.watch, lease.revision, it));
+    let rule = give_up.into_iter().fold(watches::record(fact, replies), Rule::and);
+    match log.writer.decide(Origin::system("delivery.record"), rule).await {
+        Err(error) if matches!(error.code(), Code::LeaseLost | Code::NotFound) => {
             Ok(Recorded::Stale)
         }
         decided => decided.map(|()| Recorded::Yes),

@@ -1,4 +1,4 @@
-//! What the rows that read the books share: moments in the log, and sheets.
+//! What the handlers that read the books share: moments in the log, and sheets.
 
 mod moment;
 pub mod sheet;

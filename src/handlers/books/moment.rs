@@ -12,12 +12,12 @@ use jiff::{
 use jobledger_projections::{Contradiction, sql::Database};
 use jobledger_schema::{Seq, Timestamp};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Deserializer, de::Error};
+use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
 use crate::{
     log::{Head, reader},
-    rules::{Refusal, Result},
+    rules::{Error, Result},
 };
 
 /// Each round of a search reads this many events, so four rounds cover a million.
@@ -108,9 +108,6 @@ impl Boundary {
         if let Ok(time) = text.parse() {
             return Some(Self::Time(time));
         }
-        if let Ok(time) = text.parse::<jiff::Timestamp>() {
-            return Some(Self::Time(Timestamp::from_millis(time.as_millisecond())));
-        }
         // The parser would take an offset or a zone's name, and drop it.
         text.parse().ok().filter(|_| !time.contains(['+', '-', '['])).map(Self::Local)
     }
@@ -122,7 +119,7 @@ impl Boundary {
             Self::Day(day) => Ok(zone.start_of(day)),
             Self::Local(shown) => zone
                 .when_it_was(shown)
-                .map_err(|why| Refusal::invalid(param, format!("The time {shown} {why}."))),
+                .map_err(|why| Error::invalid(param, format!("The time {shown} {why}."))),
         }
     }
 
@@ -158,7 +155,7 @@ impl AsOf {
             Self::Seq(seq) if seq <= head_seq => return Ok(seq),
             Self::Seq(seq) => {
                 let reason = format!("There is no seq {seq} yet: the log ends at {head_seq}.");
-                return Err(Refusal::invalid("as_of", reason));
+                return Err(Error::invalid("as_of", reason));
             }
             Self::When(Boundary::Day(day)) => zone.start_of(day),
             Self::When(moment) => moment.time(zone, "as_of")? + Duration::from_millis(1),
@@ -174,7 +171,7 @@ pub async fn seqs_between(
     head_seq: Seq,
 ) -> Result<RangeInclusive<Seq>> {
     if let Some((from, to)) = from.zip(to).filter(|(from, to)| to < from) {
-        return Err(Refusal::invalid("to", format!("to ({to}) is before from ({from}).")));
+        return Err(Error::invalid("to", format!("to ({to}) is before from ({from}).")));
     }
     let before = async |time, otherwise| match time {
         Some(time) => last_before(db, time, head_seq).await,
@@ -207,7 +204,7 @@ macro_rules! read_from_text {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
                 // A seq may come as a number.
                 let value = Value::deserialize(deserializer)?;
-                value.as_str().map_or_else(|| value.to_string().parse(), str::parse).map_err(Error::custom)
+                value.as_str().map_or_else(|| value.to_string().parse(), str::parse).map_err(de::Error::custom)
             }
         }
 
@@ -276,7 +273,7 @@ mod tests {
             ("2026-03-29 02:30:00", &berlin, "twice or never"),
         ] {
             let refusal = text.parse::<Boundary>().unwrap().time(zone, "to").unwrap_err();
-            assert!(refusal.reason.contains(words), "{refusal}");
+            assert!(refusal.reason().contains(words), "{refusal}");
         }
         for text in
             ["2026-10-25T14:02[Asia/Tokyo]", "20261025", "10/11/2026", "2026-02-30", "2026", ""]

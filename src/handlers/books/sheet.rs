@@ -11,7 +11,7 @@ use jobledger_schema::{Cents, Timestamp, words};
 
 use super::Zone;
 use crate::{
-    operations::{Body, reply::Reply},
+    operations::{Body, Reply},
     rules::Result,
 };
 
@@ -83,7 +83,7 @@ pub fn reply<T, const N: usize>(
     let pages = pages.map_ok(|rows| rows.into_iter().map(line).collect::<String>());
     // An empty chunk would end an HTTP body.
     let lines = stream::iter([Ok(heading)]).chain(pages).try_filter(|it| ready(!it.is_empty()));
-    Reply::new(200, Body::Sheet { name, chunks: lines.map_ok(Bytes::from).boxed() })
+    Reply::Body(Body::Sheet { name, chunks: lines.map_ok(Bytes::from).boxed() })
 }
 
 /// As RFC 4180 has it. No cell holds a line break.

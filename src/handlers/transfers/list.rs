@@ -13,12 +13,8 @@ use crate::{
         sheet::{self, Cell, Format},
     },
     log::Head,
-    operations::{
-        Call,
-        input::Limit,
-        reply::{List, Reply},
-    },
-    rules::{Refusal, Result},
+    operations::{Call, List, Reply, input::Limit},
+    rules::{Error, Result},
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -59,7 +55,7 @@ pub(super) async fn list(call: Call, input: ListInput) -> Result<Reply<List<Tran
         require_account(&call, account).await?;
     }
     if let Some(id) = input.job {
-        let unknown = || Refusal::invalid("job", format!("There is no job {id}."));
+        let unknown = || Error::invalid("job", format!("There is no job {id}."));
         Job::find(db, id).await?.ok_or_else(unknown)?;
     }
     let head_seq = Head::read(db).await?.seq;
@@ -91,5 +87,5 @@ pub(super) async fn list(call: Call, input: ListInput) -> Result<Reply<List<Tran
         cents,
     };
     let data = transfers_in(&records, account.as_ref()).map(view).collect();
-    Ok(call.reply_as_is(&List { data, has_more, ..call.list(head_seq) }))
+    Ok(List { has_more, ..call.list(data, head_seq) }.into())
 }

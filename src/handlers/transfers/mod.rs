@@ -1,7 +1,7 @@
 //! The entries in the books: as a list, and as one account's statement.
 
 mod list;
-mod statement;
+pub mod statement;
 
 use futures_util::{Stream, stream};
 use jobledger_projections::{
@@ -14,15 +14,15 @@ use jobledger_schema::{
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{AUDITORS, jobs::require_known, not_in_the_list};
+use super::{AUDITORS, jobs::require_known};
 use crate::{
     handlers::books::{
         Zone,
         sheet::{self, Cell},
     },
     log::reader,
-    operations::{Call, operations, reply::List},
-    rules::{Refusal, Result},
+    operations::{Call, List, lists::not_in_the_list, operations},
+    rules::{Error, Result},
 };
 
 operations! {
@@ -38,18 +38,18 @@ operations! {
 #[derive(Serialize, JsonSchema)]
 pub struct Cause {
     #[serde(skip)]
-    id: EventId,
-    seq: Seq,
-    created: Timestamp,
+    pub id: EventId,
+    pub seq: Seq,
+    pub created: Timestamp,
     #[serde(rename = "type")]
-    kind: EventType,
-    buyer: Option<BuyerId>,
-    job: Option<JobId>,
-    service: Option<String>,
+    pub kind: EventType,
+    pub buyer: Option<BuyerId>,
+    pub job: Option<JobId>,
+    pub service: Option<String>,
     /// For a recorded payment: the processor's id for it.
-    reference: Option<String>,
+    pub reference: Option<String>,
     /// For a recorded payment: the day that the cash moved.
-    value_date: Option<String>,
+    pub value_date: Option<String>,
 }
 
 impl Cause {
@@ -101,7 +101,7 @@ fn transfers_in<'r>(
 pub(super) async fn require_account(call: &Call, account: &Account) -> Result {
     match account {
         Account::Buyer(id) | Account::Held(id) => {
-            let unknown = || Refusal::invalid("account", format!("There is no buyer {id}."));
+            let unknown = || Error::invalid("account", format!("There is no buyer {id}."));
             Buyer::find(&call.log().db, *id).await?.map(drop).ok_or_else(unknown)
         }
         Account::Revenue(service) | Account::Cost(service) => {

@@ -13,28 +13,28 @@ use crate::{
         sheet::{self, Cell, Format},
     },
     log::Head,
-    operations::{Call, input::Limit, reply::Reply},
+    operations::{Call, Reply, input::Limit},
     rules::Result,
 };
 
 #[derive(Deserialize, JsonSchema)]
 pub struct StatementInput {
     /// Such as `revenue:translation`, `buyer:buy_…` or `cash`.
-    account: Account,
+    pub account: Account,
     /// The first moment to include: a time, or a date for its midnight. The log's start unless given.
-    from: Option<Boundary>,
+    pub from: Option<Boundary>,
     /// The first moment to leave out. The log's end unless given.
-    to: Option<Boundary>,
+    pub to: Option<Boundary>,
     /// Leaves out all that the log gained after this seq, time or date.
-    as_of: Option<AsOf>,
+    pub as_of: Option<AsOf>,
     /// The time zone of dates and of times with no offset, such as `Europe/Berlin`: UTC unless given.
-    tz: Option<Zone>,
+    pub tz: Option<Zone>,
     /// `csv` answers every line as one file, whatever `limit` says.
-    format: Option<Format>,
+    pub format: Option<Format>,
     /// How many lines to list: 100 unless given.
-    limit: Option<Limit>,
+    pub limit: Option<Limit>,
     /// The id of the last line of the page before.
-    starting_after: Option<EventId>,
+    pub starting_after: Option<EventId>,
 }
 
 const LINES_DEFAULT: usize = 100;
@@ -43,35 +43,35 @@ const LINES_DEFAULT: usize = 100;
 pub struct Statement {
     #[schemars(extend("const" = "statement"))]
     object: &'static str,
-    account: Account,
-    from: Option<Timestamp>,
-    to: Option<Timestamp>,
-    tz: String,
+    pub account: Account,
+    pub from: Option<Timestamp>,
+    pub to: Option<Timestamp>,
+    pub tz: String,
     /// The whole period's, on every page, as is `closing_cents`.
-    opening_cents: Cents,
-    closing_cents: Cents,
+    pub opening_cents: Cents,
+    pub closing_cents: Cents,
     /// Oldest first.
-    lines: Vec<Line>,
+    pub lines: Vec<Line>,
     /// Whether lines follow these: send the last one's id as `starting_after`.
-    has_more: bool,
+    pub has_more: bool,
     /// The `as_of` that gives the opening balance.
-    opening_seq: Seq,
+    pub opening_seq: Seq,
     /// The `as_of` that gives the closing balance.
-    closing_seq: Seq,
+    pub closing_seq: Seq,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct Line {
     /// Its transfer's.
-    id: EventId,
+    pub id: EventId,
     #[serde(flatten)]
-    cause: Cause,
+    pub cause: Cause,
     /// Where the money came from, or went.
-    other_account: Account,
+    pub other_account: Account,
     /// Above zero if it came in.
-    cents: Cents,
+    pub cents: Cents,
     /// The balance after this line.
-    balance_cents: Cents,
+    pub balance_cents: Cents,
 }
 
 /// The lines that `records` add to an account that stood at `balance`, which is left at the last.
@@ -120,7 +120,7 @@ pub(super) async fn statement(call: Call, input: StatementInput) -> Result<Reply
     }
     let limit = input.limit.map_or(LINES_DEFAULT, |limit| limit.0 as usize);
     let (records, has_more) = page(db, &wanted, limit).await?;
-    Ok(call.reply_as_is(&Statement {
+    Ok(Reply::Object(Statement {
         object: "statement",
         lines: lines(&records, &account, &mut balance),
         account,

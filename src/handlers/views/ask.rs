@@ -11,30 +11,29 @@ use jobledger_projections::{
 use jobledger_schema::{
     Act, AskId, AskStatus, JobId, Timestamp, Verify,
     brand::{Item, Request, Service, Span},
-    event::{By, Record, facts::Sources},
+    event::{By, Quote, Quoted, Record, facts::Sources},
 };
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    log::contents::Quote,
     operations::{Context, idempotency::Written, next::Next},
-    rules::{Code, Decision, Handover, NextCall, Refusal, Result, asks, steps},
+    rules::{Code, Decision, Error, Handover, NextCall, Result, asks, steps},
 };
 
 #[derive(Serialize, JsonSchema)]
 pub struct AskView {
-    id: AskId,
+    pub id: AskId,
     #[schemars(extend("const" = "ask"))]
     object: &'static str,
-    job: JobId,
-    step: String,
-    to: Act,
-    status: AskStatus,
-    created: Timestamp,
-    expires_at: Timestamp,
-    completed: Option<Completed>,
+    pub job: JobId,
+    pub step: String,
+    pub to: Act,
+    pub status: AskStatus,
+    pub created: Timestamp,
+    pub expires_at: Timestamp,
+    pub completed: Option<Completed>,
     /// Only in the answer that reissues it: the new link.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
@@ -43,11 +42,11 @@ pub struct AskView {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Completed {
-    at: Timestamp,
-    by: By,
-    verified: Verify,
-    granted_until: Option<Timestamp>,
+pub struct Completed {
+    pub at: Timestamp,
+    pub by: By,
+    pub verified: Verify,
+    pub granted_until: Option<Timestamp>,
 }
 
 impl AskView {
@@ -99,9 +98,9 @@ pub struct Statement {
 
 #[derive(Serialize, JsonSchema)]
 pub struct ItemView {
-    id: String,
-    label: String,
-    required: bool,
+    pub id: String,
+    pub label: String,
+    pub required: bool,
 }
 
 /// An ask, with its job and the definition that says what it wants.
@@ -113,10 +112,10 @@ pub struct Found {
 }
 
 impl Found {
-    /// Whoever is calling: the caller's right to it is the row's to check.
+    /// Whoever is calling: the caller's right to it is the handler's to check.
     pub async fn read(call: &Context, id: AskId) -> Result<Self> {
         let db = &call.log().db;
-        let ask = Ask::find(db, id).await?.ok_or_else(|| Refusal::not_found(id))?;
+        let ask = Ask::find(db, id).await?.ok_or_else(|| Error::not_found(id))?;
         let job = Contradiction::require(Job::find(db, ask.job).await?, "job")?;
         // A pinned job's terms may be newer than its definition, and than this node's catalog.
         let catalog = call.node.fresh_catalog().await?;
@@ -137,17 +136,18 @@ impl Found {
     }
 
     /// `"buyer"`, or a person's `name` and `email`.
-    pub async fn party(&self, call: &Context) -> Result<Value> {
-        call.filled(&party(&self.request, &self.ask.sources)).await
+    pub fn party(&self, call: &Context) -> Quoted<Value> {
+        party(call, &self.request, &self.ask.sources)
     }
 }
 
 /// `"buyer"`, or a quote of a person.
-fn party(request: &Request, sources: &Sources) -> Value {
+fn party(call: &Context, request: &Request, sources: &Sources) -> Quoted<Value> {
     let Some((source, field, member)) = asks::place_of(&request.party) else {
-        return json!("buyer");
+        return Quoted::Known(Some("buyer".into()));
     };
-    sources.get(source).map_or(Value::Null, |&seq| Quote { seq, field: field.name }.member(member))
+    let person = |&seq| call.quoting(Quote::new(seq, field).member(Some(member)));
+    sources.get(source).map_or(Quoted::Known(None), person)
 }
 
 /// The `next` of a job that waits on a party. The link has its token for the job's buyer alone.
@@ -168,7 +168,7 @@ pub fn hand_to_person(call: &Context, catalog: &Catalog, job: &Job) -> Result<Op
     let handover = Handover {
         about: ("ask", ask.id.to_string()),
         url,
-        party: party(request, &steps::sources(job, source.into_iter())),
+        party: party(call, request, &steps::sources(job, source.into_iter())),
         to: request.to.as_str(),
         items: request.items.iter().map(item).collect(),
         expires_at: Contradiction::require(job.wait.and_then(|it| it.expires_at), "deadline")?,
@@ -180,12 +180,12 @@ pub fn hand_to_person(call: &Context, catalog: &Catalog, job: &Job) -> Result<Op
 pub async fn refuse_if_awaited(call: &Context, id: JobId) -> Result {
     let job = call.job(id).await?;
     let catalog = call.catalog_with(job.definition_seq).await?;
-    let (Some(mut next), Some(ask)) = (hand_to_person(call, &catalog, &job)?, &job.people.ask)
-    else {
+    let (Some(next), Some(ask)) = (hand_to_person(call, &catalog, &job)?, &job.people.ask) else {
         return Ok(());
     };
-    let NextCall::HandToPerson(Handover { party, to, .. }) = &mut next else { return Ok(()) };
-    *party = call.filled(party).await?;
+    let NextCall::HandToPerson(Handover { party, to, .. }) = &next else { return Ok(()) };
+    call.fill().await?;
+    let party = party.to_value();
     let (step, name) =
         (job.step.unwrap_or_default(), party["name"].as_str().unwrap_or("the buyer"));
     let whose = match Found::read(call, ask.id).await?.request.trusts_the_link() {
@@ -194,5 +194,5 @@ pub async fn refuse_if_awaited(call: &Context, id: JobId) -> Result {
     };
     let reason =
         format!("{step} waits on {name:.200} to {to}. {whose}. Hand them the link in next.");
-    Err(Refusal::new(Code::NeedsTheParty, reason).param(ask.id.to_string()).next(next))
+    Err(Error::refused(Code::NeedsTheParty, reason).param(ask.id.to_string()).next(next))
 }

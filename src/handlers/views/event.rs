@@ -18,7 +18,7 @@ use serde::{
     Serialize, Serializer,
     ser::{Error, SerializeMap},
 };
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::{
     job::PaymentView,
@@ -26,7 +26,7 @@ use super::{
     stored_event::{Moved, Raw, Record},
 };
 use crate::log::{
-    contents::{Contents, PAGE_BYTES_MAX, Quote},
+    contents::{Contents, PAGE_BYTES_MAX},
     reader::Events,
 };
 
@@ -49,6 +49,29 @@ pub struct ShownEvent {
     pub created: Timestamp,
     pub synthetic: bool,
     pub json: String,
+}
+
+/// An event in an answer. Its view borrows from the page that was read, so it is written out at once.
+#[derive(Serialize, JsonSchema)]
+#[serde(transparent)]
+pub struct EventJson(#[schemars(with = "EventView<'static>")] Box<RawValue>);
+
+impl EventJson {
+    pub fn of(view: &EventView) -> serde_json::Result<Self> {
+        to_raw_value(view).map(Self)
+    }
+
+    pub fn text(&self) -> &str {
+        self.0.get()
+    }
+}
+
+impl TryFrom<ShownEvent> for EventJson {
+    type Error = serde_json::Error;
+
+    fn try_from(event: ShownEvent) -> serde_json::Result<Self> {
+        RawValue::from_string(event.json).map(Self)
+    }
 }
 
 /// Shows events to `buyer`, or to an operator. Much content may cut them short, but never to none.
@@ -97,7 +120,7 @@ pub async fn write_each(
     for event in &stored {
         let record: Record = serde_json::from_str(event.record)?;
         let quotes = quotes(&record)?;
-        let needed = quotes.iter().flatten().map(|quote| quote.seq).chain([event.seq]);
+        let needed = quotes.iter().flatten().map(|(seq, _)| *seq).chain([event.seq]);
         lacking.push(needed.filter(|&seq| at_hand(seq).is_none()).collect());
         records.push((record, quotes));
     }
@@ -113,7 +136,7 @@ pub async fn write_each(
             return Ok(count);
         }
         let mut content = content_at(record.seq)?;
-        for &Quote { seq, field } in quotes.iter().flatten() {
+        for &(seq, field) in quotes.iter().flatten() {
             if content.get(field).is_none() {
                 let fields = match quoted.entry(seq) {
                     Entry::Occupied(known) => known.into_mut(),
@@ -128,13 +151,12 @@ pub async fn write_each(
 }
 
 /// What an event shows of other events' content: a delivery's output, and a job's metadata.
-fn quotes(record: &Record) -> serde_json::Result<[Option<Quote>; 2]> {
+fn quotes(record: &Record) -> serde_json::Result<[Option<(Seq, &'static str)>; 2]> {
     let output_seq =
         record.data.get("output_seq").filter(|_| record.kind == EventType::JobDelivered);
     let output_seq = output_seq.map(|seq| serde_json::from_str(seq.get())).transpose()?;
     let metadata_seq = record.after.and_then(|after| after.metadata_seq);
-    let quote = |seq: Option<Seq>, field| seq.map(|seq| Quote { seq, field });
-    Ok([quote(output_seq, JobDelivered::OUTPUT.name), quote(metadata_seq, METADATA)])
+    Ok([output_seq.zip(Some(JobDelivered::OUTPUT.name)), metadata_seq.zip(Some(METADATA))])
 }
 
 #[derive(Serialize, JsonSchema)]

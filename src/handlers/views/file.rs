@@ -4,22 +4,19 @@ use futures_util::{StreamExt, future::ready};
 use jobledger_projections::{Contradiction, Row, files::File, jobs::Job, keys::Key};
 use jobledger_schema::{
     FileId, KeyId, Seq, Timestamp,
-    event::{Fact, Record},
+    event::{
+        Fact, Object, Quote, Quoted, Record,
+        facts::{FileStored, WorkCompleted},
+    },
 };
 use schemars::JsonSchema;
 use serde::Serialize;
 use uuid::Uuid;
 
 use crate::{
-    log::{
-        chunks,
-        contents::{LinkedQuote, Quote},
-    },
-    operations::{
-        Body, Context, Download, credentials::is_same, idempotency::Written, reply::Reply,
-        schemas::QuotedText,
-    },
-    rules::{Code, Decision, Refusal, Result, access},
+    log::{chunks, contents},
+    operations::{Body, Context, Download, Reply, credentials::is_same, idempotency::Written},
+    rules::{Code, Decision, Error, Result, access},
 };
 
 const LINK_DAYS_MIN: u32 = 7;
@@ -27,16 +24,15 @@ const MAC_BYTES: usize = 16;
 
 #[derive(Serialize, JsonSchema)]
 pub struct FileView {
-    id: FileId,
+    pub id: FileId,
     #[schemars(extend("const" = "file"))]
     object: &'static str,
     /// What an order, an answer or an output names it by. Reading it takes a credential.
-    url: String,
-    #[schemars(with = "QuotedText")]
-    name: Quote,
+    pub url: String,
+    pub name: Quoted<String>,
     /// In bytes.
-    size: u64,
-    sha256: String,
+    pub size: u64,
+    pub sha256: String,
 }
 
 impl FileView {
@@ -45,13 +41,13 @@ impl FileView {
             id: file.id,
             object: "file",
             url: format!("{}/files/{}", call.node.public_url, file.id),
-            name: name_of(file),
+            name: call.quote(file.seq, FileStored::NAME),
             size: file.size,
             sha256: file.sha256.clone(),
         }
     }
 
-    pub fn decided(decision: &Decision, call: &Context, id: FileId) -> Result<Self> {
+    pub fn decided(decision: &mut Decision, call: &Context, id: FileId) -> Result<Self> {
         Ok(Self::new(call, decision.state().files.get(&id)?))
     }
 }
@@ -64,13 +60,9 @@ impl Written for FileView {
     }
 }
 
-pub fn name_of(file: &File) -> Quote {
-    Quote { seq: file.seq, field: "name" }
-}
-
 impl Context {
     /// A job's delivered output, in which each stored file's URL is a link that needs no key.
-    pub(super) fn delivered_output(&self, job: &Job, seq: Seq) -> Result<LinkedQuote> {
+    pub(super) fn delivered_output(&self, job: &Job, seq: Seq) -> Result<Quoted<Object>> {
         // It moves a day at a time, so that reading a job twice gives the same answer.
         let days_old = (self.now().since(job.created).as_secs() / Timestamp::DAY.as_secs()) as u32;
         let expires =
@@ -80,7 +72,7 @@ impl Context {
             Ok((file, format!("/download?expires={expires}&token={token}")))
         };
         let endings = job.files.named_at(seq, None).map(link).collect::<Result<_>>()?;
-        Ok(LinkedQuote { quote: Quote { seq, field: "output" }, endings })
+        Ok(self.quoting(Quote::new(seq, WorkCompleted::OUTPUT).linking(endings)))
     }
 
     /// Under each of the server's secrets, the current one first. Each is a MAC, and then the id of the
@@ -109,18 +101,17 @@ impl Context {
         let reader = token.get(2 * MAC_BYTES..).and_then(|id| Uuid::try_parse(id).ok());
         let (reader, now) = (reader.map(KeyId::from), self.now());
         if !self.link_tokens(file, expires, reader)?.iter().any(|it| is_same(it, token)) {
-            return Err(Refusal::not_found(file));
+            return Err(Error::not_found(file));
         }
         let stopped = |cause| {
             let reason = format!("This link {cause}. Reading the job again gives a fresh one.");
-            Refusal::new(Code::LinkExpired, reason)
+            Error::refused(Code::LinkExpired, reason)
         };
         if now.millis() / 1000 >= expires {
             return Err(stopped("has expired"));
         }
         let Some(reader) = reader else { return Ok(()) };
-        let key =
-            Key::find(&self.log().db, reader).await?.ok_or_else(|| Refusal::not_found(file))?;
+        let key = Key::find(&self.log().db, reader).await?.ok_or_else(|| Error::not_found(file))?;
         access::require_valid(&key, self.node.member(key.member).await?.as_ref(), now)
             .map_err(|_| stopped("was shown to a key or a session that no longer works"))
     }
@@ -129,17 +120,14 @@ impl Context {
     pub(in crate::handlers) async fn download(&self, file: &File) -> Result<Reply<String>> {
         let db = self.log().db.clone();
         // Erasure takes the name first.
-        let name = name_of(file).read::<Option<String>>(&db).await?;
-        let name = name.ok_or_else(|| Refusal::not_found(file.id))?;
+        let name = contents::read(&db, file.seq, FileStored::NAME).await?;
+        let name = name.ok_or_else(|| Error::not_found(file.id))?;
         // The length is sent ahead, so a reader can tell when the bytes end early.
         let chunks = chunks::read(db, file.id).filter_map(|chunk| {
             ready(chunk.inspect_err(|error| tracing::warn!("a download was cut off: {error}")).ok())
         });
         let (chunks, download) =
             (chunks.boxed(), Some(Download { name, bytes: file.size, buyer: file.buyer }));
-        Ok(Reply::new(
-            200,
-            Body::Stream { content_type: "application/octet-stream", chunks, download },
-        ))
+        Ok(Reply::Body(Body::Stream { content_type: "application/octet-stream", chunks, download }))
     }
 }

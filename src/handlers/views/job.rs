@@ -7,83 +7,76 @@ use jobledger_projections::{
 };
 use jobledger_schema::{
     BuyerId, Dollars, EndedBecause, JobId, JobStatus, Payment, PaymentStatus, Policy, ReceiptId,
-    SubjectId, SubscriptionId, TestClockId, Timestamp, WaitingOn, event::Record,
+    SubjectId, SubscriptionId, TestClockId, Timestamp, WaitingOn,
+    event::{
+        Object, Quoted, Record,
+        facts::{JobOrdered, ReceiptRecorded, WorkFailed},
+    },
 };
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::ask;
 use crate::{
-    log::contents::{LinkedQuote, Quote},
-    operations::{
-        Context,
-        idempotency::Written,
-        next::Next,
-        schemas::{QuotedObject, QuotedText},
-    },
-    rules::{Decision, Refusal, Result, jobs},
+    operations::{Context, idempotency::Written, next::Next},
+    rules::{Decision, Error, Result, jobs},
 };
 
 #[derive(Serialize, JsonSchema)]
 pub struct JobView {
-    id: JobId,
+    pub id: JobId,
     #[schemars(extend("const" = "job"))]
     object: &'static str,
-    service: String,
-    buyer: BuyerId,
-    status: JobStatus,
-    waiting_on: Option<WaitingOn>,
-    ended_because: Option<EndedBecause>,
+    pub service: String,
+    pub buyer: BuyerId,
+    pub status: JobStatus,
+    pub waiting_on: Option<WaitingOn>,
+    pub ended_because: Option<EndedBecause>,
     /// On a job that failed: what its worker told the buyer.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "QuotedText")]
-    ended_message: Option<Quote>,
-    #[schemars(with = "QuotedObject")]
-    input: Quote,
-    #[schemars(with = "QuotedObject")]
-    output: Option<LinkedQuote>,
-    receipts: Vec<ReceiptView>,
-    key: Option<String>,
-    #[schemars(with = "QuotedObject")]
-    metadata: Quote,
-    policy: Policy,
-    subscription: Option<SubscriptionId>,
-    subject: Option<SubjectId>,
-    test_clock: Option<TestClockId>,
-    created: Timestamp,
-    due_at: Timestamp,
-    final_at: Option<Timestamp>,
-    job_version: u32,
-    next: Option<Next>,
-    payment: PaymentView,
+    pub ended_message: Option<Quoted<String>>,
+    pub input: Quoted<Object>,
+    pub output: Quoted<Object>,
+    pub receipts: Vec<ReceiptView>,
+    pub key: Option<String>,
+    pub metadata: Quoted<Object>,
+    pub policy: Policy,
+    pub subscription: Option<SubscriptionId>,
+    pub subject: Option<SubjectId>,
+    pub test_clock: Option<TestClockId>,
+    pub created: Timestamp,
+    pub due_at: Timestamp,
+    pub final_at: Option<Timestamp>,
+    pub job_version: u32,
+    pub next: Option<Next>,
+    pub payment: PaymentView,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct PaymentView {
-    amount_usd: Dollars,
-    held_usd: Dollars,
+    pub amount_usd: Dollars,
+    pub held_usd: Dollars,
     /// Gross: refunds do not reduce it.
-    charged_usd: Dollars,
-    refunded_usd: Dollars,
-    status: PaymentStatus,
+    pub charged_usd: Dollars,
+    pub refunded_usd: Dollars,
+    pub status: PaymentStatus,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct ReceiptView {
-    id: ReceiptId,
-    step: String,
-    #[schemars(with = "QuotedText")]
-    reference: Quote,
-    fee_usd: Dollars,
-    created: Timestamp,
+    pub id: ReceiptId,
+    pub step: String,
+    pub reference: Quoted<String>,
+    pub fee_usd: Dollars,
+    pub created: Timestamp,
 }
 
 impl ReceiptView {
-    pub fn all_of(job: &Job) -> Vec<Self> {
+    pub fn all_of(call: &Context, job: &Job) -> Vec<Self> {
         let view = |receipt: &Receipt| Self {
             id: receipt.id,
             step: receipt.step.clone(),
-            reference: Quote { seq: receipt.seq, field: "reference" },
+            reference: call.quote(receipt.seq, ReceiptRecorded::REFERENCE),
             fee_usd: Dollars(receipt.fee),
             created: receipt.created,
         };
@@ -121,12 +114,14 @@ impl JobView {
             ended_message: job
                 .failed_seq
                 .filter(|_| has_failed)
-                .map(|seq| Quote { seq, field: "message" }),
-            input: Quote { seq: job.seq, field: "input" },
-            output: job.output_seq.map(|seq| call.delivered_output(job, seq)).transpose()?,
-            receipts: ReceiptView::all_of(job),
+                .map(|seq| call.quote(seq, WorkFailed::MESSAGE)),
+            input: call.quote(job.seq, JobOrdered::INPUT),
+            output: job
+                .output_seq
+                .map_or(Ok(Quoted::Known(None)), |seq| call.delivered_output(job, seq))?,
+            receipts: ReceiptView::all_of(call, job),
             key: job.key.clone(),
-            metadata: Quote { seq: job.seq, field: "metadata" },
+            metadata: call.quote(job.seq, JobOrdered::METADATA),
             policy: job.policy,
             subscription: job.ties.subscription,
             subject: job.ties.subject,
@@ -140,16 +135,19 @@ impl JobView {
         })
     }
 
+    pub async fn read(call: &Context, job: &Job) -> Result<Self> {
+        Self::new(call, &*call.catalog_with(job.definition_seq).await?, job)
+    }
+
     /// A job as a command has left it.
-    pub fn decided(decision: &Decision, call: &Context, id: JobId) -> Result<Self> {
+    pub fn decided(decision: &mut Decision, call: &Context, id: JobId) -> Result<Self> {
         Self::new(call, &decision.state().catalog, decision.job(id)?)
     }
 }
 
 impl Written for JobView {
     async fn recall(call: &Context, event: Record) -> Result<Self> {
-        let job = call.job(Contradiction::require(event.job, "job")?).await?;
-        Self::new(call, &*call.catalog_with(job.definition_seq).await?, &job)
+        Self::read(call, &call.job(Contradiction::require(event.job, "job")?).await?).await
     }
 }
 
@@ -157,7 +155,6 @@ impl Context {
     /// Reads a job that the caller may see.
     pub(in crate::handlers) async fn job(&self, id: JobId) -> Result<Job> {
         let job = Job::find(&self.log().db, id).await?;
-        job.filter(|job| jobs::is_visible(job, &self.origin()))
-            .ok_or_else(|| Refusal::not_found(id))
+        job.filter(|job| jobs::is_visible(job, &self.origin())).ok_or_else(|| Error::not_found(id))
     }
 }

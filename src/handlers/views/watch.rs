@@ -4,11 +4,12 @@ use jobledger_projections::{deliveries::Tried, watches::Watch};
 use jobledger_schema::{
     AttemptError, BuyerId, Derivation, DisabledBecause, LedgerId, Seq, Timestamp, WatchId,
     WatchOrdering, WatchStatus,
+    event::{Quoted, facts::WatchCreated},
 };
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::{log::contents::Quote, operations::schemas::QuotedText, secrets::Secrets};
+use crate::{operations::Context, secrets::Secrets};
 
 /// In hex that is 44 letters and digits, which also read as base64 with no padding.
 const SECRET_BYTES: usize = 22;
@@ -27,46 +28,45 @@ pub fn secret(
 
 #[derive(Serialize, JsonSchema)]
 pub struct WatchView {
-    id: WatchId,
+    pub id: WatchId,
     #[schemars(extend("const" = "watch"))]
     object: &'static str,
     /// Null for the seller's own.
-    buyer: Option<BuyerId>,
-    #[schemars(with = "QuotedText")]
-    url: Quote,
-    types: Vec<String>,
-    ordering: WatchOrdering,
-    version: String,
-    status: WatchStatus,
-    disabled_because: Option<DisabledBecause>,
+    pub buyer: Option<BuyerId>,
+    pub url: Quoted<String>,
+    pub types: Vec<String>,
+    pub ordering: WatchOrdering,
+    pub version: String,
+    pub status: WatchStatus,
+    pub disabled_because: Option<DisabledBecause>,
     /// Deliveries that have yet to succeed or fail for good, counted up to 1,000.
-    pending: usize,
+    pub pending: usize,
     /// Deliveries that failed for good, and have not been replayed.
-    failed: u64,
-    last_success_at: Option<Timestamp>,
-    last_error: Option<LastError>,
-    created: Timestamp,
+    pub failed: u64,
+    pub last_success_at: Option<Timestamp>,
+    pub last_error: Option<LastError>,
+    pub created: Timestamp,
     /// Only in the answers that create and rotate it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct LastError {
+pub struct LastError {
     /// The event that was being sent.
-    seq: Seq,
+    pub seq: Seq,
     #[serde(flatten)]
-    attempt: AttemptView,
+    pub attempt: AttemptView,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct AttemptView {
-    at: Timestamp,
-    duration_ms: u64,
+    pub at: Timestamp,
+    pub duration_ms: u64,
     /// The receiver's HTTP status. Without one, `error` says why.
-    status: Option<u16>,
-    error: Option<AttemptError>,
-    replay: bool,
+    pub status: Option<u16>,
+    pub error: Option<AttemptError>,
+    pub replay: bool,
 }
 
 impl From<&Tried> for AttemptView {
@@ -76,13 +76,13 @@ impl From<&Tried> for AttemptView {
 }
 
 impl WatchView {
-    pub fn new(watch: &Watch, pending: usize) -> Self {
+    pub fn new(call: &Context, watch: &Watch, pending: usize) -> Self {
         let last_failure = watch.last_failure.as_ref();
         Self {
             id: watch.id,
             object: "watch",
             buyer: watch.buyer,
-            url: Quote { seq: watch.url_seq, field: "url" },
+            url: call.quote(watch.url_seq, WatchCreated::URL),
             types: watch.types.clone(),
             ordering: watch.ordering,
             version: watch.version.clone(),

@@ -17,50 +17,46 @@ use serde::{Deserialize, Serialize};
 use crate::{
     handlers::views::watch::AttemptView,
     log::{backlog, contents::Contents, reader},
-    operations::{
-        Call,
-        input::Limit,
-        reply::{List, Reply},
-    },
+    operations::{Call, List, Page, input::Limit},
     rules::Result,
 };
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ListInput {
-    id: WatchId,
-    status: Option<DeliveryStatus>,
+    pub id: WatchId,
+    pub status: Option<DeliveryStatus>,
     /// How many to list: 20 unless given.
-    limit: Option<Limit>,
+    pub limit: Option<Limit>,
     /// The last id of the page before.
-    starting_after: Option<EventId>,
+    pub starting_after: Option<EventId>,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct DeliveryView {
     /// A watch has one delivery for each event, so this is the event's id.
-    id: EventId,
+    pub id: EventId,
     #[schemars(extend("const" = "delivery"))]
     object: &'static str,
-    seq: Seq,
-    event: EventId,
-    event_type: EventType,
-    job: Option<JobId>,
-    status: DeliveryStatus,
+    pub seq: Seq,
+    pub event: EventId,
+    pub event_type: EventType,
+    pub job: Option<JobId>,
+    pub status: DeliveryStatus,
     /// Null unless it waits for a retry.
-    next_attempt_at: Option<Timestamp>,
+    pub next_attempt_at: Option<Timestamp>,
     /// The latest 20, oldest first.
-    attempts: Vec<AttemptWithReply>,
+    pub attempts: Vec<AttemptWithReply>,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct AttemptWithReply {
     #[serde(flatten)]
-    attempt: AttemptView,
+    pub attempt: AttemptView,
     /// The start of a failing reply.
-    reply: Option<String>,
+    pub reply: Option<String>,
 }
 
-pub async fn list(call: Call, input: ListInput) -> Result<Reply<List<DeliveryView>>> {
+pub async fn list(call: Call, input: ListInput) -> Result<List<DeliveryView>> {
     let (db, watch) = (&call.log().db, call.watch(input.id).await?);
     let before = input.starting_after.map_or(Seq::MAX, EventId::seq);
     let limit = Limit::or_default(input.limit);
@@ -87,7 +83,7 @@ pub async fn list(call: Call, input: ListInput) -> Result<Reply<List<DeliveryVie
             attempts: delivery.attempts.iter().map(attempt).collect(),
         })
     };
-    call.reply_page(listing, limit.min(fitting), view).await
+    call.show(Page::of(listing, limit.min(fitting)), view).await
 }
 
 /// Newest first.

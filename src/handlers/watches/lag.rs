@@ -1,6 +1,6 @@
 //! How far behind the log each watch is.
 
-use jobledger_projections::{sql::Listing, watches::Watch};
+use jobledger_projections::watches::Watch;
 use jobledger_schema::WatchId;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -8,26 +8,23 @@ use serde::Serialize;
 use crate::{
     handlers::views::watch::WatchView,
     log::{backlog, reader},
-    operations::{
-        Call,
-        input::Paging,
-        reply::{List, Reply},
-    },
+    operations::{Call, List, Page, input::Paging},
     rules::Result,
 };
 
 #[derive(Serialize, JsonSchema)]
 pub struct LagView {
     #[serde(flatten)]
-    watch: WatchView,
+    pub watch: WatchView,
     /// The age of the oldest event that it has yet to settle. Null when there is none.
-    lag_seconds: Option<u64>,
+    pub lag_seconds: Option<u64>,
 }
 
-pub async fn list(call: Call, input: Paging<WatchId>) -> Result<Reply<List<LagView>>> {
-    let (db, (page, limit)) = (&call.log().db, super::page(&call, input).await?);
+pub async fn list(call: Call, input: Paging<WatchId>) -> Result<List<LagView>> {
+    let (db, Page { rows: watches, has_more, head_seq }) =
+        (&call.log().db, super::page(&call, input).await?);
     let mut rows = Vec::new();
-    for (pending, watch) in page.rows {
+    for (pending, watch) in watches {
         let oldest = if pending > 0 { backlog::oldest(db, &watch).await? } else { None };
         rows.push((watch, pending, oldest));
     }
@@ -36,7 +33,7 @@ pub async fn list(call: Call, input: Paging<WatchId>) -> Result<Reply<List<LagVi
     let view = |(watch, pending, oldest): &(Watch, usize, Option<_>)| {
         let lag_seconds =
             oldest.and_then(|seq| Some(now.since(events.get(&seq)?.created).as_secs()));
-        Ok(LagView { watch: WatchView::new(watch, *pending), lag_seconds })
+        Ok(LagView { watch: WatchView::new(&call, watch, *pending), lag_seconds })
     };
-    call.reply_page(Listing { rows, head_seq: page.head_seq }, limit, view).await
+    call.show(Page { rows, has_more, head_seq }, view).await
 }

@@ -3,15 +3,14 @@
 //! `pending` is counted in the log, which a rule cannot read. So a write counts it first, and answers
 //! the count as it was a moment before.
 
-mod deliveries;
-mod lag;
+pub mod deliveries;
+pub mod lag;
 mod settings;
 
 use std::time::Duration;
 
 use jobledger_projections::{
-    Contradiction, Need, Row as _,
-    sql::Listing,
+    Contradiction, Row as _,
     watches::{self, Replay, Watch},
 };
 use jobledger_schema::{
@@ -26,13 +25,12 @@ use crate::{
     handlers::views::watch::{WatchView, secret},
     log::{backlog, reader},
     operations::{
-        Call, Context,
+        Call, Context, List, Page, Reply,
         idempotency::Written,
-        input::{AfterSeq, ById, Label, Limit, Paging, Whole},
+        input::{AfterSeq, ById, Label, Paging, Whole},
         operations,
-        reply::{List, Reply},
     },
-    rules::{self, Code, Decision, Refusal, Result, watches::Settings},
+    rules::{self, Code, Decision, Error, Result, Rule, watches::Settings},
 };
 
 const OVERLAP_SECONDS_DEFAULT: i64 = 24 * 3600;
@@ -99,11 +97,11 @@ impl Context {
     /// Reads a watch that the caller may see.
     async fn watch(&self, id: WatchId) -> Result<Watch> {
         let watch = Watch::find(&self.log().db, id).await?;
-        watch.filter(|watch| watch.exists_for(self.buyer())).ok_or_else(|| Refusal::not_found(id))
+        watch.filter(|watch| watch.exists_for(self.buyer())).ok_or_else(|| Error::not_found(id))
     }
 
     async fn view_watch(&self, watch: &Watch) -> Result<WatchView> {
-        Ok(WatchView::new(watch, backlog::count(&self.log().db, watch).await?))
+        Ok(WatchView::new(self, watch, backlog::count(&self.log().db, watch).await?))
     }
 }
 
@@ -123,7 +121,7 @@ fn view_with_secret(
 ) -> Result<WatchView> {
     let (watch, ledger) =
         (decision.state().watches.get(&id)?, decision.state().catalog.identity()?);
-    let mut view = WatchView::new(watch, pending);
+    let mut view = WatchView::new(call, watch, pending);
     view.secret = secret(&call.log().secrets, ledger.ledger, id, &watch.secret);
     Ok(view)
 }
@@ -154,11 +152,10 @@ async fn owner_of(call: &Context, id: WatchId) -> Result<Option<BuyerId>> {
 async fn apply(
     call: Call,
     (id, pending): (WatchId, usize),
-    rule: impl FnOnce(&mut Decision, WatchId) -> Result + Send + 'static,
+    rule: Rule,
 ) -> Result<Reply<WatchView>> {
-    call.write(vec![Need::Watch(id)], move |decision, _| {
-        rule(decision, id)?;
-        Ok(WatchView::new(decision.state().watches.get(&id)?, pending))
+    call.write(rule, move |decision, call, ()| {
+        Ok(WatchView::new(call, decision.state().watches.get(&id)?, pending))
     })
     .await
 }
@@ -190,12 +187,8 @@ async fn create(call: Call, input: CreateInput) -> Result<Reply<WatchView>> {
         let filter = backlog::filter(owner, types);
         pending = reader::seqs(&call.log().db, filter, after, backlog::PENDING_MAX).await?.len();
     }
-    call.write(vec![Need::WatchCount(owner)], move |decision, call| {
-        let derivation = call.log().secrets.new_derivation();
-        let id = rules::watches::create(decision, settings, after, derivation)?;
-        view_with_secret(decision, call, id, pending)
-    })
-    .await
+    let rule = rules::watches::create(owner, settings, after, call.log().secrets.new_derivation());
+    call.write(rule, move |decision, call, id| view_with_secret(decision, call, id, pending)).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -215,29 +208,22 @@ async fn update(call: Call, input: UpdateInput) -> Result<Reply<WatchView>> {
     let settings = Settings { url, types, ordering, version: version.map(|version| version.0) };
     let settings = call.settings(owner, settings).await?;
     let pending = pending_after(&call, id, |_| {}).await?;
-    apply(call, (id, pending), |decision, id| rules::watches::update(decision, id, settings)).await
+    apply(call, (id, pending), rules::watches::update(id, settings)).await
 }
 
 async fn delete(call: Call, ById { id }: ById<WatchId>) -> Result<Reply<WatchView>> {
     let owner = owner_of(&call, id).await?;
-    call.write(vec![Need::Watch(id), Need::WatchCount(owner)], move |decision, _| {
-        rules::watches::delete(decision, id)?;
-        Ok(WatchView::new(decision.state().watches.get(&id)?, 0))
-    })
-    .await
+    apply(call, (id, 0), rules::watches::delete(id, owner)).await
 }
 
 async fn pause(call: Call, ById { id }: ById<WatchId>) -> Result<Reply<WatchView>> {
     let pending = pending_after(&call, id, |_| {}).await?;
-    apply(call, (id, pending), rules::watches::pause).await
+    apply(call, (id, pending), rules::watches::pause(id)).await
 }
 
 async fn resume(call: Call, ById { id }: ById<WatchId>) -> Result<Reply<WatchView>> {
     let pending = pending_after(&call, id, |_| {}).await?;
-    apply(call, (id, pending), move |decision, id| {
-        rules::watches::resume(decision, id, pending > 0)
-    })
-    .await
+    apply(call, (id, pending), rules::watches::resume(id, pending > 0)).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -251,22 +237,19 @@ async fn rotate(call: Call, input: RotateInput) -> Result<Reply<WatchView>> {
     let seconds = input.overlap_seconds.map_or(OVERLAP_SECONDS_DEFAULT, |seconds| seconds.0);
     let (id, overlap) = (input.id, Duration::from_secs(seconds.unsigned_abs()));
     let pending = pending_after(&call, id, |_| {}).await?;
-    call.write(vec![Need::Watch(id)], move |decision, call| {
-        rules::watches::rotate(decision, id, overlap, call.log().secrets.new_derivation())?;
-        view_with_secret(decision, call, id, pending)
-    })
-    .await
+    let rule = rules::watches::rotate(id, overlap, call.log().secrets.new_derivation());
+    call.write(rule, move |decision, call, ()| view_with_secret(decision, call, id, pending)).await
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ReplayInput {
-    id: WatchId,
+    pub id: WatchId,
     /// The seq to start after: 0 unless given.
-    after: Option<AfterSeq>,
+    pub after: Option<AfterSeq>,
     /// The last seq to send: the end of the log unless given.
-    through: Option<AfterSeq>,
+    pub through: Option<AfterSeq>,
     /// Sends only the deliveries that failed for good.
-    only_failed: Option<bool>,
+    pub only_failed: Option<bool>,
 }
 
 async fn replay(call: Call, input: ReplayInput) -> Result<Reply<WatchView>> {
@@ -274,31 +257,27 @@ async fn replay(call: Call, input: ReplayInput) -> Result<Reply<WatchView>> {
     let (after, through) = (input.after.map_or(0, |it| it.0), input.through.map(|it| it.0));
     let asked = Replay { seq: 0, after, through: through.unwrap_or(Seq::MAX), only_failed };
     let pending = pending_after(&call, id, |watch| watch.replays.push(asked)).await?;
-    apply(call, (id, pending), move |decision, id| {
-        rules::watches::replay(decision, id, (after, through), only_failed)
-    })
-    .await
+    apply(call, (id, pending), rules::watches::replay(id, (after, through), only_failed)).await
 }
 
-async fn get(call: Call, ById { id }: ById<WatchId>) -> Result<Reply<WatchView>> {
-    call.reply(call.view_watch(&call.watch(id).await?).await?).await
+async fn get(call: Call, ById { id }: ById<WatchId>) -> Result<WatchView> {
+    call.view_watch(&call.watch(id).await?).await
 }
 
-async fn list(call: Call, input: Paging<WatchId>) -> Result<Reply<List<WatchView>>> {
-    let (page, limit) = page(&call, input).await?;
-    call.reply_page(page, limit, |(pending, watch)| Ok(WatchView::new(watch, *pending))).await
+async fn list(call: Call, input: Paging<WatchId>) -> Result<List<WatchView>> {
+    let view = |(pending, watch): &_| Ok(WatchView::new(&call, watch, *pending));
+    call.show(page(&call, input).await?, view).await
 }
 
-/// A page's watches, each after its backlog, and the page's limit.
-async fn page(call: &Context, input: Paging<WatchId>) -> Result<(Listing<(usize, Watch)>, usize)> {
+/// A page's watches, each after its backlog.
+async fn page(call: &Context, input: Paging<WatchId>) -> Result<Page<(usize, Watch)>> {
     // A deleted watch keeps its place, so that deleting a page's watches does not lose the next page.
     let place = |it: &Watch| call.buyer().is_none_or(|id| it.buyer == Some(id)).then_some(it.seq);
-    let before = call.seq_before(input.starting_after, place).await?;
-    let limit = Limit::or_default(input.limit);
-    let found = watches::list(&call.log().db, call.buyer(), before, limit as i64 + 1).await?;
+    let read = |before, count| watches::list(&call.log().db, call.buyer(), before, count);
+    let found = call.page((input.limit, input.starting_after), place, read).await?;
     let mut rows = Vec::new();
     for watch in found.rows {
         rows.push((backlog::count(&call.log().db, &watch).await?, watch));
     }
-    Ok((Listing { rows, head_seq: found.head_seq }, limit))
+    Ok(Page { rows, has_more: found.has_more, head_seq: found.head_seq })
 }

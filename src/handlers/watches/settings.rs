@@ -8,7 +8,7 @@ use jobledger_schema::{
 use crate::{
     handlers::events::parse_types,
     operations::{Context, call::edition},
-    rules::{Refusal, Result, watches::Settings},
+    rules::{Error, Result, watches::Settings},
 };
 
 const TYPE_PATTERNS_MAX: usize = 200;
@@ -30,7 +30,7 @@ impl Context {
         }
         if let Some(url) = &mut settings.url {
             *url = url.trim().into();
-            let refuse = |cause| Refusal::invalid("url", format!("url {cause}."));
+            let refuse = |cause| Error::invalid("url", format!("url {cause}."));
             self.node.guard.admit(url).await.map_err(refuse)?;
         }
         Ok(settings)
@@ -38,7 +38,7 @@ impl Context {
 }
 
 fn check_types(patterns: &[String], owner: Option<BuyerId>) -> Result {
-    let refuse = |reason: String| Err(Refusal::invalid("types", reason));
+    let refuse = |reason: String| Err(Error::invalid("types", reason));
     if !(1..=TYPE_PATTERNS_MAX).contains(&patterns.len()) {
         return refuse(format!(
             "types must list 1 to {TYPE_PATTERNS_MAX} types; * is all of them."

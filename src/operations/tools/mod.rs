@@ -12,7 +12,7 @@ use jobledger_schema::{Mode, Seq, brand::Brand};
 use serde_json::Value;
 
 use super::{AnyOperation, Node, Tool, Toolset, call::edition};
-use crate::rules::{Code, Refusal, Result};
+use crate::rules::{Code, Error, Result};
 
 /// What the buyer's toolset may take of an agent's context.
 pub const TOKENS_MAX: usize = 8_000;
@@ -137,7 +137,7 @@ impl Tools {
     /// The buyer's toolset in `cl100k_base` tokens. The vocabulary takes tens of megabytes, so it is
     /// loaded for this count alone.
     pub fn token_count(&self) -> Result<usize> {
-        let vocabulary = tiktoken_rs::cl100k_base().map_err(Refusal::fault)?;
+        let vocabulary = tiktoken_rs::cl100k_base().map_err(Error::fault)?;
         Ok(vocabulary.encode_ordinary(&self.definitions(Toolset::Buyer).to_string()).len())
     }
 

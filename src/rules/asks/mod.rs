@@ -3,9 +3,9 @@
 mod passes;
 mod reply;
 
-use jobledger_projections::{Contradiction, asks::Ask, catalog::Catalog, jobs::Job};
+use jobledger_projections::{Contradiction, Need, asks::Ask, catalog::Catalog, jobs::Job};
 use jobledger_schema::{
-    AskId, AskStatus, Cents, EndedBecause, JobId, JobStatus, Timestamp, Verify, WaitingOn,
+    AskId, AskStatus, Cents, EndedBecause, FileId, JobId, JobStatus, Timestamp, Verify, WaitingOn,
     brand::{Party, Request, Shown},
     event::{Content, Field, Object, facts::*},
 };
@@ -14,9 +14,10 @@ use passes::{reach_open, verify};
 pub use reply::{Deed, Reply};
 
 use super::{
-    Code, Decision, Draft, NextCall, Refusal, Result, clocks,
+    Code, Decision, Draft, Error, NextCall, Result, Rule, clocks,
     codes::{self, Typed},
-    files, flow, jobs, steps,
+    files::{self, Arrived},
+    flow, jobs, steps,
 };
 
 /// What an ask's step wants, in this ledger's mode.
@@ -78,51 +79,61 @@ pub(super) fn void(decision: &mut Decision, id: JobId, steps: &[String]) -> Resu
 
 /// Does what a party was asked to, or declines it. `shown_sha256` is of all that the ask shows.
 pub fn complete(
-    decision: &mut Decision,
-    (id, pass): (AskId, &Pass),
-    reply: &Reply,
+    (id, pass): (AskId, Pass),
+    reply: Reply,
     code: Typed,
     shown_sha256: String,
-) -> Result {
-    let (ask, request) = reach_open(decision, id, pass)?;
-    let (answers, choice) = match reply.deed(&request)? {
-        Deed::Act { answers, choice } => (answers, choice),
-        Deed::Decline { reason } => return decline(decision, &ask, pass, reason),
-    };
-    require_unchanged(reply.shown_sha256.as_deref(), &shown_sha256)?;
-    let files = reply.files().check(decision, Some(ask.job), "answers.")?;
-    files::require_not_empty(decision, &files, "answers.")?;
-    let (service, now) = (decision.service_of(ask.job)?, decision.now_for(ask.job)?);
-    let dates =
-        clocks::dates_typed(&service, (&ask.step, "answers."), now, |item| answers.get(item))?;
-    let verified = verify(decision, (&ask, &request), pass, code)?;
-    let completed = AskCompleted {
-        ask: id,
-        step: ask.step,
-        to: request.to,
-        party: request.party.name().into(),
-        verified,
-        address_by: (verified != Verify::Link).then(|| request.address_supplier()),
-        shown_sha256: None,
-        choice,
-        granted_until: request.permission.map(|it| now + it.lasts.duration()),
-    };
-    let content = Content::of(AskCompleted::ANSWERS, &answers)
-        .and_some(AskCompleted::NAME, reply.name.as_ref());
-    let content = content.and(AskCompleted::SHOWN_SHA256, &shown_sha256);
-    decision
-        .emit(Draft::new(completed).for_job(ask.job).dated(dates).with(content).naming(files))?;
-    flow::resume(decision, ask.job)
+) -> Rule {
+    let needs = [pass.needs(id), reply.files().needs()].concat();
+    Rule::new(needs, move |decision| {
+        let (ask, request) = reach_open(decision, id, &pass)?;
+        let (answers, choice) = match reply.deed(&request)? {
+            Deed::Act { answers, choice } => (answers, choice),
+            Deed::Decline { reason } => return decline(decision, &ask, &pass, reason),
+        };
+        require_unchanged(reply.shown_sha256.as_deref(), &shown_sha256)?;
+        let files = reply.files().check(decision, Some(ask.job), "answers.")?;
+        files::require_not_empty(decision, &files, "answers.")?;
+        let (service, now) = (decision.service_of(ask.job)?, decision.now_for(ask.job)?);
+        let dates =
+            clocks::dates_typed(&service, (&ask.step, "answers."), now, |item| answers.get(item))?;
+        let verified = verify(decision, (&ask, &request), &pass, &code)?;
+        let completed = AskCompleted {
+            ask: id,
+            step: ask.step,
+            to: request.to,
+            party: request.party.name().into(),
+            verified,
+            address_by: (verified != Verify::Link).then(|| request.address_supplier()),
+            shown_sha256: None,
+            choice,
+            granted_until: request.permission.map(|it| now + it.lasts.duration()),
+        };
+        let content = Content::of(AskCompleted::ANSWERS, &answers)
+            .and_some(AskCompleted::NAME, reply.name.as_ref());
+        let content = content.and(AskCompleted::SHOWN_SHA256, &shown_sha256);
+        decision.emit(
+            Draft::new(completed).for_job(ask.job).dated(dates).with(content).naming(files),
+        )?;
+        flow::resume(decision, ask.job)
+    })
 }
 
-/// The job of an ask that the holder of a pass may put a file for now.
-pub fn job_taking_files(decision: &mut Decision, id: AskId, pass: &Pass) -> Result<JobId> {
-    let (ask, request) = reach_open(decision, id, pass)?;
-    if !request.to.fills_items() {
-        let reason = format!("An ask to {} takes no files.", request.to);
-        return Err(Refusal::new(Code::WrongStatus, reason).param("id"));
-    }
-    files::require_room(decision.job(ask.job)?, decision.origin().by).and(Ok(ask.job))
+/// Refuses unless the holder of a pass may put a file for an ask now. Answers the ask's job.
+pub fn job_taking_files(id: AskId, pass: Pass) -> Rule<JobId> {
+    Rule::new(pass.needs(id), move |decision| {
+        let (ask, request) = reach_open(decision, id, &pass)?;
+        if !request.to.fills_items() {
+            let reason = format!("An ask to {} takes no files.", request.to);
+            return Err(Error::refused(Code::WrongStatus, reason).param("id"));
+        }
+        files::require_room(decision.job(ask.job)?, decision.origin().by).and(Ok(ask.job))
+    })
+}
+
+pub fn put_file(id: AskId, pass: Pass, arrived: Arrived) -> Rule<FileId> {
+    job_taking_files(id, pass)
+        .then(move |decision, job| files::store(decision, Some(job), &arrived))
 }
 
 /// Refuses an act on something other than what the person says that they saw.
@@ -131,7 +142,7 @@ pub(super) fn require_unchanged(seen_sha256: Option<&str>, shown_sha256: &str) -
         return Ok(());
     }
     let reason = "What is shown has changed since you opened it. Read it again before you act.";
-    Err(Refusal::new(Code::WrongStatus, reason).param("shown_sha256"))
+    Err(Error::refused(Code::WrongStatus, reason).param("shown_sha256"))
 }
 
 /// What the buyer pays if a party ends its job now, and any submission under way goes through.
@@ -144,7 +155,7 @@ pub fn cost_of_ending(job: &Job) -> Cents {
 fn decline(decision: &mut Decision, ask: &Ask, pass: &Pass, reason: Option<String>) -> Result {
     if !matches!(pass, Pass::Link { .. }) {
         let reason = "Only the party can decline, through their own link.";
-        return Err(Refusal::new(Code::NeedsTheParty, reason).param(ask.id.to_string()));
+        return Err(Error::refused(Code::NeedsTheParty, reason).param(ask.id.to_string()));
     }
     let declined = AskDeclined(AskClosed { ask: ask.id, step: ask.step.clone() });
     let content = Content::default().and_some(AskDeclined::REASON, reason.as_ref());
@@ -153,67 +164,74 @@ fn decline(decision: &mut Decision, ask: &Ask, pass: &Pass, reason: Option<Strin
 }
 
 /// Takes back a consent or a grant. A job that is being submitted ends once the outcome is known.
-pub fn revoke(decision: &mut Decision, id: AskId, pass: &Pass) -> Result {
-    let ask = passes::reach(decision, id, pass)?;
-    let now = decision.now_for(ask.job)?;
-    let has_run_out = |until| until <= now;
-    let refuse = |rule: &str| Err(Refusal::new(Code::WrongStatus, rule).param("id"));
-    match (ask.status, ask.completion.and_then(|it| it.granted_until)) {
-        _ if !ask.to.is_revocable() => return refuse("Only a consent or a grant can be revoked."),
-        (AskStatus::Revoked, _) => return Ok(()),
-        (AskStatus::Completed, until) if !until.is_some_and(has_run_out) => {}
-        (AskStatus::Completed, _) => return refuse("This grant has already run out."),
-        _ => return refuse("It was never given, so there is nothing to revoke."),
-    }
-    let job = decision.job(ask.job)?;
-    let stops_job = matches!(job.status, JobStatus::Working | JobStatus::Waiting);
-    let can_end_now = stops_job && !job.is_being_submitted();
-    decision
-        .emit(Draft::new(AskRevoked { ask: id, step: ask.step, stops_job }).for_job(ask.job))?;
-    if can_end_now { flow::end(decision, ask.job, EndedBecause::Revoked) } else { Ok(()) }
+pub fn revoke(id: AskId, pass: Pass) -> Rule {
+    Rule::new(pass.needs(id), move |decision| {
+        let ask = passes::reach(decision, id, &pass)?;
+        let now = decision.now_for(ask.job)?;
+        let has_run_out = |until| until <= now;
+        let refuse = |rule: &str| Err(Error::refused(Code::WrongStatus, rule).param("id"));
+        match (ask.status, ask.completion.and_then(|it| it.granted_until)) {
+            _ if !ask.to.is_revocable() => {
+                return refuse("Only a consent or a grant can be revoked.");
+            }
+            (AskStatus::Revoked, _) => return Ok(()),
+            (AskStatus::Completed, until) if !until.is_some_and(has_run_out) => {}
+            (AskStatus::Completed, _) => return refuse("This grant has already run out."),
+            _ => return refuse("It was never given, so there is nothing to revoke."),
+        }
+        let job = decision.job(ask.job)?;
+        let stops_job = matches!(job.status, JobStatus::Working | JobStatus::Waiting);
+        let can_end_now = stops_job && !job.is_being_submitted();
+        decision
+            .emit(Draft::new(AskRevoked { ask: id, step: ask.step, stops_job }).for_job(ask.job))?;
+        if can_end_now { flow::end(decision, ask.job, EndedBecause::Revoked) } else { Ok(()) }
+    })
 }
 
 /// The buyer replaces an open ask's link. Its deadline and its count of wrong codes stay.
-pub fn reissue(decision: &mut Decision, id: AskId) -> Result {
-    let job = decision.state().asks.find(&id)?.ok_or_else(|| Refusal::not_found(id))?.job;
-    if !jobs::is_visible(decision.job(job)?, decision.origin()) {
-        return Err(Refusal::not_found(id));
-    }
-    jobs::reach(decision, job)?;
-    let status = decision.state().asks.get(&id)?.status;
-    if status != AskStatus::Open {
-        let reason = format!("{id} is {status}. Only an open ask gets a new link.");
-        let next = NextCall::GetJob(job);
-        return Err(Refusal::new(Code::WrongStatus, reason).param("id").next(next));
-    }
-    let reissued = AskReissued { ask: id, derivation: decision.new_derivation()? };
-    decision.emit(Draft::new(reissued).for_job(job)).map(drop)
+pub fn reissue(id: AskId) -> Rule {
+    Rule::new([Need::Ask(id)], move |decision| {
+        let job = decision.state().asks.find(&id)?.ok_or_else(|| Error::not_found(id))?.job;
+        if !jobs::is_visible(decision.job(job)?, decision.origin()) {
+            return Err(Error::not_found(id));
+        }
+        jobs::reach(decision, job)?;
+        let status = decision.state().asks.get(&id)?.status;
+        if status != AskStatus::Open {
+            let reason = format!("{id} is {status}. Only an open ask gets a new link.");
+            let next = NextCall::GetJob(job);
+            return Err(Error::refused(Code::WrongStatus, reason).param("id").next(next));
+        }
+        let reissued = AskReissued { ask: id, derivation: decision.new_derivation()? };
+        decision.emit(Draft::new(reissued).for_job(job)).map(drop)
+    })
 }
 
 /// Records the code that was mailed, or with none checks that one may be, as [`codes::issue`] does.
-pub fn send_code(
-    decision: &mut Decision,
-    id: AskId,
-    pass: &Pass,
-    sent: Option<codes::Sent>,
-) -> Result<Option<Timestamp>> {
-    let (ask, _) = reach_open(decision, id, pass)?;
-    codes::issue(decision, &ask.codes, sent, |mailed| {
-        Draft::new(AskCodeSent { ask: id, mailed }).for_job(ask.job)
+pub fn send_code(id: AskId, pass: Pass, sent: Option<codes::Sent>) -> Rule<Option<Timestamp>> {
+    Rule::new(pass.needs(id), move |decision| {
+        let (ask, _) = reach_open(decision, id, &pass)?;
+        codes::issue(decision, &ask.codes, sent.clone(), |mailed| {
+            Draft::new(AskCodeSent { ask: id, mailed }).for_job(ask.job)
+        })
     })
 }
 
 /// Passes the code that was mailed for an open ask. It is not used up, since the act may need it too.
-pub fn check_code(decision: &mut Decision, id: AskId, pass: &Pass, code: Typed) -> Result {
-    let (ask, _) = reach_open(decision, id, pass)?;
-    let wrong = Draft::new(AskCodeRefused { ask: id }).for_job(ask.job);
-    codes::check(decision, &ask.codes, code, wrong)
+pub fn check_code(id: AskId, pass: Pass, code: Typed) -> Rule {
+    Rule::new(pass.needs(id), move |decision| {
+        let (ask, _) = reach_open(decision, id, &pass)?;
+        let wrong = Draft::new(AskCodeRefused { ask: id }).for_job(ask.job);
+        codes::check(decision, &ask.codes, &code, wrong)
+    })
 }
 
 /// Makes a key with which an agent answers and uploads for this party, on this job.
-pub fn delegate(decision: &mut Decision, id: AskId, pass: &Pass, code: Typed) -> Result {
-    let (ask, request) = reach_open(decision, id, pass)?;
-    let verified = verify(decision, (&ask, &request), pass, code)?;
-    let delegated = AskDelegated { ask: id, verified, derivation: decision.new_derivation()? };
-    decision.emit(Draft::new(delegated).for_job(ask.job)).map(drop)
+pub fn delegate(id: AskId, pass: Pass, code: Typed) -> Rule {
+    Rule::new(pass.needs(id), move |decision| {
+        let (ask, request) = reach_open(decision, id, &pass)?;
+        let verified = verify(decision, (&ask, &request), &pass, &code)?;
+        let delegated = AskDelegated { ask: id, verified, derivation: decision.new_derivation()? };
+        decision.emit(Draft::new(delegated).for_job(ask.job)).map(drop)
+    })
 }

@@ -1,13 +1,13 @@
 //! Who gets at an ask. A token was checked when its call came in, and is checked again here, because
 //! a reissue may have been ahead of it in the queue.
 
-use jobledger_projections::asks::Ask;
+use jobledger_projections::{Need, asks::Ask};
 use jobledger_schema::{
     AskId, AskStatus, Derivation, Timestamp, Verify, brand::Request, event::facts::AskCodeRefused,
 };
 
 use crate::rules::{
-    Code, Decision, Draft, Refusal, Result,
+    Code, Decision, Draft, Error, Result,
     codes::{self, Typed},
     timers,
 };
@@ -35,10 +35,15 @@ impl Pass {
             Self::Sandbox => None,
         }
     }
+
+    /// What [`reach`] reads.
+    pub(super) fn needs(&self, reached: AskId) -> Vec<Need> {
+        self.ask().into_iter().chain([reached]).map(Need::Ask).collect()
+    }
 }
 
-fn gone(reason: impl Into<String>) -> Refusal {
-    Refusal::new(Code::LinkExpired, reason)
+fn gone(reason: impl Into<String>) -> Error {
+    Error::refused(Code::LinkExpired, reason)
 }
 
 /// Refuses a link that opens nothing any more, and says what to do. One that was used still shows
@@ -62,14 +67,14 @@ pub fn require_readable(ask: &Ask, link: &Derivation, now: Timestamp) -> Result 
 /// The ask that a pass is for, once its job's overdue timers have fired.
 pub(super) fn reach(decision: &mut Decision, id: AskId, pass: &Pass) -> Result<Ask> {
     let asks = &decision.state().asks;
-    let job = asks.find(&id)?.ok_or_else(|| Refusal::not_found(id))?.job;
+    let job = asks.find(&id)?.ok_or_else(|| Error::not_found(id))?.job;
     let is_within_reach = match pass {
         Pass::Link { ask, .. } => *ask == id,
         Pass::Delegated { ask, .. } => asks.get(ask)?.job == job,
         Pass::Sandbox => true,
     };
     if !is_within_reach {
-        return Err(Refusal::not_found(id));
+        return Err(Error::not_found(id));
     }
     timers::fire_overdue(decision, job)?;
     let ask = decision.state().asks.get(&id)?;
@@ -97,7 +102,7 @@ pub(super) fn reach_open(
         let (step, party, to) = (&ask.step, request.party.in_words(), ask.to);
         let reason =
             format!("{step} waits on {party} to {to}. Only they can, through their own link.");
-        return Err(Refusal::new(Code::NeedsTheParty, reason).param(id.to_string()));
+        return Err(Error::refused(Code::NeedsTheParty, reason).param(id.to_string()));
     }
     Ok((ask, request))
 }
@@ -112,7 +117,7 @@ fn is_delegated(
     let Pass::Delegated { ask, derivation } = pass else { return Ok(request.to.fills_items()) };
     let made_at = decision.state().asks.get(ask)?;
     let delegate = made_at.delegate.as_ref().filter(|it| it.derivation == *derivation);
-    let replaced = || Refusal::new(Code::KeyInvalid, "This delegated key was replaced.");
+    let replaced = || Error::refused(Code::KeyInvalid, "This delegated key was replaced.");
     let verified = delegate.ok_or_else(replaced)?.verified;
     Ok(request.to.fills_items()
         && made_at.status != AskStatus::Voided
@@ -126,7 +131,7 @@ pub(super) fn verify(
     decision: &mut Decision,
     (ask, request): (&Ask, &Request),
     pass: &Pass,
-    code: Typed,
+    code: &Typed,
 ) -> Result<Verify> {
     match pass {
         Pass::Sandbox => return Ok(Verify::Link),

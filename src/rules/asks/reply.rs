@@ -7,7 +7,7 @@ use jobledger_schema::{
 };
 use serde_json::{Map, Value, json};
 
-use crate::rules::{Refusal, Result, files::Mentions};
+use crate::rules::{Error, Result, files::Mentions};
 
 /// What a party sent.
 #[derive(Debug, Clone, Default)]
@@ -46,7 +46,7 @@ impl Reply {
             return Ok(Deed::Decline { reason });
         }
         if self.agree == Some(false) {
-            return Err(Refusal::invalid("agree", "To say no, send decline instead."));
+            return Err(Error::invalid("agree", "To say no, send decline instead."));
         }
         let to = request.to;
         let answers = match to {
@@ -80,10 +80,10 @@ impl Reply {
         ];
         for (name, _, belongs) in fields.into_iter().filter(|(_, is_given, _)| *is_given) {
             if self.decline.is_some() {
-                return Err(Refusal::invalid(name, format!("Send {name} or decline, not both.")));
+                return Err(Error::invalid(name, format!("Send {name} or decline, not both.")));
             }
             if !belongs {
-                return Err(Refusal::invalid(name, format!("An ask to {to} takes no {name}.")));
+                return Err(Error::invalid(name, format!("An ask to {to} takes no {name}.")));
             }
         }
         Ok(())
@@ -91,10 +91,9 @@ impl Reply {
 }
 
 fn needed<'a, T>(value: &'a Option<T>, name: &str, to: Act) -> Result<&'a T> {
-    value.as_ref().ok_or_else(|| Refusal {
-        missing: [name.into()].into(),
-        ..Refusal::invalid(name, format!("An ask to {to} needs {name}."))
-    })
+    value
+        .as_ref()
+        .ok_or_else(|| Error::invalid(name, format!("An ask to {to} needs {name}.")).fillable())
 }
 
 /// `{name: value}`, if the value is of that kind.
@@ -117,7 +116,7 @@ fn items(request: &Request, answers: &Map<String, Value>) -> Result<Map<String, 
             None => format!("The items are: {}.", ids().collect::<Vec<_>>().join(", ")),
         };
         let param = format!("answers.{unknown:.100}");
-        return Err(Refusal::invalid(&param, format!("{param} is not an item. {hint}")).to_fill());
+        return Err(Error::invalid(&param, format!("{param} is not an item. {hint}")).fillable());
     }
     let is_blank = |it: &Value| it.is_null() || it.as_str().is_some_and(|it| it.trim().is_empty());
     for item in &request.items {
@@ -125,7 +124,7 @@ fn items(request: &Request, answers: &Map<String, Value>) -> Result<Map<String, 
         match answers.get(&item.id).filter(|answer| !is_blank(answer)) {
             None if item.required => {
                 let reason = format!("{param} is required: {}", item.label);
-                return Err(Refusal::invalid(param, reason).to_fill());
+                return Err(Error::invalid(param, reason).fillable());
             }
             Some(file) if request.to == Act::Upload => {
                 drop(checked(&param, Kind::File, file.clone())?)

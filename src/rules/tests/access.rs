@@ -34,7 +34,7 @@ fn only_a_buyers_key_has_a_cap_and_never_above_its_maximum() {
     let (buyer, worker) = (ledger.buyer.key.unwrap(), ledger.worker.key.unwrap());
     let mut set = |key, cap: Option<i64>, max: Option<i64>| {
         let (cap, max) = (Some(cap.map(Cents)), Some(max.map(Cents)));
-        ledger.when(ledger.operator, |decision| access::set_caps(decision, key, cap, max))
+        ledger.when(ledger.operator, access::set_caps(key, cap, max))
     };
     set(worker, Some(1), None).then_refused(Code::InputInvalid);
     set(buyer, Some(2), Some(1)).then_refused(Code::InputInvalid);
@@ -48,12 +48,11 @@ fn a_key_is_revoked_once_and_a_session_is_out_of_an_operators_reach() {
     let mut ledger = Ledger::selling(PLAIN);
     let key = ledger.buyer.key.unwrap();
     let session = ledger.issue_key(Role::Owner, None).done().key.unwrap();
-    let mut revoke =
-        |key| ledger.when(ledger.operator, |decision| access::revoke_key(decision, key));
+    let mut revoke = |key| ledger.when(ledger.operator, access::revoke_key(key));
     revoke(key).then(&["key.revoked"]);
     revoke(key).then(&[]);
     revoke(session).then_refused(Code::NotFound);
     let refusal =
         access::require_valid(ledger.state.keys.get(&key).unwrap(), None, ledger.now).unwrap_err();
-    assert_eq!(refusal.code, Code::KeyInvalid);
+    assert_eq!(refusal.code(), Code::KeyInvalid);
 }

@@ -172,13 +172,13 @@ fn a_delegated_key_only_fills_in_items_for_its_party_as_far_as_they_were_verifie
         let (mut ledger, job) =
             given_steps(&[&ask("who", "to = 'direct'"), &ask("q", &keys), WORK]);
         let (first, pass) = ledger.link(job);
-        ledger.when(party(), |it| asks::delegate(it, first, &pass, None)).then(&["ask.delegated"]);
+        ledger.when(party(), asks::delegate(first, pass.clone(), None)).then(&["ask.delegated"]);
         let derivation = ledger.ask(first).delegate.clone().unwrap().derivation;
         ledger.act(job).done();
         let key = (ledger.link(job).0, Pass::Delegated { ask: first, derivation });
         ledger.reply(&key, &declining(), None).then_refused(Code::NeedsTheParty);
         let expected = if is_allowed { Ok(()) } else { Err(Code::NeedsTheParty) };
-        assert_eq!(ledger.comply(&key, None).result.map_err(|it| it.code), expected, "{keys}");
+        assert_eq!(ledger.comply(&key, None).result.map_err(|it| it.code()), expected, "{keys}");
     }
 }
 
@@ -186,7 +186,7 @@ fn a_delegated_key_only_fills_in_items_for_its_party_as_far_as_they_were_verifie
 fn a_delegated_key_stops_with_a_reissue_and_reaches_no_other_job() {
     let (mut ledger, job) = given_steps(&[&ask("q", ANSWER), WORK]);
     let ((id, pass), other) = (ledger.link(job), ledger.order().done());
-    ledger.when(party(), |it| asks::delegate(it, id, &pass, None)).done();
+    ledger.when(party(), asks::delegate(id, pass.clone(), None)).done();
     let key = Pass::Delegated {
         ask: id,
         derivation: ledger.ask(id).delegate.clone().unwrap().derivation,

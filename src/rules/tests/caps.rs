@@ -1,10 +1,10 @@
 //! A buyer raising a cap.
 
-use jobledger_schema::{Derivation, Mode};
+use jobledger_schema::Mode;
 
 use super::{
     ledger::Outcome,
-    people::{mailed, party},
+    people::{mailed, party, typed},
     *,
 };
 use crate::rules::{
@@ -16,17 +16,13 @@ use crate::rules::{
 fn given_capped(mode: Mode, max: Option<i64>) -> (Ledger, Link) {
     let mut ledger = Ledger::open(mode, &brand(&[("translation", PLAIN)]));
     let (key, max) = (ledger.buyer.key.unwrap(), Some(max.map(Cents)));
-    ledger
-        .when(ledger.operator, |it| access::set_caps(it, key, Some(Some(Cents(1000))), max))
-        .done();
+    ledger.when(ledger.operator, access::set_caps(key, Some(Some(Cents(1000))), max)).done();
     let link = Link::new(ledger.state.keys.get(&key).unwrap(), Cents(4900), ledger.now);
     (ledger, link)
 }
 
 fn raise(ledger: &mut Ledger, link: Link, cents: i64, code: Option<bool>) -> Outcome<()> {
-    let checker = code.map(|is_right| move |_: &Derivation| is_right);
-    ledger
-        .when(party(), |it| caps::raise(it, link, Cents(cents), checker.as_ref().map(|it| it as _)))
+    ledger.when(party(), caps::raise(link, Cents(cents), typed(code)))
 }
 
 #[test]
@@ -49,12 +45,7 @@ fn a_link_raises_a_cap_once_within_a_day_and_up_to_the_sellers_maximum() {
 #[test]
 fn live_money_takes_a_code_and_wrong_ones_lock_it_until_the_seller_acts() {
     let (mut ledger, link) = given_capped(Mode::Live, Some(5000));
-    let send = |ledger: &mut Ledger| {
-        ledger.when(party(), |it| {
-            let sent = mailed(it)?;
-            caps::send_code(it, link, sent).map(drop)
-        })
-    };
+    let send = |ledger: &mut Ledger| ledger.when(party(), caps::send_code(link, mailed()));
     raise(&mut ledger, link, 4900, None).then_refused(Code::InputInvalid);
     send(&mut ledger).then(&["key.code_sent"]);
     for _ in 0..codes::WRONG_MAX {

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::{ledger::Outcome, *};
 use crate::rules::{
     clocks::{self, Act},
-    orders::{self, Order},
+    orders::Order,
     subjects::Named,
 };
 
@@ -30,7 +30,7 @@ impl Ledger {
             subject: Some(Named { key, value: "1".into(), digests, erased_seq: None }),
             ..order
         };
-        self.when(self.buyer, |decision| orders::place(decision, order))
+        self.place(order)
     }
 
     fn read_date(&mut self, date: &str) -> Outcome<JobId> {
@@ -39,7 +39,7 @@ impl Ledger {
     }
 
     fn satisfy(&mut self, id: ClockId) -> Outcome<()> {
-        self.when(self.buyer, |decision| clocks::act(decision, id, &Act::Satisfy, None))
+        self.when(self.buyer, clocks::act(id, Act::Satisfy, None))
     }
 }
 

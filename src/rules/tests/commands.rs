@@ -2,14 +2,14 @@
 
 use jobledger_projections::jobs::Queue;
 use jobledger_schema::{
-    AcceptPolicy, BuyerId, Cents, Derivation, JobId, KeyId, Policy, Role, WorkId,
+    AcceptPolicy, BuyerId, Cents, JobId, Policy, Role, WorkId,
     event::{By, Content, Fact, facts::*},
 };
 use serde_json::{Map, Value};
 
-use super::ledger::{Ledger, Outcome};
+use super::ledger::{Ledger, Outcome, derivation};
 use crate::rules::{
-    Decision, Origin,
+    Origin, Rule,
     access::{self, BuyerChange},
     jobs::{self, PolicyChange},
     money::{self, Payment, PaymentKind},
@@ -32,8 +32,17 @@ impl Ledger {
         amount: Cents,
         accept: AcceptPolicy,
     ) -> Outcome<JobId> {
-        let order = self.order_for(service, amount, accept);
-        self.when(self.buyer, |decision| orders::place(decision, order))
+        self.place(self.order_for(service, amount, accept))
+    }
+
+    pub fn place(&mut self, order: Order) -> Outcome<JobId> {
+        self.when(self.buyer, self.placing(order))
+    }
+
+    pub fn placing(&self, order: Order) -> Rule<JobId> {
+        let Order { files, test_clock, subject, .. } = &order;
+        orders::prepare(self.buyer_id(), files, *test_clock, subject.as_ref())
+            .then(move |decision, prepared| prepared.place(decision, order.clone()))
     }
 
     pub fn order_for(&self, service: &str, amount: Cents, accept: AcceptPolicy) -> Order {
@@ -55,32 +64,32 @@ impl Ledger {
     }
 
     pub fn accept(&mut self, job: JobId) -> Outcome<()> {
-        self.when(self.buyer, |decision| jobs::accept(decision, job))
+        self.when(self.buyer, jobs::accept(job))
     }
 
     pub fn send_back(&mut self, job: JobId) -> Outcome<()> {
-        self.when(self.buyer, |decision| jobs::send_back(decision, job, "More formal, please."))
+        self.when(self.buyer, jobs::send_back(job, "More formal, please.".into()))
     }
 
     pub fn cancel(&mut self, job: JobId) -> Outcome<()> {
-        self.when(self.buyer, |decision| jobs::cancel(decision, job))
+        self.when(self.buyer, jobs::cancel(job))
     }
 
     pub fn end(&mut self, job: JobId) -> Outcome<()> {
-        self.when(self.buyer, |decision| jobs::end(decision, job))
+        self.when(self.buyer, jobs::end(job))
     }
 
     pub fn set_policy(&mut self, job: JobId, accept: AcceptPolicy) -> Outcome<()> {
         let change = PolicyChange { accept: Some(accept), review: None };
-        self.when(self.buyer, |decision| jobs::set_policy(decision, job, change))
+        self.when(self.buyer, jobs::set_policy(job, change))
     }
 
     pub fn signal(&mut self, job: JobId, name: &str) -> Outcome<()> {
-        self.when(self.buyer, |decision| jobs::signal(decision, job, name, &Value::Null))
+        self.when(self.buyer, jobs::signal(job, name.into(), Value::Null))
     }
 
     pub fn message(&mut self, by: Origin, job: JobId) -> Outcome<()> {
-        self.when(by, |decision| jobs::message(decision, job, "Hello.").map(drop))
+        self.when(by, jobs::message(job, "Hello.".into())).map(drop)
     }
 }
 
@@ -90,7 +99,7 @@ impl Ledger {
         let services = services.iter().map(ToString::to_string).collect();
         let queue = Queue { services, simulated_only: false };
         let Outcome { events, result } =
-            self.when(self.worker, |decision| work::claim(decision, &queue, max, LEASE_SECONDS));
+            self.when(self.worker, work::claim(queue, max as u32, LEASE_SECONDS));
         let claims = events.iter().filter_map(|event| match &event.data {
             Fact::WorkClaimed(claim) => Some(claim.clone()),
             _ => None,
@@ -109,7 +118,7 @@ impl Ledger {
     }
 
     pub fn heartbeat(&mut self, work: WorkId) -> Outcome<JobId> {
-        self.when(self.worker, |decision| work::heartbeat(decision, work, Some(0.1), None))
+        self.when(self.worker, work::heartbeat(work, Some(0.1), None))
     }
 
     pub fn complete(&mut self, work: WorkId, cost: i64) -> Outcome<JobId> {
@@ -122,14 +131,12 @@ impl Ledger {
         output: &Map<String, Value>,
         cost: i64,
     ) -> Outcome<JobId> {
-        self.when(self.worker, |decision| {
-            work::complete(decision, work, (output, None), Cents(cost))
-        })
+        self.when(self.worker, work::complete(work, (output.clone(), None), Cents(cost)))
     }
 
     pub fn fail(&mut self, work: WorkId, retry: bool, cost: i64) -> Outcome<JobId> {
         let failure = Failure { reason: None, message: None, retry, not_submitted: false };
-        self.when(self.worker, |decision| work::fail(decision, work, failure, Cents(cost)))
+        self.when(self.worker, work::fail(work, failure, Cents(cost)))
     }
 
     /// Claims a step and completes it at no cost. The outcome is the completion's.
@@ -143,64 +150,60 @@ impl Ledger {
 /// The operator's commands, and the sweeper's.
 impl Ledger {
     pub fn sweep(&mut self) -> Outcome<()> {
-        self.when(Origin::system("timer.fire"), |decision| {
-            while timers::sweep(decision)? == timers::Round::Full {}
-            Ok(())
-        })
+        let start = self.log.len();
+        while self.when(Origin::system("timer.fire"), timers::sweep()).done() == timers::Round::Full
+        {
+        }
+        Outcome { events: self.log[start..].to_vec(), result: Ok(()) }
     }
 
     pub fn end_as_seller(&mut self, job: JobId) -> Outcome<()> {
-        self.when(self.operator, |decision| jobs::end(decision, job))
+        self.when(self.operator, jobs::end(job))
     }
 
     pub fn refund(&mut self, job: JobId, cents: Option<i64>) -> Outcome<()> {
-        self.when(self.operator, |decision| money::refund(decision, job, cents.map(Cents), None))
+        self.when(self.operator, money::refund(job, cents.map(Cents), None))
     }
 
     pub fn pay(&mut self, kind: PaymentKind, cents: i64, reference: Option<&str>) -> Outcome<()> {
         let (buyer, amount, reference) = (self.buyer_id(), Cents(cents), reference.map(Into::into));
         let payment = Payment { buyer, kind, amount, value_date: None, reference };
-        self.when(self.operator, |decision| money::record(decision, payment).map(drop))
+        self.when(self.operator, money::record(payment)).map(drop)
     }
 
     pub fn set_credit_limit(&mut self, cents: Option<i64>) -> Outcome<()> {
         let buyer = self.buyer_id();
         let change = BuyerChange { credit_limit: Some(cents.map(Cents)), ..BuyerChange::default() };
-        self.when(self.operator, |decision| access::update_buyer(decision, buyer, &change))
+        self.when(self.operator, access::update_buyer(buyer, change))
     }
 
     pub fn set_cap(&mut self, cents: Option<i64>) -> Outcome<()> {
         let key = self.buyer.key.unwrap();
-        self.when(self.operator, |decision| {
-            access::set_caps(decision, key, Some(cents.map(Cents)), None)
-        })
+        self.when(self.operator, access::set_caps(key, Some(cents.map(Cents)), None))
     }
 
     /// Answers a new buyer, as the holder of its first key.
     pub fn new_buyer(&mut self) -> Origin {
-        let create = |decision: &mut Decision| {
-            let id = decision.new_id();
-            access::create_buyer(decision, id, &BuyerChange::default()).map(|()| id)
-        };
-        let buyer = self.when(self.operator, create).done();
+        let buyer = self.when(self.operator, access::create_buyer(BuyerChange::default())).done();
         self.issue_key(Role::Buyer, Some(buyer)).done()
     }
 
     pub fn issue_key(&mut self, role: Role, buyer: Option<BuyerId>) -> Outcome<Origin> {
-        self.when(self.operator, |decision| {
-            let key: KeyId = decision.new_id();
-            let issued = KeyIssued {
-                key,
-                role,
-                read_only: false,
-                version: None,
-                cap_cents: None,
-                max_cap_cents: None,
-                derivation: Derivation { secret_id: String::new(), nonce: [0; 16] },
-            };
-            access::issue_key(decision, buyer, issued)?;
-            let by = By::from_word(role.as_str()).unwrap();
-            Ok(Origin { by, key: Some(key), buyer, ..Origin::system("test") })
+        let describe = move |key| KeyIssued {
+            key,
+            role,
+            read_only: false,
+            version: None,
+            cap_cents: None,
+            max_cap_cents: None,
+            derivation: derivation(),
+        };
+        let by = By::from_word(role.as_str()).unwrap();
+        self.when(self.operator, access::issue_key(buyer, describe)).map(|key| Origin {
+            by,
+            key: Some(key),
+            buyer,
+            ..Origin::system("test")
         })
     }
 }

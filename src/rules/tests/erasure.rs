@@ -1,75 +1,82 @@
 //! An erasure and an order that names its files, in either order.
 
-use jobledger_schema::{FileId, Timestamp, event::facts::FileStored};
+use jobledger_projections::files::Dependent;
+use jobledger_schema::FileId;
 use serde_json::json;
 
 use super::{ledger::Outcome, *};
 use crate::rules::{
     erasure::{self, Survey},
-    files::{self, Arrived, Mentions},
-    orders::{self, Order},
+    files::Mentions,
+    orders::Order,
 };
 
 impl Ledger {
-    fn put_for(&mut self, job: Option<JobId>) -> FileId {
-        let put = self.when(self.buyer, |decision| {
-            let stored =
-                FileStored { file: decision.new_id(), ask: None, size: 1, sha256: "".into() };
-            files::store(
-                decision,
-                job,
-                Arrived { stored, name: "a".into(), kept_until: Timestamp::MAX },
-            )
-        });
-        put.done()
+    pub fn put_for(&mut self, job: Option<JobId>) -> Outcome<FileId> {
+        self.store(self.buyer, job, 1)
+    }
+
+    pub fn naming(file: FileId) -> Mentions {
+        let input = json!({"document": format!("https://example.com/files/{file}")});
+        Mentions::among(input.as_object().unwrap())
     }
 
     fn order_naming(&mut self, file: FileId) -> Outcome<JobId> {
-        let input = json!({"document": format!("https://example.com/files/{file}")});
-        let order = Order {
-            files: Mentions::among(input.as_object().unwrap()),
-            ..self.order_for("translation", Cents(4900), AcceptPolicy::Manual)
-        };
-        self.when(self.buyer, |decision| orders::place(decision, order))
+        let order = self.order_for("translation", Cents(4900), AcceptPolicy::Manual);
+        self.place(Order { files: Self::naming(file), ..order })
     }
 
-    fn survey_of_nothing(&self) -> Survey {
-        Survey { seq: self.state.seq, was_closed: true, dependent: None }
+    /// What the handler looks up before it asks for an erasure.
+    pub fn survey(&self, id: JobId) -> Survey {
+        let (state, job) = (&self.state, self.job(id));
+        let is_own = |file| state.files.get(&file).unwrap().job == Some(id);
+        let files = state.files.rows().map(|file| file.id).filter(|&file| is_own(file));
+        let open = state.jobs.rows().find(|it| it.status.is_open() && it.files.named().any(is_own));
+        let mut renewing = state.subscriptions.rows().filter(|it| it.canceled_at.is_none());
+        let renewing = renewing.find(|it| it.terms.files.values().flatten().copied().any(is_own));
+        Survey {
+            seq: state.seq,
+            was_closed: !job.status.is_open(),
+            files: files.chain(job.files.named()).collect(),
+            dependent: renewing
+                .map(|it| Dependent::Subscription(it.id))
+                .or(open.map(|it| Dependent::OpenJob(it.id))),
+        }
     }
 
-    fn erase(&mut self, job: JobId, survey: Survey) -> Outcome<()> {
-        self.when(self.operator, |decision| erasure::of_job(decision, job, survey).map(drop))
+    pub fn erase(&mut self, job: JobId, survey: Survey) -> Outcome<()> {
+        self.when(self.operator, erasure::of_job(job, survey)).map(drop)
     }
 
-    fn erase_buyer(&mut self) -> Outcome<()> {
+    pub fn erase_buyer(&mut self) -> Outcome<()> {
         let buyer = self.buyer_id();
-        self.when(self.operator, |decision| erasure::of_buyer(decision, buyer).map(drop))
+        self.when(self.operator, erasure::of_buyer(buyer)).map(drop)
     }
 }
 
 #[test]
 fn an_order_that_comes_after_the_survey_stops_the_erasure() {
     let (mut ledger, home) = given_ordered(PLAIN);
-    let file = ledger.put_for(Some(home));
+    let file = ledger.put_for(Some(home)).done();
     ledger.cancel(home).done();
-    let survey = ledger.survey_of_nothing();
+    let survey = ledger.survey(home);
     ledger.order_naming(file).done();
-    assert_eq!(ledger.erase(home, survey).then_refused(Code::ApiError).status, 503);
+    assert!(matches!(ledger.erase(home, survey).result, Err(Error::Unavailable(_))));
 }
 
 #[test]
 fn an_order_that_comes_after_any_erasure_of_its_file_is_refused() {
     let (mut ledger, job) = given_ordered(PLAIN);
-    let [own, ahead, unused] = [Some(job), None, None].map(|job| ledger.put_for(job));
+    let [own, ahead, unused] = [Some(job), None, None].map(|job| ledger.put_for(job).done());
     let naming = ledger.order_naming(ahead).done();
     for (job, file) in [(job, own), (naming, ahead)] {
         ledger.cancel(job).done();
-        ledger.erase(job, ledger.survey_of_nothing()).then(&["erasure.requested"]);
+        ledger.erase(job, ledger.survey(job)).then(&["erasure.requested"]);
         ledger.order_naming(file).then_refused(Code::NotFound);
     }
     ledger.erase_buyer().done();
     ledger.order_naming(unused).then_refused(Code::NotFound);
-    let later = ledger.put_for(None);
+    let later = ledger.put_for(None).done();
     ledger.order_naming(later).done();
 }
 
@@ -82,7 +89,7 @@ fn a_buyer_is_erased_only_at_a_balance_of_zero() {
     {
         ledger.pay(kind, 50_000, None).done();
         let refusal = ledger.erase_buyer().then_refused(Code::WrongStatus);
-        assert!(refusal.reason.contains(words), "{refusal}");
+        assert!(refusal.reason.contains(words), "{refusal:?}");
         ledger.pay(undone_by, 50_000, None).done();
     }
     ledger.erase_buyer().then(&["erasure.requested"]);

@@ -4,19 +4,24 @@ use std::{fmt::Debug, time::Duration};
 
 use jobledger_projections::{State, jobs::Job};
 use jobledger_schema::{
-    Account, BuyerId, Entropy, JobId, Mode, Role, Timestamp,
+    Account, BuyerId, Derivation, Entropy, JobId, Mode, Role, Timestamp,
     brand::Brand,
-    event::{Record, facts::LedgerOpened},
+    event::{KeyScope, Record, facts::LedgerOpened},
 };
 
-use crate::rules::{Code, Decision, Draft, Origin, Refusal, Result, setup};
+use crate::rules::{Code, Decision, Draft, Error, Origin, Refusal, Result, Rule, setup};
 
 /// A brand of $49 Services, each from its id and the top-level keys that it adds.
 pub fn brand(services: &[(&str, &str)]) -> Brand {
-    let file = |keys| format!("name = 'A'\nprice = 49\n{keys}\n[input]\n[output]\nnote = 'text'");
+    let fields = "[input]\nserial = 'text'\n[output]\nnote = 'text'";
+    let file = |keys| format!("name = 'A'\nprice = 49\n{keys}\n{fields}");
     let files: Vec<_> = services.iter().map(|(id, keys)| (*id, file(keys))).collect();
     let files: Vec<_> = files.iter().map(|(id, text)| (*id, text.as_str())).collect();
     Brand::parse("name = 'lingua'\nversion = 2026-10-25", &files).unwrap()
+}
+
+pub fn derivation() -> Derivation {
+    Derivation { secret_id: String::new(), nonce: [0; 16] }
 }
 
 /// What one command did.
@@ -49,9 +54,14 @@ impl<T: Debug> Outcome<T> {
     #[track_caller]
     pub fn then_refused_after(self, types: &[&str], code: Code) -> Refusal {
         assert_eq!(self.types(), types, "{:?}", self.result);
-        let refusal = self.result.unwrap_err();
+        let error = self.result.unwrap_err();
+        let Error::Refused(refusal) = error else { panic!("{error}") };
         assert_eq!(refusal.code, code, "{}", refusal.reason);
         refusal
+    }
+
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Outcome<U> {
+        Outcome { events: self.events, result: self.result.map(change) }
     }
 
     fn types(&self) -> Vec<&'static str> {
@@ -68,6 +78,8 @@ pub struct Ledger {
     pub buyer: Origin,
     pub worker: Origin,
     pub operator: Origin,
+    /// For the next command.
+    pub idempotency_key: Option<String>,
     ids_drawn: u128,
 }
 
@@ -85,36 +97,55 @@ impl Ledger {
             buyer: system,
             worker: system,
             operator: system,
+            idempotency_key: None,
             ids_drawn: 0,
         };
-        let open = |decision: &mut Decision| {
-            let (ledger, brand_name) = (decision.new_id(), brand.settings.name.clone());
-            let (secret_id, public_key) = Default::default();
-            let opened = LedgerOpened { ledger, brand: brand_name, mode, secret_id, public_key };
-            decision.emit(Draft::new(opened))?;
-            setup::publish(decision, brand, false)
-        };
-        ledger.when(system, open).done();
+        let name = brand.settings.name.clone();
+        let open = Rule::plain(move |decision| {
+            let (ledger, (secret_id, public_key)) = (decision.new_id(), Default::default());
+            let opened = LedgerOpened { ledger, brand: name.clone(), mode, secret_id, public_key };
+            decision.emit(Draft::new(opened))
+        });
+        ledger.when(system, open.and(setup::publish(brand.clone(), false))).done();
         ledger.operator = ledger.issue_key(Role::Operator, None).done();
         ledger.worker = ledger.issue_key(Role::Worker, None).done();
         ledger.buyer = ledger.new_buyer();
         ledger
     }
 
-    pub fn when<T>(
-        &mut self,
-        by: Origin,
-        rule: impl FnOnce(&mut Decision) -> Result<T>,
-    ) -> Outcome<T> {
+    /// Decides as the writer does: on the rows that the rule needs, and no others.
+    pub fn when<T: 'static>(&mut self, by: Origin, rule: Rule<T>) -> Outcome<T> {
+        let key = self.idempotency_key.take();
+        let (mut state, Outcome { mut events, result }) = self.decide(by, &rule.settled());
+        let result = match result {
+            Ok(settled) => settled.map_err(Error::Refused),
+            Err(error) => return Outcome { events: Vec::new(), result: Err(error) },
+        };
+        if let Some(first) = events.iter_mut().find(|it| key.is_some() && it.due.is_none()) {
+            (first.command.keys, first.command.scope) =
+                (Vec::from_iter(key), Some(KeyScope::Actor));
+            state.want_for(first);
+            state.bind_keys(first).unwrap();
+        }
+        state.store_in(&mut self.state).unwrap();
+        self.log.extend(events.clone());
+        Outcome { events, result }
+    }
+
+    /// Stores nothing, and gives the rows as the rule left them.
+    pub fn decide<T: 'static>(&mut self, by: Origin, rule: &Rule<T>) -> (State, Outcome<T>) {
+        let mut state = State::unloaded();
+        state.loads_at = self.now;
+        rule.needs().iter().cloned().chain(by.need()).for_each(|need| state.want(need));
+        state.load_from(&self.state).unwrap();
         let mut entropy = || -> Entropy {
             self.ids_drawn += 1;
             *self.ids_drawn.to_be_bytes().last_chunk().unwrap()
         };
-        let mut decision = Decision::new(&mut self.state, by, self.now, &mut entropy);
-        let result = rule(&mut decision);
-        let events: Vec<_> = decision.into_events().into_iter().map(|event| event.record).collect();
-        self.log.extend(events.clone());
-        Outcome { events, result }
+        let mut decision = Decision::new(&mut state, by, self.now, &mut entropy);
+        let result = rule.run(&mut decision);
+        let events = decision.into_events().into_iter().map(|event| event.record).collect();
+        (state, Outcome { events, result })
     }
 
     /// Moves the clock. No timer fires until something reaches its job.

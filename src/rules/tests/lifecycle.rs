@@ -59,7 +59,7 @@ fn setting_the_auto_policy_accepts_a_job_only_once_it_is_delivered() {
 fn review_is_not_the_buyers_to_ask_for() {
     let (mut ledger, job) = given_ordered(PLAIN);
     let change = PolicyChange { accept: None, review: Some(ReviewPolicy::Person) };
-    let outcome = ledger.when(ledger.buyer, |decision| jobs::set_policy(decision, job, change));
+    let outcome = ledger.when(ledger.buyer, jobs::set_policy(job, change));
     outcome.then_refused(Code::PolicyInvalid);
 }
 
@@ -157,7 +157,7 @@ fn every_act_in_every_status_applies_repeats_or_names_the_call_that_does_apply()
         let found = ACTS.map(|act| match act(&mut ledger.clone(), job) {
             Outcome { result: Ok(()), events } => [SAME, OK][usize::from(!events.is_empty())],
             refused => match *refused.then_refused(Code::WrongStatus).next.unwrap() {
-                NextCall::AwaitJob(_) => "job.get",
+                NextCall::AwaitJob(_) | NextCall::GetJob(_) => "job.get",
                 NextCall::AcceptJob(_) => "job.accept",
                 NextCall::EndJob(_) => "job.end",
                 NextCall::OrderAgain(_) => "job.again",

@@ -14,6 +14,7 @@ mod people;
 mod properties;
 mod publishing;
 mod quotas;
+mod rule;
 mod sessions;
 mod signals;
 mod submissions;
@@ -23,7 +24,6 @@ mod test_clocks;
 mod watches;
 mod workers;
 
-use super::NextCall;
 use std::time::Duration;
 
 use jobledger_schema::{
@@ -31,8 +31,8 @@ use jobledger_schema::{
     event::{By, Fact},
 };
 
-use self::ledger::{Ledger, brand};
-use super::Code;
+use self::ledger::{Ledger, brand, derivation};
+use super::{Code, Error, NextCall};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 const SECOND: Duration = Duration::from_secs(1);

@@ -1,14 +1,14 @@
 //! The commands of parties, members and a worker at a submit step, as short calls on a [`Ledger`].
 
 use jobledger_projections::asks::Ask;
-use jobledger_schema::{Act, AskId, Derivation, IssuedVia, Resolution, TaskId, WorkId};
+use jobledger_schema::{Act, AskId, Derivation, IssuedVia, MemberId, Resolution, TaskId, WorkId};
 use serde_json::{Map, json};
 
 use super::{ledger::Outcome, *};
 use crate::rules::{
-    Decision, Origin, Result,
+    Origin,
     asks::{self, Pass, Reply},
-    codes::Sent,
+    codes::{Sent, Typed},
     sessions::{self, MemberChange},
     submissions::Receipt,
     tasks::{self, Completion},
@@ -45,8 +45,13 @@ pub fn willing(to: Act) -> Reply {
     }
 }
 
-pub fn mailed(decision: &mut Decision) -> Result<Option<Sent>> {
-    Ok(Some(Sent { email: "sam@example.com".into(), derivation: decision.new_derivation()? }))
+pub fn mailed() -> Option<Sent> {
+    Some(Sent { email: "sam@example.com".into(), derivation: derivation() })
+}
+
+/// `code` says whether the one typed is right, if one is.
+pub fn typed(code: Option<bool>) -> Typed {
+    code.map(|is_right| Box::new(move |_: &Derivation| is_right) as _)
 }
 
 fn receipt() -> Receipt {
@@ -70,10 +75,8 @@ impl Ledger {
     }
 
     /// `code` says whether the one typed is right, if one is.
-    pub fn reply(&mut self, (id, pass): &Link, reply: &Reply, code: Option<bool>) -> Outcome<()> {
-        let checker = code.map(|is_right| move |_: &Derivation| is_right);
-        let typed = checker.as_ref().map(|it| it as _);
-        self.when(party(), |it| asks::complete(it, (*id, pass), reply, typed, "abc".into()))
+    pub fn reply(&mut self, link: &Link, reply: &Reply, code: Option<bool>) -> Outcome<()> {
+        self.when(party(), asks::complete(link.clone(), reply.clone(), typed(code), "abc".into()))
     }
 
     pub fn comply(&mut self, link: &Link, code: Option<bool>) -> Outcome<()> {
@@ -86,51 +89,51 @@ impl Ledger {
     }
 
     pub fn send_code(&mut self, (id, pass): &Link) -> Outcome<()> {
-        self.when(party(), |it| {
-            let sent = mailed(it)?;
-            asks::send_code(it, *id, pass, sent).map(drop)
-        })
+        self.when(party(), asks::send_code(*id, pass.clone(), mailed())).map(drop)
     }
 
     pub fn revoke(&mut self, (id, pass): &Link) -> Outcome<()> {
-        self.when(party(), |it| asks::revoke(it, *id, pass))
+        self.when(party(), asks::revoke(*id, pass.clone()))
     }
 
     pub fn reissue(&mut self, ask: AskId) -> Outcome<()> {
-        self.when(self.buyer, |it| asks::reissue(it, ask))
+        self.when(self.buyer, asks::reissue(ask))
     }
 }
 
 /// A member's commands.
 impl Ledger {
-    pub fn new_member(&mut self, credentials: &[&str]) -> Origin {
+    pub fn create_member(&mut self, credentials: &[&str]) -> MemberId {
         let credentials = Some(credentials.iter().map(ToString::to_string).collect());
         let change = MemberChange { name: Some("Sam".into()), email: None, credentials };
-        let sign_in = |it: &mut Decision| {
-            let (member, secret) =
-                (Some(sessions::create_member(it, &change)?), it.new_derivation()?);
-            let login = sessions::issue_login(it, member, IssuedVia::Database, secret.clone())?;
-            let key = Some(sessions::open_session(it, login, secret)?);
-            Ok(Origin { by: By::Member, key, member, ..Origin::system("test") })
-        };
-        self.when(Origin::system("test"), sign_in).done()
+        let ledger = self.state.catalog.identity().unwrap().ledger;
+        self.when(self.operator, sessions::create_member(ledger, change)).done()
+    }
+
+    /// Answers a new member, as the holder of a session.
+    pub fn new_member(&mut self, credentials: &[&str]) -> Origin {
+        let (system, member) = (Origin::system("test"), Some(self.create_member(credentials)));
+        let issue = sessions::issue_login(member, IssuedVia::Database, derivation());
+        let login = self.when(system, issue).done();
+        let key = self.when(system, sessions::open_session(login, derivation())).done();
+        Origin { by: By::Member, key: Some(key), member, ..system }
     }
 
     /// The job's newest task.
     pub fn task(&self, job: JobId) -> Option<TaskId> {
-        self.state.tasks.rows().filter(|task| task.job == job).map(|task| task.id).last()
+        self.state.tasks.rows().filter(|task| task.job == job).map(|task| task.id).next_back()
     }
 
     pub fn do_task(&mut self, by: Origin, job: JobId, outcome: Option<Resolution>) -> Outcome<()> {
         let receipt = (outcome == Some(Resolution::Receipt)).then(receipt);
         let completion = Completion { outcome, receipt, ..Completion::default() };
         let task = self.task(job).expect("the job has a task");
-        self.when(by, |it| tasks::complete(it, task, completion))
+        self.when(by, tasks::complete(task, completion))
     }
 
     pub fn return_to_worker(&mut self, by: Origin, job: JobId) -> Outcome<()> {
         let task = self.task(job).expect("the job has a task");
-        self.when(by, |it| tasks::return_to_worker(it, task, "Shorter, please."))
+        self.when(by, tasks::return_to_worker(task, "Shorter, please.".into()))
     }
 }
 
@@ -138,14 +141,11 @@ impl Ledger {
 impl Ledger {
     /// Completes with a receipt whose fee is $15.
     pub fn submit(&mut self, work: WorkId) -> Outcome<JobId> {
-        let (output, receipt) = (Map::new(), receipt());
-        self.when(self.worker, |it| {
-            work::complete(it, work, (&output, Some(&receipt)), Cents::ZERO)
-        })
+        self.when(self.worker, work::complete(work, (Map::new(), Some(receipt())), Cents::ZERO))
     }
 
     pub fn fail_to_submit(&mut self, work: WorkId, retry: bool) -> Outcome<JobId> {
         let failure = Failure { reason: None, message: None, retry, not_submitted: true };
-        self.when(self.worker, |it| work::fail(it, work, failure, Cents::ZERO))
+        self.when(self.worker, work::fail(work, failure, Cents::ZERO))
     }
 }

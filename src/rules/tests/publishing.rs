@@ -9,9 +9,7 @@ use crate::rules::{
 const PUBLISHED: &[&str] = &["service.published", "brand.published"];
 
 fn publish(ledger: &mut Ledger, services: &[(&str, &str)], rollback: bool) -> Outcome<Publication> {
-    ledger.when(Origin::system("test"), |decision| {
-        setup::publish(decision, &brand(services), rollback)
-    })
+    ledger.when(Origin::system("test"), setup::publish(brand(services), rollback))
 }
 
 #[test]
@@ -37,7 +35,7 @@ fn a_job_keeps_the_definition_that_it_was_ordered_under() {
     ledger.order().done();
     let mut replaced = brand(&[("summary", PLAIN)]);
     replaced.settings.version = "2026-11-01".into();
-    ledger.when(Origin::system("test"), |it| setup::publish(it, &replaced, false)).done();
+    ledger.when(Origin::system("test"), setup::publish(replaced, false)).done();
     ledger.work().then(&["work.completed", "job.delivered", "payment.charged"]);
     ledger.work().then(&["work.completed", "job.delivered"]);
 }
@@ -50,7 +48,7 @@ fn a_breaking_change_is_refused_under_the_old_version_unless_it_undoes_a_publica
         let outcome = publish(&mut ledger, &[("summary", PLAIN)], rollback);
         assert!(outcome.events.is_empty());
         assert!(
-            outcome.result.unwrap_err().reason.contains("translation: the Service was removed")
+            outcome.result.unwrap_err().reason().contains("translation: the Service was removed")
         );
     }
     assert_eq!(publish(&mut ledger, &first, true).done(), Publication::Published);

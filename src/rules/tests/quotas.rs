@@ -11,10 +11,10 @@ use crate::rules::{
 const MIB: u64 = 1 << 20;
 
 impl Ledger {
-    fn store(&mut self, by: Origin, job: Option<JobId>, size: u64) -> Outcome<FileId> {
+    pub fn store(&mut self, by: Origin, job: Option<JobId>, size: u64) -> Outcome<FileId> {
         let stored = FileStored { file: FileId::random(), ask: None, size, sha256: "0".into() };
         let arrived = Arrived { stored, name: "a.pdf".into(), kept_until: self.now + MINUTE };
-        self.when(by, |decision| files::store(decision, job, arrived))
+        self.when(by, files::put(job, arrived))
     }
 
     fn put(&mut self, size: u64) -> Outcome<FileId> {
@@ -23,8 +23,7 @@ impl Ledger {
 
     fn change_buyer(&mut self, change: BuyerChange) {
         let buyer = self.buyer_id();
-        self.when(self.operator, |it| access::update_buyer(it, buyer, &change))
-            .then(&["buyer.updated"]);
+        self.when(self.operator, access::update_buyer(buyer, change)).then(&["buyer.updated"]);
     }
 }
 
@@ -41,7 +40,7 @@ fn a_buyer_that_never_had_funds_stores_100_mib_in_all_until_the_operator_raises_
     ledger.put(40 * MIB).done();
     ledger.wait(2 * DAY);
     let refusal = ledger.put(0).then_refused(Code::QuotaReached);
-    assert!(refusal.reason.contains("raise storage_limit_mib"), "{refusal}");
+    assert!(refusal.reason.contains("raise storage_limit_mib"), "{refusal:?}");
 
     ledger.change_buyer(BuyerChange { storage_mib: Some(Some(101)), ..Default::default() });
     ledger.change_buyer(BuyerChange { name: Some("Acme".into()), ..Default::default() });
@@ -68,7 +67,7 @@ fn funds_or_credit_at_any_time_make_it_10_gib_for_each_day() {
         ledger.put(10 << 30).done();
         ledger.wait(10 * HOUR - MILLISECOND);
         let refusal = ledger.put(1).then_refused(Code::QuotaReached);
-        assert!(refusal.reason.contains("raise daily_storage_limit_mib"), "{refusal}");
+        assert!(refusal.reason.contains("raise daily_storage_limit_mib"), "{refusal:?}");
         ledger.wait(MILLISECOND);
         ledger.put(10 << 30).done();
     }
@@ -83,8 +82,9 @@ fn a_buyer_past_its_quota_orders_nothing_and_its_jobs_still_finish() {
     ledger.order().then_refused(Code::QuotaReached);
     ledger.store(ledger.buyer, Some(job), 1).then_refused(Code::QuotaReached);
 
+    let work = ledger.claim_one();
     ledger.store(ledger.worker, Some(job), 100 * MIB).done();
-    ledger.work().done();
+    ledger.complete(work, 0).done();
     ledger.accept(job).done();
     ledger.cancel(other).done();
     assert_eq!(ledger.state.buyers.get(&ledger.buyer_id()).unwrap().stored.bytes, 2 * MIB);

@@ -1,31 +1,26 @@
 //! How long links and sessions last, and how often a link is mailed.
 
-use jobledger_schema::{Derivation, IssuedVia, KeyId, LoginId, MemberId};
+use jobledger_schema::{IssuedVia, KeyId, LoginId, MemberId};
 
 use super::{ledger::Outcome, *};
 use crate::rules::{
     Origin, access,
-    sessions::{self, LOGIN_LASTS, MemberChange, SESSION_LASTS},
+    sessions::{self, LOGIN_LASTS, SESSION_LASTS},
 };
-
-fn derivation() -> Derivation {
-    Derivation { secret_id: String::new(), nonce: [0; 16] }
-}
 
 fn given_member() -> (Ledger, MemberId) {
     let mut ledger = Ledger::selling(PLAIN);
-    let change = MemberChange { name: Some("Sam".into()), ..MemberChange::default() };
-    let member = ledger.when(ledger.operator, |it| sessions::create_member(it, &change)).done();
+    let member = ledger.create_member(&[]);
     (ledger, member)
 }
 
 fn issue(ledger: &mut Ledger, member: MemberId, via: IssuedVia) -> Outcome<LoginId> {
     let origin = Origin::system("test");
-    ledger.when(origin, |it| sessions::issue_login(it, Some(member), via, derivation()))
+    ledger.when(origin, sessions::issue_login(Some(member), via, derivation()))
 }
 
 fn open(ledger: &mut Ledger, login: LoginId) -> Outcome<KeyId> {
-    ledger.when(Origin::system("test"), |it| sessions::open_session(it, login, derivation()))
+    ledger.when(Origin::system("test"), sessions::open_session(login, derivation()))
 }
 
 #[test]
@@ -42,7 +37,7 @@ fn a_link_and_then_its_session_work_until_their_last_millisecond() {
 
     let session = ledger.state.keys.get(&session).unwrap();
     assert_eq!(access::require_valid(session, None, last_moment), Ok(()));
-    assert_eq!(access::require_valid(session, None, expiry).unwrap_err().code, Code::KeyInvalid);
+    assert_eq!(access::require_valid(session, None, expiry).unwrap_err().code(), Code::KeyInvalid);
 }
 
 #[test]

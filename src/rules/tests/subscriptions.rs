@@ -18,7 +18,7 @@ impl Ledger {
     fn limit_credit(&mut self, cents: i64) {
         let change = BuyerChange { credit_limit: Some(Some(Cents(cents))), ..Default::default() };
         let buyer = self.buyer_id();
-        self.when(self.operator, |it| access::update_buyer(it, buyer, &change)).done();
+        self.when(self.operator, access::update_buyer(buyer, change)).done();
     }
 }
 
@@ -58,9 +58,9 @@ fn canceling_lets_the_current_period_run_out() {
     let (mut ledger, job) = given_ordered(MONTHLY);
     let id = ledger.subscription_of(job);
     let stranger = ledger.new_buyer();
-    ledger.when(stranger, |it| subscriptions::cancel(it, id)).then_refused(Code::NotFound);
-    ledger.when(ledger.buyer, |it| subscriptions::cancel(it, id)).then(&["subscription.canceled"]);
-    ledger.when(ledger.buyer, |it| subscriptions::cancel(it, id)).then(&[]);
+    ledger.when(stranger, subscriptions::cancel(id)).then_refused(Code::NotFound);
+    ledger.when(ledger.buyer, subscriptions::cancel(id)).then(&["subscription.canceled"]);
+    ledger.when(ledger.buyer, subscriptions::cancel(id)).then(&[]);
     ledger.work().done();
     ledger.wait(100 * DAY);
     ledger.sweep().then(&["job.accepted"]);

@@ -1,10 +1,11 @@
 //! What members do: tasks and reviews.
 
+use jobledger_projections::Need;
 use jobledger_schema::{IssuedVia, Policy, ReviewPolicy, TaskStatus, event::facts::AskRevoked};
 
 use super::*;
 use crate::rules::{
-    Draft,
+    Decision, Draft, Rule,
     jobs::{self, PolicyChange},
 };
 
@@ -15,7 +16,7 @@ const OPTIONAL: &str = "review = 'optional'\n";
 fn given_reviewed(service: &str) -> (Ledger, JobId) {
     let (mut ledger, job) = given_ordered(&[OPTIONAL, service].concat());
     let change = PolicyChange { accept: None, review: Some(ReviewPolicy::Person) };
-    ledger.when(ledger.buyer, |it| jobs::set_policy(it, job, change)).done();
+    ledger.when(ledger.buyer, jobs::set_policy(job, change)).done();
     (ledger, job)
 }
 
@@ -107,7 +108,8 @@ fn no_review_delivers_a_job_whose_consent_was_revoked() {
     ledger.revoke(&link).then(&["ask.revoked", "task.closed", "job.ended", "payment.released"]);
 
     let revoked = AskRevoked { ask: link.0, step: "ok".into(), stops_job: false };
-    stored.when(people::party(), |it| it.emit(Draft::new(revoked).for_job(job))).done();
+    let emit = move |it: &mut Decision| it.emit(Draft::new(revoked.clone()).for_job(job));
+    stored.when(people::party(), Rule::new([Need::Job(job)], emit)).done();
     let ending = ["task.closed", "job.ended", "payment.released"];
     stored.do_task(member, job, None).then_refused_after(&ending, Code::WrongStatus);
     assert_eq!(stored.job(job).ended_because, Some(EndedBecause::Revoked));

@@ -6,7 +6,7 @@ use jobledger_schema::{TestClockId, Timestamp};
 use super::{ledger::Outcome, *};
 use crate::rules::{
     Origin,
-    orders::{self, Order},
+    orders::Order,
     test_clocks::{self, Goal},
     timers::Round,
 };
@@ -15,22 +15,22 @@ impl Ledger {
     /// A test clock at noon on the last day of a January that is long past.
     pub fn test_clock(&mut self) -> TestClockId {
         let frozen_at = "2021-01-31T12:00:00Z".parse().ok();
-        self.when(self.buyer, |decision| test_clocks::create(decision, frozen_at)).done()
+        self.when(self.buyer, test_clocks::create(frozen_at)).done()
     }
 
     pub fn order_on(&mut self, clock: TestClockId) -> Outcome<JobId> {
         let order = self.order_for("translation", Cents(4900), AcceptPolicy::Manual);
         let order = Order { test_clock: Some(clock), ..order };
-        self.when(self.buyer, |decision| orders::place(decision, order))
+        self.place(order)
     }
 
     fn begin(&mut self, clock: TestClockId, goal: Goal) -> Outcome<Timestamp> {
-        self.when(self.buyer, |decision| test_clocks::advance(decision, clock, goal, 0))
+        self.when(self.buyer, test_clocks::advance(clock, goal, 0))
     }
 
     fn round(&mut self, clock: TestClockId, waits_for_sandbox: bool) -> Outcome<Round> {
         let system = Origin::system("timer.fire");
-        self.when(system, |decision| test_clocks::go_on(decision, clock, waits_for_sandbox))
+        self.when(system, test_clocks::go_on(clock, waits_for_sandbox))
     }
 
     /// Advances, and gives what fired on the way as `day type`.

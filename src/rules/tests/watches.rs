@@ -1,15 +1,11 @@
 use jobledger_projections::watches::Watch;
 use jobledger_schema::{
-    Attempt, DeliveryStatus, Derivation, DisabledBecause, Seq, WatchId, WatchStatus,
+    Attempt, DeliveryStatus, DisabledBecause, Seq, WatchId, WatchStatus,
     event::facts::DeliveryAttempted,
 };
 
 use super::{ledger::Outcome, *};
-use crate::rules::{Decision, Origin, watches};
-
-fn derivation() -> Derivation {
-    Derivation { secret_id: String::new(), nonce: [0; 16] }
-}
+use crate::rules::{Origin, watches};
 
 fn given_watch() -> (Ledger, WatchId) {
     let mut ledger = Ledger::selling(PLAIN);
@@ -18,16 +14,16 @@ fn given_watch() -> (Ledger, WatchId) {
 }
 
 impl Ledger {
-    fn watch(&self, id: WatchId) -> &Watch {
+    pub fn watch(&self, id: WatchId) -> &Watch {
         self.state.watches.get(&id).unwrap()
     }
 
-    fn create_watch(&mut self, by: Origin) -> Outcome<WatchId> {
-        self.when(by, |it| watches::create(it, Default::default(), Some(0), derivation()))
+    pub fn create_watch(&mut self, by: Origin) -> Outcome<WatchId> {
+        self.when(by, watches::create(by.buyer, Default::default(), Some(0), derivation()))
     }
 
     /// A report of one attempt at `seq`, which leaves its delivery in `status`.
-    fn report(
+    pub fn report(
         &mut self,
         watch: WatchId,
         (epoch, report): (i64, u32),
@@ -55,7 +51,7 @@ impl Ledger {
             since: self.now,
             attempts: vec![attempt],
         };
-        self.when(Origin::system("test"), |decision| watches::record(decision, fact, &[]))
+        self.when(Origin::system("test"), watches::record(fact, Vec::new()))
     }
 }
 
@@ -88,13 +84,13 @@ fn a_watchs_totals_follow_its_deliveries_and_their_history_is_bounded() {
 fn a_sender_that_has_not_heard_of_a_resume_neither_disables_nor_delays() {
     let (mut ledger, watch) = given_watch();
     let known = ledger.watch(watch).revision;
-    ledger.when(ledger.buyer, |it| watches::pause(it, watch)).then(&["watch.paused"]);
-    ledger.when(ledger.buyer, |it| watches::pause(it, watch)).then(&[]);
-    ledger.when(ledger.buyer, |it| watches::resume(it, watch, false)).then(&["watch.resumed"]);
-    ledger.when(ledger.buyer, |it| watches::resume(it, watch, false)).then(&[]);
+    ledger.when(ledger.buyer, watches::pause(watch)).then(&["watch.paused"]);
+    ledger.when(ledger.buyer, watches::pause(watch)).then(&[]);
+    ledger.when(ledger.buyer, watches::resume(watch, false)).then(&["watch.resumed"]);
+    ledger.when(ledger.buyer, watches::resume(watch, false)).then(&[]);
 
     ledger.report(watch, (1, 1), (5, DeliveryStatus::Pending)).done();
-    let give_up = |it: &mut Decision| watches::give_up(it, watch, known, DisabledBecause::Failing);
+    let give_up = watches::give_up(watch, known, DisabledBecause::Failing);
     ledger.when(Origin::system("test"), give_up).then(&[]);
     assert_eq!(ledger.watch(watch).status, WatchStatus::Active);
     let delivery = ledger.state.deliveries.get(&(watch, 5)).unwrap();
@@ -106,10 +102,12 @@ fn each_owner_has_its_own_limit_of_watches_and_a_deletion_makes_room() {
     let (mut ledger, first) = given_watch();
     (1..50).for_each(|_| _ = ledger.create_watch(ledger.buyer).done());
     let refusal = ledger.create_watch(ledger.buyer).then_refused(Code::QuotaReached);
-    assert!(refusal.reason.contains("raise watch_limit"), "{refusal}");
+    assert!(refusal.reason.contains("raise watch_limit"), "{refusal:?}");
     (0..2500).for_each(|_| _ = ledger.create_watch(ledger.operator).done());
     ledger.create_watch(ledger.operator).then_refused(Code::InputInvalid);
-    ledger.when(ledger.operator, |it| watches::delete(it, first)).then(&["watch.deleted"]);
+    ledger
+        .when(ledger.operator, watches::delete(first, ledger.buyer.buyer))
+        .then(&["watch.deleted"]);
     ledger.create_watch(ledger.buyer).done();
 }
 
@@ -117,7 +115,7 @@ fn each_owner_has_its_own_limit_of_watches_and_a_deletion_makes_room() {
 fn signing_secrets_are_limited_but_a_leaked_one_can_always_be_dropped() {
     let (mut ledger, watch) = given_watch();
     let rotate = |ledger: &mut Ledger, overlap| {
-        ledger.when(ledger.buyer, |it| watches::rotate(it, watch, overlap, derivation()))
+        ledger.when(ledger.buyer, watches::rotate(watch, overlap, derivation()))
     };
     (1..32).for_each(|_| rotate(&mut ledger, DAY).done());
     rotate(&mut ledger, DAY).then_refused(Code::InputInvalid);
@@ -130,8 +128,7 @@ fn signing_secrets_are_limited_but_a_leaked_one_can_always_be_dropped() {
 #[test]
 fn a_replay_needs_a_range_in_the_log_and_room_to_wait() {
     let (mut ledger, watch) = given_watch();
-    let mut replay =
-        |range| ledger.when(ledger.buyer, |it| watches::replay(it, watch, range, false));
+    let mut replay = |range| ledger.when(ledger.buyer, watches::replay(watch, range, false));
     assert_eq!(replay((3, Some(2))).then_refused(Code::InputInvalid).param.unwrap(), "through");
     assert_eq!(replay((999, None)).then_refused(Code::InputInvalid).param.unwrap(), "after");
     (0..100).for_each(|seq| replay((seq, Some(seq + 1))).then(&["watch.replayed"]));
@@ -142,9 +139,7 @@ fn a_replay_needs_a_range_in_the_log_and_room_to_wait() {
 fn a_replay_takes_the_place_of_waiting_ones_that_it_covers() {
     let (mut ledger, watch) = given_watch();
     let mut replay = |after, only_failed| {
-        ledger
-            .when(ledger.buyer, |it| watches::replay(it, watch, (after, None), only_failed))
-            .done();
+        ledger.when(ledger.buyer, watches::replay(watch, (after, None), only_failed)).done();
         let waiting = ledger.watch(watch).replays.iter();
         waiting.map(|it| (it.after, it.only_failed)).collect::<Vec<_>>()
     };

@@ -1,10 +1,9 @@
 //! Commands for someone with access to the database.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use jobledger_projections::Need;
 use jobledger_schema::{
     BuyerId, Id, IssuedVia, KeyId, MemberId, Mode, Role, brand::Brand, event::facts::KeyIssued,
 };
@@ -17,7 +16,7 @@ use super::{
 use crate::{
     log::{self, Log, rebuild::rebuild},
     operations::credentials,
-    rules::{self, Decision, Origin, access, sessions, setup},
+    rules::{Origin, Rule, access, sessions, setup},
     secrets::Secrets,
 };
 
@@ -41,15 +40,9 @@ impl Bootstrap {
                 brands::publish(log, Brand::load(folder)?, mode, false).await?;
             }
             require_opened(log).context("start `jobledger serve` first, or pass --brand")?;
-            let (id, secrets) = (KeyId::random(), log.secrets.clone());
-            let token = log.writer.decide(
-                Origin::system("bootstrap"),
-                vec![Need::Key(id)],
-                move |decision| {
-                    setup::adopt_secret(decision, &secrets)?;
-                    ensure_key(decision, &secrets, (id, Role::Operator), None)
-                },
-            );
+            let issue = ensure_key(&log.secrets, (KeyId::random(), Role::Operator), None);
+            let rule = setup::adopt_secret(log.secrets.clone()).and(issue);
+            let token = log.writer.decide(Origin::system("bootstrap"), rule);
             token.await?.context("the new key has no token")
         };
         println!("{}", self.access.with_log(issue).await?);
@@ -59,27 +52,19 @@ impl Bootstrap {
 
 /// Issues a key with no cap unless it exists, and returns its token if it still works.
 pub fn ensure_key(
-    decision: &mut Decision,
-    secrets: &Secrets,
+    secrets: &Arc<Secrets>,
     (key, role): (KeyId, Role),
     buyer: Option<BuyerId>,
-) -> rules::Result<Option<String>> {
-    if decision.state().keys.find(&key)?.is_none() {
-        let (version, cap_cents, max_cap_cents) = (None, None, None);
-        let derivation = secrets.new_derivation();
-        let issued = KeyIssued {
-            key,
-            role,
-            read_only: false,
-            version,
-            cap_cents,
-            max_cap_cents,
-            derivation,
-        };
-        access::issue_key(decision, buyer, issued)?;
-    }
-    let (key, ledger) = (decision.state().keys.get(&key)?, decision.state().catalog.identity()?);
-    Ok(credentials::token(secrets, ledger, key).filter(|_| key.revoked_at.is_none()))
+) -> Rule<Option<String>> {
+    let (version, cap_cents, max_cap_cents) = (None, None, None);
+    let (derivation, secrets) = (secrets.new_derivation(), secrets.clone());
+    let issued =
+        KeyIssued { key, role, read_only: false, version, cap_cents, max_cap_cents, derivation };
+    access::ensure_key(buyer, issued).then(move |decision, ()| {
+        let (key, ledger) =
+            (decision.state().keys.get(&key)?, decision.state().catalog.identity()?);
+        Ok(credentials::token(&secrets, ledger, key).filter(|_| key.revoked_at.is_none()))
+    })
 }
 
 pub fn require_opened(log: &Log) -> anyhow::Result<()> {
@@ -106,14 +91,14 @@ impl Login {
         });
         let issue = async |log: &Log| {
             require_opened(log)?;
-            let (member, secrets) = (self.member, log.secrets.clone());
-            let needs = member.map(Need::Member).into_iter().collect();
-            let login = log.writer.decide(Origin::system("login"), needs, move |decision| {
-                setup::adopt_secret(decision, &secrets)?;
-                let derivation = secrets.new_derivation();
-                let id = sessions::issue_login(decision, member, IssuedVia::Database, derivation)?;
-                Ok(decision.state().logins.get(&id)?.clone())
-            });
+            let issue = sessions::issue_login(
+                self.member,
+                IssuedVia::Database,
+                log.secrets.new_derivation(),
+            );
+            let rule = setup::adopt_secret(log.secrets.clone()).and(issue);
+            let rule = rule.then(|decision, id| Ok(decision.state().logins.get(&id)?.clone()));
+            let login = log.writer.decide(Origin::system("login"), rule);
             Ok(credentials::login_url(log, &base, &login.await?)?)
         };
         println!("{}", self.access.with_log(issue).await?);

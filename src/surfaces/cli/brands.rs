@@ -32,12 +32,9 @@ pub fn here_or_built_in(folder: Option<&Path>) -> anyhow::Result<Brand> {
 
 /// Opens the ledger for a brand if it is new, and publishes the brand if it has changed.
 pub async fn publish(log: &Log, brand: Brand, mode: Mode, rollback: bool) -> anyhow::Result<()> {
-    let secrets = log.secrets.clone();
-    let publication =
-        log.writer.decide(Origin::system("brand.publish"), Vec::new(), move |decision| {
-            setup::open(decision, &brand.settings.name, mode, &secrets)?;
-            setup::publish(decision, &brand, rollback)
-        });
+    let open = setup::open(brand.settings.name.clone(), mode, log.secrets.clone());
+    let rule = open.and(setup::publish(brand, rollback));
+    let publication = log.writer.decide(Origin::system("brand.publish"), rule);
     if publication.await? == Publication::Superseded {
         tracing::warn!(
             "this brand folder was superseded by a later one, which stays on sale; \

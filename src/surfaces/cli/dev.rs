@@ -10,7 +10,6 @@ use std::{
 
 use anyhow::Context;
 use clap::Args;
-use jobledger_projections::Need;
 use jobledger_schema::{KeyId, Mode, Role, brand::Brand};
 use serde::Serialize;
 use serde_json::json;
@@ -176,23 +175,15 @@ async fn standing_key(log: &Log, role: Role) -> anyhow::Result<(KeyId, String)> 
     };
     let buyer = (role == Role::Buyer).then(|| derived_id("buyer".into()).into());
     for number in 0_u32.. {
-        let (id, secrets) =
-            (derived_id(format!("{role} key {number}")).into(), log.secrets.clone());
-        let needs = [Need::Key(id)].into_iter().chain(buyer.map(Need::Buyer)).collect();
-        let token = log.writer.decide(Origin::system("dev.start"), needs, move |decision| {
-            if let Some(buyer) = buyer
-                && decision.state().buyers.find(&buyer)?.is_none()
-            {
-                let name = Some("Sandbox buyer".into());
-                let email = Some(Some("buyer@example.com".into()));
-                access::create_buyer(
-                    decision,
-                    buyer,
-                    &BuyerChange { name, email, ..Default::default() },
-                )?;
-            }
-            admin::ensure_key(decision, &secrets, (id, role), buyer)
-        });
+        let id = derived_id(format!("{role} key {number}")).into();
+        let (name, email) = (Some("Sandbox buyer".into()), Some(Some("buyer@example.com".into())));
+        let details = BuyerChange { name, email, ..Default::default() };
+        let issue = admin::ensure_key(&log.secrets, (id, role), buyer);
+        let rule = match buyer {
+            Some(buyer) => access::ensure_buyer(buyer, details).and(issue),
+            None => issue,
+        };
+        let token = log.writer.decide(Origin::system("dev.start"), rule);
         if let Some(token) = token.await? {
             return Ok((id, token));
         }

@@ -25,7 +25,7 @@ use crate::{
     database::{Connector, Embedded, default_data_dir},
     log::Log,
     mail::Mailer,
-    operations::capacity::{CALLS_AT_ONCE_DEFAULT, Limits},
+    operations::capacity::{CALLS_AT_ONCE_DEFAULT, Limits, Patience},
     secrets::Secrets,
 };
 
@@ -87,7 +87,13 @@ pub fn limits(rate_default: Option<NonZeroU32>) -> anyhow::Result<Limits> {
     let at_once =
         at_once.map(|it| it.context("JOBLEDGER_CALLS_AT_ONCE must be a whole number from 1"));
     let calls_at_once = at_once.transpose()?.map_or(CALLS_AT_ONCE_DEFAULT, usize::from);
-    Ok(Limits { calls_per_second, calls_at_once })
+    let timeout = variable("JOBLEDGER_SLOW_CALLER_TIMEOUT").map(|text| {
+        let is_sensible = |it: &Duration| (4..=3600).contains(&it.as_secs());
+        let timeout = humantime::parse_duration(&text).ok().filter(is_sensible);
+        timeout.context("JOBLEDGER_SLOW_CALLER_TIMEOUT must be a time from 4s to 1h, such as 60s")
+    });
+    let patience = timeout.transpose()?.map_or(Patience::DEFAULT, Patience);
+    Ok(Limits { calls_per_second, calls_at_once, patience })
 }
 
 /// Where webhooks may go: public addresses, the ranges in `JOBLEDGER_WEBHOOK_ALLOW`, and `also`.

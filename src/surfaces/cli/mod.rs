@@ -93,8 +93,8 @@ enum Command {
 pub fn main() -> ExitCode {
     let runtime = crate::server::runtime().map_err(anyhow::Error::from);
     runtime.and_then(|runtime| runtime.block_on(run())).unwrap_or_else(|error| {
-        match error.downcast_ref::<crate::rules::Refusal>() {
-            Some(refusal) => eprintln!("error: {}", refusal.reason),
+        match error.downcast_ref::<crate::rules::Error>() {
+            Some(refusal) => eprintln!("error: {}", refusal.reason()),
             None => eprintln!("error: {error:#}"),
         }
         ExitCode::FAILURE

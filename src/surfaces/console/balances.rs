@@ -2,42 +2,45 @@
 
 use askama::Template;
 use jobledger_schema::{Account, BuyerId, Cents, Seq};
-use serde::Deserialize;
-use serde_json::json;
 use uuid::Uuid;
 
 use super::{
-    frame::{Console, Frame, Listed},
+    frame::{Console, Frame},
+    listed::Listed,
     names::{Names, buyer_of},
     text::{Count, Money},
 };
-use crate::surfaces::pages::visit::{Outcome, Problem, Result};
+use crate::{
+    handlers::{
+        books::AsOf,
+        money::{self, BalanceView, BalancesInput},
+    },
+    operations::{
+        List,
+        input::{Paging, Whole},
+    },
+    surfaces::pages::visit::{Outcome, Problem, Result},
+};
 
-const SELLERS_PER_READ: usize = 20;
-
-#[derive(Deserialize)]
-pub struct Balance {
-    #[serde(rename = "account")]
-    pub id: Account,
-    pub cents: Cents,
-}
+const SELLERS_PER_READ: i64 = 20;
 
 /// The seller's own accounts. They are listed by name around the buyers', which may be very many,
 /// so this starts after the last name that each kind of those could have.
-pub async fn of_the_seller(console: &Console<'_>, as_of: Option<Seq>) -> Result<Vec<Balance>> {
+pub async fn of_the_seller(console: &Console<'_>, as_of: Option<Seq>) -> Result<Vec<BalanceView>> {
     let (last, mut found) = (BuyerId::from(Uuid::max()), Vec::new());
     for start in [Account::Held(last), Account::Buyer(last)] {
         let mut next = Some(start);
         while let Some(after) = next {
-            let wanted =
-                json!({ "as_of": as_of, "starting_after": after, "limit": SELLERS_PER_READ });
-            let listed: Listed<Balance> = console.visit.call("balance.list", wanted).await?;
-            let is_next = |it: &Balance| is_in_the_run(&after, &it.id);
-            next = listed.last_before_more().filter(|it| is_next(it)).map(|it| it.id.clone());
+            let (as_of, limit) = (as_of.map(AsOf::Seq), Some(Whole(SELLERS_PER_READ)));
+            let input =
+                BalancesInput { as_of, tz: None, limit, starting_after: Some(after.clone()) };
+            let listed = console.visit.call(&money::BALANCES, input).await?;
+            let is_next = |it: &BalanceView| is_in_the_run(&after, &it.account);
+            next = listed.last_before_more().filter(|it| is_next(it)).map(|it| it.account.clone());
             found.extend(listed.data.into_iter().take_while(is_next));
         }
     }
-    found.sort_by(|one, other| one.id.cmp(&other.id));
+    found.sort_by(|one, other| one.account.cmp(&other.account));
     Ok(found)
 }
 
@@ -49,27 +52,30 @@ fn is_in_the_run(start: &Account, account: &Account) -> bool {
 }
 
 struct Balances {
-    sellers: Vec<Balance>,
+    sellers: Vec<BalanceView>,
     /// A page of all the accounts, of which the buyers' are shown.
-    listed: Listed<Balance>,
+    listed: List<BalanceView>,
     is_first_page: bool,
 }
 
 impl Balances {
     async fn read(console: &Console<'_>) -> Result<Self> {
-        let wanted = json!({ "as_of": console.frame.as_of()?, "tz": console.frame.zone()?.name() });
-        let mut listed: Listed<Balance> = console.page_of("balance.list", wanted).await?;
+        let Console { visit, frame } = console;
+        let (as_of, tz, Paging { limit, starting_after }) =
+            (frame.as_of()?, Some(frame.zone()?), frame.paging()?);
+        let input = BalancesInput { as_of, tz, limit, starting_after };
+        let mut listed = visit.call(&money::BALANCES, input).await?;
         // No buyer's account sorts after these.
         listed.has_more &= !matches!(
-            listed.data.last().map(|last| &last.id),
+            listed.data.last().map(|last| &last.account),
             Some(Account::Revenue(_) | Account::Suppliers)
         );
         let sellers = of_the_seller(console, Some(listed.head_seq)).await?;
-        Ok(Self { sellers, listed, is_first_page: console.frame.asked("starting_after").is_none() })
+        Ok(Self { sellers, listed, is_first_page: frame.asked("starting_after").is_none() })
     }
 
-    fn buyers(&self) -> impl Iterator<Item = &Balance> {
-        self.listed.data.iter().filter(|it| buyer_of(&it.id).is_some())
+    fn buyers(&self) -> impl Iterator<Item = &BalanceView> {
+        self.listed.data.iter().filter(|it| buyer_of(&it.account).is_some())
     }
 
     fn sellers_total(&self) -> Cents {
@@ -107,7 +113,7 @@ struct BalancesPage<'a> {
 pub async fn page(console: &Console<'_>) -> Outcome {
     let balances = Balances::read(console).await;
     let accounts = balances.iter().flat_map(Balances::buyers);
-    let names = Names::of(console, accounts.filter_map(|it| buyer_of(&it.id))).await?;
+    let names = Names::of(console, accounts.filter_map(|it| buyer_of(&it.account))).await?;
     let status = balances.as_ref().map_or_else(|problem| problem.status, |_| 200);
     console.visit.show(status, &BalancesPage { frame: &console.frame, balances, names })
 }

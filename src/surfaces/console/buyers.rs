@@ -1,27 +1,29 @@
 //! Buyers, and the keys that were issued.
 
 use askama::Template;
-use jobledger_schema::{BuyerId, KeyId, Role, Timestamp};
-use serde::Deserialize;
-use serde_json::json;
+use jobledger_schema::BuyerId;
 
 use super::{
-    frame::{Console, Frame, Listed},
-    jobs::Job,
+    frame::{Console, Frame},
+    listed::Listed,
     names::Names,
-    text::{Moment, Money, Short, Usd},
+    text::{Moment, Money, Short},
 };
-use crate::surfaces::pages::{visit::Outcome, words::label};
+use crate::{
+    handlers::{
+        buyers::{self, BuyerView},
+        keys::{self, KeyView},
+        lookups::{self, JobsInput},
+        views::job::JobView,
+    },
+    operations::{
+        List,
+        input::{ById, Paging},
+    },
+    surfaces::pages::{visit::Outcome, words::label},
+};
 
-#[derive(Deserialize)]
-struct Buyer {
-    id: BuyerId,
-    email: Option<String>,
-    credit_limit_usd: Option<Usd>,
-    created: Timestamp,
-}
-
-impl Buyer {
+impl BuyerView {
     fn credit_limit(&self) -> String {
         self.credit_limit_usd.map_or("No limit".into(), |limit| limit.usd())
     }
@@ -31,12 +33,12 @@ impl Buyer {
 #[template(path = "console/buyers.html")]
 struct ListPage<'a> {
     frame: &'a Frame,
-    buyers: Listed<Buyer>,
+    buyers: List<BuyerView>,
     names: Names,
 }
 
 pub async fn list(console: &Console<'_>) -> Outcome {
-    let buyers: Listed<Buyer> = console.page_of("buyer.list", json!({})).await?;
+    let buyers = console.visit.call(&buyers::LIST, console.frame.paging()?).await?;
     let names = Names::of(console, buyers.data.iter().map(|buyer| buyer.id)).await?;
     console.show(&ListPage { frame: &console.frame, buyers, names })
 }
@@ -45,40 +47,29 @@ pub async fn list(console: &Console<'_>) -> Outcome {
 #[template(path = "console/buyer.html")]
 struct BuyerPage<'a> {
     frame: &'a Frame,
-    buyer: Buyer,
-    jobs: Listed<Job>,
+    buyer: BuyerView,
+    jobs: List<JobView>,
     names: Names,
 }
 
-pub async fn page(console: &Console<'_>, id: &str) -> Outcome {
-    let buyer: Buyer = console.visit.call("buyer.get", json!({ "id": id })).await?;
-    let jobs = console.page_of("buyer.jobs", json!({ "id": id })).await?;
+pub async fn page(console: &Console<'_>, id: BuyerId) -> Outcome {
+    let buyer = console.visit.call(&buyers::GET, ById { id }).await?;
+    let Paging { limit, starting_after } = console.frame.paging()?;
+    let jobs = console.visit.call(&lookups::JOBS, JobsInput { id, limit, starting_after }).await?;
     let names = Names::of(console, [buyer.id].into_iter()).await?;
     console.show(&BuyerPage { frame: &console.frame, buyer, jobs, names })
-}
-
-#[derive(Deserialize)]
-struct Key {
-    id: KeyId,
-    role: Role,
-    buyer: Option<BuyerId>,
-    read_only: bool,
-    cap_usd: Option<Usd>,
-    spent_usd: Usd,
-    created: Timestamp,
-    revoked_at: Option<Timestamp>,
 }
 
 #[derive(Template)]
 #[template(path = "console/keys.html")]
 struct KeysPage<'a> {
     frame: &'a Frame,
-    keys: Listed<Key>,
+    keys: List<KeyView>,
     names: Names,
 }
 
 pub async fn keys(console: &Console<'_>) -> Outcome {
-    let keys: Listed<Key> = console.page_of("key.list", json!({})).await?;
+    let keys = console.visit.call(&keys::LIST, console.frame.paging()?).await?;
     let names = Names::of(console, keys.data.iter().filter_map(|key| key.buyer)).await?;
     console.show(&KeysPage { frame: &console.frame, keys, names })
 }

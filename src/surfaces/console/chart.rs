@@ -2,19 +2,12 @@
 //!
 //! Places are percentages, so the chart fits any width and its text keeps its size.
 
-use jobledger_schema::{Cents, Timestamp};
-use serde::Deserialize;
+use jobledger_schema::Cents;
+
+use crate::handlers::totals::Period;
 
 const GRID_STEPS_MAX: i64 = 5;
 const LABELS_MAX: usize = 5;
-
-#[derive(Deserialize)]
-pub struct Period {
-    pub from: Timestamp,
-    pub held_cents: Cents,
-    pub charged_cents: Cents,
-    pub refunded_cents: Cents,
-}
 
 pub struct Chart {
     /// Oldest first.
@@ -84,6 +77,8 @@ impl Chart {
 
 #[cfg(test)]
 mod tests {
+    use jobledger_schema::Timestamp;
+
     use super::*;
 
     #[test]
@@ -99,6 +94,7 @@ mod tests {
             let (from, none) = (Timestamp::MAX, Cents::ZERO);
             let period = Period {
                 from,
+                to: from,
                 held_cents: none,
                 charged_cents: Cents(cents),
                 refunded_cents: none,

@@ -1,41 +1,33 @@
 //! The dated obligations on subjects.
 
 use askama::Template;
-use jobledger_schema::{BuyerId, ClockId, ClockOwner, ClockStatus, JobId, TestClockId, Timestamp};
-use serde::Deserialize;
-use serde_json::json;
+use jobledger_schema::ClockStatus;
 
 use super::{
-    frame::{Console, Frame, Listed},
+    frame::{Console, Frame},
+    listed::Listed,
     names::Names,
     text::{Moment, Short},
 };
-use crate::surfaces::pages::{visit::Outcome, words::label};
-
-#[derive(Deserialize)]
-struct Clock {
-    id: ClockId,
-    label: String,
-    status: ClockStatus,
-    due_at: Timestamp,
-    choice: Option<String>,
-    owner: ClockOwner,
-    job: JobId,
-    buyer: BuyerId,
-    test_clock: Option<TestClockId>,
-}
+use crate::{
+    handlers::clocks::{self, ClockView, ListInput},
+    operations::{List, input::Paging},
+    surfaces::pages::{visit::Outcome, words::label},
+};
 
 #[derive(Template)]
 #[template(path = "console/clocks.html")]
 struct ClocksPage<'a> {
     frame: &'a Frame,
-    clocks: Listed<Clock>,
+    clocks: List<ClockView>,
     names: Names,
 }
 
 pub async fn list(console: &Console<'_>) -> Outcome {
-    let filter = json!({ "status": console.frame.asked("status") });
-    let clocks: Listed<Clock> = console.page_of("clock.list", filter).await?;
+    let (status, Paging { limit, starting_after }) =
+        (console.frame.parsed("status")?, console.frame.paging()?);
+    let input = ListInput { status, subject: None, limit, starting_after };
+    let clocks = console.visit.call(&clocks::LIST, input).await?;
     let names = Names::of(console, clocks.data.iter().map(|clock| clock.buyer)).await?;
     console.show(&ClocksPage { frame: &console.frame, clocks, names })
 }

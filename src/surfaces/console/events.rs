@@ -1,13 +1,22 @@
 //! An event as one line of a timeline or of the feed.
+//!
+//! The feed has no typed answer, since it is written straight from the stored text. So this reads an
+//! event as any subscriber does.
 
 use jobledger_schema::{
     BuyerId, EventId, JobId, KeyId, Seq, Timestamp, Transfer,
     event::{By, EventType},
 };
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
 use super::text::Moment;
+use crate::{
+    handlers::events::{self, ListInput},
+    operations::List,
+    rules::{self, Error},
+    surfaces::pages::visit::{Result, Visit},
+};
 
 /// Fields that have a column or a section of their own, or that say nothing to a person.
 #[rustfmt::skip]
@@ -33,7 +42,14 @@ pub struct Event<Data = Actor> {
     pub data: Data,
 }
 
-impl<Data> Event<Data> {
+impl<Data: DeserializeOwned> Event<Data> {
+    pub async fn list(visit: &Visit<'_>, input: ListInput) -> Result<List<Self>> {
+        let List { data, has_more, url, head_seq, next_seq } =
+            visit.call(&events::LIST, input).await?;
+        let data = data.iter().map(|event| serde_json::from_str(event.text()).map_err(Error::from));
+        Ok(List { data: data.collect::<rules::Result<_>>()?, has_more, url, head_seq, next_seq })
+    }
+
     /// `payment`, of `payment.charged`.
     pub fn family(&self) -> &str {
         self.kind.as_str().split('.').next().unwrap_or_default()

@@ -3,24 +3,26 @@
 //! The page's script keeps it live by asking for the same page again with `wait_after`. Each answer
 //! is whole, so a busy ledger costs one page at a time and there is no stream to fall behind on.
 
+use std::time::Duration;
+
 use actix_web::http::header::CONTENT_SECURITY_POLICY;
 use askama::Template;
 use jobledger_schema::Seq;
-use serde::de::IgnoredAny;
-use serde_json::json;
 
 use super::{
     events::Event,
-    frame::{Console, Frame, Listed, ROWS_PER_PAGE},
+    frame::{Console, Frame, ROWS_PER_PAGE},
     names::Names,
     text::{Count, Moment, Money, Short},
 };
 use crate::{
-    rules::Refusal,
+    handlers::events::{self, ListInput},
+    operations::input::{Wait, Whole},
+    rules::Error,
     surfaces::pages::{POLICY, visit::Outcome, words::label},
 };
 
-const WAIT_SECONDS: u32 = 25;
+const WAIT: Wait = Wait(Duration::from_secs(25));
 
 #[derive(Template)]
 #[template(path = "console/feed.html")]
@@ -35,19 +37,22 @@ struct FeedPage<'a> {
 
 pub async fn page(console: &Console<'_>) -> Outcome {
     let Console { visit, frame } = console;
-    let news = match frame.seq("wait_after")? {
-        Some(seen) => json!({ "after": seen, "limit": 1, "wait": WAIT_SECONDS, "seek": true }),
-        None => json!({ "limit": 1, "seek": true }),
+    let wanted = |after: Seq, limit| ListInput {
+        after: Some(Whole(after)),
+        limit: Some(Whole(limit)),
+        seek: Some(true),
+        ..ListInput::default()
     };
-    let Listed::<IgnoredAny> { head_seq, .. } = visit.call("event.list", news).await?;
+    let seen = frame.seq("wait_after")?;
+    let news = ListInput { wait: seen.and(Some(WAIT)), ..wanted(seen.unwrap_or(0), 1) };
+    let head_seq = visit.call(&events::LIST, news).await?.head_seq;
     let through = frame.seq("through")?.map_or(head_seq, |seq| seq.clamp(1, head_seq));
-    let after = (through - ROWS_PER_PAGE as Seq).max(0);
+    let after = (through - ROWS_PER_PAGE).max(0);
 
     // Seq has no gaps, so the count is known. Large inputs may spread it over several answers.
     let (mut events, mut reached) = (Vec::<Event>::new(), after);
     while reached < through {
-        let wanted = json!({ "after": reached, "limit": through - reached, "seek": true });
-        let listed: Listed<Event> = visit.call("event.list", wanted).await?;
+        let listed = Event::list(visit, wanted(reached, through - reached)).await?;
         reached = listed.data.last().map_or(through, |last| last.seq);
         events.extend(listed.data);
     }
@@ -55,7 +60,7 @@ pub async fn page(console: &Console<'_>) -> Outcome {
     let names = Names::of(console, events.iter().filter_map(|event| event.buyer)).await?;
     let mut response = console.show(&FeedPage { frame, head_seq, after, events, names })?;
     let policy = format!("{POLICY}; script-src 'self'; connect-src 'self'");
-    let policy = policy.try_into().map_err(Refusal::fault)?;
+    let policy = policy.try_into().map_err(Error::fault)?;
     response.headers_mut().insert(CONTENT_SECURITY_POLICY, policy);
     Ok(response)
 }

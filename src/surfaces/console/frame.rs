@@ -3,9 +3,8 @@
 use actix_web::HttpResponse;
 use askama::Template;
 use indexmap::IndexMap;
-use jobledger_schema::{Account, KeyId, Mode, Seq, Timestamp};
-use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::Value;
+use jobledger_schema::{Account, Mode, Timestamp};
+use serde::de::DeserializeOwned;
 use url::form_urlencoded;
 
 use super::{
@@ -14,18 +13,23 @@ use super::{
     typed::PINNED_SEQ,
 };
 use crate::{
-    operations::{Site, credentials::Caller},
+    handlers::caller::CallerView,
+    metrics::Failing,
+    operations::{
+        AnyOperation, Site,
+        input::{Paging, Whole},
+    },
     rules::Code,
     surfaces::{
         http::request,
         pages::{
-            visit::{Outcome, Problem, Result, Visit},
+            visit::{self, Outcome, Problem, Result, Visit},
             words::label,
         },
     },
 };
 
-pub const ROWS_PER_PAGE: usize = 50;
+pub const ROWS_PER_PAGE: i64 = 50;
 const CURSOR: &str = "starting_after";
 /// The fields that a page's links do not carry on.
 const PASSING: [&str; 5] = [CURSOR, PINNED_SEQ, "done", "format", "period"];
@@ -42,28 +46,11 @@ const SECTIONS: &[(&str, &[&str])] = &[
     ("Buyers", &["buyers", "keys"]),
 ];
 
-#[derive(Deserialize)]
-pub struct Visitor {
-    pub id: KeyId,
-    pub kind: Caller,
-    mode: Mode,
-    operations: Vec<String>,
-    failing: Vec<Failing>,
-}
-
-/// A background task that keeps failing.
-#[derive(Deserialize)]
-pub struct Failing {
-    task: String,
-    failures: i64,
-    since: Timestamp,
-}
-
 pub struct Frame {
     pub site: Site,
     /// Where the console is, as a link.
     pub home: String,
-    pub visitor: Option<Visitor>,
+    pub visitor: Option<CallerView>,
     /// By the ledger's clock.
     pub now: Timestamp,
     section: String,
@@ -77,8 +64,8 @@ impl Frame {
         SECTIONS.iter().map(|(name, paths)| (*name, paths[0], paths.contains(&&*self.section)))
     }
 
-    pub fn may(&self, operation: &str) -> bool {
-        self.visitor.as_ref().is_some_and(|it| it.operations.iter().any(|name| name == operation))
+    pub fn may(&self, operation: &AnyOperation) -> bool {
+        self.visitor.as_ref().is_some_and(|it| it.operations.contains(&operation.name))
     }
 
     pub fn who(&self) -> Option<String> {
@@ -88,7 +75,7 @@ impl Frame {
     pub fn alarms(&self) -> impl Iterator<Item = String> {
         self.visitor.iter().flat_map(|it| &it.failing).map(|Failing { task, failures, since }| {
             let (failures, since) = (failures.grouped(), since.second());
-            format!("The background task “{task}” has failed {failures} times in a operation, since {since} UTC.")
+            format!("The background task “{task}” has failed {failures} times in a row, since {since} UTC.")
         })
     }
 
@@ -98,6 +85,15 @@ impl Frame {
 
     pub fn asked(&self, name: &str) -> Option<&str> {
         self.query.get(name).map(String::as_str)
+    }
+
+    pub fn parsed<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        visit::parsed(name, self.asked(name))
+    }
+
+    /// The page of a list that the visitor is at.
+    pub fn paging<I: DeserializeOwned>(&self) -> Result<Paging<I>> {
+        Ok(Paging { limit: Some(Whole(ROWS_PER_PAGE)), starting_after: self.parsed(CURSOR)? })
     }
 
     /// What a field of this page's form holds.
@@ -134,21 +130,6 @@ impl Frame {
     }
 }
 
-/// A page of a list.
-#[derive(Deserialize)]
-pub struct Listed<T> {
-    pub data: Vec<T>,
-    pub has_more: bool,
-    pub head_seq: Seq,
-}
-
-impl<T> Listed<T> {
-    /// What the next page starts after, if there is one.
-    pub fn last_before_more(&self) -> Option<&T> {
-        self.data.last().filter(|_| self.has_more)
-    }
-}
-
 pub struct Console<'a> {
     pub visit: Visit<'a>,
     pub frame: Frame,
@@ -169,17 +150,6 @@ impl<'a> Console<'a> {
         let home = format!("{}{ROOT}", site.base);
         let now = visit.node.log.clock.now();
         Self { visit, frame: Frame { site, home, visitor: None, now, section, query } }
-    }
-
-    /// Reads the page of a list that the visitor is at.
-    pub async fn page_of<T: DeserializeOwned>(
-        &self,
-        operation: &str,
-        mut arguments: Value,
-    ) -> Result<T> {
-        arguments["limit"] = ROWS_PER_PAGE.into();
-        arguments[CURSOR] = self.frame.asked(CURSOR).into();
-        self.visit.call(operation, arguments).await
     }
 
     pub fn show(&self, page: &impl Template) -> Outcome {

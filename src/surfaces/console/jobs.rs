@@ -1,20 +1,26 @@
 //! Finding a job, and reading its story.
 
 use askama::Template;
-use jobledger_schema::{
-    BuyerId, EndedBecause, JobId, JobStatus, KeyId, PaymentStatus, Timestamp, WaitingOn, event::By,
-};
-use serde::{Deserialize, de::IgnoredAny};
-use serde_json::{Value, json};
+use jobledger_schema::{BuyerId, JobId, JobStatus, PaymentStatus, event::By};
 
 use super::{
     ROOT,
     events::{Event, Whole},
-    frame::{Console, Frame, Listed},
+    frame::{Console, Frame},
+    listed::Listed,
     names::Names,
-    text::{Count, Moment, Money, Short, Usd},
+    text::{Count, Moment, Money, Short},
 };
 use crate::{
+    handlers::{
+        buyers, events, jobs,
+        lookups::{self, Holder, HoldersInput, SearchInput},
+        views::job::{JobView, PaymentView},
+    },
+    operations::{
+        List, input,
+        input::{ById, Label, Limit, Paging},
+    },
     rules::Code,
     surfaces::pages::{
         visit::{Outcome, Result},
@@ -22,38 +28,9 @@ use crate::{
     },
 };
 
-const EVENTS_PER_PAGE: usize = 100;
+const EVENTS_PER_PAGE: Limit = input::Whole(100);
 
-#[derive(Deserialize)]
-pub struct Job<Content = IgnoredAny> {
-    pub id: JobId,
-    pub service: String,
-    pub buyer: BuyerId,
-    pub status: JobStatus,
-    waiting_on: Option<WaitingOn>,
-    ended_because: Option<EndedBecause>,
-    pub key: Option<String>,
-    pub created: Timestamp,
-    test_clock: Option<IgnoredAny>,
-    due_at: Timestamp,
-    final_at: Option<Timestamp>,
-    pub payment: Payment,
-    receipts: Vec<Receipt>,
-    input: Content,
-    output: Content,
-    metadata: Content,
-}
-
-#[derive(Deserialize)]
-pub struct Payment {
-    pub status: PaymentStatus,
-    pub amount_usd: Usd,
-    held_usd: Usd,
-    charged_usd: Usd,
-    refunded_usd: Usd,
-}
-
-impl Payment {
+impl PaymentView {
     /// A payment's own status stays `charged` until all of it is refunded.
     pub fn standing(&self) -> &'static str {
         match self.status {
@@ -63,15 +40,7 @@ impl Payment {
     }
 }
 
-#[derive(Deserialize)]
-struct Receipt {
-    step: String,
-    reference: Option<String>,
-    fee_usd: Usd,
-    created: Timestamp,
-}
-
-impl<Content> Job<Content> {
+impl JobView {
     /// Why it has its status, where there is more to say.
     pub fn cause(&self) -> Option<String> {
         let ended = self.ended_because.map(|because| because.as_str().replace('_', " "));
@@ -83,7 +52,7 @@ impl<Content> Job<Content> {
 #[template(path = "console/jobs.html")]
 struct ListPage<'a> {
     frame: &'a Frame,
-    jobs: Listed<Job>,
+    jobs: List<JobView>,
     names: Names,
     /// The one buyer whose jobs were searched.
     searched: Option<BuyerId>,
@@ -91,17 +60,19 @@ struct ListPage<'a> {
 
 pub async fn list(console: &Console<'_>) -> Outcome {
     let Console { visit, frame } = console;
-    let jobs: Listed<Job> = match frame.asked("q") {
+    let jobs = match frame.parsed::<Label>("q")? {
         None => {
-            let filter =
-                json!({ "status": frame.asked("status"), "service": frame.asked("service") });
-            console.page_of("job.list", filter).await?
+            let Paging { limit, starting_after } = frame.paging()?;
+            let (status, service) = (frame.parsed("status")?, frame.parsed("service")?);
+            visit
+                .call(&jobs::LIST, jobs::ListInput { status, service, limit, starting_after })
+                .await?
         }
-        Some(text) => match page_named(console, text).await? {
+        Some(key) => match page_named(console, &key).await? {
             Some(path) => return Ok(visit.go_to(&path)),
             None => {
-                let wanted = json!({ "key": text, "buyer": frame.asked("buyer") });
-                visit.call("job.search", wanted).await?
+                let input = SearchInput { key, buyer: frame.parsed("buyer")? };
+                visit.call(&lookups::SEARCH_JOBS, input).await?
             }
         },
     };
@@ -118,33 +89,31 @@ pub async fn list(console: &Console<'_>) -> Outcome {
 
 /// The page of what `text` is the id of. A key may look like an id, so it must exist.
 async fn page_named(console: &Console<'_>, text: &str) -> Result<Option<String>> {
-    let id = text.to_ascii_lowercase();
-    let (operation, section) = match (id.parse::<JobId>(), id.parse::<BuyerId>()) {
-        (Ok(_), _) => ("job.get", "jobs"),
-        (_, Ok(_)) => ("buyer.get", "buyers"),
+    let (visit, id) = (&console.visit, text.to_ascii_lowercase());
+    let found = match (id.parse(), id.parse()) {
+        (Ok(id), _) => read(console, id).await.map(|_| "jobs"),
+        (_, Ok(id)) => visit.call(&buyers::GET, ById { id }).await.map(|_| "buyers"),
         _ => return Ok(None),
     };
-    match console.visit.call::<IgnoredAny>(operation, json!({ "id": id })).await {
+    match found {
         Err(problem) if problem.code == Code::NotFound => Ok(None),
-        found => found.map(|_| Some(format!("{ROOT}/{section}/{id}"))),
+        section => Ok(Some(format!("{ROOT}/{}/{id}", section?))),
     }
+}
+
+async fn read(console: &Console<'_>, id: JobId) -> Result<JobView> {
+    let input = jobs::GetInput { id, wait: None, after_version: None, as_of: None };
+    console.visit.call(&jobs::GET, input).await
 }
 
 #[derive(Template)]
 #[template(path = "console/job.html")]
 struct JobPage<'a> {
     frame: &'a Frame,
-    job: Job<Value>,
-    events: Listed<Event<Whole>>,
+    job: JobView,
+    events: List<Event<Whole>>,
     names: Names,
     holders: Vec<Holder>,
-}
-
-/// The member behind a session.
-#[derive(Deserialize)]
-struct Holder {
-    session: KeyId,
-    name: Option<String>,
 }
 
 impl JobPage<'_> {
@@ -153,7 +122,7 @@ impl JobPage<'_> {
         match event.data.by {
             By::Buyer => Some(self.names.buyer(&self.job.buyer)),
             By::Member => {
-                self.holders.iter().find(|it| event.actor == Some(it.session))?.name.clone()
+                self.holders.iter().find(|it| event.actor == Some(it.session))?.name.text()
             }
             _ => event.party().map(String::from),
         }
@@ -161,28 +130,27 @@ impl JobPage<'_> {
 
     /// Each part of the job's content that it has, as JSON to read.
     fn content(&self) -> impl Iterator<Item = (&str, String)> {
-        let Job { input, output, metadata, .. } = &self.job;
+        let JobView { input, output, metadata, .. } = &self.job;
         let parts = [("Input", input), ("Output", output), ("Metadata", metadata)].into_iter();
+        let parts = parts.map(|(name, quoted)| (name, quoted.to_value()));
         let filled = parts.filter(|(_, it)| it.as_object().is_some_and(|it| !it.is_empty()));
         filled.map(|(name, value)| (name, format!("{value:#}")))
     }
 }
 
-pub async fn page(console: &Console<'_>, id: &str) -> Outcome {
+pub async fn page(console: &Console<'_>, id: JobId) -> Outcome {
     let Console { visit, frame } = console;
-    let job: Job<Value> = visit.call("job.get", json!({ "id": id })).await?;
-    let after = frame.asked("starting_after");
-    let wanted = json!({ "job": id, "after_event": after, "limit": EVENTS_PER_PAGE });
-    let events: Listed<Event<Whole>> = visit.call("event.list", wanted).await?;
+    let job = read(console, id).await?;
+    let (after_event, limit) = (frame.paging()?.starting_after, Some(EVENTS_PER_PAGE));
+    let input = events::ListInput { job: Some(id), after_event, limit, ..Default::default() };
+    let events = Event::<Whole>::list(visit, input).await?;
     let names = Names::of(console, [job.buyer].into_iter()).await?;
     let by_members = events.data.iter().filter(|event| event.data.by == By::Member);
     let sessions =
         Vec::from_iter(by_members.filter_map(|it| Some(it.actor?.to_string()))).join(",");
     let holders = match sessions.is_empty() {
         true => Vec::new(),
-        false => {
-            visit.call::<Listed<_>>("session.holders", json!({ "sessions": sessions })).await?.data
-        }
+        false => visit.call(&lookups::HOLDERS, HoldersInput { sessions }).await?.data,
     };
     console.show(&JobPage { frame, job, events, names, holders })
 }

@@ -1,7 +1,7 @@
 //! The console: the seller's pages over the whole ledger.
 //!
-//! Like the other pages it calls operations and reads their JSON, so it shows and does nothing that its
-//! visitor's credential could not over the API. Each page asks for a bounded number of bounded things.
+//! Like the other pages it calls operations, so it shows and does nothing that its visitor's credential
+//! could not over the API. Each page asks for a bounded number of bounded things.
 
 mod balances;
 mod buyers;
@@ -11,6 +11,7 @@ mod events;
 mod feed;
 mod frame;
 mod jobs;
+mod listed;
 mod names;
 mod notice;
 mod overview;
@@ -35,7 +36,8 @@ use super::{
 };
 use crate::{
     operations::Node,
-    rules::{Code, Refusal},
+    rules::{Code, Error},
+    surfaces::pages::visit::id_in,
 };
 
 const ROOT: &str = "/console";
@@ -73,19 +75,19 @@ async fn route(console: &mut Console<'_>, path: &[&str]) -> Outcome {
         (false, []) => overview::page(console).await,
         (false, ["sign-in"]) => Ok(console.visit.go_to(ROOT)),
         (false, ["jobs"]) => jobs::list(console).await,
-        (false, ["jobs", id]) => jobs::page(console, id).await,
+        (false, ["jobs", id]) => jobs::page(console, id_in(id)?).await,
         (false, ["feed"]) => feed::page(console).await,
         (false, ["balances"]) => balances::page(console).await,
         (false, ["statement"]) => statement::page(console).await,
         (false, ["watches"]) => watches::list(console).await,
-        (false, ["watches", id]) => watches::page(console, id).await,
-        (true, ["watches", id, "replay"]) => watches::replay(console, id).await,
-        (true, ["watches", id, "resume"]) => watches::resume(console, id).await,
+        (false, ["watches", id]) => watches::page(console, id_in(id)?).await,
+        (true, ["watches", id, "replay"]) => watches::replay(console, id_in(id)?).await,
+        (true, ["watches", id, "resume"]) => watches::resume(console, id_in(id)?).await,
         (false, ["tasks"]) => tasks::list(console).await,
         (false, ["clocks"]) => clocks::list(console).await,
         (false, ["buyers"]) => buyers::list(console).await,
-        (false, ["buyers", id]) => buyers::page(console, id).await,
+        (false, ["buyers", id]) => buyers::page(console, id_in(id)?).await,
         (false, ["keys"]) => buyers::keys(console).await,
-        _ => Err(Refusal::new(Code::NotFound, "The console has no such page.").into()),
+        _ => Err(Error::refused(Code::NotFound, "The console has no such page.").into()),
     }
 }

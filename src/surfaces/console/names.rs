@@ -3,50 +3,42 @@
 use std::collections::BTreeSet;
 
 use jobledger_schema::{Account, BuyerId, Cents};
-use serde::Deserialize;
 use serde_json::json;
 
 use super::{frame::Console, text::Short};
-use crate::surfaces::pages::{visit::Result, words::label};
+use crate::{
+    handlers::lookups::{self, BalancesInput, BuyerBalance},
+    surfaces::pages::{visit::Result, words::label},
+};
 
 /// As many as one call takes. Any more are shown by id.
 const BUYERS_MAX: usize = 200;
 
-#[derive(Deserialize)]
-struct Standing {
-    buyer: BuyerId,
-    name: Option<String>,
-    cents: Cents,
-    held_cents: Cents,
-}
-
-#[derive(Default, Deserialize)]
-pub struct Names {
-    data: Vec<Standing>,
-}
+pub struct Names(Vec<BuyerBalance>);
 
 impl Names {
     pub async fn of(console: &Console<'_>, buyers: impl Iterator<Item = BuyerId>) -> Result<Self> {
         let distinct = BTreeSet::from_iter(buyers).into_iter().take(BUYERS_MAX);
         let buyers = Vec::from_iter(distinct.map(|id| id.to_string())).join(",");
-        match buyers.is_empty() {
-            true => Ok(Self::default()),
-            false => console.visit.call("buyer.balances", json!({ "buyers": buyers })).await,
+        if buyers.is_empty() {
+            return Ok(Self(Vec::new()));
         }
+        let input = BalancesInput { buyers: Some(buyers), name: None };
+        Ok(Self(console.visit.call(&lookups::BALANCES, input).await?.data))
     }
 
     /// The buyers that [`Names::buyer`] writes as `name`.
     pub async fn buyers_called(console: &Console<'_>, name: &str) -> Result<Vec<BuyerId>> {
-        let found: Self = console.visit.call("buyer.balances", json!({ "name": name })).await?;
+        let found = console.visit.submit(&lookups::BALANCES, json!({ "name": name })).await?;
         Ok(found.data.iter().map(|it| it.buyer).collect())
     }
 
-    fn find(&self, id: &BuyerId) -> Option<&Standing> {
-        self.data.iter().find(|it| it.buyer == *id)
+    fn find(&self, id: &BuyerId) -> Option<&BuyerBalance> {
+        self.0.iter().find(|it| it.buyer == *id)
     }
 
     pub fn buyer(&self, id: &BuyerId) -> String {
-        self.find(id).and_then(|it| it.name.clone()).unwrap_or_else(|| id.short())
+        self.find(id).and_then(|it| it.name.text()).unwrap_or_else(|| id.short())
     }
 
     pub fn balance(&self, id: &BuyerId) -> Cents {

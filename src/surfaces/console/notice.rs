@@ -10,7 +10,7 @@ use jobledger_schema::{Timestamp, words};
 
 use super::frame::Console;
 use crate::{
-    rules::Refusal,
+    rules::Error,
     surfaces::{http::session, pages::visit::Outcome},
 };
 
@@ -44,7 +44,7 @@ pub fn once(console: &Console<'_>, mut page: HttpResponse) -> Outcome {
         let (url, place) = (&console.visit.node.public_url, (COOKIE, &*console.frame.home));
         let cookie =
             session::named_cookie(url, place, console.frame.typed("done"), 2 * NEWS_FOR.as_secs());
-        page.headers_mut().append(SET_COOKIE, cookie.try_into().map_err(Refusal::fault)?);
+        page.headers_mut().append(SET_COOKIE, cookie.try_into().map_err(Error::fault)?);
     }
     Ok(page)
 }

@@ -4,42 +4,47 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use askama::Template;
 use jobledger_schema::{Cents, JobStatus};
-use serde::Deserialize;
-use serde_json::json;
 
 use super::{
-    chart::{Chart, Period},
-    frame::{Console, Frame, Listed},
+    chart::Chart,
+    frame::{Console, Frame},
     text::{Count, Moment, Money},
-    watches::Watch,
 };
-use crate::surfaces::pages::{visit::Outcome, words::label};
+use crate::{
+    handlers::{
+        totals::{
+            self,
+            Interval::{self, Day, Hour, Week},
+            Period,
+        },
+        watches::{self, lag::LagView},
+    },
+    operations::{
+        List,
+        input::{Paging, Whole},
+    },
+    surfaces::pages::{visit::Outcome, words::label},
+};
 
-const WATCHES_READ_MAX: usize = 100;
+const WATCHES_READ_MAX: i64 = 100;
 const WATCHES_SHOWN_MAX: usize = 5;
 
 struct Range {
     id: &'static str,
     name: &'static str,
-    interval: &'static str,
-    periods: u32,
+    interval: Interval,
+    periods: i64,
     /// How a period's start is written.
     pattern: &'static str,
 }
 
 const RANGES: &[Range] = &[
-    Range { id: "24h", name: "24 hours", interval: "hour", periods: 24, pattern: "%H:%M" },
-    Range { id: "30d", name: "30 days", interval: "day", periods: 30, pattern: "%-d %b" },
-    Range { id: "90d", name: "90 days", interval: "day", periods: 90, pattern: "%-d %b" },
-    Range { id: "52w", name: "52 weeks", interval: "week", periods: 52, pattern: "%-d %b" },
+    Range { id: "24h", name: "24 hours", interval: Hour, periods: 24, pattern: "%H:%M" },
+    Range { id: "30d", name: "30 days", interval: Day, periods: 30, pattern: "%-d %b" },
+    Range { id: "90d", name: "90 days", interval: Day, periods: 90, pattern: "%-d %b" },
+    Range { id: "52w", name: "52 weeks", interval: Week, periods: 52, pattern: "%-d %b" },
 ];
 const USUAL_RANGE: &Range = &RANGES[1];
-
-#[derive(Deserialize)]
-struct Totals {
-    jobs: BTreeMap<JobStatus, i64>,
-    periods: Vec<Period>,
-}
 
 #[derive(Template)]
 #[template(path = "console/overview.html")]
@@ -52,17 +57,19 @@ struct OverviewPage<'a> {
     chart: Chart,
     job_count: i64,
     jobs: BTreeMap<JobStatus, i64>,
-    watches: Listed<Watch>,
+    watches: List<LagView>,
 }
 
 pub async fn page(console: &Console<'_>) -> Outcome {
     let Console { visit, frame } = console;
     let range = RANGES.iter().find(|it| it.id == frame.typed("range")).unwrap_or(USUAL_RANGE);
-    let wanted = json!({ "interval": range.interval, "periods": range.periods });
-    let Totals { jobs, periods } = visit.call("total.get", wanted).await?;
-    let mut watches: Listed<Watch> =
-        visit.call("watch.lag", json!({ "limit": WATCHES_READ_MAX })).await?;
-    watches.data.sort_by_key(|it| Reverse((it.lag_seconds, it.failed)));
+    let input =
+        totals::Input { interval: Some(range.interval), periods: Some(Whole(range.periods)) };
+    let totals = visit.call(&totals::GET, input).await?;
+    let (jobs, periods) = (totals.jobs, totals.periods);
+    let newest = Paging { limit: Some(Whole(WATCHES_READ_MAX)), starting_after: None };
+    let mut watches = visit.call(&watches::LAG, newest).await?;
+    watches.data.sort_by_key(|it| Reverse((it.lag_seconds, it.watch.failed)));
     watches.data.truncate(WATCHES_SHOWN_MAX);
     let sum = |of: fn(&Period) -> Cents| periods.iter().map(of).fold(Cents::ZERO, |a, b| a + b);
     console.show(&OverviewPage {

@@ -9,7 +9,7 @@ use actix_web::{
 };
 use askama::Template;
 use jobledger_schema::KeyId;
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
@@ -17,7 +17,9 @@ use super::{
     frame::{Console, Frame},
 };
 use crate::{
-    rules::{Code, Refusal, sessions::CONSOLE_SESSION_LASTS},
+    handlers::{caller, sessions},
+    operations::input::Nothing,
+    rules::{Code, Error, sessions::CONSOLE_SESSION_LASTS},
     surfaces::{
         http::session,
         pages::visit::{Outcome, Problem, Result},
@@ -89,14 +91,19 @@ pub async fn sign_out(console: &mut Console<'_>) -> Outcome {
         )?;
     }
     console.visit.by_session()?;
-    unless_over(console.visit.call::<IgnoredAny>("session.end", json!({})).await.map(drop))?;
+    unless_over(console.visit.call(&sessions::END, Nothing {}).await.map(drop))?;
     keeping(console, console.visit.go_to(ROOT), "")
 }
 
 /// Returns the id of the visitor's key or session.
 async fn identify(console: &mut Console<'_>) -> Result<KeyId> {
-    let visitor = console.visit.call("caller.get", json!({})).await?;
-    Ok(console.frame.visitor.insert(visitor).id)
+    let visitor = console.visit.call(&caller::GET, Nothing {}).await?;
+    Ok(console
+        .frame
+        .visitor
+        .insert(visitor)
+        .id
+        .ok_or_else(|| Error::fault("a visitor has no key"))?)
 }
 
 fn is_about_the_credential(problem: &Problem) -> bool {
@@ -127,6 +134,6 @@ fn keeping(console: &Console<'_>, mut response: HttpResponse, sealed: &str) -> O
     let seconds = if sealed.is_empty() { 0 } else { CONSOLE_SESSION_LASTS.as_secs() };
     let place = (COOKIE, &*console.frame.home);
     let cookie = session::named_cookie(&console.visit.node.public_url, place, sealed, seconds);
-    response.headers_mut().insert(SET_COOKIE, cookie.try_into().map_err(Refusal::fault)?);
+    response.headers_mut().insert(SET_COOKIE, cookie.try_into().map_err(Error::fault)?);
     Ok(response)
 }

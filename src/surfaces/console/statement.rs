@@ -3,37 +3,34 @@
 use actix_web::http::Method;
 use askama::Template;
 use jiff::ToSpan;
-use jobledger_schema::{Account, Cents, EventId, JobId, Seq, Timestamp, event::EventType};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use jobledger_schema::{Cents, Seq, Timestamp};
 
 use super::{
-    ROOT,
-    balances::{self, Balance},
-    frame::{Console, Frame, Listed},
+    ROOT, balances,
+    frame::{Console, Frame},
+    listed::Listed,
     names::{Names, buyer_of},
     text::{Count, Money, Short},
     typed,
 };
 use crate::{
-    handlers::books::{Boundary, Zone},
+    handlers::{
+        books::{Boundary, Zone, sheet::Format},
+        money::{self, BalanceView, BalancesInput},
+        transfers::{
+            self,
+            statement::{Line, Statement, StatementInput},
+        },
+    },
+    operations::{
+        Reply,
+        input::{Paging, Whole},
+    },
     surfaces::{
         http::response,
         pages::visit::{Outcome, Problem},
     },
 };
-
-#[derive(Deserialize)]
-struct Statement {
-    account: Account,
-    from: Option<Timestamp>,
-    to: Option<Timestamp>,
-    opening_cents: Cents,
-    closing_cents: Cents,
-    closing_seq: Seq,
-    lines: Vec<Line>,
-    has_more: bool,
-}
 
 impl Statement {
     fn change(&self) -> Cents {
@@ -50,19 +47,6 @@ impl Statement {
     }
 }
 
-#[derive(Deserialize)]
-struct Line {
-    id: EventId,
-    created: Timestamp,
-    #[serde(rename = "type")]
-    kind: EventType,
-    job: Option<JobId>,
-    reference: Option<String>,
-    other_account: Account,
-    cents: Cents,
-    balance_cents: Cents,
-}
-
 impl Line {
     fn amount(&self) -> Cents {
         self.cents.max(-self.cents)
@@ -75,7 +59,7 @@ struct StatementPage<'a> {
     frame: &'a Frame,
     /// None until an account is chosen.
     statement: Option<Result<Statement, Problem>>,
-    sellers: Vec<Balance>,
+    sellers: Vec<BalanceView>,
     names: Names,
     zone: Zone,
 }
@@ -121,13 +105,14 @@ impl StatementPage<'_> {
     }
 }
 
-/// The arguments of `statement.get` that the form stands for.
-async fn wanted(console: &Console<'_>, account: &str) -> Result<Value, Problem> {
+/// What the form asks for.
+async fn wanted(console: &Console<'_>, account: &str) -> Result<StatementInput, Problem> {
     let (frame, account) = (&console.frame, typed::account(console, account).await?);
     let (from, to, as_of) = (frame.boundary("from")?, frame.boundary("to")?, frame.as_of()?);
-    Ok(
-        json!({ "account": account, "from": from, "to": to, "as_of": as_of, "tz": frame.zone()?.name() }),
-    )
+    let (tz, Paging { limit, starting_after }) = (Some(frame.zone()?), frame.paging()?);
+    let format = (frame.asked("format") == Some("csv")).then_some(Format::Csv);
+    let starting_after = starting_after.filter(|_| format.is_none());
+    Ok(StatementInput { account, from, to, as_of, tz, format, limit, starting_after })
 }
 
 pub async fn page(console: &Console<'_>) -> Outcome {
@@ -137,30 +122,25 @@ pub async fn page(console: &Console<'_>) -> Outcome {
         let query = frame.with_all(&[("from", &from), ("to", &to)]);
         return Ok(visit.go_to(&format!("{ROOT}/statement{query}")));
     }
-    let wanted = match frame.asked("account") {
-        Some(account) => Some(wanted(console, account).await),
+    let read =
+        async |account| visit.reply(&transfers::STATEMENT, wanted(console, account).await?).await;
+    let statement = match frame.asked("account") {
         None => None,
-    };
-    if let (Some(Ok(wanted)), Some("csv")) = (&wanted, frame.asked("format")) {
-        let mut as_csv = wanted.clone();
-        as_csv["format"] = "csv".into();
-        let file = visit.respond("statement.get", as_csv).await?;
-        // A refusal comes again below, where the page shows it.
-        if file.status == 200 {
-            return Ok(response::write(file, visit.http.method() == Method::HEAD, false));
-        }
-    }
-    let statement = match wanted {
-        Some(Ok(wanted)) => Some(console.page_of::<Statement>("statement.get", wanted).await),
-        Some(Err(problem)) => Some(Err(problem)),
-        None => None,
+        Some(account) => match read(account).await {
+            Ok(Reply::Body(sheet)) => {
+                let is_head = visit.http.method() == Method::HEAD;
+                return Ok(response::write(visit.node.answer(200, sheet), is_head, false));
+            }
+            reply => Some(reply.and_then(|it| Ok(it.into_object()?))),
+        },
     };
     let accounts = statement.iter().flatten().flat_map(|statement| {
         statement.lines.iter().map(|line| &line.other_account).chain([&statement.account])
     });
     let names = Names::of(console, accounts.filter_map(buyer_of)).await?;
-    let at = json!({ "as_of": frame.as_of().ok(), "tz": frame.asked("tz"), "limit": 1 });
-    let pinned = visit.call::<Listed<Balance>>("balance.list", at).await.ok().map(|it| it.head_seq);
+    let (as_of, tz) = (frame.as_of().ok().flatten(), frame.zone().ok());
+    let at = BalancesInput { as_of, tz, limit: Some(Whole(1)), starting_after: None };
+    let pinned = visit.call(&money::BALANCES, at).await.ok().map(|it| it.head_seq);
     let (sellers, zone) =
         (balances::of_the_seller(console, pinned).await?, frame.zone().unwrap_or_default());
     let status = if let Some(Err(problem)) = &statement { problem.status } else { 200 };

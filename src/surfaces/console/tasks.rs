@@ -1,33 +1,24 @@
 //! What waits on someone at the seller.
 
 use askama::Template;
-use jobledger_schema::{BuyerId, Duty, JobId, TaskId, TaskStatus, Timestamp};
-use serde::Deserialize;
-use serde_json::json;
+use jobledger_schema::TaskStatus;
 
 use super::{
-    frame::{Console, Frame, Listed},
+    frame::{Console, Frame},
+    listed::Listed,
     names::Names,
     text::{Count, Moment, Short},
 };
-use crate::surfaces::pages::{visit::Outcome, words::label};
+use crate::{
+    handlers::{
+        self,
+        tasks::{self, ListInput, ListedTask, TaskView},
+    },
+    operations::{List, input::Paging},
+    surfaces::pages::{visit::Outcome, words::label},
+};
 
-#[derive(Deserialize)]
-struct Task {
-    id: TaskId,
-    job: JobId,
-    buyer: BuyerId,
-    service: String,
-    step: Option<String>,
-    to: Duty,
-    credential: Option<String>,
-    created: Timestamp,
-    due_at: Timestamp,
-    redo_note: Option<String>,
-    closed_at: Option<Timestamp>,
-}
-
-impl Task {
+impl TaskView {
     fn seconds_open(&self, frame: &Frame) -> i64 {
         self.closed_at.unwrap_or(frame.now).since(self.created).as_secs() as i64
     }
@@ -38,16 +29,16 @@ impl Task {
 struct TasksPage<'a> {
     frame: &'a Frame,
     status: &'a str,
-    tasks: Listed<Task>,
+    tasks: List<ListedTask>,
     names: Names,
 }
 
 pub async fn list(console: &Console<'_>) -> Outcome {
     let frame = &console.frame;
-    let status = frame.asked("status").unwrap_or(TaskStatus::Open.as_str());
-    let order = if status == TaskStatus::Open.as_str() { "due" } else { "newest" };
-    let tasks: Listed<Task> =
-        console.page_of("task.list_all", json!({ "status": status, "order": order })).await?;
-    let names = Names::of(console, tasks.data.iter().map(|task| task.buyer)).await?;
-    console.show(&TasksPage { frame, status, tasks, names })
+    let status = frame.parsed("status")?.unwrap_or(TaskStatus::Open);
+    let Paging { limit, starting_after } = frame.paging()?;
+    let input = ListInput { limit, ..ListInput::most_urgent_first(status, starting_after) };
+    let tasks = console.visit.call(&tasks::LIST_ALL, input).await?;
+    let names = Names::of(console, tasks.data.iter().map(|it| it.task.buyer)).await?;
+    console.show(&TasksPage { frame, status: status.as_str(), tasks, names })
 }

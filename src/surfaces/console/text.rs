@@ -1,9 +1,6 @@
 //! Values as a table shows them: each kind in one form, so that a column lines up.
 
-use chrono::{DateTime, Utc};
-use jobledger_schema::{Cents, Id, Timestamp};
-use serde::{Deserialize, Deserializer, de::Error};
-use serde_json::Number;
+use jobledger_schema::{Cents, Dollars, Id, Timestamp};
 
 /// An id begins with its time, so its end tells it from its neighbours.
 const ID_CHARACTERS_SHOWN: usize = 8;
@@ -20,21 +17,9 @@ impl Money for Cents {
     }
 }
 
-/// An operation's `…_usd`. Unlike an amount that a caller sends, a sum of them has no upper limit.
-#[derive(Clone, Copy)]
-pub struct Usd(pub Cents);
-
-impl Money for Usd {
+impl Money for Dollars {
     fn usd(&self) -> String {
         self.0.usd()
-    }
-}
-
-impl<'de> Deserialize<'de> for Usd {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let number = Number::deserialize(deserializer)?;
-        let (dollars, cents) = number.as_str().split_once('.').unwrap_or((number.as_str(), ""));
-        format!("{dollars}{cents:0<2}").parse().map(Cents).map(Self).map_err(Error::custom)
     }
 }
 
@@ -45,20 +30,24 @@ pub trait Count {
     fn span(&self) -> String;
 }
 
-impl Count for i64 {
+impl<N: Copy + TryInto<i64>> Count for N {
     fn grouped(&self) -> String {
-        Cents(self.saturating_mul(100)).to_string().replace('$', "")
+        Cents(whole(*self).saturating_mul(100)).to_string().replace('$', "")
     }
 
     fn span(&self) -> String {
-        let units = [(86_400, "days"), (3_600, "h"), (60, "min")];
-        let (seconds, unit) = units.into_iter().find(|it| *self >= 2 * it.0).unwrap_or((1, "s"));
-        format!("{} {unit}", self / seconds)
+        let (units, count) = ([(86_400, "days"), (3_600, "h"), (60, "min")], whole(*self));
+        let (seconds, unit) = units.into_iter().find(|it| count >= 2 * it.0).unwrap_or((1, "s"));
+        format!("{} {unit}", count / seconds)
     }
 }
 
+fn whole(count: impl TryInto<i64>) -> i64 {
+    count.try_into().unwrap_or(i64::MAX)
+}
+
 pub trait Moment {
-    /// In UTC, by chrono's pattern.
+    /// In UTC, by a `strftime` pattern.
     fn written(&self, pattern: &str) -> String;
 
     fn minute(&self) -> String {
@@ -72,7 +61,7 @@ pub trait Moment {
 
 impl Moment for Timestamp {
     fn written(&self, pattern: &str) -> String {
-        DateTime::<Utc>::from(*self).format(pattern).to_string()
+        self.in_utc().strftime(pattern).to_string()
     }
 }
 
@@ -94,15 +83,8 @@ mod tests {
 
     #[test]
     fn dollars_keep_every_cent_at_any_size() {
-        for (json, shown) in [
-            ("0", "$0.00"),
-            ("0.07", "$0.07"),
-            ("-0.5", "−$0.50"),
-            ("1250", "$1,250.00"),
-            ("90071992547409.93", "$90,071,992,547,409.93"),
-        ] {
-            assert_eq!(serde_json::from_str::<Usd>(json).unwrap().usd(), shown);
-        }
+        let shown = [0, 7, -50, 125_000, 9_007_199_254_740_993].map(|cents| Cents(cents).usd());
+        assert_eq!(shown, ["$0.00", "$0.07", "−$0.50", "$1,250.00", "$90,071,992,547,409.93"]);
     }
 
     #[test]

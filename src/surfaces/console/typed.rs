@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     handlers::books::{AsOf, Boundary, Zone},
-    rules::Refusal,
+    rules::Error,
     surfaces::pages::visit::{Problem, Result},
 };
 
@@ -19,7 +19,7 @@ pub const PINNED_SEQ: &str = "seq";
 const A_MOMENT: &str = "a date such as 2026-10-25 or a time such as 2026-10-25 14:02";
 
 fn not(expected: &str, field: &str, text: &str) -> Problem {
-    Refusal::invalid(field, format!("“{text:.100}” is not {expected}.")).into()
+    Error::invalid(field, format!("“{text:.100}” is not {expected}.")).into()
 }
 
 /// `1086` or `1,086`. A comma anywhere else is a slip, and no seq.
@@ -28,10 +28,13 @@ fn seq_in(text: &str) -> Option<Seq> {
     (!text.contains(',') || seq.grouped() == text).then_some(seq)
 }
 
+pub fn seq(field: &str, text: &str) -> Result<Seq> {
+    seq_in(text).ok_or_else(|| not("a seq such as 1,200", field, text))
+}
+
 impl Frame {
     pub fn seq(&self, field: &str) -> Result<Option<Seq>> {
-        let seq = |text| seq_in(text).ok_or_else(|| not("a seq such as 1,200", field, text));
-        self.asked(field).map(seq).transpose()
+        self.asked(field).map(|text| seq(field, text)).transpose()
     }
 
     pub fn zone(&self) -> Result<Zone> {
@@ -39,21 +42,19 @@ impl Frame {
         name.parse().map_err(|_| not("a time zone such as UTC or Europe/Berlin", "tz", name))
     }
 
-    pub fn boundary(&self, field: &str) -> Result<Option<&str>> {
-        match self.asked(field) {
-            Some(text) if text.parse::<Boundary>().is_err() => Err(not(A_MOMENT, field, text)),
-            text => Ok(text),
-        }
+    pub fn boundary(&self, field: &str) -> Result<Option<Boundary>> {
+        self.asked(field)
+            .map(|text| text.parse().map_err(|_| not(A_MOMENT, field, text)))
+            .transpose()
     }
 
     /// The `as_of` to send: the seq that the first page was read at, or else what was typed.
-    pub fn as_of(&self) -> Result<Option<String>> {
+    pub fn as_of(&self) -> Result<Option<AsOf>> {
         let Some(text) = self.asked(PINNED_SEQ).or(self.asked("as_of")) else { return Ok(None) };
-        match seq_in(text) {
-            Some(seq) => Ok(Some(seq.to_string())),
-            None if text.parse::<AsOf>().is_ok() => Ok(Some(text.into())),
-            None => Err(not(&format!("a seq such as 1,200, {A_MOMENT}"), "as_of", text)),
-        }
+        let as_of = seq_in(text).map(AsOf::Seq).or(text.parse().ok());
+        as_of
+            .map(Some)
+            .ok_or_else(|| not(&format!("a seq such as 1,200, {A_MOMENT}"), "as_of", text))
     }
 }
 
@@ -80,5 +81,5 @@ pub async fn account(console: &Console<'_>, text: &str) -> Result<Account> {
             "Several buyers are called “{rest}”. Open the statement from its page under Buyers."
         ),
     };
-    Err(Refusal::invalid("account", reason).into())
+    Err(Error::invalid("account", reason).into())
 }

@@ -12,10 +12,9 @@ use crate::{
         BODY_BYTES_MAX, BodyRoom,
         capacity::{Pool, Share},
     },
-    rules::{Code, Refusal, Result},
+    rules::{Code, Error, Flaw, Result},
 };
 
-const BODY_TIME_MAX: Duration = Duration::from_secs(30);
 /// From then on, a body that is still arriving counts as a waiting call.
 const SLOW_AFTER: Duration = Duration::from_secs(1);
 
@@ -23,12 +22,12 @@ pub fn declared_bytes(http: &HttpRequest) -> Option<u64> {
     http.headers().get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
 }
 
-pub fn unreadable(error: impl Display) -> Refusal {
-    Refusal::new(Code::BodyInvalid, format!("The body could not be read: {error}."))
+pub fn unreadable(error: impl Display) -> Error {
+    Error::refused(Code::BodyInvalid, format!("The body could not be read: {error}."))
 }
 
-fn refuse(status: u16, reason: impl Into<String>) -> Refusal {
-    Refusal { status, ..Refusal::new(Code::BodyInvalid, reason) }
+fn refuse(reason: impl Into<String>) -> Error {
+    Error::refused(Code::BodyInvalid, reason)
 }
 
 fn require_unencoded(http: &HttpRequest) -> Result {
@@ -36,7 +35,7 @@ fn require_unencoded(http: &HttpRequest) -> Result {
     let reason = "Send the body as it is, not compressed, and with no Content-Encoding header.";
     match codings.all(|coding| coding.is_empty() || coding.eq_ignore_ascii_case(b"identity")) {
         true => Ok(()),
-        false => Err(refuse(415, reason).param("Content-Encoding")),
+        false => Err(refuse(reason).flaw(Flaw::WrongMediaType).param("Content-Encoding")),
     }
 }
 
@@ -45,7 +44,7 @@ pub fn require_bare_file(http: &HttpRequest) -> Result {
     if http.content_type().eq_ignore_ascii_case("multipart/form-data") {
         let reason = "Send the file's bytes as the whole body, not in a form: with curl, \
                       -T FILE in place of -F.";
-        return Err(refuse(415, reason).param("Content-Type"));
+        return Err(refuse(reason).flaw(Flaw::WrongMediaType).param("Content-Type"));
     }
     require_unencoded(http)
 }
@@ -54,7 +53,7 @@ pub async fn bytes_of(http: &HttpRequest, body: &mut web::Payload) -> Result<web
     require_unencoded(http)?;
     require_fit(declared_bytes(http).unwrap_or(0))?;
     let server = http.app_data::<web::Data<Http>>();
-    let node = &server.ok_or_else(|| Refusal::fault("a request has no server"))?.node;
+    let node = &server.ok_or_else(|| Error::fault("a request has no server"))?.node;
     let whose = async || match credential(http, &node.public_url) {
         Ok(credential) => Box::pin(node.share_of(&credential)).await,
         Err(_) => node.share_of_the_keyless(),
@@ -64,12 +63,14 @@ pub async fn bytes_of(http: &HttpRequest, body: &mut web::Payload) -> Result<web
         return bytes;
     }
     let _place = whose().await.take(Pool::Waits)?;
-    let too_slow = |_| refuse(400, format!("The body took over {BODY_TIME_MAX:?} to arrive."));
-    timeout(BODY_TIME_MAX - SLOW_AFTER, reading).await.map_err(too_slow)?
+    let time_max = node.gate.patience.for_a_body();
+    let too_slow = |_| refuse(format!("The body took over {time_max:?} to arrive."));
+    timeout(time_max - SLOW_AFTER, reading).await.map_err(too_slow)?
 }
 
 fn require_fit(bytes: u64) -> Result {
-    let too_large = || refuse(413, format!("The body is over {} MiB.", BODY_BYTES_MAX >> 20));
+    let too_large =
+        || refuse(format!("The body is over {} MiB.", BODY_BYTES_MAX >> 20)).flaw(Flaw::TooLarge);
     if bytes > BODY_BYTES_MAX as u64 { Err(too_large()) } else { Ok(()) }
 }
 

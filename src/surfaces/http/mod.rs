@@ -20,16 +20,12 @@ use tokio_util::task::TaskTracker;
 
 use super::{console, mcp, pages};
 use crate::{
-    operations::{self, Body, Node, Response},
-    rules::{Refusal, Result},
+    operations::{self, Body, Node, Request, Response},
+    rules::{Error, Result},
 };
 
 /// Longer than a load balancer's usual minute, so that it is the one to close an idle connection.
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
-const HEADERS_TIME_MAX: Duration = Duration::from_secs(15);
-/// How long a caller may leave an answer or a stream unread, once the network's buffers are full.
-#[cfg(target_os = "linux")]
-const UNREAD_TIME_MAX: Duration = Duration::from_secs(60);
 /// Any more wait in the listener's backlog.
 const CONNECTIONS_MAX: usize = 16_384;
 
@@ -43,9 +39,11 @@ pub struct Http {
 
 impl Http {
     pub fn serve(self, listener: TcpListener, workers: usize) -> std::io::Result<Server> {
-        // actix-web has no time limit on writing. Each connection inherits this one.
+        let patience = self.node.gate.patience;
+        // actix-web has no time limit on writing. Each connection inherits this one, which counts
+        // from when the network's buffers are full.
         #[cfg(target_os = "linux")]
-        socket2::SockRef::from(&listener).set_tcp_user_timeout(Some(UNREAD_TIME_MAX))?;
+        socket2::SockRef::from(&listener).set_tcp_user_timeout(Some(patience.0))?;
         let http = web::Data::new(self);
         let app = move || {
             App::new()
@@ -58,7 +56,7 @@ impl Http {
             .workers(workers)
             .max_connections(CONNECTIONS_MAX.div_ceil(workers))
             .keep_alive(KEEP_ALIVE)
-            .client_request_timeout(HEADERS_TIME_MAX)
+            .client_request_timeout(patience.for_headers())
             .tcp_nodelay(true)
             // A caller that hangs up ends its wait: else a dead worker would go on to claim a job.
             .h1_allow_half_closed(false)
@@ -70,7 +68,7 @@ impl Http {
 
     fn require_open_to(&self, http: &HttpRequest) -> Result {
         if self.node.draining.is_cancelled() {
-            return Err(Refusal::unavailable("This node is shutting down. Send the call again."));
+            return Err(Error::unavailable("This node is shutting down. Send the call again."));
         }
         if self.local_only {
             request::require_local(http, &self.node.public_url)?;
@@ -86,10 +84,9 @@ impl Http {
         let (operation, request) = request::read(http, &mut body, &self.node.public_url).await?;
         if operation.takes_bytes {
             let bytes = (body::declared_bytes(http), body.map_err(body::unreadable));
-            return Ok(Box::pin(operations::call_with_bytes(
-                &self.node, operation, request, bytes,
-            ))
-            .await);
+            let call =
+                |upload| operations::call(&self.node, operation, Request { upload, ..request });
+            return Ok(Box::pin(operations::with_bytes(bytes, call)).await);
         }
         Ok(operations::call(&self.node, operation, request).await)
     }

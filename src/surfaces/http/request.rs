@@ -12,7 +12,7 @@ use super::{body::require_bare_file, session};
 use crate::{
     handlers,
     operations::{AnyOperation, Credential, Method, Request, credentials::LINK_TOKEN, parse_body},
-    rules::{Code, Refusal, Result},
+    rules::{Code, Error, Flaw, Result},
 };
 
 /// The one argument in a query that is a list, with commas or by repeating it.
@@ -25,6 +25,7 @@ pub async fn read(
 ) -> Result<(&'static AnyOperation, Request)> {
     let (operation, in_path) = route(http)?;
     let request = Request {
+        upload: None,
         credential: credential(http, public_url)?,
         version: text_of(http, "Services-Version")?.map(String::from),
         idempotency_key: text_of(http, "Idempotency-Key")?.map(unquote),
@@ -44,12 +45,14 @@ pub fn route(http: &HttpRequest) -> Result<(&'static AnyOperation, Vec<(&'static
         handlers::all().iter().copied().filter(|operation| Some(operation.method) == method);
     by_method.find_map(|operation| Some((operation, operation.match_path(path)?))).ok_or_else(
         || {
-            let (status, advice) = match methods_at(path).join(" or ") {
-                none if none.is_empty() => (404, "GET / lists the Services.".into()),
-                methods => (405, format!("That path takes {methods}.")),
+            let refuse = |advice: &str| {
+                let reason = format!("There is no route {} {path}. {advice}", http.method());
+                Error::refused(Code::NotFound, reason)
             };
-            let reason = format!("There is no route {} {path}. {advice}", http.method());
-            Refusal { status, ..Refusal::new(Code::NotFound, reason) }
+            match methods_at(path).join(" or ") {
+                none if none.is_empty() => refuse("GET / lists the Services."),
+                methods => refuse(&format!("That path takes {methods}.")).flaw(Flaw::WrongMethod),
+            }
         },
     )
 }
@@ -100,8 +103,7 @@ async fn arguments(
 
 fn last_event_id(http: &HttpRequest) -> Result<Option<i64>> {
     const NAME: &str = "Last-Event-ID";
-    let refusal =
-        || Refusal::invalid(NAME, format!("{NAME} must be a frame's id, which is a seq."));
+    let refusal = || Error::invalid(NAME, format!("{NAME} must be a frame's id, which is a seq."));
     let seq = |text: &str| text.parse().ok().filter(|seq| *seq >= 0).ok_or_else(refusal);
     text_of(http, NAME)?.filter(|text| !text.is_empty()).map(seq).transpose()
 }
@@ -114,12 +116,9 @@ pub fn text_of<'r>(http: &'r HttpRequest, name: &str) -> Result<Option<&'r str>>
     let mut values = http.headers().get_all(name);
     let Some(value) = values.next() else { return Ok(None) };
     if values.any(|other| other != value) {
-        return Err(Refusal::invalid(
-            name,
-            format!("{name} is sent twice, with different values."),
-        ));
+        return Err(Error::invalid(name, format!("{name} is sent twice, with different values.")));
     }
-    let not_text = |_| Refusal::invalid(name, format!("The {name} header is not UTF-8."));
+    let not_text = |_| Error::invalid(name, format!("The {name} header is not UTF-8."));
     str::from_utf8(value.as_bytes()).map(Some).map_err(not_text)
 }
 
@@ -142,7 +141,7 @@ pub fn bearer(authorization: &str) -> Result<Credential> {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
             Ok(Credential::Token(token.trim().into()))
         }
-        _ => Err(Refusal::new(
+        _ => Err(Error::refused(
             Code::KeyInvalid,
             "Authorization must be Bearer, a space and the key.",
         )),
@@ -168,7 +167,7 @@ pub fn require_local(http: &HttpRequest, public_url: &str) -> Result {
         if url.is_some_and(|url| !is_own_site(url, public_url)) {
             let reason =
                 format!("jobledger dev answers this machine only, and {name} names another.");
-            return Err(Refusal::new(Code::NotAllowed, reason).param(name));
+            return Err(Error::refused(Code::NotAllowed, reason).param(name));
         }
     }
     Ok(())

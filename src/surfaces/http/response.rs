@@ -65,7 +65,7 @@ pub fn write(response: Response, is_head: bool, then_close: bool) -> HttpRespons
         }
         Body::Sheet { name, chunks } => {
             let chunks = chunks.take(if is_head { 0 } else { usize::MAX });
-            let chunks = chunks.map(|it| it.map_err(|why| std::io::Error::other(why.reason)));
+            let chunks = chunks.map(|it| it.map_err(|why| std::io::Error::other(why.reason())));
             save_as(&mut http, &name)
                 .content_type(fixed("text/csv; charset=utf-8"))
                 .streaming(chunks)

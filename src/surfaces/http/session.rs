@@ -6,7 +6,7 @@
 use actix_web::{HttpRequest, http::header};
 use url::Url;
 
-use crate::rules::{Code, Refusal, Result};
+use crate::rules::{Code, Error, Result};
 
 const COOKIE: &str = "jobledger_session";
 
@@ -55,5 +55,5 @@ pub fn require_same_origin(http: &HttpRequest, public_url: &str) -> Result {
         None => sent("origin").is_none_or(is_ours),
     };
     let reason = "Another site sent this request, so your session was not used for it.";
-    is_same.then_some(()).ok_or_else(|| Refusal::new(Code::NotAllowed, reason).param("Origin"))
+    is_same.then_some(()).ok_or_else(|| Error::refused(Code::NotAllowed, reason).param("Origin"))
 }

@@ -2,10 +2,9 @@
 //!
 //! Some clients show a model only the text and others only the structure, so each is the whole answer.
 
-use std::borrow::Cow;
-
-use jobledger_schema::text::{listed, nearest};
-use serde_json::Value;
+use jobledger_schema::text::{self, listed, nearest};
+use serde::Serialize;
+use serde_json::{Value, json, value::RawValue};
 
 use super::{
     Answer, Arguments, Client,
@@ -22,6 +21,9 @@ use crate::{
     rules::Result,
     surfaces::words::Wording,
 };
+
+/// The status of an order that answers an OFFER.
+const OFFERED: u16 = 200;
 
 /// A call that has found its operation.
 pub(super) struct ToolCall {
@@ -92,7 +94,7 @@ impl Client {
     pub(super) async fn run(&self, tools: &Tools, call: ToolCall) -> (String, Response) {
         let mut response = self.call(call.operation, call.arguments).await;
         let mut json = std::mem::replace(&mut response.body, Body::Json(String::new())).into_json();
-        if tools.is_named_for_a_service(call.operation) && json.starts_with(r#"{"type":"OFFER""#) {
+        if tools.is_named_for_a_service(call.operation) && response.status == OFFERED {
             json = for_the_same_tool(&json).unwrap_or(json);
         }
         let wording = Wording {
@@ -108,12 +110,18 @@ impl Client {
             }
             elicits => elicits,
         };
-        let rest = match (self.elicit(elicits, &json).await, call.era) {
-            (Some(members), _) => members.to_string().replacen('{', ",", 1).into(),
-            (None, Era::Stateless) => Cow::from(r#","resultType":"complete"}"#),
-            (None, Era::Handshake) => Cow::from("}"),
+        let rest = self.elicit(elicits, &json).await.unwrap_or_else(|| match call.era {
+            Era::Stateless => json!({ "resultType": "complete" }),
+            Era::Handshake => json!({}),
+        });
+        let words = wording.of(&json);
+        let result = ToolResult {
+            content: [&words, &json].map(|text| TextBlock { text }),
+            structured_content: serde_json::from_str(&json).unwrap_or(RawValue::NULL),
+            is_error,
+            rest,
         };
-        (result(&wording.of(&json), &json, is_error, &rest), response)
+        (text::json(&result), response)
     }
 }
 
@@ -135,18 +143,18 @@ fn for_the_same_tool(offer: &str) -> Option<String> {
     Some(offer.to_string())
 }
 
-/// `rest` is any further members, and the closing brace.
-fn result(words: &str, json: &str, is_error: bool, rest: &str) -> String {
-    let as_text = |text: &str| serde_json::to_string(text).unwrap_or_default();
-    [
-        r#"{"content":[{"type":"text","text":"#,
-        &as_text(words),
-        r#"},{"type":"text","text":"#,
-        &as_text(json),
-        r#"}],"structuredContent":"#,
-        json,
-        if is_error { r#","isError":true"# } else { r#","isError":false"# },
-        rest,
-    ]
-    .concat()
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ToolResult<'a> {
+    content: [TextBlock<'a>; 2],
+    structured_content: &'a RawValue,
+    is_error: bool,
+    #[serde(flatten)]
+    rest: Value,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "text")]
+struct TextBlock<'a> {
+    text: &'a str,
 }

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     operations::{Body, Credential, Node, Response, Toolset, capacity::Pool},
-    rules::{Code, Refusal, Result},
+    rules::{self, Code, Flaw, Result},
     surfaces::http::{
         Http,
         request::{bearer, bytes_of, is_own_site, text_of, unquote},
@@ -38,12 +38,12 @@ pub async fn answer(
     let node = &server.node;
     if text_of(http, "Origin")?.is_some_and(|origin| !is_own_site(origin, &node.public_url)) {
         let reason = "MCP does not answer another site's page.";
-        return Err(Refusal::new(Code::NotAllowed, reason).param("Origin"));
+        return Err(rules::Error::refused(Code::NotAllowed, reason).param("Origin"));
     }
     if http.method() != "POST" {
         let reason =
             "MCP takes POST here, with a JSON-RPC message. There is no session to open or end.";
-        return Err(Refusal { status: 405, ..Refusal::new(Code::NotFound, reason) });
+        return Err(rules::Error::refused(Code::NotFound, reason).flaw(Flaw::WrongMethod));
     }
     let client = client(node, http)?;
     let headers = Headers {
@@ -70,7 +70,7 @@ fn client(node: &Arc<Node>, http: &HttpRequest) -> Result<Client> {
     let mut query = form_urlencoded::parse(http.query_string().as_bytes());
     let toolset = query.find(|(name, _)| name == "toolset").map(|(_, word)| {
         Toolset::from_word(&word)
-            .ok_or_else(|| Refusal::invalid("toolset", "toolset must be buyer or sandbox."))
+            .ok_or_else(|| rules::Error::invalid("toolset", "toolset must be buyer or sandbox."))
     });
     let mut accepted = http.headers().get_all("Accept").filter_map(|it| it.to_str().ok());
     Ok(Client {
@@ -110,7 +110,7 @@ impl Client {
                 Response { share: share.clone(), ..response }
             }
             Err(refusal) => {
-                failure(&self.node, id, &Error { status: refusal.status, ..refusal.into() })
+                failure(&self.node, id, &Error { status: refusal.status(), ..refusal.into() })
             }
         }
     }

@@ -18,7 +18,7 @@ use super::{
     protocol::{self, Era, Error, Message, Outcome},
     resources,
 };
-use crate::{handlers, operations::Body, rules::Refusal};
+use crate::{handlers, operations::Body, rules};
 
 pub const SUBSCRIPTIONS_MAX: usize = 100;
 pub const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
@@ -87,7 +87,7 @@ impl Client {
                 Ok(chunks.map(move |frames| notify(&frames, &jobs, &meta)).boxed())
             }
             refusal => {
-                let refusal = refusal.into_json().parse().map_err(Refusal::fault)?;
+                let refusal = refusal.into_json().parse().map_err(rules::Error::fault)?;
                 let error = Error::refused(response.status, refusal);
                 Err(if response.status == 429 { Error { status: 429, ..error } } else { error })
             }

@@ -85,7 +85,7 @@ impl Client {
     async fn tools(&self) -> rules::Result<Arc<Tools>> {
         let pin_of_key = match self.node.agent(&self.credential).await {
             Ok(agent) => agent.pinned_version,
-            Err(refusal) if refusal.code == Code::NotAllowed => return Err(refusal),
+            Err(refusal) if refusal.code() == Code::NotAllowed => return Err(refusal),
             Err(_) => None,
         };
         self.node.tools_at(self.version.as_deref().or(pin_of_key.as_deref())).await
@@ -125,6 +125,7 @@ impl Client {
             version: self.version.clone(),
             idempotency_key: self.idempotency_key.clone(),
             arguments,
+            upload: None,
         };
         operations::call(&self.node, operation, request).await
     }

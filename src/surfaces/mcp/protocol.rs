@@ -9,7 +9,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Deserializer, de::IgnoredAny};
 use serde_json::{Value, json, value::RawValue};
 
-use crate::rules::Refusal;
+use crate::rules;
 
 /// The version that has no `initialize`: each request says which version it is and who asks.
 pub const STATELESS: &str = "2026-07-28";
@@ -119,9 +119,12 @@ impl Error {
     }
 }
 
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Self {
-        Self::refused(refusal.status, json!({ "code": refusal.code, "reason": refusal.reason }))
+impl From<rules::Error> for Error {
+    fn from(refusal: rules::Error) -> Self {
+        Self::refused(
+            refusal.status(),
+            json!({ "code": refusal.code(), "reason": refusal.reason() }),
+        )
     }
 }
 

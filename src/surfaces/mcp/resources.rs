@@ -10,7 +10,7 @@ use super::{
 use crate::{
     handlers,
     operations::{AnyOperation, tools::Tools},
-    rules::{self, Refusal},
+    rules,
 };
 
 const JSON: &str = "application/json";
@@ -62,7 +62,7 @@ impl Client {
     pub(super) async fn jobs(&self, limit: usize, after: Option<&str>) -> Outcome<Value> {
         let arguments = [("limit".into(), limit.into()), ("starting_after".into(), after.into())];
         let page = self.read(&handlers::jobs::LIST, Ok(Arguments::from_iter(arguments))).await?;
-        Ok(page.parse().map_err(Refusal::fault)?)
+        Ok(page.parse().map_err(rules::Error::fault)?)
     }
 
     pub(super) async fn list_resources(&self, message: &Message<'_>) -> Outcome<Value> {

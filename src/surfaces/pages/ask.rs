@@ -1,9 +1,8 @@
 //! A party's page: what they are asked, and all that they can do about it.
 
 use askama::Template;
-use jobledger_schema::{Act, AskStatus, Dollars, Timestamp, brand::Span, event::By};
-use serde::{Deserialize, de::IgnoredAny};
-use serde_json::{Map, Value, json};
+use jobledger_schema::{Act, AskStatus, Timestamp, event::By};
+use serde_json::{Value, json};
 
 use super::{
     form::Form,
@@ -13,57 +12,25 @@ use super::{
     words,
 };
 use crate::{
-    operations::Site,
-    rules::{Code, Refusal},
+    handlers::{
+        asks::{self, AskPage},
+        views::ask::ItemView,
+    },
+    operations::{Site, input::ById},
+    rules::{Code, Error},
+    surfaces::pages::visit::id_in,
 };
 
-#[derive(Deserialize)]
-struct Ask {
-    to: Act,
-    status: AskStatus,
-    expires_at: Timestamp,
-    completed: Option<Completed>,
-    service_name: String,
-    party: Value,
-    items: Vec<Item>,
-    choices: Vec<String>,
-    scope: Option<String>,
-    lasts: Option<Span>,
-    shown: Map<String, Value>,
-    shown_sha256: String,
-    needs_code: bool,
-    code_goes_to: Option<String>,
-    codes_used_up: bool,
-    dates: Vec<String>,
-    ending_costs_usd: Dollars,
-    can_revoke: bool,
-    answers: Option<Map<String, Value>>,
-}
-
-#[derive(Deserialize)]
-struct Completed {
-    at: Timestamp,
-    by: By,
-    granted_until: Option<Timestamp>,
-}
-
-#[derive(Deserialize)]
-struct Item {
-    id: String,
-    label: String,
-    required: bool,
-}
-
-impl Item {
+impl ItemView {
     fn field(&self, part: &str) -> String {
         format!("answers.{}{part}", self.id)
     }
 }
 
-impl Ask {
+impl AskPage {
     /// The page's heading, its button, and its heading once that was pressed.
     fn wording(&self) -> (&'static str, &'static str, &'static str) {
-        match self.to {
+        match self.ask.to {
             Act::Answer => ("Your answers are needed", "Send answers", "Your answers were sent"),
             Act::Upload => ("Your files are needed", "Send files", "Your files were sent"),
             Act::Sign => ("Read and sign", "Sign", "Signed"),
@@ -78,8 +45,8 @@ impl Ask {
 
     /// The fields of the form that does the act.
     fn fields(&self) -> Vec<String> {
-        let items = self.items.iter().map(|item| item.field(""));
-        match self.to {
+        let items = self.statement.items.iter().map(|item| item.field(""));
+        match self.ask.to {
             Act::Answer => items.collect(),
             Act::Upload => items.chain(self.kept_fields(&Form::default())).collect(),
             Act::Sign => vec!["name".into()],
@@ -91,18 +58,18 @@ impl Ask {
 
     /// The fields that stand for files which arrived with an earlier post, and were not refused.
     fn kept_fields(&self, form: &Form) -> Vec<String> {
-        let sound = self.items.iter().filter(|item| form.error(&item.field("")).is_none());
+        let sound =
+            self.statement.items.iter().filter(|item| form.error(&item.field("")).is_none());
         sound.flat_map(|item| [item.field(".url"), item.field(".name")]).collect()
     }
 
     /// Whether the record already has just what this post says, as after a second tap or a reload.
     fn has_recorded(&self, form: &Form, now: Timestamp) -> bool {
-        let (Some(answers), Some(done), AskStatus::Completed) =
-            (&self.answers, &self.completed, self.status)
+        let (answers @ Value::Object(_), Some(done), AskStatus::Completed) =
+            (self.answers.to_value(), &self.ask.completed, self.ask.status)
         else {
             return false;
         };
-        let answers = Value::Object(answers.clone());
         let recorded = |field: &str| {
             let path = field.strip_prefix("answers.").unwrap_or(field).split('.');
             path.fold(&answers, |value, name| &value[name]).as_str().unwrap_or_default()
@@ -111,20 +78,22 @@ impl Ask {
         let mut offered =
             form.fields().filter_map(|(name, it)| Some((name.strip_suffix(".refused")?, it)));
         form.value("do").is_empty()
-            && match (self.to, offered.next()) {
+            && match (self.ask.to, offered.next()) {
                 (Act::Consent | Act::Grant, _) => true,
                 (Act::Upload, Some((field, name))) => {
                     recorded(&format!("{field}.name")) == name && is_a_moment_ago(done.at, now)
                 }
                 // Two taps at once each put the files, which then have two addresses.
-                (Act::Upload, None) => self.items.iter().all(|item| is_same(&item.field(".name"))),
+                (Act::Upload, None) => {
+                    self.statement.items.iter().all(|item| is_same(&item.field(".name")))
+                }
                 _ => self.fields().iter().all(is_same),
             }
     }
 
     /// What ending the order here does to its price.
     fn cost_of_ending(&self) -> String {
-        let payer = if self.party == "buyer" { "You" } else { "The buyer" };
+        let payer = if self.party.to_value() == "buyer" { "You" } else { "The buyer" };
         match self.ending_costs_usd.0 {
             free if free.is_zero() => "Nothing is charged for it.".into(),
             price => format!(
@@ -134,18 +103,20 @@ impl Ask {
         }
     }
 
-    fn party_name(&self) -> Option<&str> {
-        self.party["name"].as_str()
+    fn party_name(&self) -> Option<String> {
+        self.party.to_value()["name"].as_str().map(String::from)
     }
 
     /// What the party sent, under the labels that they saw.
     fn replies(&self, layout: &Layout) -> Vec<Entry> {
         let entry = |(name, value): (&String, &Value)| {
-            let item = self.items.iter().find(|item| item.id == *name);
+            let item = self.statement.items.iter().find(|item| item.id == *name);
             let label = item.map_or_else(|| words::label(name), |item| item.label.clone());
             Entry { source: String::new(), label, lines: layout.lines(value) }
         };
-        self.answers.iter().flatten().filter(|(name, _)| *name != "agree").map(entry).collect()
+        let answers = self.answers.to_value();
+        let answers = answers.as_object().into_iter().flatten();
+        answers.filter(|(name, _)| *name != "agree").map(entry).collect()
     }
 }
 
@@ -153,7 +124,7 @@ impl Ask {
 #[template(path = "ask/open.html")]
 struct OpenPage {
     site: Site,
-    ask: Ask,
+    page: AskPage,
     shown: Vec<Entry>,
     form: Form,
     wants_code: bool,
@@ -166,7 +137,7 @@ struct OpenPage {
 #[template(path = "ask/closed.html")]
 struct ClosedPage {
     site: Site,
-    ask: Ask,
+    page: AskPage,
     shown: Vec<Entry>,
     replies: Vec<Entry>,
     form: Form,
@@ -174,12 +145,14 @@ struct ClosedPage {
 
 impl ClosedPage {
     fn heading(&self) -> &'static str {
-        match self.ask.status {
+        match self.page.ask.status {
             _ if self.form.problem.is_some() => "This was not recorded",
             AskStatus::Declined => "You declined",
             AskStatus::Revoked => "You took this back",
-            _ if self.ask.to == Act::Grant && !self.ask.can_revoke => "Your permission has ended",
-            _ => self.ask.wording().2,
+            _ if self.page.ask.to == Act::Grant && !self.page.can_revoke => {
+                "Your permission has ended"
+            }
+            _ => self.page.wording().2,
         }
     }
 }
@@ -191,39 +164,36 @@ enum Posted {
     Nothing,
 }
 
-async fn post(visit: &Visit<'_>, id: &str, ask: &Ask, form: &mut Form) -> Result<Posted> {
+async fn post(visit: &Visit<'_>, page: &AskPage, form: &mut Form) -> Result<Posted> {
+    let id = page.ask.id;
     let on_ask = json!({ "id": id });
     if !form.value("resend").is_empty() {
-        visit.mail_code("ask.code", on_ask, form).await?;
+        visit.mail_code(&asks::SEND_CODE, on_ask, form).await?;
         return Ok(Posted::Nothing);
     }
-    if form.value("cost").parse().is_ok_and(|shown: i64| shown < ask.ending_costs_usd.0.0) {
-        let reason = format!("Ending the order has come to cost more. {}", ask.cost_of_ending());
-        return Err(Refusal::new(Code::WrongStatus, reason).into());
+    if form.value("cost").parse().is_ok_and(|shown: i64| shown < page.ending_costs_usd.0.0) {
+        let reason = format!("Ending the order has come to cost more. {}", page.cost_of_ending());
+        return Err(Error::refused(Code::WrongStatus, reason).into());
     }
-    let (operation, arguments) = match form.value("do") {
+    match form.value("do") {
         "delegate" => {
-            let arguments = form.arguments(on_ask, &["code"]);
-            let key: Value = visit.call_once("ask.delegate", arguments, form).await?;
-            return Ok(Posted::Delegated(key["secret"].as_str().map(String::from)));
+            let reply = visit.submit_once(&asks::DELEGATE, form.arguments(on_ask, &["code"]), form);
+            return Ok(Posted::Delegated(reply.await?.into_first_object()?.secret));
         }
-        "revoke" => ("ask.revoke", on_ask),
+        "revoke" => drop(visit.call(&asks::REVOKE, ById { id }).await?),
         "decline" => {
             let arguments = form.arguments(json!({ "id": id, "decline": true }), &["decline"]);
-            return visit
-                .call_once("ask.complete", arguments, form)
-                .await
-                .map(|IgnoredAny| Posted::Acted);
+            visit.submit_once(&asks::COMPLETE, arguments, form).await?;
         }
         _ => {
             let mut arguments = form.arguments(on_ask, &["code", "shown_sha256"]);
-            if ask.to.fills_items() {
+            if page.ask.to.fills_items() {
                 arguments["answers"] = json!({});
             }
-            ("ask.complete", form.arguments(arguments, &ask.fields()))
+            visit.submit(&asks::COMPLETE, form.arguments(arguments, &page.fields())).await?;
         }
-    };
-    visit.call(operation, arguments).await.map(|IgnoredAny| Posted::Acted)
+    }
+    Ok(Posted::Acted)
 }
 
 pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
@@ -231,13 +201,14 @@ pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
     let boundary = multipart::boundary(visit).filter(|_| visit.is_post());
     // Text is read first, so that a link which has stopped does not lose it.
     let mut form = if boundary.is_none() { visit.form().await? } else { Form::default() };
-    let mut ask: Ask = visit.call("ask.get", json!({ "id": id })).await?;
+    let id = id_in(id)?;
+    let mut page = visit.call(&asks::GET, ById { id }).await?;
     if let Some(boundary) = boundary {
         form = multipart::read(visit, id, boundary).await?;
     }
     let mut delegated_key = None;
     if visit.is_post() && form.problem.is_none() {
-        let posted = post(visit, id, &ask, &mut form).await;
+        let posted = post(visit, &page, &mut form).await;
         match form.note(posted) {
             Some(Posted::Acted) => return Ok(visit.reload()),
             Some(Posted::Delegated(key)) => {
@@ -249,22 +220,22 @@ pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
     }
     if form.problem.is_some() {
         // Another tab, or the first of two taps, may have got there first.
-        ask = visit.call("ask.get", json!({ "id": id })).await.unwrap_or(ask);
-        if ask.has_recorded(&form, visit.node.log.clock.now()) {
+        page = visit.call(&asks::GET, ById { id }).await.unwrap_or(page);
+        if page.has_recorded(&form, visit.node.log.clock.now()) {
             return Ok(visit.reload());
         }
     }
 
     let (site, wants_code) = (visit.node.site(), form.wants_code());
     let layout = Layout { node: visit.node, query: &query };
-    let (shown, replies) = (layout.entries(&ask.shown), ask.replies(&layout));
-    if ask.status != AskStatus::Open {
-        return visit.show(form.status(), &ClosedPage { site, ask, shown, replies, form });
+    let (shown, replies) = (layout.entries(&page.statement.shown), page.replies(&layout));
+    if page.ask.status != AskStatus::Open {
+        return visit.show(form.status(), &ClosedPage { site, page, shown, replies, form });
     }
     let (status, is_delegating) =
         (form.status(), [form.value("do"), form.value("resend")].contains(&"delegate"));
     visit.show(
         status,
-        &OpenPage { site, ask, shown, form, wants_code, is_delegating, delegated_key },
+        &OpenPage { site, page, shown, form, wants_code, is_delegating, delegated_key },
     )
 }

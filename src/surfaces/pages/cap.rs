@@ -1,8 +1,6 @@
 //! The page where a buyer raises a key's cap.
 
 use askama::Template;
-use jobledger_schema::{Dollars, Timestamp};
-use serde::Deserialize;
 use serde_json::json;
 
 use super::{
@@ -10,48 +8,38 @@ use super::{
     visit::{Outcome, Visit},
     words,
 };
-use crate::operations::Site;
-
-#[derive(Deserialize)]
-struct Cap {
-    cap_usd: Option<Dollars>,
-    max_cap_usd: Option<Dollars>,
-    spent_usd: Dollars,
-    needed_usd: Option<Dollars>,
-    needs_code: bool,
-    #[serde(default)]
-    can_raise: bool,
-    code_goes_to: Option<String>,
-    expires_at: Option<Timestamp>,
-}
+use crate::{
+    handlers::caps::{self, ByKey, CapPage, CapView},
+    operations::Site,
+    surfaces::pages::visit::id_in,
+};
 
 #[derive(Template)]
 #[template(path = "cap.html")]
-struct CapPage {
+struct Page<'a> {
     site: Site,
-    cap: Cap,
+    cap: &'a CapView,
+    /// `None` once the cap is raised, which uses up the link.
+    link: Option<&'a CapPage>,
     form: Form,
     wants_code: bool,
-    is_raised: bool,
 }
 
 pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
     visit.by_link();
-    let (on_key, mut form, mut raised) = (json!({ "key": id }), visit.form().await?, None);
+    let (site, key, mut form) = (visit.node.site(), id_in(id)?, visit.form().await?);
     if !form.value("resend").is_empty() {
-        let sent = visit.mail_code("key.code", on_key.clone(), &mut form).await;
+        let sent = visit.mail_code(&caps::SEND_CODE, json!({ "key": key }), &mut form).await;
         form.note(sent);
     } else if visit.is_post() {
-        let arguments = form.arguments(on_key.clone(), &["cap_usd", "code"]);
-        raised = form.note(visit.call("key.raise", arguments).await);
+        let arguments = form.arguments(json!({ "key": key }), &["cap_usd", "code"]);
+        if let Some(cap) = &form.note(visit.submit(&caps::RAISE, arguments).await) {
+            return visit.show(200, &Page { site, cap, link: None, form, wants_code: false });
+        }
     }
-    let (site, wants_code, is_raised) = (visit.node.site(), form.wants_code(), raised.is_some());
-    let cap: Cap = match raised {
-        Some(cap) => cap,
-        None => visit.call("key.cap", on_key).await?,
-    };
-    if let Some(needed) = cap.needed_usd.filter(|_| !visit.is_post()) {
-        form.set("cap_usd", &json!(needed).to_string());
+    let (wants_code, link) = (form.wants_code(), visit.call(&caps::GET, ByKey { key }).await?);
+    if !visit.is_post() {
+        form.set("cap_usd", &json!(link.needed_usd).to_string());
     }
-    visit.show(form.status(), &CapPage { site, cap, form, wants_code, is_raised })
+    visit.show(form.status(), &Page { site, cap: &link.cap, link: Some(&link), form, wants_code })
 }

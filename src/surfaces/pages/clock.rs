@@ -4,52 +4,39 @@
 //! with their session. A buyer has none, and types their key instead.
 
 use askama::Template;
-use jobledger_schema::{ClockOwner, ClockStatus, Timestamp};
-use serde::Deserialize;
+use jobledger_schema::{ClockId, ClockOwner, ClockStatus};
 use serde_json::json;
 
 use super::{
     form::Form,
     sign_in::{returning_here, session_ended},
-    visit::{Outcome, Visit},
+    visit::{Outcome, Result, Visit},
     words,
 };
-use crate::{operations::Site, rules::Code};
-
-#[derive(Deserialize)]
-struct Clock {
-    label: String,
-    status: ClockStatus,
-    due_at: Timestamp,
-    closed_at: Option<Timestamp>,
-    choices: Vec<String>,
-    choice: Option<String>,
-    note: Option<String>,
-    owner: ClockOwner,
-    is_yours: bool,
-    subject: String,
-}
-
-#[derive(Deserialize)]
-struct Subject {
-    kind: String,
-    value: Option<String>,
-}
+use crate::{
+    handlers::{
+        clocks::{self, ClockView},
+        subjects::{self, SubjectView},
+    },
+    operations::{Site, input::ById},
+    rules::Code,
+    surfaces::pages::visit::id_in,
+};
 
 #[derive(Template)]
 #[template(path = "clock.html")]
 struct ClockPage {
     site: Site,
     /// `None` until the visitor has shown that they may see it.
-    shown: Option<(Clock, Subject)>,
+    shown: Option<(ClockView, SubjectView)>,
     form: Form,
 }
 
 impl ClockPage {
     /// What this post had that a closed clock does not. A repeat of its act is no refusal, whatever its note.
-    fn unrecorded(&self, clock: &Clock) -> Vec<(String, String)> {
+    fn unrecorded(&self, clock: &ClockView) -> Vec<(String, String)> {
         let is_kept = self.form.problem.is_none()
-            && ["", clock.note.as_deref().unwrap_or_default()].contains(&self.form.value("note"));
+            && ["", &clock.note.text().unwrap_or_default()].contains(&self.form.value("note"));
         if is_kept { Vec::new() } else { self.form.written() }
     }
 
@@ -66,8 +53,8 @@ pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
         "" => visit.by_session()?,
         key => visit.by_key(key),
     }
-    let (site, on_clock) = (visit.node.site(), json!({ "id": id }));
-    let mut clock: Clock = match visit.call("clock.get", on_clock.clone()).await {
+    let (site, id) = (visit.node.site(), id_in(id)?);
+    let mut clock = match visit.call(&clocks::GET, ById { id }).await {
         Ok(clock) => clock,
         Err(it) if matches!(it.code, Code::KeyMissing | Code::KeyInvalid | Code::NotFound) => {
             // A member's post has no key.
@@ -82,27 +69,30 @@ pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
         }
         Err(problem) => return Err(problem),
     };
-    let act: Option<(_, &[&str])> = match form.value("act") {
-        "ack" => Some(("clock.ack", &[])),
-        "satisfy" => Some(("clock.satisfy", &["note"])),
-        "choose" => Some(("clock.choose", &["choice", "note"])),
-        _ => None,
-    };
-    if let Some((operation, fields)) = act {
-        let unused: Vec<_> =
-            ["choice", "note"].into_iter().filter(|it| !fields.contains(it)).collect();
-        form.refuse_unless_blank(
-            &unused,
-            "That button does not record this. Clear it, or press one that does.",
-        );
-        if form.problem.is_none() {
-            let answer = visit.call(operation, form.arguments(on_clock.clone(), fields)).await;
-            clock = match form.note(answer) {
-                Some(clock) => clock,
-                None => visit.call("clock.get", on_clock).await?,
-            };
-        }
+    if let Some(answer) = act(visit, id, &mut form).await.transpose() {
+        clock = match form.note(answer) {
+            Some(clock) => clock,
+            None => visit.call(&clocks::GET, ById { id }).await?,
+        };
     }
-    let subject = visit.call("subject.get", json!({ "id": clock.subject })).await?;
+    let subject = visit.call(&subjects::GET, ById { id: clock.subject }).await?;
     visit.show(form.status(), &ClockPage { site, shown: Some((clock, subject)), form })
+}
+
+/// Does what the button that was pressed stands for, if it is one of a clock's.
+async fn act(visit: &Visit<'_>, id: ClockId, form: &mut Form) -> Result<Option<ClockView>> {
+    const UNUSED: &str = "That button does not record this. Clear it, or press one that does.";
+    let arguments = form.arguments(json!({ "id": id }), &["choice", "note"]);
+    Ok(Some(match form.value("act") {
+        "ack" => {
+            form.require_blank(&["choice", "note"], UNUSED)?;
+            visit.submit(&clocks::ACK, arguments).await?
+        }
+        "satisfy" => {
+            form.require_blank(&["choice"], UNUSED)?;
+            visit.submit(&clocks::SATISFY, arguments).await?
+        }
+        "choose" => visit.submit(&clocks::CHOOSE, arguments).await?,
+        _ => return Ok(None),
+    }))
 }

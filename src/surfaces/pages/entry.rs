@@ -1,7 +1,6 @@
 //! The page that a buyer reaches without a link. It shows nothing of the ask until the code is right.
 
 use askama::Template;
-use serde::Deserialize;
 use serde_json::json;
 
 use super::{
@@ -9,14 +8,10 @@ use super::{
     visit::{Outcome, Problem, Visit},
 };
 use crate::{
+    handlers::ask_entry,
     operations::Site,
     rules::{Code, codes},
 };
-
-#[derive(Deserialize)]
-struct Entry {
-    url: Option<String>,
-}
 
 #[derive(Template)]
 #[template(path = "ask/entry.html")]
@@ -28,12 +23,13 @@ struct EntryPage {
 
 pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
     visit.by_link();
-    let (mut form, mut entry) = (visit.form().await?, None::<Entry>);
+    let (mut form, mut entry) = (visit.form().await?, None);
     if !form.value("resend").is_empty() {
-        let sent = visit.mail_code("ask.open", json!({ "id": id }), &mut form).await;
+        let sent = visit.mail_code(&ask_entry::OPEN, json!({ "id": id }), &mut form).await;
         form.note(sent);
     } else if visit.is_post() {
-        let answer = visit.call("ask.open", form.arguments(json!({ "id": id }), &["code"])).await;
+        let answer =
+            visit.submit(&ask_entry::OPEN, form.arguments(json!({ "id": id }), &["code"])).await;
         entry = form.note(answer);
     }
     let is_final = |it: &mut Problem| {

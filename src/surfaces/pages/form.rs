@@ -13,7 +13,7 @@ use super::{
     visit::{Problem, Result},
     words,
 };
-use crate::rules::{Code, Refusal};
+use crate::rules::{Code, Error};
 
 /// The fields that a page fills in itself, or that hold a secret.
 const NOT_WRITTEN: [&str; 9] =
@@ -97,11 +97,11 @@ impl Form {
     }
 
     /// Refuses a post whose button has no use for one of `fields`, rather than drop what is in it.
-    pub fn refuse_unless_blank(&mut self, fields: &[impl AsRef<str>], reason: &str) {
-        if let Some(name) = fields.iter().map(AsRef::as_ref).find(|it| !self.value(it).is_empty()) {
-            self.sent.push(name.into());
-            self.problem = Some(Refusal::invalid(name, reason).into());
-        }
+    pub fn require_blank(&mut self, fields: &[impl AsRef<str>], reason: &str) -> Result<()> {
+        let mut names = fields.iter().map(AsRef::as_ref);
+        let Some(name) = names.find(|it| !self.value(it).is_empty()) else { return Ok(()) };
+        self.sent.push(name.into());
+        Err(Error::invalid(name, reason).into())
     }
 
     pub fn status(&self) -> u16 {

@@ -1,7 +1,7 @@
 //! Pages for people, rendered by the server, with no script.
 //!
-//! A page calls operations as any client does and reads their JSON. That costs a parse, and in return a page
-//! can show and do nothing that its visitor could not over the API.
+//! A page calls operations as its visitor, through the same admission as any client. So it can show
+//! and do nothing that they could not over the API.
 
 mod ask;
 mod cap;
@@ -115,7 +115,7 @@ pub fn for_a_refusal(
     if status == 410 || session::token(http, &node.public_url).ok()?.is_none() {
         visit.by_link();
     }
-    Some(visit.explain(&Problem { status, ..serde_json::from_str(json).ok()? }))
+    Some(visit.explain(&Problem::read(status, json).ok()?))
 }
 
 pub(super) fn stylesheet(css: &'static str) -> HttpResponse {

@@ -1,12 +1,12 @@
 //! A form with files, each passed on to its operation while it arrives.
 
-use std::{cell::Cell, time::Duration};
+use std::cell::Cell;
 
 use actix_web::{http::header, web};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use jobledger_schema::AskId;
 use multer::{Field, Multipart};
-use serde_json::{Value, json};
 use tokio::{sync::mpsc, time::timeout};
 
 use super::{
@@ -14,13 +14,16 @@ use super::{
     visit::{Result, Visit},
 };
 use crate::{
+    handlers::{
+        ask_files,
+        files::{Name, Within},
+    },
     operations::BODY_BYTES_MAX,
-    rules::{self, Refusal},
+    rules::{self, Error},
     surfaces::http::request::unreadable,
 };
 
 const FIELDS_MAX: usize = 256;
-const FIELD_TIME_MAX: Duration = Duration::from_secs(30);
 /// The parser holds all that it is given until it finds a field's start, so it is given no more.
 const UNPARSED_BYTES_MAX: usize = 4 << 20;
 
@@ -31,7 +34,7 @@ pub fn boundary(visit: &Visit) -> Option<String> {
 /// Reads a form for the ask `id`. A file sent as the field `x` becomes the fields `x.url` and
 /// `x.name`. If one is refused, the form has that problem, the file's name as `x.refused`, and the
 /// fields that came before it.
-pub async fn read(visit: &mut Visit<'_>, id: &str, boundary: String) -> Result<Form> {
+pub async fn read(visit: &mut Visit<'_>, id: AskId, boundary: String) -> Result<Form> {
     let (body, unparsed_bytes) = (visit.take_body()?, Cell::new(0));
     // The parser wants a stream that can change threads, and a request's body cannot.
     let (sender, mut receiver) = mpsc::channel(1);
@@ -66,29 +69,27 @@ async fn feed(
 
 async fn read_fields(
     visit: &Visit<'_>,
-    id: &str,
+    id: AskId,
     mut parser: Multipart<'_>,
     form: &mut Form,
     unparsed_bytes: &Cell<usize>,
 ) -> Result<()> {
-    let mut text_bytes_left = BODY_BYTES_MAX;
+    let (mut text_bytes_left, time_max) = (BODY_BYTES_MAX, visit.node.gate.patience.for_a_body());
     for _ in 0..FIELDS_MAX {
-        let next = timeout(FIELD_TIME_MAX, parser.next_field()).await.map_err(unreadable)?;
+        let next = timeout(time_max, parser.next_field()).await.map_err(unreadable)?;
         let Some(field) = next.map_err(unreadable)? else { return Ok(()) };
         let name = format!("{:.255}", field.name().unwrap_or_default());
         // A file field that was left empty has an empty name.
         if let Some(file_name) = field.file_name().filter(|it| !it.is_empty()) {
             let file_name = file_name.replace("%22", "\"");
-            let arguments = json!({ "id": id, "name": file_name });
+            let input = Within { id, name: Name(file_name.clone()) };
             let bytes = field.inspect(|_| unparsed_bytes.set(0)).map_err(unreadable);
-            let put = visit.put("ask.files.put", arguments, bytes).await;
-            let file: Value =
-                put.inspect_err(|_| form.set(&format!("{name}.refused"), &file_name))?;
-            for part in ["url", "name"] {
-                form.set(&format!("{name}.{part}"), file[part].as_str().unwrap_or_default());
-            }
+            let put = visit.put(&ask_files::PUT, input, bytes).await;
+            let file = put.inspect_err(|_| form.set(&format!("{name}.refused"), &file_name))?;
+            form.set(&format!("{name}.url"), &file.url);
+            form.set(&format!("{name}.name"), &file.name.text().unwrap_or_default());
         } else {
-            let text = timeout(FIELD_TIME_MAX, text_of(field, &mut text_bytes_left)).await;
+            let text = timeout(time_max, text_of(field, &mut text_bytes_left)).await;
             form.set(&name, &text.map_err(unreadable)??);
         }
     }
@@ -97,7 +98,7 @@ async fn read_fields(
 
 async fn text_of(mut field: Field<'_>, bytes_left: &mut usize) -> rules::Result<String> {
     let too_long =
-        || -> Refusal { unreadable(format!("its text is over {} MiB", BODY_BYTES_MAX >> 20)) };
+        || -> Error { unreadable(format!("its text is over {} MiB", BODY_BYTES_MAX >> 20)) };
     let mut text = Vec::new();
     while let Some(piece) = field.chunk().await.map_err(unreadable)? {
         *bytes_left = bytes_left.checked_sub(piece.len()).ok_or_else(too_long)?;

@@ -2,8 +2,7 @@
 
 use actix_web::{HttpResponse, http::header::SET_COOKIE};
 use askama::Template;
-use jobledger_schema::{ClockId, TaskId, Timestamp};
-use serde::{Deserialize, de::IgnoredAny};
+use jobledger_schema::{ClockId, TaskId};
 use serde_json::json;
 
 use super::{
@@ -11,27 +10,22 @@ use super::{
     visit::{Outcome, Result, Visit},
 };
 use crate::{
-    operations::Site,
-    rules::{Code, Refusal, sessions::LOGIN_LASTS},
+    handlers::{
+        logins::{self, LoginView},
+        sessions::{self, OwnSession, SessionView},
+    },
+    operations::{Site, input::Nothing},
+    rules::{Code, Error, sessions::LOGIN_LASTS},
     surfaces::http::session,
 };
 
 /// The page to go back to after signing in. A mailed link cannot carry it.
 const RETURN_COOKIE: (&str, &str) = ("jobledger_return", "/");
 
-/// Who is signed in.
-#[derive(Deserialize)]
-pub struct Person {
-    /// An owner has none.
-    pub name: Option<String>,
-    #[serde(default)]
-    pub credentials: Vec<String>,
-}
-
 /// The visitor, if they have a session that works.
-pub async fn person(visit: &mut Visit<'_>) -> Result<Option<Person>> {
+pub async fn person(visit: &mut Visit<'_>) -> Result<Option<OwnSession>> {
     visit.by_session()?;
-    match visit.call("session.get", json!({})).await {
+    match visit.call(&sessions::GET, Nothing {}).await {
         Err(problem) if problem.code == Code::KeyInvalid => Ok(None),
         found => found.map(Some),
     }
@@ -84,8 +78,7 @@ struct RequestPage {
 pub async fn request_link(visit: &mut Visit<'_>) -> Outcome {
     let (mut form, mut is_sent) = (visit.form().await?, false);
     if visit.is_post() {
-        let asked =
-            visit.call::<IgnoredAny>("login.request", form.arguments(json!({}), &["email"])).await;
+        let asked = visit.submit(&logins::REQUEST, form.arguments(json!({}), &["email"])).await;
         is_sent = form.note(asked).is_some();
     }
     let (site, can_mail) = (visit.node.site(), visit.node.mailer.require_set_up().is_ok());
@@ -96,15 +89,8 @@ pub async fn request_link(visit: &mut Visit<'_>) -> Outcome {
 #[template(path = "member/use_link.html")]
 struct LinkPage {
     site: Site,
-    person: Person,
+    login: LoginView,
     form: Form,
-}
-
-#[derive(Deserialize)]
-struct Opened {
-    token: String,
-    created: Timestamp,
-    expires_at: Timestamp,
 }
 
 /// Mail scanners open links, so only the button on this page uses one up.
@@ -113,16 +99,18 @@ pub async fn use_link(visit: &mut Visit<'_>, id: &str) -> Outcome {
     let token = visit.query("token").filter(|it| !it.is_empty()).unwrap_or_else(|| "-".into());
     let mut link = json!({ "id": id, "token": token });
     if !visit.is_post() {
-        let person = visit.call("login.get", link).await?;
+        let login = visit.submit(&logins::GET, link).await?;
         return visit
-            .show(200, &LinkPage { site: visit.node.site(), person, form: Form::default() });
+            .show(200, &LinkPage { site: visit.node.site(), login, form: Form::default() });
     }
     // Or another site could sign a visitor in as someone else.
     session::require_same_origin(visit.http, &visit.node.public_url)?;
     // A browser drops the answer to the first of two taps, and the cookie with it.
     link["retry_secret"] =
         json!(Some(visit.form().await?.value("once")).filter(|it| !it.is_empty()));
-    let Opened { token, created, expires_at } = visit.call("login.use", link).await?;
+    let SessionView { token, created, expires_at, .. } = visit.submit(&logins::USE, link).await?;
+    let lacking = || Error::unavailable("This node lacks the newest secret. Try again.");
+    let (token, expires_at) = token.zip(expires_at).ok_or_else(lacking)?;
     let url = &visit.node.public_url;
     let back = session::cookies(visit.http, RETURN_COOKIE.0).find(|it| is_a_page_to_return_to(it));
     let mut response = visit.go_to(back.unwrap_or("/member/tasks"));
@@ -134,12 +122,12 @@ pub async fn use_link(visit: &mut Visit<'_>, id: &str) -> Outcome {
 
 pub async fn sign_out(visit: &mut Visit<'_>) -> Outcome {
     if person(visit).await?.is_some() {
-        visit.call::<IgnoredAny>("session.end", json!({})).await?;
+        visit.call(&sessions::END, Nothing {}).await?;
     }
     with_cookie(visit.go_to("/login"), session::cookie(&visit.node.public_url, "", 0))
 }
 
 fn with_cookie(mut response: HttpResponse, cookie: String) -> Outcome {
-    response.headers_mut().append(SET_COOKIE, cookie.try_into().map_err(Refusal::fault)?);
+    response.headers_mut().append(SET_COOKIE, cookie.try_into().map_err(Error::fault)?);
     Ok(response)
 }

@@ -14,15 +14,14 @@ use askama::Template;
 use bytes::Bytes;
 use futures_util::Stream;
 use indexmap::IndexSet;
-use jobledger_schema::Timestamp;
+use jobledger_schema::{Id, Timestamp};
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{form::Form, guard, words};
 use crate::{
-    handlers,
-    operations::{self, AnyOperation, Body, Credential, Node, Request, Response, Site},
-    rules::{self, Code, Refusal},
+    operations::{self, Credential, Node, Operation, Reply, Request, Site},
+    rules::{self, Code, Error},
     surfaces::http::{request, session},
 };
 
@@ -43,6 +42,11 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// From a refusal's JSON.
+    pub fn read(status: u16, json: &str) -> rules::Result<Self> {
+        Ok(Self { status, ..serde_json::from_str(json)? })
+    }
+
     /// Its reason, for a person rather than a program.
     pub fn in_words(&self) -> String {
         match self.code {
@@ -53,9 +57,10 @@ impl Problem {
     }
 }
 
-impl From<Refusal> for Problem {
-    fn from(Refusal { status, code, reason, param, .. }: Refusal) -> Self {
-        Self { status, code, reason, param }
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let param = error.refusal().and_then(|it| it.param.clone());
+        Self { status: error.status(), code: error.code(), reason: error.reason().into(), param }
     }
 }
 
@@ -131,7 +136,7 @@ impl<'a> Visit<'a> {
     }
 
     pub fn take_body(&mut self) -> Result<web::Payload> {
-        Ok(self.body.take().ok_or_else(|| Refusal::fault("a page read its body twice"))?)
+        Ok(self.body.take().ok_or_else(|| Error::fault("a page read its body twice"))?)
     }
 
     /// What was typed, which is nothing unless this is a post.
@@ -147,35 +152,60 @@ impl<'a> Visit<'a> {
         Ok(form)
     }
 
-    fn request(&self, name: &str, arguments: Value) -> Result<(&'static AnyOperation, Request)> {
-        let operation =
-            handlers::named(name).ok_or_else(|| Refusal::fault(format!("no operation {name}")))?;
-        let arguments = serde_json::from_value(arguments).map_err(Refusal::from);
-        let credential = self.credential.clone();
-        Ok((operation, Request { credential, version: None, idempotency_key: None, arguments }))
+    fn request(&self, arguments: Value) -> Request {
+        Request::new(
+            self.credential.clone(),
+            serde_json::from_value(arguments).map_err(Error::from),
+        )
     }
 
-    pub async fn call<T: DeserializeOwned>(&self, operation: &str, arguments: Value) -> Result<T> {
-        read(self.respond(operation, arguments).await?)
+    pub async fn reply<I: DeserializeOwned, O>(
+        &self,
+        operation: &'static Operation<I, O>,
+        input: I,
+    ) -> Result<Reply<O>> {
+        Ok(operation.call(self.node, self.request(json!({})), Some(input)).await?)
+    }
+
+    pub async fn call<I: DeserializeOwned, O>(
+        &self,
+        operation: &'static Operation<I, O>,
+        input: I,
+    ) -> Result<O> {
+        Ok(self.reply(operation, input).await?.into_object()?)
+    }
+
+    /// Calls an operation with what a person typed, so that its refusal names the field.
+    pub async fn submit<I: DeserializeOwned, O>(
+        &self,
+        operation: &'static Operation<I, O>,
+        arguments: Value,
+    ) -> Result<O> {
+        Ok(operation.call(self.node, self.request(arguments), None).await?.into_object()?)
     }
 
     /// The same, once for each showing of a form: a reload or a second tap gets the first answer.
-    pub async fn call_once<T: DeserializeOwned>(
+    pub async fn submit_once<I: DeserializeOwned, O>(
         &self,
-        operation: &str,
+        operation: &'static Operation<I, O>,
         arguments: Value,
         form: &Form,
-    ) -> Result<T> {
-        let (operation, mut request) = self.request(operation, arguments)?;
-        request.idempotency_key = Some(form.value("once").to_owned()).filter(|it| !it.is_empty());
-        read(operations::call(self.node, operation, request).await)
+    ) -> Result<Reply<O>> {
+        let idempotency_key = Some(form.value("once").to_owned()).filter(|it| !it.is_empty());
+        let request = Request { idempotency_key, ..self.request(arguments) };
+        match operation.call(self.node, request, None).await? {
+            Reply::Repeated { answer, .. } if answer.is_refusal() => {
+                Err(Problem::read(answer.status, &answer.body)?)
+            }
+            reply => Ok(reply),
+        }
     }
 
     /// Has a code mailed, unless this showing of the form has already asked this node for one: a
     /// second mail would stop the code in the first.
-    pub async fn mail_code(
+    pub async fn mail_code<I: DeserializeOwned, O>(
         &self,
-        operation: &str,
+        operation: &'static Operation<I, O>,
         arguments: Value,
         form: &mut Form,
     ) -> Result<()> {
@@ -187,33 +217,28 @@ impl<'a> Visit<'a> {
             if asked().len() > SHOWINGS_REMEMBERED {
                 asked().drain(..SHOWINGS_REMEMBERED / 2);
             }
-            let mailed = self.call::<serde::de::IgnoredAny>(operation, arguments).await;
+            let mailed = self.submit(operation, arguments).await;
             mailed.inspect_err(|_| asked().retain(|it| Some(*it) != once))?;
         }
         form.has_new_code = true;
         Ok(())
     }
 
-    /// An operation's answer as it is, be it a refusal or no JSON.
-    pub async fn respond(&self, operation: &str, arguments: Value) -> Result<Response> {
-        let (operation, request) = self.request(operation, arguments)?;
-        Ok(operations::call(self.node, operation, request).await)
-    }
-
-    pub async fn put<T: DeserializeOwned>(
+    pub async fn put<I: DeserializeOwned, O>(
         &self,
-        operation: &str,
-        arguments: Value,
+        operation: &'static Operation<I, O>,
+        input: I,
         bytes: impl Stream<Item = rules::Result<Bytes>>,
-    ) -> Result<T> {
-        let (operation, request) = self.request(operation, arguments)?;
-        read(operations::call_with_bytes(self.node, operation, request, (None, bytes)).await)
+    ) -> Result<O> {
+        let call = |upload| {
+            operation.call(self.node, Request { upload, ..self.request(json!({})) }, Some(input))
+        };
+        Ok(operations::with_bytes((None, bytes), call).await?.into_object()?)
     }
 
     pub fn show(&self, status: u16, page: &impl Template) -> Outcome {
-        let html = page.render().map_err(Refusal::fault)?;
-        let mut response =
-            HttpResponse::build(StatusCode::from_u16(status).map_err(Refusal::fault)?);
+        let html = page.render().map_err(Error::fault)?;
+        let mut response = HttpResponse::build(StatusCode::from_u16(status).map_err(Error::fault)?);
         guard(&mut response).content_type("text/html; charset=utf-8");
         if matches!(status, 429 | 503) {
             response.insert_header((header::RETRY_AFTER, "1"));
@@ -248,10 +273,14 @@ pub fn is_a_moment_ago(at: Timestamp, now: Timestamp) -> bool {
     now.since(at) < Duration::from_secs(60)
 }
 
-fn read<T: DeserializeOwned>(Response { status, body, .. }: Response) -> Result<T> {
-    let Body::Json(json) = body else { return Err(Refusal::fault("a page got no JSON").into()) };
-    match status {
-        ..400 => Ok(serde_json::from_str(&json).map_err(Refusal::from)?),
-        _ => Err(Problem { status, ..serde_json::from_str(&json).map_err(Refusal::from)? }),
-    }
+/// The id in a page's address.
+pub fn id_in<I: Id>(segment: &str) -> Result<I> {
+    let reason = || format!("There is no {} {segment:.100}.", I::NOUN);
+    segment.parse().map_err(|_| Error::refused(Code::NotFound, reason()).into())
+}
+
+/// A field of a page's query, read as the API reads an argument of its type.
+pub fn parsed<T: DeserializeOwned>(name: &str, text: Option<&str>) -> Result<Option<T>> {
+    let refuse = |cause| Error::invalid(name, format!("{name} is not valid: {cause:.200}.")).into();
+    serde_json::from_value(text.into()).map_err(|cause| refuse(cause.to_string()))
 }

@@ -1,6 +1,5 @@
 //! Values as a person reads them.
 
-use chrono::{DateTime, Utc};
 use jobledger_schema::{JobId, Timestamp};
 use uuid::Uuid;
 
@@ -12,7 +11,7 @@ pub fn label(name: impl AsRef<str>) -> String {
 
 /// A page with no script cannot learn its reader's time zone.
 pub fn moment(at: &Timestamp) -> String {
-    DateTime::<Utc>::from(*at).format("%-d %B %Y, %H:%M UTC").to_string()
+    at.in_utc().strftime("%-d %B %Y, %H:%M UTC").to_string()
 }
 
 /// An operation's reason with `this task` for each `task_…`, since an id tells a person nothing.
@@ -31,7 +30,7 @@ pub fn without_ids(reason: &str) -> String {
     reason.split(' ').enumerate().map(word).collect::<Vec<_>>().join(" ")
 }
 
-/// Enough of an id to tell operations apart, and for the console's search: `job_…650ceb8e`.
+/// Enough of an id to tell orders apart, and for the console's search: `job_…650ceb8e`.
 pub fn short(id: &JobId) -> String {
     format!("job_…{:08x}", Uuid::from(*id).as_u128() as u32)
 }

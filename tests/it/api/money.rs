@@ -136,7 +136,9 @@ async fn a_value_date_is_from_ten_years_ago_to_tomorrow() {
     let node = Setup::new().no_simulate().start().await;
     let (buyer, _) = node.new_buyer(json!({})).await;
     for (days, status) in [(-40_000, 400), (-3660, 400), (-3650, 200), (1, 200), (3, 400)] {
-        let date = (chrono::Utc::now() + chrono::TimeDelta::days(days)).date_naive().to_string();
+        let date = (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(24 * days))
+            .strftime("%F")
+            .to_string();
         let payment = json!({"amount_usd": 1, "value_date": date});
         node.operator
             .post(&format!("/owner/buyers/{buyer}/payments"), payment)

@@ -102,7 +102,7 @@ async fn a_link_stops_at_its_expiry() {
         let token = hex::encode(&mac.finalize().into_bytes()[..16]);
         format!("{}/download?expires={expires}&token={token}", path_of(&file["url"]))
     };
-    let now = chrono::Utc::now().timestamp();
+    let now = jiff::Timestamp::now().as_second();
     node.anonymous.get(&link(now + 3600)).await.expect(200);
     node.anonymous.get(&link(now)).await.refused(410, "link_expired");
 }

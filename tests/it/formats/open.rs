@@ -102,7 +102,7 @@ impl Fixture {
             self.assert_open_things_finish(node, open).await;
         }
         let job = buyer.order(with(kept.keyed_order.0.clone(), json!({"key": "another"}))).await;
-        let last = buyer.job_events(&job).await[0]["seq"].as_u64().unwrap();
+        let last = buyer.job_events(&job).await.last().unwrap()["seq"].as_u64().unwrap();
         let events = node.operator.events().await;
         let seqs = events.iter().map(|event| event["seq"].as_u64().unwrap());
         assert!(last > kept.head_seq && seqs.take(last as usize).eq(1..=last));

@@ -123,7 +123,7 @@ async fn an_offer_is_not_an_error_and_its_next_orders_once() {
 }
 
 #[tokio::test]
-async fn a_missing_field_comes_back_as_a_null_to_fill() {
+async fn a_missing_field_comes_back_as_a_null_fillable() {
     let node = Setup::new().start().await;
     let result = node.buyer.tool("order_translation", json!({"to": "fr-CA"})).await;
     assert_eq!(result["isError"], true);

@@ -130,7 +130,7 @@ async fn a_replay_takes_a_key_that_may_write_and_a_page_of_this_site() {
             shows(&submit(&elsewhere, path, &[]).await, 403, &["Another site"]);
         }
     }
-    shows(&submit(&operator, &replay, &[("seq", "last")]).await, 400, &["whole number"]);
+    shows(&submit(&operator, &replay, &[("seq", "last")]).await, 400, &["is not a seq"]);
     assert_eq!(node.head_seq().await, head);
 
     shows(&submit(&operator, &replay, &[]).await, 200, &["The replay is queued"]);

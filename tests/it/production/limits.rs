@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::{StreamExt, future::join_all, stream::FuturesUnordered};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::*;
 
@@ -32,8 +32,7 @@ async fn a_key_past_its_rate_is_told_when_to_return_on_every_surface_and_others_
     node.buyer.get("/healthz").await.expect(200);
     let orders = async || node.buyer.idempotent("one").post("/jobs", order()).await;
     limited(orders).await.refused(429, "rate_limited");
-    sleep(Duration::from_secs(1)).await;
-    orders().await.expect(202);
+    until("the key to be let in again", |answer| answer.status == 202, orders).await;
 
     let call =
         json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "list_jobs"}});
@@ -46,7 +45,6 @@ async fn a_key_past_its_rate_is_told_when_to_return_on_every_surface_and_others_
     assert!(page.text().contains("2 calls a second"), "{}", page.text());
 
     // An export makes more calls than a burst holds.
-    sleep(Duration::from_secs(2)).await;
     limited(async || node.operator.get("/jobs").await).await;
     let key = node.operator.key.as_deref().unwrap();
     node.setup.run(&["verify", "--server", &node.url, "--api-key", key]).await.succeeded();
@@ -66,7 +64,12 @@ async fn a_wrong_key_is_limited_too_and_takes_nothing_from_the_key_that_it_resem
 
 #[tokio::test]
 async fn a_limit_that_is_not_a_number_is_named_and_off_is_taken() {
-    for (name, value) in [("RATE_LIMIT", "0"), ("RATE_LIMIT", "9/s"), ("CALLS_AT_ONCE", "0")] {
+    for (name, value) in [
+        ("RATE_LIMIT", "0"),
+        ("RATE_LIMIT", "9/s"),
+        ("CALLS_AT_ONCE", "0"),
+        ("SLOW_CALLER_TIMEOUT", "60"),
+    ] {
         let name = format!("JOBLEDGER_{name}");
         assert!(Setup::new().env(&name, value).refuses_to("serve").await.contains(&name));
     }

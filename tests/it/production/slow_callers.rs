@@ -1,9 +1,13 @@
-//! Callers that stop sending or stop reading. These tests wait out the real time limits.
+//! Callers that stop sending or stop reading.
 
 use futures_util::future::join_all;
 use tokio::{io::AsyncReadExt, time::timeout};
 
 use super::*;
+
+fn impatient(timeout: &str) -> Setup {
+    Setup::new().no_simulate().env("JOBLEDGER_SLOW_CALLER_TIMEOUT", timeout)
+}
 
 /// All that the node says before it closes the connection.
 async fn last_words(node: &Node, sent: String) -> String {
@@ -15,7 +19,7 @@ async fn last_words(node: &Node, sent: String) -> String {
 
 #[tokio::test]
 async fn a_request_that_stops_arriving_is_answered_and_its_connection_closed() {
-    let node = Setup::new().no_simulate().start().await;
+    let node = impatient("4s").start().await;
     let sized = |target| head(target) + "content-length: 100\r\n\r\n{";
     let chunked = |target| head(target) + "transfer-encoding: chunked\r\n\r\n1\r\n{\r\n";
     let cases = [
@@ -46,7 +50,7 @@ async fn a_request_that_stops_arriving_is_answered_and_its_connection_closed() {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn unread_answers_are_bounded_and_their_readers_cut_off() {
-    let node = Setup::new().no_simulate().service("note", NOTE).start().await;
+    let node = impatient("10s").service("note", NOTE).start().await;
     for _ in 0..12 {
         node.buyer.order(note(1_000_000)).await;
     }
@@ -76,9 +80,7 @@ async fn unread_answers_are_bounded_and_their_readers_cut_off() {
 #[cfg(target_os = "linux")]
 async fn while_listed(link: &str) {
     eventually("the node to close an unread connection", async || {
-        let is_gone = !std::fs::read_to_string("/proc/net/tcp").unwrap().contains(link);
-        tokio::time::sleep(std::time::Duration::from_millis(if is_gone { 0 } else { 500 })).await;
-        is_gone.then_some(())
+        (!std::fs::read_to_string("/proc/net/tcp").unwrap().contains(link)).then_some(())
     })
     .await;
 }

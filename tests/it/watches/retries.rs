@@ -85,9 +85,10 @@ async fn retry_after_puts_off_the_next_attempt() {
     let watch = node.buyer.watch(&receiver, of_jobs()).await;
     node.buyer.job_of(1).await;
     let delivery = attempted(&node.buyer, &watch).await;
-    let time = |value: &Value| chrono::DateTime::parse_from_rfc3339(text(value)).unwrap();
-    let wait = time(&delivery["next_attempt_at"]) - time(&delivery["attempts"][0]["at"]);
-    assert_eq!(wait.num_minutes(), 60);
+    let time = |value: &Value| text(value).parse::<jiff::Timestamp>().unwrap();
+    let wait =
+        time(&delivery["next_attempt_at"]).duration_since(time(&delivery["attempts"][0]["at"]));
+    assert_eq!(wait.as_mins(), 60);
 }
 
 #[tokio::test]

@@ -14,8 +14,8 @@ use super::{people, world::Move};
 use crate::rules::tests::{ledger::Outcome, *};
 
 pub fn after_a_command(ledger: &Ledger, step: &Move, outcome: &Outcome<()>) {
-    let code = outcome.result.as_ref().err().map(|refusal| refusal.code);
-    assert_ne!(code, Some(Code::ApiError), "a rule contradicted the log");
+    let code = outcome.result.as_ref().err().map(Error::code);
+    assert_ne!(code, Some(Code::ApiError), "a rule contradicted the log, or lacked a row");
     if code.is_some() {
         assert!(outcome.events.iter().all(|event| event.by == By::Timer), "a refusal wrote");
     }
@@ -42,6 +42,7 @@ pub fn at_the_end(ledger: &Ledger) {
         let is_reviewed = job.policy.review == ReviewPolicy::Person;
         people::no_delivery_skips_a_person(service, is_reviewed, &events);
     }
+    assert!(ledger.state.clocks.rows().all(|clock| !clock.status.is_open()));
     assert!(ledger.state.asks.rows().all(|ask| ask.status != AskStatus::Open));
     assert!(ledger.state.tasks.rows().all(|task| task.status != TaskStatus::Open));
 }

@@ -2,14 +2,16 @@
 
 mod invariants;
 mod people;
+mod sideline;
 mod world;
 
 use std::{cell::RefCell, collections::BTreeSet};
 
-use jobledger_projections::State;
+use jobledger_projections::{State, TABLES};
 use jobledger_schema::event::Record;
 use proptest::{
     collection::vec,
+    strategy::Strategy,
     test_runner::{Config, RngSeed, TestRunner},
 };
 
@@ -19,14 +21,14 @@ use super::*;
 const MOVES_MAX: usize = 150;
 
 /// Runs `check` on each script, and shrinks the first that makes it panic.
-fn for_each_script(cases: u32, check: impl Fn(&[Move])) {
+fn for_each_script(cases: u32, moves: impl Strategy<Value = Move>, check: impl Fn(&[Move])) {
     let config = Config {
         cases,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..Config::default()
     };
-    let result = TestRunner::new(config).run(&vec(Move::any(), 1..MOVES_MAX), |script| {
+    let result = TestRunner::new(config).run(&vec(moves, 1..MOVES_MAX), |script| {
         check(&script);
         Ok(())
     });
@@ -36,12 +38,12 @@ fn for_each_script(cases: u32, check: impl Fn(&[Move])) {
 #[test]
 fn the_books_hold_through_every_ending_and_refusal() {
     let reached = RefCell::new(BTreeSet::new());
-    for_each_script(500, |script| {
+    let check = |script: &[Move]| {
         let mut world = World::new();
         for step in script {
             let outcome = world.play(step);
             invariants::after_a_command(&world.ledger, step, &outcome);
-            reached.borrow_mut().extend(outcome.result.err().map(|it| it.code.to_string()));
+            reached.borrow_mut().extend(outcome.result.err().map(|it| it.code().to_string()));
         }
         world.run_out_the_clock();
         invariants::at_the_end(&world.ledger);
@@ -49,7 +51,9 @@ fn the_books_hold_through_every_ending_and_refusal() {
             let ending = job.ended_because.map_or(job.status.as_str(), EndedBecause::as_str);
             format!("{ending} {}", job.payment.status)
         }));
-    });
+    };
+    for_each_script(500, Move::of_jobs(), check);
+    for_each_script(200, Move::any(), check);
     // A generator that stopped reaching one of these would leave the invariants unexercised.
     let expected = [
         "accepted charged",
@@ -88,7 +92,7 @@ fn the_books_hold_through_every_ending_and_refusal() {
 
 #[test]
 fn a_late_sweeper_changes_no_answer_and_no_jobs_story() {
-    for_each_script(150, |script| {
+    for_each_script(150, Move::of_jobs(), |script| {
         let (mut prompt, mut late) = (World::new(), World::new());
         for step in script {
             // These reach no job by id. They see what the sweeper has freed so far: a lapsed
@@ -103,7 +107,7 @@ fn a_late_sweeper_changes_no_answer_and_no_jobs_story() {
                 late.ledger.sweep().done();
             }
             if !matches!(step, Move::Sweep) {
-                let code = |world: &mut World| world.play(step).result.map_err(|it| it.code);
+                let code = |world: &mut World| world.play(step).result.map_err(|it| it.code());
                 assert_eq!(code(&mut late), code(&mut prompt), "{step:?}");
             }
             prompt.ledger.sweep().done();
@@ -124,17 +128,35 @@ fn stories(ledger: &Ledger) -> Vec<impl PartialEq + std::fmt::Debug + use<>> {
 }
 
 #[test]
-fn a_fold_of_the_stored_records_equals_the_live_state() {
-    for_each_script(100, |script| {
+fn a_rebuild_from_the_stored_records_equals_every_live_table() {
+    let filled = RefCell::new(BTreeSet::new());
+    for_each_script(100, Move::any(), |script| {
         let mut world = World::new();
         script.iter().for_each(|step| drop(world.play(step)));
-        let (live, mut rebuilt) = (&world.ledger.state, State::empty());
-        for record in &world.ledger.log {
-            let stored = Record::parse(&record.to_json()).unwrap();
-            assert_eq!(&stored, record);
-            rebuilt.evolve(&stored).unwrap();
-        }
+        let Ledger { state: live, log, .. } = &world.ledger;
+        let rebuilt = rebuild(log, 1 + script.len() % 8);
         assert_eq!((rebuilt.seq, &rebuilt.catalog), (live.seq, &live.catalog));
-        rebuilt.dump().zip(live.dump()).for_each(|(rebuilt, live)| assert_eq!(rebuilt, live));
+        for (rebuilt, live) in rebuilt.dump().zip(live.dump()) {
+            assert_eq!(rebuilt, live);
+            filled.borrow_mut().extend((!live.1.is_empty()).then_some(live.0));
+        }
     });
+    let empty =
+        Vec::from_iter(TABLES.iter().map(|it| it.0).filter(|it| !filled.borrow().contains(it)));
+    assert!(empty.is_empty(), "no move fills {empty:?}");
+}
+
+/// As `log::fold` does it: each run of records is folded into only the rows that it asks for.
+fn rebuild(log: &[Record], records_per_run: usize) -> State {
+    let mut whole = State::empty();
+    for run in log.chunks(records_per_run) {
+        let stored = Vec::from_iter(run.iter().map(|it| Record::parse(&it.to_json()).unwrap()));
+        assert_eq!(stored, run);
+        let mut state = State::unloaded();
+        stored.iter().for_each(|record| state.want_for(record));
+        state.load_from(&whole).unwrap();
+        stored.iter().for_each(|record| state.evolve(record).unwrap());
+        state.store_in(&mut whole).unwrap();
+    }
+    whole
 }

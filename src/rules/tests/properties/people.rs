@@ -43,6 +43,7 @@ pub fn no_delivery_skips_a_person(service: &Service, is_reviewed: bool, events: 
         match &event.data {
             Fact::TaskCompleted(task) if task.to == Duty::Review => approved = event.seq,
             Fact::WorkCompleted(WorkCompleted { step, .. })
+            | Fact::ClockStarted(ClockStarted { step, .. })
             | Fact::TaskCompleted(TaskCompleted { step: Some(step), outcome: None, .. }) => {
                 done.insert(step, event.seq);
             }
@@ -57,7 +58,9 @@ pub fn no_delivery_skips_a_person(service: &Service, is_reviewed: bool, events: 
                 for step in owed.filter(|step| !matches!(step.action, Action::Signal { .. })) {
                     let seq =
                         *done.get(&step.id).unwrap_or_else(|| panic!("{} was skipped", step.id));
-                    assert!(seq > last_work || step.action.is_work(), "{} is stale", step.id);
+                    // Work that is redone starts no second clock.
+                    let may_be_older = step.action.is_work() || step.action.is_clock();
+                    assert!(seq > last_work || may_be_older, "{} is stale", step.id);
                     last_work = if step.action.is_work() { seq } else { last_work };
                 }
                 assert!(!is_reviewed || approved > last_work, "delivered with no review");

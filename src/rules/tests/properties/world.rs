@@ -5,9 +5,11 @@ use std::sync::LazyLock;
 use jobledger_schema::{Duty, Mode, Resolution, Role, WorkId};
 use proptest::{option, prelude::*, sample::select};
 
+use super::sideline::{DOCKET, MONTHLY, Sideline};
 use crate::rules::{
     Origin,
     money::PaymentKind,
+    subscriptions,
     tests::{
         ledger::Outcome,
         people::{choosing, declining},
@@ -15,8 +17,11 @@ use crate::rules::{
     },
 };
 
-const SERVICES: [&str; 8] =
-    ["plain", "capped", "between", "last", "brief", "signed", "filed", "twice"];
+const SERVICES: [&str; 10] = [
+    "plain", "capped", "between", "last", "brief", "signed", "filed", "twice", "monthly", "docket",
+];
+/// Those after these are ordered only on the [`Sideline`].
+const ONE_OFF_SERVICES: usize = 8;
 const SIGNED: &str = "review = 'person'\nsteps = [{ id = 'ok', do = 'ask', to = 'consent' }, \
     { id = 'draft', do = 'work' }, { id = 'check', do = 'task', to = 'attest' }, \
     { id = 'sign', do = 'ask', to = 'sign', expires = '2d' }]";
@@ -80,6 +85,11 @@ pub enum Move {
     },
     Wait(Duration),
     Sweep,
+    Sideline {
+        key: usize,
+        age: usize,
+        sideline: Sideline,
+    },
 }
 
 #[derive(Debug, Clone)]
@@ -116,6 +126,12 @@ impl Act {
 
 impl Move {
     pub fn any() -> impl Strategy<Value = Self> {
+        let sideline = (0..KEYS, 0..3_usize, Sideline::any())
+            .prop_map(|(key, age, sideline)| Self::Sideline { key, age, sideline });
+        prop_oneof![3 => Self::of_jobs(), 1 => sideline]
+    }
+
+    pub fn of_jobs() -> impl Strategy<Value = Self> {
         use AcceptPolicy::{Auto, Manual};
         use Move::*;
         let (key, age) = (0..KEYS, 0..3_usize);
@@ -123,7 +139,11 @@ impl Move {
         let limit = || option::of(select(vec![0, 4900, 9800, 30_000]));
         // Sums of these land on deadlines exactly, as well as on either side of them.
         let waits = vec![MILLISECOND, SECOND, 30 * SECOND, MINUTE, HOUR, DAY, 2 * DAY, 5 * DAY];
-        let order = (key.clone(), select(&SERVICES), select(vec![0, 1, 1999, 4900, 4900, 4900]));
+        let order = (
+            key.clone(),
+            select(&SERVICES[..ONE_OFF_SERVICES]),
+            select(vec![0, 1, 1999, 4900, 4900, 4900]),
+        );
         let payment = (select(PaymentKind::ALL), 1..10_000_i64, option::of(select(&["a", "b"])));
         prop_oneof![
             5 => (order, select(vec![Manual, Manual, Manual, Auto]))
@@ -171,17 +191,19 @@ impl World {
             SIGNED.into(),
             FILED_IF_CHOSEN.into(),
             FILED_TWICE.into(),
+            MONTHLY.into(),
+            DOCKET.into(),
         ];
         let services: Vec<_> = SERVICES.into_iter().zip(files.iter().map(String::as_str)).collect();
         let mut ledger = Ledger::open(Mode::Test, &brand(&services));
         let second_key = ledger.issue_key(Role::Buyer, ledger.buyer.buyer).done();
         let member = ledger.new_member(&[]);
-        Self {
-            keys: [ledger.buyer, second_key, ledger.new_buyer()],
-            member,
-            ledger,
-            claims: Vec::new(),
+        let keys = [ledger.buyer, second_key, ledger.new_buyer()];
+        for buyer in [keys[0], keys[2]] {
+            ledger.buyer = buyer;
+            ledger.test_clock();
         }
+        Self { keys, member, ledger, claims: Vec::new() }
     }
 
     /// Leaves the key that played in `ledger.buyer`.
@@ -222,6 +244,10 @@ impl World {
                 Ok(())
             }
             Move::Sweep => self.ledger.sweep().result,
+            Move::Sideline { key, age, ref sideline } => {
+                let member = self.member;
+                sideline.play(self.with_key(key), member, age).unwrap_or(Ok(()))
+            }
         }
     }
 
@@ -299,9 +325,20 @@ impl World {
         Ok(())
     }
 
-    /// Lets every timer fire. Nobody acts, but to end the submissions that no timer may.
+    /// Lets every timer fire. Nobody acts, but to end the subscriptions and submissions that no timer may.
     pub fn run_out_the_clock(&mut self) {
-        self.ledger.wait(365 * DAY);
+        let ledger = &mut self.ledger;
+        for id in Vec::from_iter(ledger.state.subscriptions.rows().map(|it| it.id)) {
+            ledger.when(ledger.operator, subscriptions::cancel(id)).done();
+        }
+        ledger.wait(365 * DAY);
+        ledger.sweep().done();
+        for (id, buyer) in
+            Vec::from_iter(ledger.state.test_clocks.rows().map(|it| (it.id, it.buyer)))
+        {
+            ledger.buyer = *self.keys.iter().find(|key| key.buyer == Some(buyer)).unwrap();
+            ledger.advance(id, 365 * DAY);
+        }
         self.comply(Resolution::End).unwrap();
     }
 }

@@ -71,7 +71,8 @@ impl Shape {
     }
 
     fn read(&self, text: &str) -> Result<Value, String> {
-        let object = |json: &[u8]| parse_body(json).map(Value::from).map_err(|it| it.reason);
+        let object =
+            |json: &[u8]| parse_body(json).map(Value::from).map_err(|it| it.reason().to_owned());
         let is_json = |opening| text.trim_start().starts_with(opening);
         match self {
             Self::Text(_) => Ok(text.into()),

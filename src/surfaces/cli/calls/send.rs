@@ -109,11 +109,7 @@ impl Options {
             Some(format!(" --{name} {}", shlex::try_quote(value?).ok()?))
         };
         let flags: String = given.into_iter().filter_map(flag).collect();
-        let line = |it: &str| match it.starts_with("  next  jobledger ") {
-            true => format!("{it}{flags}"),
-            false => it.into(),
-        };
-        show::in_words(body).split('\n').map(line).collect::<Vec<_>>().join("\n")
+        show::in_words(body, &flags)
     }
 
     async fn answer(

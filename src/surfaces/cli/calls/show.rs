@@ -7,13 +7,16 @@ use serde_json::{Map, Value};
 
 use crate::{handlers, surfaces::words::Wording};
 
-pub fn in_words(json: &str) -> String {
+/// `flags` go at the end of each command that it suggests.
+pub fn in_words(json: &str, flags: &str) -> String {
     let Ok(Value::Object(answer)) = serde_json::from_str(json) else { return json.into() };
     let is = |field: &str, words: &[&str]| {
         answer.get(field).and_then(Value::as_str).is_some_and(|it| words.contains(&it))
     };
     let items = answer.get("data").and_then(Value::as_array).filter(|_| is("object", &["list"]));
-    let wording = Wording { noun: "job", names_service: false, command: Some(command) };
+    let command =
+        |action: &str, http: &str, arguments: &str| Some(command(action, http, arguments)? + flags);
+    let wording = Wording { noun: "job", names_service: false, command: Some(&command) };
     let words = match items.and_then(|items| items.first()) {
         _ if is("type", &["BLOCKED", "OFFER"]) || is("object", &["job"]) => wording.of(json),
         None if items.is_some() => wording.of(json),
@@ -51,11 +54,11 @@ fn fields(object: &Map<String, Value>) -> String {
 fn command(action: &str, http: &str, arguments: &str) -> Option<String> {
     let mut arguments: Map<String, Value> = serde_json::from_str(arguments).ok()?;
     arguments.extend(http.split_once("?service=").map(|(_, id)| ("service".into(), id.into())));
-    let operation = handlers::named(match action {
-        "order" if arguments.contains_key("service") => "service.order",
-        "order" => "job.again",
-        operation => operation,
-    })?;
+    let operation = match action {
+        "order" if arguments.contains_key("service") => &**handlers::orders::ORDER,
+        "order" => &handlers::jobs::AGAIN,
+        name => handlers::named(name)?,
+    };
     let typed = |name: &str, value: &Value| match value {
         Value::Null => Some(name.to_uppercase()),
         Value::String(text) => shlex::try_quote(text).ok().map(String::from),

@@ -73,7 +73,7 @@ pub async fn run(command: &[String], item: &str, remote: &Remote) -> io::Result<
         (Ok(status), _) if !status.success() => {
             Some(format!("The program ended with {status}. {}", complaints.trim()))
         }
-        (_, Err(why)) => Some(format!("The program printed no JSON object. {}", why.reason)),
+        (_, Err(why)) => Some(format!("The program printed no JSON object. {}", why.reason())),
         _ => None,
     };
     Ok(Ran { printed: printed.unwrap_or_default(), failure })

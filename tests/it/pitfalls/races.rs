@@ -2,8 +2,8 @@
 
 use std::{cell::Cell, time::Duration};
 
-use chrono::{DateTime, Utc};
 use futures_util::future::join_all;
+use jobledger_schema::Timestamp;
 use serde_json::{Value, json};
 
 use crate::support::{Answer, Node, Setup, assert_has, items, order, text, types, with};
@@ -111,9 +111,10 @@ async fn claimed_job(node: &Node) -> (Value, Value) {
     }
 }
 
+/// Aims a call at a moment near a real deadline. Whenever it lands, the test holds.
 async fn until_due(job: &Value, offset_ms: i64) {
-    let due: DateTime<Utc> = text(&job["due_at"]).parse().unwrap();
-    let left_ms = (due - Utc::now()).num_milliseconds() + offset_ms;
+    let due: Timestamp = text(&job["due_at"]).parse().unwrap();
+    let left_ms = due.millis() + offset_ms - Timestamp::now().millis();
     tokio::time::sleep(Duration::from_millis(left_ms.try_into().unwrap_or(0))).await;
 }
 
