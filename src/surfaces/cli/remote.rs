@@ -138,7 +138,7 @@ impl Remote {
         operation: &AnyOperation,
         arguments: &Map<String, Value>,
     ) -> RequestBuilder {
-        let method = operation.method.as_str().parse().expect("a operation's method is HTTP's");
+        let method = operation.method.as_str().parse().expect("an operation's method is HTTP's");
         let rest = arguments.iter().filter(|(name, _)| !operation.has_in_path(name));
         let mut query = url::form_urlencoded::Serializer::new(String::new());
         query.extend_pairs(
