@@ -92,7 +92,7 @@ impl fmt::Display for Report {
         let (true, Some(ledger), Some(key)) = (self.ok, self.ledger, self.public_key) else {
             return self.findings.iter().try_for_each(|finding| writeln!(f, "{finding}"));
         };
-        writeln!(f, "Verified {ledger} through seq {seq}. Its key is {key}.")?;
+        writeln!(f, "Verified {ledger} through seq {seq}. Its public key is {key}.")?;
         write!(f, "Events: {events}. Holds: {holds}. Files: {files}.")?;
         self.rows.iter().try_for_each(|rows| write!(f, " Projection rows: {rows}."))?;
         if let Some(job) = self.job {

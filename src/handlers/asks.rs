@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use jobledger_schema::{
-    AskId, AskStatus, Dollars, Supplier, Verify,
+    AskId, Dollars, Supplier, Verify,
     event::{Json, Quoted, Record, facts::AskCompleted},
 };
 use schemars::JsonSchema;
@@ -115,12 +115,11 @@ async fn get(call: Call, ById { id }: ById<AskId>) -> Result<AskPage> {
     let needs_code = verify != Verify::Link;
     let email = if needs_code { address(&call, &found).await? } else { None };
     let (Found { ask, job, .. }, now) = (&found, call.node.time_for(&found.job).await?);
-    let holds = ask.completion.is_some_and(|it| it.granted_until.is_none_or(|until| now < until));
     Ok(AskPage {
         codes_used_up: needs_code && are_used_up(&ask.codes, call.now()),
         dates: found.service.dates_taken_from(&ask.step).map(|(_, item)| item.into()).collect(),
         ending_costs_usd: Dollars(asks::cost_of_ending(job)),
-        can_revoke: ask.to.is_revocable() && ask.status == AskStatus::Completed && holds,
+        can_revoke: asks::require_revocable(ask, now).is_ok(),
         ask: AskView::of(&found.ask),
         brand: call.log().catalog.get().identity()?.brand.clone(),
         service: found.service.id.clone(),

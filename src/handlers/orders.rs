@@ -91,7 +91,7 @@ async fn order(call: Call, order: OrderInput) -> Result<Reply<Ordered>> {
         !ORDER_FIELDS.contains(&name.as_str()) && !is_unused(&call, &order.service, name, value)
     });
     let fields = fields.map(|(name, value)| (name.clone(), value.clone())).collect();
-    submit(call, Wanted { order, fields, erased_seq: None }).await
+    submit(call, Requested { order, fields, erased_seq: None }).await
 }
 
 /// One order tool lists every Service's fields, and a model sends a blank for each that it does not need.
@@ -113,18 +113,19 @@ fn is_unused(call: &Context, service: &str, name: &str, value: &Value) -> bool {
 pub async fn again(call: Call, input: AgainInput) -> Result<Reply<Ordered>> {
     let job = call.job(input.id).await?;
     let fields = contents::read(&call.log().db, job.seq, JobOrdered::INPUT).await?;
-    let fields = fields.map(|it| it.parse()).transpose()?.ok_or_else(|| {
-        Error::refused(Code::WrongStatus, format!("{}'s input was erased.", job.id)).param("id")
-    })?;
+    let Some(fields) = fields.map(|it| it.parse()).transpose()? else {
+        let erased = Error::refused(Code::WrongStatus, format!("{}'s input was erased.", job.id));
+        return call.refuse_unless_repeated(erased.param("id")).await;
+    };
     let AgainInput { max_usd, key, .. } = input;
     let (metadata, policy, test_clock) = (None, None, job.ties.test_clock);
     let order = OrderInput { service: job.service, max_usd, key, metadata, policy, test_clock };
-    submit(call, Wanted { order, fields, erased_seq: None }).await
+    submit(call, Requested { order, fields, erased_seq: None }).await
 }
 
 /// Even an order that is bound to be refused goes to the writer: its key may already have an answer,
 /// and only under the lock is the catalog sure to be current.
-async fn submit(call: Call, mut wanted: Wanted) -> Result<Reply<Ordered>> {
+async fn submit(call: Call, mut wanted: Requested) -> Result<Reply<Ordered>> {
     let buyer = Contradiction::require(call.buyer(), "buyer")?;
     let catalog = call.log().catalog.get();
     let mut checked = wanted.check(&call, &catalog);
@@ -171,14 +172,14 @@ async fn submit(call: Call, mut wanted: Wanted) -> Result<Reply<Ordered>> {
     })
 }
 
-struct Wanted {
+struct Requested {
     order: OrderInput,
     fields: Map<String, Value>,
     /// The buyer's latest erasure, which is read only for an order about a subject.
     erased_seq: Option<Seq>,
 }
 
-impl Wanted {
+impl Requested {
     fn check(&self, call: &Context, catalog: &Catalog) -> Result<Order> {
         let mode = catalog.identity()?.mode;
         // A pinned caller keeps its version's fields, and pays today's price.

@@ -33,7 +33,7 @@ use crate::{
         operations,
     },
     rules::{
-        Code, Decision, Error, Result, Rule,
+        Code, Decision, Error, Result,
         tasks::{self, Completion},
     },
 };
@@ -264,9 +264,8 @@ async fn shown(call: &Context, service: &Service, task: &Task) -> Result<Map<Str
 
 async fn get(call: Call, ById { id }: ById<TaskId>) -> Result<TaskPage> {
     let task = read(&call, id).await?;
-    let held = credentials(&call).await?;
-    if task.credential.as_ref().zip(held).is_some_and(|(needed, held)| !held.contains(needed)) {
-        return Err(tasks::not_theirs(&task));
+    if let Some(member) = call.node.member(call.origin().member).await? {
+        tasks::require_credential(&task, Some(&member))?;
     }
     let (job, service) = job_of(&call, task.job).await?;
     let shown = shown(&call, &service, &task).await?;
@@ -357,11 +356,10 @@ async fn awaited(call: &Context, id: JobId) -> Result<Option<Task>> {
     read(call, task).await.map(Some)
 }
 
-/// Refuses through the writer, where a repeat of a call that did find a task gets its answer.
 async fn waits_on_no(call: Call, id: JobId, what: &str) -> Result<Reply<TaskView>> {
     let refusal =
         Error::refused(Code::WrongStatus, format!("{id} waits on no {what}.")).param("id");
-    call.write(Rule::plain(move |_| Err(refusal.clone())), TaskView::decided).await
+    call.refuse_unless_repeated(refusal).await
 }
 
 async fn approve(call: Call, input: ApproveInput) -> Result<Reply<TaskView>> {

@@ -82,6 +82,15 @@ impl Context {
         }
     }
 
+    /// For a refusal that a handler found by itself, over something that may have changed since a first
+    /// call: a repeat of that call gets its answer instead.
+    pub async fn refuse_unless_repeated<T: Written>(
+        self: &Arc<Self>,
+        error: Error,
+    ) -> Result<Reply<T>> {
+        self.write(Rule::plain(move |_| Err(error.clone())), |_, _, never: T| Ok(never)).await
+    }
+
     /// Any refusal but a conflict asks for a change and a retry, so it leaves the key unused.
     fn to_keep(&self, result: &Result<impl Written, Refusal>) -> Option<Answer> {
         match result {

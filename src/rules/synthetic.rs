@@ -5,8 +5,8 @@
 
 use jobledger_projections::Contradiction;
 use jobledger_schema::{
-    Account, BuyerId, EndedBecause, JobId, JobStatus, KeyId, Payment, PaymentStatus, Shortfall,
-    SubjectId, SubscriptionId, Timestamp,
+    Account, BuyerId, DisabledBecause, EndedBecause, JobId, JobStatus, KeyId, Payment,
+    PaymentStatus, Shortfall, SubjectId, SubscriptionId, Timestamp,
     brand::{Fields, Service},
     event::{Audience, By, Content, EventType, Fact, JobAfter, Member, Part},
 };
@@ -114,6 +114,7 @@ fn telling_values(
     let of_watches = json!({
         "types": ["*"], "version": decision.state().catalog.current()?.settings.version,
         "previous_expires_at": tomorrow, "through": seq, "url": "https://example.com/webhooks",
+        "disabled_because": DisabledBecause::Gone,
     });
     let groups = [of_jobs, of_people, of_time, of_watches];
     Ok(groups.iter().filter_map(Value::as_object).flat_map(Map::clone).collect())

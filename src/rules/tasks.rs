@@ -1,6 +1,6 @@
 //! Tasks: a job waits until someone at the seller acts, in their own session.
 
-use jobledger_projections::{Contradiction, Need, jobs::Job, tasks::Task};
+use jobledger_projections::{Contradiction, Need, jobs::Job, members::Member, tasks::Task};
 use jobledger_schema::{
     Duty, EndedBecause, JobId, Resolution, TaskId, TaskStatus, WaitingOn,
     brand::{Service, Shown},
@@ -58,21 +58,20 @@ pub(super) fn close_open(decision: &mut Decision, id: JobId) -> Result {
     decision.emit(Draft::new(TaskClosed { task }).for_job(id)).map(drop)
 }
 
-/// The refusal for someone who lacks a task's credential.
-pub fn not_theirs(task: &Task) -> Error {
-    let credential = task.credential.as_deref().unwrap_or_default();
+/// An owner, who is no member, holds no credential.
+pub fn require_credential(task: &Task, member: Option<&Member>) -> Result {
+    let lacking = task.credential.as_ref().filter(|it| !member.is_some_and(|who| who.holds(it)));
+    let Some(credential) = lacking else { return Ok(()) };
     let reason = format!("Only a member with the credential {credential} can do {}.", task.id);
-    Error::refused(Code::NotAllowed, reason)
+    Err(Error::refused(Code::NotAllowed, reason))
 }
 
-/// An open task that the command's sender may do. An owner holds no credential.
+/// An open task that the command's sender may do.
 fn reach(decision: &mut Decision, id: TaskId) -> Result<Task> {
     let state = decision.state();
     let task = state.tasks.find(&id)?.ok_or_else(|| Error::not_found(id))?;
     let member = decision.origin().member.map(|id| state.members.get(&id)).transpose()?;
-    if task.credential.as_ref().is_some_and(|needed| !member.is_some_and(|it| it.holds(needed))) {
-        return Err(not_theirs(task));
-    }
+    require_credential(task, member)?;
     let job = task.job;
     timers::fire_overdue(decision, job)?;
     let (task, job) = (decision.state().tasks.get(&id)?, decision.job(job)?);

@@ -112,11 +112,15 @@ pub fn pause(id: WatchId) -> Rule {
     })
 }
 
-/// On an active watch that `is_behind`, it makes waiting retries go at once.
+/// On an active watch that `is_behind`, resuming makes waiting retries go at once.
+pub fn is_resumable(status: WatchStatus, is_behind: bool) -> bool {
+    status != WatchStatus::Active || is_behind
+}
+
 pub fn resume(id: WatchId, is_behind: bool) -> Rule {
     Rule::new([Need::Watch(id)], move |decision| {
         let watch = own(decision, id)?;
-        if watch.status != WatchStatus::Active || is_behind {
+        if is_resumable(watch.status, is_behind) {
             decision.emit(about(watch, WatchResumed { watch: id }))?;
         }
         Ok(())

@@ -134,7 +134,7 @@ events! {
     AskCodeRefused = "ask.code_refused" for Buyer with [Job] {
         shown ask: AskId,
     }
-    /// A party made a key for an agent to answer and upload with.
+    /// A party made a delegated key for an agent to answer and upload with.
     AskDelegated = "ask.delegated" for Buyer with [Job] {
         shown ask: AskId,
         shown verified: Verify,
@@ -424,7 +424,7 @@ events! {
         shown max_cap_cents: Option<Cents>,
         internal derivation: Derivation,
     }
-    /// A key's caps changed.
+    /// An API key's caps changed.
     KeyUpdated = "key.updated" for Operator with [] {
         shown key: KeyId,
         shown cap_cents: Option<Cents>,
@@ -441,7 +441,7 @@ events! {
     KeyCodeRefused = "key.code_refused" for Operator with [] {
         shown key: KeyId,
     }
-    /// A buyer raised a key's cap, through a link.
+    /// A buyer raised an API key's cap, through a link.
     KeyRaised = "key.raised" for Operator with [] {
         shown key: KeyId,
         shown cap_cents: Cents,

@@ -175,6 +175,15 @@ pub struct CreateInput {
 }
 
 async fn create(call: Call, input: CreateInput) -> Result<Reply<WatchView>> {
+    let (rule, pending) = match creating(&call, input).await {
+        Err(refusal @ Error::Refused(_)) => return call.refuse_unless_repeated(refusal).await,
+        checked => checked?,
+    };
+    call.write(rule, move |decision, call, id| view_with_secret(decision, call, id, pending)).await
+}
+
+/// The rule that makes the watch, and how many events it will start behind.
+async fn creating(call: &Call, input: CreateInput) -> Result<(Rule<WatchId>, usize)> {
     let CreateInput { url, types, ordering, version, after } = input;
     let version = version.map(|version| version.0).or_else(|| call.pinned_version.clone());
     let (owner, after) = (call.buyer(), after.map(|after| after.0));
@@ -182,13 +191,13 @@ async fn create(call: Call, input: CreateInput) -> Result<Reply<WatchView>> {
         call.settings(owner, Settings { url: Some(url), types, ordering, version }).await?;
     let mut pending = 0;
     if let Some(after) = after {
-        Claim { after, ..Claim::default() }.check(&call).await?;
+        Claim { after, ..Claim::default() }.check(call).await?;
         let types = settings.types.as_deref().map_or(TypeSet::WATCHABLE, TypeSet::watched);
         let filter = backlog::filter(owner, types);
         pending = reader::seqs(&call.log().db, filter, after, backlog::PENDING_MAX).await?.len();
     }
-    let rule = rules::watches::create(owner, settings, after, call.log().secrets.new_derivation());
-    call.write(rule, move |decision, call, id| view_with_secret(decision, call, id, pending)).await
+    let derivation = call.log().secrets.new_derivation();
+    Ok((rules::watches::create(owner, settings, after, derivation), pending))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -163,22 +163,24 @@ fn decline(decision: &mut Decision, ask: &Ask, pass: &Pass, reason: Option<Strin
     flow::end(decision, ask.job, EndedBecause::Declined)
 }
 
+pub fn require_revocable(ask: &Ask, now: Timestamp) -> Result {
+    let reason = match (ask.status, ask.completion.and_then(|it| it.granted_until)) {
+        _ if !ask.to.is_revocable() => "Only a consent or a grant can be revoked.",
+        (AskStatus::Completed, until) if until.is_none_or(|until| now < until) => return Ok(()),
+        (AskStatus::Completed, _) => "This grant has already run out.",
+        _ => "It was never given, so there is nothing to revoke.",
+    };
+    Err(Error::refused(Code::WrongStatus, reason).param("id"))
+}
+
 /// Takes back a consent or a grant. A job that is being submitted ends once the outcome is known.
 pub fn revoke(id: AskId, pass: Pass) -> Rule {
     Rule::new(pass.needs(id), move |decision| {
         let ask = passes::reach(decision, id, &pass)?;
-        let now = decision.now_for(ask.job)?;
-        let has_run_out = |until| until <= now;
-        let refuse = |rule: &str| Err(Error::refused(Code::WrongStatus, rule).param("id"));
-        match (ask.status, ask.completion.and_then(|it| it.granted_until)) {
-            _ if !ask.to.is_revocable() => {
-                return refuse("Only a consent or a grant can be revoked.");
-            }
-            (AskStatus::Revoked, _) => return Ok(()),
-            (AskStatus::Completed, until) if !until.is_some_and(has_run_out) => {}
-            (AskStatus::Completed, _) => return refuse("This grant has already run out."),
-            _ => return refuse("It was never given, so there is nothing to revoke."),
+        if ask.status == AskStatus::Revoked {
+            return Ok(());
         }
+        require_revocable(&ask, decision.now_for(ask.job)?)?;
         let job = decision.job(ask.job)?;
         let stops_job = matches!(job.status, JobStatus::Working | JobStatus::Waiting);
         let can_end_now = stops_job && !job.is_being_submitted();

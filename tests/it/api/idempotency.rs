@@ -180,3 +180,18 @@ async fn once_its_answer_has_expired_a_key_answers_the_job_as_it_is() {
     }
     assert_eq!(node.buyer.list("/jobs").await.len(), 1);
 }
+
+#[tokio::test]
+async fn ordering_again_is_replayed_even_once_the_first_job_is_erased() {
+    let node = Setup::new().no_simulate().start().await;
+    let job = node.buyer.order(order()).await;
+    node.buyer.act(&job, "cancel", json!({})).await;
+    let (path, body) = (format!("/jobs/{job}/again"), json!({"max_usd": 49}));
+    let first = node.buyer.idempotent("once more").post(&path, body.clone()).await;
+    first.expect(202);
+    node.erase(&format!("jobs/{job}")).await;
+
+    assert_replays(&node.buyer.idempotent("once more").post(&path, body.clone()).await, &first);
+    let fresh = node.buyer.idempotent("another").post(&path, body).await;
+    fresh.refused(409, "wrong_status");
+}

@@ -16,6 +16,8 @@ async fn every_type_that_a_buyer_sees_can_be_made_up_and_changes_nothing() {
         assert_has(&event, json!({"type": kind, "synthetic": true}));
         made.push(event);
     }
+    let disabled = made.iter().find(|event| event["type"] == "watch.disabled").unwrap();
+    assert_eq!(disabled["data"]["disabled_because"], "gone");
     node.setup.run(&["rebuild"]).await.succeeded();
     node.setup.run(&["verify"]).await.succeeded();
     let again = node.buyer.idempotent("job.ordered");
