@@ -13,7 +13,14 @@ services:
       JOBLEDGER_SECRET: "${JOBLEDGER_SECRET:?set it in .env}"
       JOBLEDGER_PUBLIC_URL: "${JOBLEDGER_PUBLIC_URL:-http://localhost:8787}"
       # Each of these is passed on from .env or the shell, if it is set there.
+      AWS_ACCESS_KEY_ID:
+      AWS_ALLOW_HTTP:
+      AWS_ENDPOINT_URL:
+      AWS_REGION:
+      AWS_SECRET_ACCESS_KEY:
+      AWS_SESSION_TOKEN:
       JOBLEDGER_CALLS_AT_ONCE:
+      JOBLEDGER_FILES_URL:
       JOBLEDGER_LOG:
       JOBLEDGER_MAIL_FROM:
       JOBLEDGER_OLD_SECRETS:

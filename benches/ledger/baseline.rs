@@ -12,6 +12,7 @@ use crate::{
     Bench,
     load::{self, Measurement, Orderer},
     report,
+    server::Server,
 };
 
 pub const CLIENTS_MAX: usize = 32;
@@ -61,7 +62,10 @@ impl Orderer for Sql<'_> {
 }
 
 /// Measures each number of clients. Answers the figures of one, and the best rate of any.
-pub async fn sweep(bench: &Bench, sample: &Sample) -> Result<(Measurement, f64)> {
+pub async fn sweep(bench: &Bench) -> Result<(Measurement, f64)> {
+    let server = Server::start(bench).await?;
+    let sample = &server.sample().await?;
+    server.finish().await?;
     let mut measurements = Vec::new();
     for count in CLIENT_COUNTS {
         let measurement = measure(bench, sample, count).await?;

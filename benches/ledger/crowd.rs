@@ -15,7 +15,7 @@ const NEVER: &str = "job.canceled";
 
 pub async fn run(bench: &Bench) -> Result<()> {
     let (mut quiet, mut crowded, mut memory) = (Vec::new(), Vec::new(), None);
-    for _ in 0..bench.size.crowd_rounds {
+    for _ in 0..bench.size.rounds {
         let server = Server::start(bench).await?;
         let measurement = server.sustain(bench.size.connections).await?;
         report::figure("alone", &measurement);

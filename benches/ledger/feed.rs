@@ -6,38 +6,38 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use bytes::BytesMut;
+use futures_util::future::LocalBoxFuture;
 use memchr::{memmem, memrchr};
 
 use crate::{
     Bench,
     http::member,
     load::{patiently, rate},
-    report,
+    rounds::Rounds,
     server::Server,
 };
 
-const RATIO_MIN: f64 = 20.0;
 /// The buyer's feed holds nothing but its orders, and each has this once.
 const ORDERED: &[u8] = br#""type":"job.ordered""#;
 
 pub async fn catch_up(bench: &Bench) -> Result<()> {
     let backlog = bench.size.backlog_events;
-    let server = Server::start(bench).await?;
-    let orders = server.fill().await?;
-    report::figure(format!("placing {backlog} orders"), &orders);
-
-    let judge = |label: &str, start: Instant, events: u64| {
-        let per_second = rate(events, start);
-        ensure!(events == backlog, "{label} gave {events} events of {backlog}");
-        report::figure(label, format!("{per_second:.0} events/s"));
-        report::at_least("to the order rate", per_second / orders.per_second, RATIO_MIN);
-        Ok(())
+    let rate_of = async |reading: LocalBoxFuture<'_, Result<u64>>| {
+        let (start, events) = (Instant::now(), patiently(reading).await?);
+        ensure!(events == backlog, "a reader got {events} events of {backlog}");
+        Ok(rate(events, start))
     };
-    let start = Instant::now();
-    judge("reading by pages of 100", start, patiently(read_pages(&server)).await?)?;
-    let start = Instant::now();
-    judge("reading the stream", start, patiently(read_stream(&server, backlog)).await?)?;
-    server.finish().await
+    let rounds = Rounds::of(bench, async |bench| {
+        let server = Server::start(bench).await?;
+        server.fill().await?;
+        let pages = rate_of(Box::pin(read_pages(&server))).await?;
+        let stream = rate_of(Box::pin(read_stream(&server, backlog))).await?;
+        server.finish().await.and(Ok((pages, stream)))
+    });
+    let rounds = rounds.await?;
+    rounds.report("by the longest pages, events/s", |(pages, _)| *pages);
+    rounds.report("by the stream, events/s", |(_, stream)| *stream);
+    Ok(())
 }
 
 fn count_events(text: &[u8]) -> u64 {
@@ -46,9 +46,11 @@ fn count_events(text: &[u8]) -> u64 {
 
 async fn read_pages(server: &Server<'_>) -> Result<u64> {
     let mut buyer = server.connect().await?;
+    // Another binary may not take the longer ones.
+    let limit = if buyer.get("/events?limit=1000").await.is_ok() { 1000 } else { 100 };
     let (mut after, mut events) = (0_i64, 0);
     loop {
-        let page = buyer.get(&format!("/events?after={after}&limit=100")).await?;
+        let page = buyer.get(&format!("/events?after={after}&limit={limit}")).await?;
         events += count_events(&page);
         if member(&page, "has_more")? == "false" {
             return Ok(events);

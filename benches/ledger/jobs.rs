@@ -11,88 +11,108 @@ use crate::{
     load::{self, Orderer},
     receiver::Receiver,
     report,
+    rounds::Rounds,
     server::{Buyer, ORDER, Server},
 };
 
-const BUYERS: usize = 100;
+pub const EVENTS_PER_JOB: u64 = 6;
+const BUYERS: u64 = 100;
 const THROUGHPUT_RATIO_MIN: f64 = 1.5;
 const OUTPUT: &str =
     r#"{"output":{"document":{"url":"https://example.com/bail.pdf","name":"bail.pdf"}}}"#;
 
-/// One connection that plays every part in turn. The job that it claims is often another's.
-struct Cast<'a> {
-    connection: Buyer<'a>,
-    buyer: &'a str,
-    worker: &'a str,
+/// Buyers, and the jobs that they have open.
+#[derive(Default)]
+pub struct Market {
+    keys: Vec<String>,
     /// The key that ordered each open job.
-    ordered_by: &'a RefCell<HashMap<String, &'a str>>,
-    accepted: u64,
+    ordered_by: RefCell<HashMap<String, String>>,
+}
+
+impl Market {
+    pub async fn open(server: &Server<'_>, buyers: u64) -> Result<Self> {
+        let (operator, keys) = (&server.credentials.operator, &RefCell::default());
+        let connections = server.connect_many(server.bench.size.connections).await?.into_iter();
+        let clerk = |connection| Clerk { connection, operator, keys };
+        load::place(&mut Vec::from_iter(connections.map(clerk)), buyers).await?;
+        Ok(Self { keys: keys.take(), ..Self::default() })
+    }
+
+    pub fn any_buyer(&self) -> &str {
+        &self.keys[rand::random_range(..self.keys.len())]
+    }
+
+    pub async fn casts<'a>(&'a self, server: &'a Server<'_>) -> Result<Vec<Cast<'a>>> {
+        let (market, worker) = (self, &server.credentials.worker);
+        let connections = server.connect_many(server.bench.size.connections).await?.into_iter();
+        Ok(connections.map(|connection| Cast { connection, market, worker }).collect())
+    }
+}
+
+/// Adds a buyer and its key.
+struct Clerk<'a> {
+    connection: Buyer<'a>,
+    operator: &'a str,
+    keys: &'a RefCell<Vec<String>>,
+}
+
+impl Orderer for Clerk<'_> {
+    async fn order(&mut self) -> Result<()> {
+        let mut create = async |path, body: serde_json::Value| {
+            self.connection.post_as(self.operator, (path, &body.to_string()), 201).await
+        };
+        let name = format!("Buyer {}", rand::random::<u32>());
+        let buyer =
+            create("/owner/buyers", json!({ "name": name, "credit_limit_usd": 1e9 })).await?;
+        let key = json!({ "role": "buyer", "buyer": member(&buyer, "id")? });
+        let key = create("/owner/keys", key).await?;
+        self.keys.borrow_mut().push(member(&key, "secret")?.into());
+        Ok(())
+    }
+}
+
+/// One connection that plays every part in turn. The job that it claims is often another's.
+pub struct Cast<'a> {
+    connection: Buyer<'a>,
+    market: &'a Market,
+    worker: &'a str,
 }
 
 impl Orderer for Cast<'_> {
     async fn order(&mut self) -> Result<()> {
-        let Self { connection, buyer, worker, ordered_by, accepted } = self;
+        let Self { connection, market, worker } = self;
+        let buyer = market.any_buyer();
         let job = connection.post_as(buyer, ("/jobs", ORDER), 202).await?;
-        ordered_by.borrow_mut().insert(member(&job, "id")?.into(), buyer);
+        market.ordered_by.borrow_mut().insert(member(&job, "id")?.into(), buyer.into());
 
         let claim = connection.post_as(worker, ("/work/claim", r#"{"wait":5}"#), 200).await?;
         let (work, job) = (member(&claim, "id")?, member(&claim, "job")?);
         connection.post_as(worker, (&format!("/work/{work}/complete"), OUTPUT), 200).await?;
 
-        let buyer = ordered_by.borrow_mut().remove(job).context("nobody ordered this job")?;
-        connection.post_as(buyer, (&format!("/jobs/{job}/accept"), ""), 200).await?;
-        *accepted += 1;
-        Ok(())
+        let buyer =
+            market.ordered_by.borrow_mut().remove(job).context("nobody ordered this job")?;
+        connection.post_as(&buyer, (&format!("/jobs/{job}/accept"), ""), 200).await.map(drop)
     }
 }
 
 pub async fn run(bench: &Bench) -> Result<()> {
-    let server = Server::start(bench).await?;
-    let sample = server.sample().await?;
-    server.finish().await?;
-
-    let server = Server::start(bench).await?;
-    let mut receiver = Receiver::start().await?;
-    let keys = set_up(&server, &receiver).await?;
-    let (worker, ordered_by) = (&server.credentials.worker, &RefCell::default());
-    let connections = server.connect_many(bench.size.connections).await?.into_iter();
-    let cast = |(connection, buyer)| Cast { connection, buyer, worker, ordered_by, accepted: 0 };
-    let mut casts: Vec<_> =
-        connections.zip(keys.iter().map(String::as_str).cycle()).map(cast).collect();
-    let jobs = load::sustain(&mut casts, bench.size).await?;
-    let accepted: u64 = casts.into_iter().map(|cast| cast.accepted).sum();
-    let measured_at = std::time::Instant::now();
-    for _ in 0..accepted {
-        load::patiently(receiver.next()).await?;
-    }
-    let figures = format!("{:.0} jobs/s, {}", jobs.per_second, jobs.latencies);
-    report::figure(format!("whole jobs of {BUYERS} buyers"), figures);
-    report::figure("the last webhook came later by", report::millis(measured_at.elapsed()));
-    server.finish().await?;
-
-    let (_, best_rate) = baseline::sweep(bench, &sample).await?;
-    report::at_least(
-        "jobs/s, to plain SQL's orders",
-        jobs.per_second / best_rate,
-        THROUGHPUT_RATIO_MIN,
-    );
+    let rounds = Rounds::of(bench, rate_of).await?;
+    let rate = rounds.report(&format!("whole jobs of {BUYERS} buyers, a second"), |rate| *rate);
+    let (_, best_rate) = baseline::sweep(bench).await?;
+    report::at_least("jobs/s, to plain SQL's orders", rate / best_rate, THROUGHPUT_RATIO_MIN);
     Ok(())
 }
 
-/// Makes the watch and the buyers, and answers their keys.
-async fn set_up(server: &Server<'_>, receiver: &Receiver) -> Result<Vec<String>> {
-    let mut connection = server.connect().await?;
-    let mut create = async |path, body: serde_json::Value| {
-        connection.post_as(&server.credentials.operator, (path, &body.to_string()), 201).await
-    };
-    let url = format!("http://{}/", receiver.address);
-    create("/watches", json!({ "url": url, "types": ["job.accepted"] })).await?;
-    let mut keys = Vec::new();
-    for _ in 0..BUYERS {
-        let buyer =
-            create("/owner/buyers", json!({ "name": "A buyer", "credit_limit_usd": 1e9 })).await?;
-        let key = json!({ "role": "buyer", "buyer": member(&buyer, "id")? });
-        keys.push(member(&create("/owner/keys", key).await?, "secret")?.into());
+async fn rate_of(bench: &Bench) -> Result<f64> {
+    let (server, mut receiver) = (Server::start(bench).await?, Receiver::start().await?);
+    let watch =
+        json!({ "url": format!("http://{}/", receiver.address), "types": ["job.accepted"] });
+    let operator = &server.credentials.operator;
+    server.connect().await?.post_as(operator, ("/watches", &watch.to_string()), 201).await?;
+    let market = Market::open(&server, BUYERS).await?;
+    let jobs = load::sustain(&mut market.casts(&server).await?, bench.size).await?;
+    for _ in 0..server.orders_taken() {
+        load::patiently(receiver.next()).await?;
     }
-    Ok(keys)
+    server.finish().await.and(Ok(jobs.per_second))
 }

@@ -55,6 +55,12 @@ pub struct Measurement {
     pub per_second: f64,
 }
 
+impl Measurement {
+    pub fn millis(&self, quantile: f64) -> f64 {
+        self.latencies.quantile(quantile).as_secs_f64() * 1e3
+    }
+}
+
 impl fmt::Display for Measurement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:.0} orders/s, {}", self.per_second, self.latencies)

@@ -1,34 +1,38 @@
 //! The benchmarks: the built server, over HTTP, on a PostgreSQL with fsync on.
 //!
-//! `cargo bench` runs them all and `cargo bench -- orders feed` runs those named. Machines differ, so
-//! each target is a ratio to a figure from the same run. A missed target is printed; a wrong answer
+//! `cargo bench` runs all but `scale`, and `cargo bench -- orders feed` runs those named. Machines differ,
+//! so each target is a ratio to a figure from the same run. A missed target is printed; a wrong answer
 //! fails the run. `cargo test --bench ledger` runs a tiny version, to show that they still work.
 
+mod audit;
 mod baseline;
 mod crowd;
+mod distance;
 mod feed;
 mod http;
 mod jobs;
 mod load;
 mod mcp;
-mod million;
 mod nodes;
 mod orders;
 mod overload;
 mod reads;
 mod receiver;
 mod report;
+mod rounds;
+mod scale;
 mod server;
 mod timers;
 mod webhooks;
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Result, ensure};
 use jobledger::database::{Connector, Embedded};
 
 const SCENARIOS: &[&str] = &[
     "orders",
+    "distant",
     "jobs",
     "nodes",
     "mcp",
@@ -39,8 +43,12 @@ const SCENARIOS: &[&str] = &[
     "overload",
     "timers-due",
     "timers-idle",
+    "rebuild",
     "million",
+    LONGEST,
 ];
+/// It takes 20 minutes and 20 GB of disk, so it runs only when it is named.
+const LONGEST: &str = "scale";
 
 /// How much work a run does.
 #[derive(Clone, Copy)]
@@ -52,11 +60,11 @@ struct Size {
     latency_samples: u64,
     /// How many idle watches there are in a crowd, and how many idle streams.
     crowd: usize,
-    crowd_rounds: usize,
+    rounds: usize,
     /// How many calls the overloaded server takes at once.
     capacity: usize,
-    /// A short log and a long one, in events.
-    log_lengths: [u64; 2],
+    /// A small one and a large one, in buyers and events.
+    businesses: [(u64, u64); 2],
 }
 
 const FULL: Size = Size {
@@ -66,9 +74,9 @@ const FULL: Size = Size {
     backlog_events: 100_000,
     latency_samples: 300,
     crowd: 1000,
-    crowd_rounds: 3,
+    rounds: 5,
     capacity: 1024,
-    log_lengths: [10_000, 1_000_000],
+    businesses: [(100, 10_000), (100_000, 10_000_000)],
 };
 
 const TINY: Size = Size {
@@ -78,14 +86,18 @@ const TINY: Size = Size {
     backlog_events: 250,
     latency_samples: 5,
     crowd: 10,
-    crowd_rounds: 1,
+    rounds: 1,
     capacity: 8,
-    log_lengths: [25, 250],
+    businesses: [(2, 60), (20, 600)],
 };
 
 /// What the scenarios share.
+#[derive(Clone)]
 struct Bench {
     size: Size,
+    binary: PathBuf,
+    /// Another build, to measure in turns with this one.
+    rival: Option<PathBuf>,
     database_url: String,
     database: deadpool_postgres::Pool,
 }
@@ -100,7 +112,8 @@ async fn main() -> Result<()> {
         ensure!(is_known, "no scenario starts with {name}; there are {}", SCENARIOS.join(", "));
     }
     // Cargo passes --bench under `cargo bench`, and not under `cargo test`.
-    let size = if flags.iter().any(|flag| flag == "--bench") {
+    let is_full = flags.iter().any(|flag| flag == "--bench");
+    let size = if is_full {
         FULL
     } else {
         println!("This is a tiny run: its figures and verdicts mean nothing.");
@@ -112,11 +125,14 @@ async fn main() -> Result<()> {
     let postgres = Embedded::start(&folder.path().join("postgres")).await?;
     let database_url = postgres.url().to_string();
     let database = Connector::new(&database_url)?.pool(baseline::CLIENTS_MAX);
-    let bench = Bench { size, database_url, database };
+    let binary = env!("CARGO_BIN_EXE_jobledger").into();
+    let rival = std::env::var_os("JOBLEDGER_COMPARE_WITH").map(PathBuf::from);
+    let bench = Bench { size, binary, rival, database_url, database };
     bench.describe().await?;
 
     for &scenario in SCENARIOS {
-        if names.is_empty() || names.iter().any(|name| scenario.starts_with(name)) {
+        let is_usual = scenario != LONGEST || !is_full;
+        if (names.is_empty() && is_usual) || names.iter().any(|name| scenario.starts_with(name)) {
             println!("\n{scenario}");
             bench.run(scenario).await?;
         }
@@ -137,7 +153,10 @@ impl Bench {
             "feed" => feed::catch_up(self).await,
             "crowd" => crowd::run(self).await,
             "overload" => overload::run(self).await,
-            "million" => million::run(self).await,
+            "rebuild" => audit::rebuild(self).await,
+            "million" => audit::million(self).await,
+            LONGEST => scale::run(self).await,
+            "distant" => orders::distant(self).await,
             "timers-due" => timers::due(self).await,
             "timers-idle" => timers::idle(self).await,
             _ => unreachable!("every scenario has an arm"),

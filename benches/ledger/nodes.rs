@@ -2,29 +2,32 @@
 
 use anyhow::Result;
 
-use crate::{Bench, load, report, server::Server};
+use crate::{Bench, load, report, rounds::Rounds, server::Server};
 
 const THROUGHPUT_RATIO_MIN: f64 = 0.7;
 
 pub async fn run(bench: &Bench) -> Result<()> {
-    let connections = bench.size.connections;
-    let server = Server::start(bench).await?;
-    let alone = server.sustain(connections).await?;
-    server.finish().await?;
-    report::figure(format!("one node, {connections} connections"), &alone);
+    let both = async |bench: &Bench| Ok((rate_of(bench, 1).await?, rate_of(bench, 3).await?));
+    let rounds = Rounds::of(bench, both).await?;
+    let alone = rounds.report("one node, orders/s", |(one, _)| *one);
+    let together = rounds.report("three nodes, sharing its connections", |(_, three)| *three);
+    report::at_least("to one node", together / alone, THROUGHPUT_RATIO_MIN);
+    Ok(())
+}
 
-    let first = Server::start(bench).await?;
-    let (second, third) = (first.beside().await?, first.beside().await?);
+async fn rate_of(bench: &Bench, nodes: usize) -> Result<f64> {
+    let (first, mut others) = (Server::start(bench).await?, Vec::new());
+    for _ in 1..nodes {
+        others.push(first.beside().await?);
+    }
     let mut clients = Vec::new();
-    for node in [&first, &second, &third].into_iter().cycle().take(connections) {
+    for node in others.iter().chain([&first]).cycle().take(bench.size.connections) {
         clients.push(node.connect().await?);
     }
     let together = load::sustain(&mut clients, bench.size).await?;
     drop(clients);
-    first.absorb(second).await?;
-    first.absorb(third).await?;
-    first.finish().await?;
-    report::figure("three nodes, sharing them", &together);
-    report::at_least("to one node", together.per_second / alone.per_second, THROUGHPUT_RATIO_MIN);
-    Ok(())
+    for other in others {
+        first.absorb(other).await?;
+    }
+    first.finish().await.and(Ok(together.per_second))
 }

@@ -29,6 +29,8 @@ const PATHS: &[&str] = &[
     "/subscriptions",
     "/clocks",
     "/owner/buyers",
+    "/owner/buyer_balances?name=nobody",
+    "/owner/jobs?key=unused",
     "/owner/keys",
     "/owner/log?after=SEQ",
     "/owner/balances",
@@ -55,10 +57,11 @@ const PATHS: &[&str] = &[
     "/console/keys",
 ];
 
-/// The median time of each path, for an operator, on a log of `events` orders.
+/// The median time of each path, for an operator, on a log of that many `events`.
 pub async fn time(server: &Server<'_>, events: u64) -> Result<Vec<Duration>> {
     let mut operator = server.connect().await?;
-    let halfway = operator.audit(&format!("/events?after={}&limit=1", events / 2)).await?;
+    let halfway =
+        operator.audit(&format!("/events?after={}&limit=1&types=job.ordered", events / 2)).await?;
     let mut places = Vec::new();
     for (name, field) in [("JOB", "job"), ("SEQ", "seq"), ("TIME", "created"), ("BUYER", "buyer")] {
         places.push((name, member(&halfway, field)?));

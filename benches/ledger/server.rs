@@ -16,7 +16,7 @@ use crate::{
 };
 
 const SCHEMA: &str = "bench";
-const IS_ORDER: &str = "record::json->>'type' = 'job.ordered'";
+const IS_ORDER: &str = "type = 'job.ordered'";
 const READY_POLL: Duration = Duration::from_millis(20);
 
 macro_rules! order_fields {
@@ -35,7 +35,7 @@ const TOOL_CALL_START: &str = concat!(
 );
 
 pub struct Server<'a> {
-    bench: &'a Bench,
+    pub bench: &'a Bench,
     process: Child,
     _data: tempfile::TempDir,
     address: SocketAddr,
@@ -55,7 +55,7 @@ pub struct Credentials {
 }
 
 fn command(bench: &Bench, secret: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_jobledger"));
+    let mut command = Command::new(&bench.binary);
     command
         .env("JOBLEDGER_DATABASE_URL", &bench.database_url)
         .env("JOBLEDGER_SECRET", secret)
@@ -146,11 +146,8 @@ impl<'a> Server<'a> {
 
     /// Fills the log with a backlog of orders, at full load.
     pub async fn fill(&self) -> Result<Measurement> {
-        self.place(self.bench.size.backlog_events).await
-    }
-
-    pub async fn place(&self, orders: u64) -> Result<Measurement> {
-        load::place(&mut self.connect_many(self.bench.size.connections).await?, orders).await
+        let size = self.bench.size;
+        load::place(&mut self.connect_many(size.connections).await?, size.backlog_events).await
     }
 
     /// Moves the ledger's time on, as if the database's clock had jumped, and then stands still.

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 
 use crate::{Bench, load, report, server::Server};
 
-const FIRING_RATIO_MIN: f64 = 0.5;
+const ORDER_RATIO_MIN: f64 = 0.5;
 const IDLE_COST_PERCENT_MAX: f64 = 10.0;
 /// Past the 48 hours that the built-in Service has to deliver.
 const HOURS_UNTIL_ALL_ARE_LATE: i32 = 49;
@@ -38,8 +38,11 @@ pub async fn due(bench: &Bench) -> Result<()> {
 
     report::figure(format!("{timers} timers"), format!("{per_second:.0} a second"));
     report::figure("orders meanwhile", &beside);
-    let ratio = per_second / alone.per_second;
-    report::at_least("timers/s, to orders/s with none due", ratio, FIRING_RATIO_MIN);
+    report::at_least(
+        "to their rate with none due",
+        beside.per_second / alone.per_second,
+        ORDER_RATIO_MIN,
+    );
     drop(buyers);
     server.finish().await
 }
@@ -48,7 +51,7 @@ pub async fn due(bench: &Bench) -> Result<()> {
 pub async fn idle(bench: &Bench) -> Result<()> {
     let mut best = [0.0_f64; 2];
     // In turns, so that a slow spell of the machine falls on both.
-    for _ in 0..bench.size.crowd_rounds {
+    for _ in 0..bench.size.rounds {
         for (has_backlog, best) in [false, true].into_iter().zip(&mut best) {
             let server = Server::start(bench).await?;
             if has_backlog {

@@ -1,18 +1,36 @@
-//! Each account's balance.
+//! Each account's balance, with its latest moves.
 
-use jobledger_schema::{Account, Cents, event::Record};
+use jobledger_schema::{Account, BuyerId, Cents, Id, Seq, Timestamp, event::Record};
 use serde::Deserialize;
 
 use crate::{
     Columns, Contradiction, FromColumns, Need, Row, State, Table,
     sql::{self, Database, Listing, Query},
-    transfers::Entry,
+    transfers::{Moves, Run},
 };
 
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Balance {
     pub account: Account,
     pub cents: Cents,
+    /// The event that first moved it.
+    first_seq: Seq,
+    /// Whether it is a buyer's whose id was [no later](last_buyer_by) than that event.
+    is_dated: bool,
+    /// Those that are in no row of `transfers` yet, of which there is always one.
+    moves: Moves,
+}
+
+/// What an account holds, as a list shows it.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+pub struct Standing {
+    pub account: Account,
+    pub cents: Cents,
+}
+
+/// Ids begin with their time, so a list of past balances can stop here and skip all later buyers.
+pub(crate) fn last_buyer_by(time: Timestamp) -> BuyerId {
+    BuyerId::new(time, &[u8::MAX; _])
 }
 
 impl Table<Balance> {
@@ -20,28 +38,47 @@ impl Table<Balance> {
     pub fn of(&self, account: &Account) -> Result<Cents, Contradiction> {
         Ok(self.find(account)?.map_or(Cents::ZERO, |balance| balance.cents))
     }
+}
 
-    /// Adds `change` to an account, and returns its new balance.
-    fn post(&mut self, account: &Account, change: Cents) -> Result<Cents, Contradiction> {
-        if self.find(account)?.is_none() {
-            self.add(Balance { account: account.clone(), cents: Cents::ZERO })?;
-        }
-        let balance = self.get_mut(account)?;
-        let overflow = || Contradiction(format!("{account} would overflow"));
-        balance.cents = balance.cents.checked_add(change).ok_or_else(overflow)?;
-        Ok(balance.cents)
+/// Adds `change` to an account.
+fn post(
+    state: &mut State,
+    record: &Record,
+    account: &Account,
+    change: Cents,
+) -> Result<(), Contradiction> {
+    if state.balances.find(account)?.is_none() {
+        let last = last_buyer_by(record.created);
+        state.balances.add(Balance {
+            account: account.clone(),
+            cents: Cents::ZERO,
+            first_seq: record.seq,
+            is_dated: matches!(account, Account::Buyer(id) | Account::Held(id) if *id <= last),
+            moves: Moves::default(),
+        })?;
     }
+    let balance = state.balances.get_mut(account)?;
+    if let Some(moves) = balance.moves.push(record.seq, change) {
+        state.transfers.add(Run { account: account.clone(), cents: balance.cents, moves })?;
+    }
+    let overflow = || Contradiction(format!("{account} would overflow"));
+    balance.cents = balance.cents.checked_add(change).ok_or_else(overflow)?;
+    Ok(())
 }
 
 impl Row for Balance {
     type Id = Account;
 
-    /// Half-empty pages let a busy balance be rewritten in place, without touching its index.
+    /// Half-empty pages let a busy balance be rewritten in place, without touching its indexes.
     const TABLE: &str = r#"
         create table projection.balances (
-            account text collate "C" primary key,
-            cents   bigint not null
+            account   text collate "C" primary key,
+            is_dated  boolean not null,
+            first_seq bigint not null,
+            cents     bigint not null,
+            moves     text not null
         ) with (fillfactor = 50);
+        create index on projection.balances (is_dated, account, first_seq);
     "#;
 
     fn id(&self) -> Account {
@@ -49,12 +86,16 @@ impl Row for Balance {
     }
 
     fn select(accounts: Vec<Account>) -> Query<'static> {
-        Query::new("select account, cents from projection.balances where account = any($1)")
+        Query::new("select * from projection.balances where account = any($1)")
             .bind(names(&accounts))
     }
 
     fn columns(rows: Columns<Self>) -> Columns<Self> {
-        rows.and(|balance| balance.account.to_string()).and(|balance| balance.cents)
+        rows.and(|balance| balance.account.to_string())
+            .and(|balance| balance.is_dated)
+            .and(|balance| balance.first_seq)
+            .and(|balance| balance.cents)
+            .and(|balance| balance.moves.encode())
     }
 
     fn needs(record: &Record) -> impl IntoIterator<Item = Need> {
@@ -62,21 +103,12 @@ impl Row for Balance {
         accounts.cloned().map(Need::Balance)
     }
 
-    /// Also writes each entry in the books, which carries the balances that it leaves.
     fn fold(state: &mut State, record: &Record) -> Result<(), Contradiction> {
-        for (position, transfer) in (0..).zip(&record.transfers) {
+        for transfer in &record.transfers {
             let in_range = (Cents::ZERO..=Cents::AMOUNT_MAX).contains(&transfer.cents);
             Contradiction::unless(in_range, "a transfer's amount is out of range")?;
-            state.transfers.add(Entry {
-                seq: record.seq,
-                position,
-                job: record.job,
-                cents: transfer.cents,
-                from_balance: state.balances.post(&transfer.from, -transfer.cents)?,
-                to_balance: state.balances.post(&transfer.to, transfer.cents)?,
-                from_account: transfer.from.to_string(),
-                to_account: transfer.to.to_string(),
-            })?;
+            post(state, record, &transfer.from, -transfer.cents)?;
+            post(state, record, &transfer.to, transfer.cents)?;
         }
         Ok(())
     }
@@ -84,10 +116,15 @@ impl Row for Balance {
 
 impl FromColumns for Balance {
     fn from_columns(row: &tokio_postgres::Row) -> sql::Result<Self> {
-        let name: &str = row.try_get(0)?;
-        let account = name.parse().map_err(|why| Contradiction(format!("{name}: {why}")))?;
-        Ok(Self { account, cents: row.try_get(1)? })
+        let Run { account, cents, moves } = Run::from_columns(row)?;
+        let (first_seq, is_dated) = (row.try_get("first_seq")?, row.try_get("is_dated")?);
+        Ok(Self { account, cents, first_seq, is_dated, moves })
     }
+}
+
+pub(crate) fn account_in(row: &tokio_postgres::Row) -> sql::Result<Account> {
+    let name: &str = row.try_get("account")?;
+    Ok(name.parse().map_err(|why| Contradiction(format!("{name}: {why}")))?)
 }
 
 fn names(accounts: &[Account]) -> Vec<String> {
@@ -99,16 +136,16 @@ pub async fn list(
     db: &Database,
     after: Option<&Account>,
     limit: i64,
-) -> sql::Result<Listing<Balance>> {
-    let sql = "select row_to_json(balance)::text from projection.balances balance
-               where account > $1 order by account limit $2";
+) -> sql::Result<Listing<Standing>> {
+    let sql = "select json_build_object('account', account, 'cents', cents)::text
+               from projection.balances where account > $1 order by account limit $2";
     db.list(Query::new(sql).bind(after.map(Account::to_string).unwrap_or_default()).bind(limit))
         .await
 }
 
 /// Several accounts' balances at one moment.
-pub async fn among(db: &Database, accounts: &[Account]) -> sql::Result<Listing<Balance>> {
-    let sql = "select row_to_json(balance)::text from projection.balances balance
-               where account = any($1)";
+pub async fn among(db: &Database, accounts: &[Account]) -> sql::Result<Listing<Standing>> {
+    let sql = "select json_build_object('account', account, 'cents', cents)::text
+               from projection.balances where account = any($1)";
     db.list(Query::new(sql).bind(names(accounts))).await
 }

@@ -1,5 +1,7 @@
 //! Which event each idempotency key is bound to, for good.
 
+use std::ops::RangeInclusive;
+
 use jobledger_schema::{
     BuyerId, KeyId, Seq,
     event::{KeyScope, Record},
@@ -31,19 +33,40 @@ impl Slot {
         self.0.into_bytes()
     }
 
-    /// Where `key` is bound for a call by `actor`, who acts for `buyer`.
-    pub fn of_key(
-        scope: KeyScope,
-        buyer: Option<BuyerId>,
-        actor: Option<KeyId>,
-        key: &str,
-    ) -> Self {
+    /// All that `key` can be bound to by any buyer or by the seller.
+    fn of_anyones(key: &str) -> RangeInclusive<Self> {
+        Self::among_namesakes(key, u64::MIN)..=Self::among_namesakes(key, u64::MAX)
+    }
+
+    /// The first half depends on the key alone, so a search finds everyone's in one index range.
+    fn among_namesakes(key: &str, place: u64) -> Self {
+        Self(Uuid::from_u64_pair(Self::new(Uuid::nil(), key).0.as_u64_pair().0, place))
+    }
+}
+
+/// The two places where an idempotency key may have left a trace.
+#[derive(Debug, Clone, Copy)]
+pub struct KeySlots {
+    /// If its call appended events.
+    pub binding: Slot,
+    /// If its call only kept an answer. Those are stored, so this must never change.
+    pub answer: Slot,
+}
+
+impl KeySlots {
+    /// For a call by `actor`, who acts for `buyer`.
+    pub fn of(scope: KeyScope, buyer: Option<BuyerId>, actor: Option<KeyId>, key: &str) -> Self {
         let holder = match scope {
             KeyScope::Buyer => buyer.map(Uuid::from),
             KeyScope::Actor => actor.map(Uuid::from),
             KeyScope::Seller => None,
         };
-        Self::new(holder.unwrap_or_default(), key)
+        let answer = Slot::new(holder.unwrap_or_default(), key);
+        let binding = match scope {
+            KeyScope::Actor => answer,
+            _ => Slot::among_namesakes(key, answer.0.as_u64_pair().1),
+        };
+        Self { binding, answer }
     }
 }
 
@@ -57,7 +80,7 @@ pub struct Binding {
 fn slots_in(record: &Record) -> impl Iterator<Item = Slot> {
     record.command.scope.into_iter().flat_map(move |scope| {
         let keys = record.command.keys.iter();
-        keys.map(move |key| Slot::of_key(scope, record.buyer, record.actor, key))
+        keys.map(move |key| KeySlots::of(scope, record.buyer, record.actor, key).binding)
     })
 }
 
@@ -112,13 +135,23 @@ impl FromColumns for Binding {
     }
 }
 
-/// The jobs of the events that these slots are bound to, newest first.
-pub async fn jobs_of(db: &Database, slots: Vec<Slot>, limit: i64) -> sql::Result<Listing<Job>> {
+/// The jobs that `key` was most recently used on, by one buyer or by anyone, newest first.
+pub async fn jobs_of(
+    db: &Database,
+    (key, buyer): (&str, Option<BuyerId>),
+    limit: i64,
+) -> sql::Result<Listing<Job>> {
+    let own = buyer.map(|_| KeySlots::of(KeyScope::Buyer, buyer, None, key).binding);
+    let (first, last) = own.map_or_else(|| Slot::of_anyones(key), |it| it..=it).into_inner();
     // Each limit keeps its step one look-up, whatever the planner believes of the table.
-    let sql = "select state from unnest($1::uuid[]) wanted,
-                   lateral (select seq from projection.bindings where slot = wanted limit 1) bound,
-                   lateral (select job from ledger.events where seq = bound.seq limit 1) event,
-                   lateral (select seq, state from projection.jobs where id = event.job limit 1) found
-               order by found.seq desc limit $2";
-    db.list_by_index(Query::new(sql).bind(slots).bind(limit)).await
+    let sql = "select * from (
+                   select found.* from (
+                           select seq from projection.bindings where slot between $1 and $2
+                           order by seq desc
+                       ) bound,
+                       lateral (select job from ledger.events where seq = bound.seq limit 1) event,
+                       lateral (select * from projection.jobs where id = event.job limit 1) found
+                   order by bound.seq desc limit $3
+               ) latest order by seq desc";
+    db.list_by_index(Query::new(sql).bind(first).bind(last).bind(limit)).await
 }

@@ -1,35 +1,54 @@
 //! Reading the books: past balances, an account's entries, open holds, and a job as it was.
 //!
-//! These reads have no table or index of their own, so they add nothing to the cost of an order.
-//! `transfers` says which events moved an account and what it then held; the rest is in the records.
+//! `transfers` and `balances` say which events moved an account and what it then held. The rest is in
+//! the records.
 
 use std::ops::RangeInclusive;
 
-use jobledger_schema::{Account, Cents, JobId, Seq, event::Record};
+use jobledger_schema::{
+    Account, Cents, JobId, Seq,
+    event::{EventType, Record, TypeSet},
+};
 
 use crate::{
-    Contradiction, Table,
-    balances::Balance,
+    Contradiction, Row as _, Table,
+    balances::{Standing, last_buyer_by},
     jobs::{self, Job},
     sql::{self, Database, Query},
+    transfers::{MOVES_PER_RUN, Run},
 };
 
 const JOB_EVENTS_PER_READ: i64 = 500;
 
-/// Each account that money had moved through by seq `$1`, with its balance then.
-const BALANCES_THEN: &str = "
-    select account, past.cents from projection.balances, lateral (
-        select case when to_account = account then to_balance else from_balance end as cents
-        from projection.transfers
-        where account in (from_account, to_account) and seq = greatest(
-            (select seq from projection.transfers
-             where from_account between account and account and seq <= $1
-             order by from_account desc, seq desc limit 1),
-            (select seq from projection.transfers
-             where to_account between account and account and seq <= $1
-             order by to_account desc, seq desc limit 1))
-        order by position desc limit 1
-    ) past";
+/// The types of the events that have transfers. A list of all transfers finds no others.
+pub const MOVING: TypeSet = TypeSet::of(&[
+    EventType::JobOrdered,
+    EventType::PaymentCharged,
+    EventType::PaymentReleased,
+    EventType::PaymentRefunded,
+    EventType::PaymentReceived,
+    EventType::PaymentReturned,
+    EventType::PaymentCredited,
+    EventType::CostRecorded,
+]);
+
+/// For each of `balances`, the run from which its balance at seq `$1` follows.
+fn runs_then(balances: &str) -> String {
+    format!(
+        "select now.account, coalesce(past.cents, now.cents) as cents,
+                coalesce(past.moves, now.moves) as moves
+         from ({balances}) now left join lateral (
+             select cents, moves from projection.transfers
+             where account = now.account and last_seq >= $1 order by last_seq limit 1
+         ) past on true
+         order by now.account"
+    )
+}
+
+fn standing_at(seq: Seq, row: &tokio_postgres::Row) -> sql::Result<Standing> {
+    let Run { account, cents, moves } = Run::decode(row)?;
+    Ok(Standing { account, cents: cents - moves.added_after(seq) })
+}
 
 /// Balances after the event at `seq`, in the order of their names, from the one after `after`.
 pub async fn balances_at(
@@ -37,11 +56,27 @@ pub async fn balances_at(
     seq: Seq,
     after: Option<&Account>,
     limit: i64,
-) -> sql::Result<Vec<Balance>> {
-    let sql = format!("{BALANCES_THEN} where account > $2 order by account limit $3");
+) -> sql::Result<Vec<Standing>> {
+    let sql = "select record from ledger.events where seq <= $1 order by seq desc limit 1";
+    let [then] = db.by_index([Query::new(sql).bind(seq)]).await?;
+    let Some(then) = then.first() else { return Ok(Vec::new()) };
+    let last = last_buyer_by(Record::parse_envelope(then.try_get(0)?)?.created);
+
+    let ranges =
+        [(false, ""), (true, "and account <= $4"), (true, "and account between 'held:' and $5")];
+    let ranges = ranges.map(|(is_dated, names)| {
+        format!(
+            "(select * from projection.balances
+              where is_dated = {is_dated} and account > $2 {names} and first_seq <= $1
+              order by account, first_seq limit $3)"
+        )
+    });
+    let sql = runs_then(&format!("{} order by account limit $3", ranges.join(" union all ")));
     let after = after.map(Account::to_string).unwrap_or_default();
-    let [rows] = db.by_index([Query::new(sql).bind(seq).bind(after).bind(limit)]).await?;
-    rows.iter().map(crate::Row::decode).collect()
+    let query = Query::new(sql).bind(seq).bind(after).bind(limit);
+    let query = query.bind(Account::Buyer(last).to_string()).bind(Account::Held(last).to_string());
+    let [rows] = db.by_index([query]).await?;
+    rows.iter().map(|row| standing_at(seq, row)).collect()
 }
 
 /// One account's balance after each of these seqs.
@@ -50,12 +85,14 @@ pub async fn balance_at<const N: usize>(
     account: &Account,
     seqs: [Seq; N],
 ) -> sql::Result<[Cents; N]> {
-    let sql = format!("{BALANCES_THEN} where account = $2");
+    let sql = runs_then("select * from projection.balances where account = $2");
     let found =
         db.by_index(seqs.map(|seq| Query::new(sql.clone()).bind(seq).bind(account.to_string())));
     let mut balances = [Cents::ZERO; N];
-    for (balance, rows) in balances.iter_mut().zip(found.await?) {
-        *balance = rows.first().map(|row| row.try_get(1)).transpose()?.unwrap_or_default();
+    for ((balance, seq), rows) in balances.iter_mut().zip(seqs).zip(found.await?) {
+        if let Some(row) = rows.first() {
+            *balance = standing_at(seq, row)?.cents;
+        }
     }
     Ok(balances)
 }
@@ -72,8 +109,18 @@ pub struct Movements {
 impl Movements {
     /// The first `limit` of them.
     pub async fn read(&self, db: &Database, limit: usize) -> sql::Result<Vec<Record>> {
-        let [rows] = db.by_index([self.query(limit)]).await?;
-        rows.iter().map(|row| Ok(Record::parse(row.try_get(0)?)?)).collect()
+        let (mut rest, mut found) = (self.clone(), Vec::new());
+        loop {
+            let records = rest.candidates(db, limit).await?;
+            let last = records.get(limit - 1).map(|record| record.seq);
+            found.extend(records.into_iter().filter(|record| self.has(record)));
+            match last.filter(|_| found.len() < limit) {
+                Some(seq) => rest.skip_through(seq),
+                None => break,
+            }
+        }
+        found.truncate(limit);
+        Ok(found)
     }
 
     /// Leaves out the event at `seq`, and all that come before it in this order.
@@ -85,46 +132,75 @@ impl Movements {
         };
     }
 
-    /// `x between a and a order by x, seq` leaves the planner one index that needs no sort.
-    fn query(&self, limit: usize) -> Query<'static> {
-        let order = if self.newest_first { "desc" } else { "asc" };
-        let side = |column: &str| {
-            format!(
-                "(select distinct {column}, seq from projection.transfers
-                  where {column} between $4 and $4 and seq between $1 and $2
-                  order by {column} {order}, seq {order} limit $3)"
-            )
+    /// A synthetic event moves nothing, and a job's events move several accounts.
+    fn has(&self, record: &Record) -> bool {
+        let is_wanted = |it| self.account.as_ref().is_none_or(|account| account == it);
+        record.transfers.iter().any(|it| is_wanted(&it.from) || is_wanted(&it.to))
+    }
+
+    fn order(&self) -> &'static str {
+        if self.newest_first { "desc" } else { "asc" }
+    }
+
+    /// The first `limit` events that may be among them.
+    async fn candidates(&self, db: &Database, limit: usize) -> sql::Result<Vec<Record>> {
+        let query = match (self.job, &self.account) {
+            (Some(id), _) => {
+                let job = Job::find(db, id).await?;
+                self.first_of(job.iter().flat_map(Job::moving_seqs), limit)
+            }
+            (None, Some(account)) => {
+                let runs = self.runs_of(db, account, limit).await?;
+                self.first_of(runs.iter().flat_map(|run| run.moves.seqs()), limit)
+            }
+            (None, None) => self.by_type(limit),
         };
-        let found = match (self.job, &self.account) {
-            (Some(_), _) => format!(
-                "select seq from ledger.events
-                 where job between $5 and $5 and seq between $1 and $2 and exists (
-                     select from projection.transfers moved
-                     where moved.seq = events.seq and ($4 is null or $4 in (from_account, to_account))
-                     offset 0)
-                 order by job {order}, seq {order}"
-            ),
-            (None, Some(_)) => format!(
-                "select distinct seq from ({} union all {}) sides order by seq {order}",
-                side("from_account"),
-                side("to_account"),
-            ),
-            (None, None) => format!(
-                "select distinct seq from projection.transfers where seq between $1 and $2
-                 order by seq {order}"
-            ),
-        };
+        let [rows] = db.by_index([query]).await?;
+        rows.iter().map(|row| Ok(Record::parse(row.try_get(0)?)?)).collect()
+    }
+
+    fn first_of(&self, seqs: impl Iterator<Item = Seq>, limit: usize) -> Query<'static> {
+        let mut seqs = Vec::from_iter(seqs.filter(|seq| self.seqs.contains(seq)));
+        seqs.sort_unstable_by_key(|&seq| if self.newest_first { -seq } else { seq });
+        seqs.truncate(limit);
+        let order = self.order();
+        let sql =
+            format!("select record from ledger.events where seq = any($1) order by seq {order}");
+        Query::new(sql).bind(seqs)
+    }
+
+    /// Enough runs to hold the first `limit`. A run that ends past the period may begin within it.
+    async fn runs_of(&self, db: &Database, of: &Account, limit: usize) -> sql::Result<Vec<Run>> {
         let sql = format!(
-            "with declared as (select $1::bigint, $2::bigint, $3::bigint, $4::text, $5::uuid)
-             select (select record from ledger.events where seq = found.seq)
-             from ({found} limit $3) found order by seq {order}"
+            "(select account, cents, moves from projection.transfers
+              where account = $1 and last_seq between $2 and $3 order by last_seq {} limit $4)
+             union all
+             (select account, cents, moves from projection.transfers
+              where account = $1 and last_seq > $3 order by last_seq limit 1)
+             union all
+             select account, cents, moves from projection.balances where account = $1",
+            self.order()
         );
-        Query::new(sql)
-            .bind(*self.seqs.start())
-            .bind(*self.seqs.end())
-            .bind(limit as i64)
-            .bind(self.account.as_ref().map(Account::to_string))
-            .bind(self.job)
+        let query = Query::new(sql).bind(of.to_string());
+        let query = query.bind(*self.seqs.start()).bind(*self.seqs.end());
+        let [rows] = db.by_index([query.bind(1 + limit.div_ceil(MOVES_PER_RUN) as i64)]).await?;
+        rows.iter().map(Run::decode).collect()
+    }
+
+    /// `x between a and a order by x, seq` leaves the planner one index that needs no sort.
+    fn by_type(&self, limit: usize) -> Query<'static> {
+        let order = self.order();
+        let sql = format!(
+            "select (select record from ledger.events where seq = found.seq) from (
+                 select seq from unnest($1::text[]) wanted, lateral (
+                     select seq from ledger.events
+                     where type between wanted and wanted and seq between $2 and $3
+                     order by type {order}, seq {order} limit $4
+                 ) of_type order by seq {order} limit $4
+             ) found order by seq {order}"
+        );
+        let query = Query::new(sql).bind(MOVING.names());
+        query.bind(*self.seqs.start()).bind(*self.seqs.end()).bind(limit as i64)
     }
 }
 

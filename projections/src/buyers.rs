@@ -103,12 +103,14 @@ impl Buyer {
 impl Row for Buyer {
     type Id = BuyerId;
 
+    /// The index is of the end of each id, which is all that the console shows of it.
     const TABLE: &str = "
         create table projection.buyers (
             id    uuid primary key,
             seq   bigint not null unique,
             state text not null
         );
+        create index on projection.buyers (substring(uuid_send(id) from 13));
     ";
 
     fn id(&self) -> BuyerId {
@@ -160,9 +162,4 @@ impl Row for Buyer {
 pub async fn list(db: &Database, before: Seq, limit: i64) -> sql::Result<Listing<Buyer>> {
     let sql = "select state from projection.buyers where seq < $1 order by seq desc limit $2";
     db.list(Query::new(sql).bind(before).bind(limit)).await
-}
-
-pub async fn ids(db: &Database, limit: i64) -> sql::Result<Vec<BuyerId>> {
-    let sql = "select array(select id from projection.buyers limit $1)";
-    Ok(db.query(Query::new(sql).bind(limit)).await?[0].try_get(0)?)
 }

@@ -96,9 +96,10 @@ impl Row for Erasure {
     }
 }
 
-pub async fn oldest_pending(db: &Database) -> sql::Result<Option<Erasure>> {
-    let sql = "select state from projection.erasures where is_pending order by requested limit 1";
-    db.query(Query::new(sql)).await?.first().map(Erasure::decode).transpose()
+pub async fn oldest_pending(db: &Database, except: &[Seq]) -> sql::Result<Option<Erasure>> {
+    let sql = "select state from projection.erasures where is_pending and requested <> all($1)
+               order by requested limit 1";
+    db.query(Query::new(sql).bind(except)).await?.first().map(Erasure::decode).transpose()
 }
 
 pub async fn all(session: &mut Session) -> sql::Result<Vec<Erasure>> {

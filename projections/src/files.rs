@@ -117,8 +117,7 @@ pub async fn of_job(db: &Database, job: &Job) -> sql::Result<Vec<File>> {
 
 /// The jobs that name a file, of those that a worker has a lease on or that wait on a task.
 pub async fn attended_jobs_naming(db: &Database, file: FileId) -> sql::Result<Vec<Job>> {
-    let sql =
-        "select state from projection.jobs where is_attended and open_files @> array[$1::uuid]";
+    let sql = "select * from projection.jobs where is_attended and open_files @> array[$1::uuid]";
     db.query(Query::new(sql).bind(file)).await?.iter().map(Job::decode).collect()
 }
 

@@ -24,6 +24,7 @@ mod layout;
 pub mod logins;
 pub mod members;
 pub mod payments;
+pub mod replies;
 mod row;
 pub mod sql;
 mod state;
@@ -59,20 +60,21 @@ state::projections! {
     logins: logins::Login,
     members: members::Member,
     payments: payments::RecordedPayment,
+    replies: replies::Reply,
     subject_digests: subjects::SubjectDigest,
     subjects: subjects::Subject,
     subscriptions: subscriptions::Subscription,
     tasks: tasks::Task,
     test_clocks: test_clocks::TestClock,
     totals: totals::Hour,
-    transfers: transfers::Entry,
+    transfers: transfers::Run,
     watch_counts: watches::WatchCount,
     watches: watches::Watch,
 }
 
 /// The layout of the projection tables. A server that finds an older one rebuilds, and one that finds
 /// a newer one stops writing. Raise it when a table or a fold changes: the compiler notices the first.
-pub const LAYOUT: i32 = layout::checked(2, "evae");
+pub const LAYOUT: i32 = layout::checked(3, "mebn");
 
 /// The log and the code disagree. No caller can cause this.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

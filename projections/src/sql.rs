@@ -5,6 +5,7 @@
 //! connections that carry no `search_path`.
 
 mod callers;
+mod guarded;
 mod pooler;
 
 use std::{borrow::Cow, sync::Arc, task::Poll, time::Duration};
@@ -25,6 +26,8 @@ use crate::{Contradiction, TABLES};
 
 /// A connection that is silent for this long is taken for dead.
 const ROUND_TRIP_MAX: Duration = Duration::from_secs(15);
+/// The writer has a statement for each mix of tables, so what is kept of statements needs a bound.
+const STATEMENTS_KEPT_MAX: usize = 256;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -59,6 +62,24 @@ impl From<tokio_postgres::Error> for Error {
 impl Error {
     pub fn is(&self, code: &SqlState) -> bool {
         matches!(self, Self::Statement(error) if error.code() == Some(code))
+    }
+
+    /// Whether PostgreSQL gave up on a statement because of what others did: it lost a race, its tables
+    /// have been replaced, or the server is now a standby. It has then certainly changed nothing.
+    pub fn is_a_clash(&self) -> bool {
+        const CLASHES: &[SqlState] = &[
+            // What a standby says of an unlogged table.
+            SqlState::FEATURE_NOT_SUPPORTED,
+            SqlState::LOCK_NOT_AVAILABLE,
+            SqlState::T_R_SERIALIZATION_FAILURE,
+            SqlState::T_R_DEADLOCK_DETECTED,
+            SqlState::UNDEFINED_TABLE,
+            SqlState::UNDEFINED_COLUMN,
+            SqlState::DATATYPE_MISMATCH,
+            SqlState::INVALID_COLUMN_REFERENCE,
+            SqlState::SYNTAX_ERROR,
+        ];
+        CLASHES.iter().any(|code| self.is(code))
     }
 
     /// Whether the database is away or busy, so that the same call may work later.
@@ -128,6 +149,7 @@ pub struct Database {
     pooler: Arc<Pooler>,
     names: Arc<Names>,
     canceler: Option<Canceler>,
+    keeps_index_plans: bool,
 }
 
 struct Names {
@@ -156,7 +178,14 @@ pub struct Listing<T> {
 
 impl Database {
     pub fn new(pool: Pool, schema: &str) -> Self {
-        Self { pool, pooler: Arc::default(), names: Names::new(schema, ""), canceler: None }
+        let (pooler, names) = (Arc::default(), Names::new(schema, ""));
+        Self { pool, pooler, names, canceler: None, keeps_index_plans: false }
+    }
+
+    /// Has each statement planned once, by index, and its wait for a lock limited, even outside a
+    /// transaction. That takes settings of the connection's own, which a pooler's cannot have.
+    pub fn keeping_index_plans(self) -> Self {
+        Self { keeps_index_plans: true, ..self }
     }
 
     /// Cancels each query that is dropped before its answer. Never for the writer: a commit that is
@@ -196,6 +225,13 @@ impl Database {
         if is_new {
             let looked = timeout(ROUND_TRIP_MAX, self.pooler.look_for(session.client())).await;
             looked.or(Err(Error::Silent))??;
+            if self.keeps_index_plans && !self.is_behind_a_pooler() {
+                let settings = "set enable_seqscan = off; set jit = off; set lock_timeout = '10s';
+                                set plan_cache_mode = force_generic_plan";
+                timeout(ROUND_TRIP_MAX, session.script(settings))
+                    .await
+                    .or(Err(Error::Silent))??;
+            }
         }
         session.reusable = true;
         Ok(session)
@@ -230,11 +266,11 @@ impl Database {
         Ok(std::array::from_fn(|index| std::mem::take(&mut results[skipped + index])))
     }
 
-    /// [`Self::list`], [by index](Self::by_index).
-    pub async fn list_by_index<T: DeserializeOwned>(&self, query: Query<'_>) -> Result<Listing<T>> {
+    /// Reads a projection's rows and the head in one snapshot, [by index](Self::by_index).
+    pub async fn list_by_index<T: crate::Row>(&self, query: Query<'_>) -> Result<Listing<T>> {
         let head = Query::new("select seq from ledger.head where singleton");
         let [head, rows] = self.by_index([head, query]).await?;
-        let rows = rows.iter().map(from_state).collect::<Result<_>>()?;
+        let rows = rows.iter().map(T::decode).collect::<Result<_>>()?;
         Ok(Listing { rows, head_seq: head[0].try_get(0)? })
     }
 
@@ -288,6 +324,9 @@ impl Session {
             return Box::pin(self.pooler.send_stoppably(client, statements, in_transaction)).await;
         } else if self.pooler.is_there() {
             return Box::pin(self.pooler.send(client, statements, in_transaction)).await;
+        }
+        if client.statement_cache.size() > STATEMENTS_KEPT_MAX {
+            client.statement_cache.clear();
         }
         // Preparing takes round trips of its own, so all of it comes before anything is sent.
         let mut replies = Vec::with_capacity(queries.len());

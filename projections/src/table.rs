@@ -91,6 +91,21 @@ impl<R: Row> Table<R> {
         std::mem::take(&mut self.wanted)
     }
 
+    pub(crate) fn stop_wanting(&mut self, mut is_settled: impl FnMut(&R::Id) -> bool) {
+        self.wanted.retain(|id| !is_settled(id));
+    }
+
+    /// `None` if the row was never loaded, and `Some(None)` if it does not exist.
+    pub(crate) fn known(&self, id: &R::Id) -> Option<Option<&R>> {
+        self.places.get(id).map(Place::row)
+    }
+
+    /// Empties `later` into this, and returns how many rows this then knows of.
+    pub(crate) fn absorb(&mut self, later: &mut Self) -> usize {
+        self.places.extend(later.places.drain(..));
+        self.places.len()
+    }
+
     pub(crate) fn receive(&mut self, row: R) {
         self.places.insert(row.id(), Place::Stored(row));
     }

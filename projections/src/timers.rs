@@ -152,7 +152,7 @@ fn soonest(timeline: Timeline, now: Timestamp, limit: usize) -> Query<'static> {
 }
 
 fn simulated_jobs(test_clock: TestClockId) -> Query<'static> {
-    let sql = "select state from projection.jobs
+    let sql = "select * from projection.jobs
                where test_clock = $1 and simulated and status = 'working' limit $2";
     Query::new(sql).bind(test_clock).bind(SIMULATED_JOBS_LOADED)
 }

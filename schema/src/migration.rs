@@ -1,5 +1,9 @@
 //! The SQL that brings a schema up to date. A released migration is never edited: add the next.
 
 /// Migration 1, 2, 3…, in which `ledger.` stands for the brand's schema.
-pub const MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/0001_log.sql"), include_str!("../migrations/0002_restores.sql")];
+pub const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/0001_log.sql"),
+    include_str!("../migrations/0002_restores.sql"),
+    include_str!("../migrations/0003_bucket.sql"),
+    include_str!("../migrations/0004_lookups.sql"),
+];

@@ -58,7 +58,9 @@ impl Timestamp {
     }
 
     fn rfc3339(self) -> String {
-        DateTimePrinter::new().precision(Some(3)).datetime_to_string(&self.in_utc()) + "Z"
+        let mut text = String::with_capacity("2026-10-25T14:02:11.000Z".len());
+        DateTimePrinter::new().precision(Some(3)).print_datetime(&self.in_utc(), &mut text).ok();
+        text + "Z"
     }
 
     /// The last moment in UTC of a day written as `YYYY-MM-DD`.

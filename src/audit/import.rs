@@ -17,10 +17,25 @@ use super::{Anchors, Checker, Part, file, part::Format};
 use crate::log::{
     Head, Sealed, erasure,
     fold::{self, Fold, Progress},
+    storage::{Loader, Storage},
 };
 
 /// Returns the last seq.
-pub async fn import(db: &Database, path: &Path, progress: Progress<'_>) -> Result<Seq> {
+pub async fn import(storage: &Storage, path: &Path, progress: Progress<'_>) -> Result<Seq> {
+    let mut files = Loader::new(storage);
+    let imported = load(&storage.db, &mut files, path, progress).await;
+    if let Err(error) = files.clean_up().await {
+        tracing::warn!("objects are left for this schema's first node to delete: {error}");
+    }
+    imported
+}
+
+async fn load(
+    db: &Database,
+    files: &mut Loader<'_>,
+    path: &Path,
+    progress: Progress<'_>,
+) -> Result<Seq> {
     let mut parts = file::read(path).await?;
     let mut session = db.session().await?;
     session.query(Query::new("begin isolation level read committed")).await?;
@@ -33,12 +48,13 @@ pub async fn import(db: &Database, path: &Path, progress: Progress<'_>) -> Resul
         some.iter().try_for_each(|part| checker.take(part))?;
         let is_bundle = checker.header.as_ref().is_some_and(|it| it.format == Format::Bundle);
         ensure!(!is_bundle, "this is one job's bundle, and only a whole export can be imported");
-        store(&mut session, some).await?;
+        store(&mut session, files, some).await?;
         fold.reach(&mut session, (checker.seq, checker.hash)).await?;
         let (done, total) = checker.progress();
         progress(done, total);
     }
     checker.finish()?;
+    files.finish(&mut session).await?;
 
     // An erasure that came during the export found its first lines already written. Which ones
     // did is not signed, so each is carried out again.
@@ -55,7 +71,7 @@ pub async fn import(db: &Database, path: &Path, progress: Progress<'_>) -> Resul
 }
 
 /// Stores parts that have been checked.
-async fn store(session: &mut Session, parts: Vec<Part>) -> Result<()> {
+async fn store(session: &mut Session, files: &mut Loader<'_>, parts: Vec<Part>) -> Result<()> {
     let (mut events, mut chunks) = (Vec::new(), Vec::new());
     for part in parts {
         match part {
@@ -69,12 +85,7 @@ async fn store(session: &mut Session, parts: Vec<Part>) -> Result<()> {
             _ => {}
         }
     }
-    let (events, chunks) = (Vec::from_iter(&events), Vec::from_iter(&chunks));
-    let sql =
-        "insert into ledger.chunks select * from unnest($1::uuid[], $2::bigint[], $3::bytea[])";
-    let chunks = Query::new(sql)
-        .column(&chunks, |chunk| chunk.file)
-        .column(&chunks, |chunk| chunk.start as i64)
-        .column(&chunks, |chunk| &chunk.bytes[..]);
-    Ok(session.pipeline(&[Sealed::insert(&events), chunks]).await.map(drop)?)
+    session.query(Sealed::insert(&Vec::from_iter(&events))).await?;
+    let pieces = Vec::from_iter(chunks.iter().map(|it| (it.file, it.start, &it.bytes[..])));
+    Ok(files.store(session, &pieces).await?)
 }

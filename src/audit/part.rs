@@ -60,7 +60,7 @@ pub struct Entry {
     #[serde(with = "hex")]
     #[schemars(with = "String")]
     pub hash: Vec<u8>,
-    /// Present for a file whose content is erased, while the database still has bytes of it.
+    /// Present for a file whose content is erased, while the database or the bucket still has bytes of it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub bytes_remain: bool,
     /// Only a database has these.

@@ -24,7 +24,11 @@ use super::{
     Checkpoint, Entry, Part, Parts,
     part::{Chunk, Format, Header},
 };
-use crate::log::{Copies, Log, Span, chunks, erasure::SHOWN_CONTENT};
+use crate::log::{
+    Copies, Log, Span,
+    erasure::SHOWN_CONTENT,
+    storage::{self, Storage},
+};
 
 pub(super) const EVENTS_PER_READ: i64 = 2000;
 const BYTES_PER_READ: i64 = 2 << 20;
@@ -190,29 +194,25 @@ async fn mark_remaining_bytes(db: &Database, entries: &mut [Entry]) -> sql::Resu
     if erased.is_empty() {
         return Ok(());
     }
-    let sql = "select wanted from unnest($1::uuid[]) wanted,
-                   lateral (select from ledger.chunks where file = wanted limit 1) found";
-    let [found] =
-        db.by_index([Query::new(sql).bind(Vec::from_iter(erased.keys().copied()))]).await?;
-    for row in found {
-        erased.entry(row.try_get(0)?).and_modify(|entry| entry.bytes_remain = true);
+    for file in storage::with_bytes_among(db, erased.keys().copied().collect()).await? {
+        erased.entry(file).and_modify(|entry| entry.bytes_remain = true);
     }
     Ok(())
 }
 
 /// The tables as they are, whatever the head row says.
-impl Source for Database {
+impl Source for Storage {
     async fn end(&self) -> Result<(Seq, Option<Checkpoint>)> {
         let sql = "select coalesce(max(seq), 0) from ledger.events";
-        Ok((self.query(Query::new(sql)).await?[0].try_get(0)?, None))
+        Ok((self.db.query(Query::new(sql)).await?[0].try_get(0)?, None))
     }
 
     async fn events(&self, after: Seq) -> Result<Vec<Entry>> {
-        Ok(read_entries(self, selecting("seq > $1", after, EVENTS_PER_READ)).await?)
+        Ok(read_entries(&self.db, selecting("seq > $1", after, EVENTS_PER_READ)).await?)
     }
 
     async fn file(&self, id: FileId) -> Result<FileBytes> {
-        Ok(chunks::read(self.clone(), id).err_into().boxed())
+        Ok(self.read(id, 0..u64::MAX).err_into().boxed())
     }
 }
 
@@ -227,6 +227,6 @@ impl Source for Log {
     }
 
     async fn file(&self, id: FileId) -> Result<FileBytes> {
-        self.db.file(id).await
+        self.storage.file(id).await
     }
 }

@@ -4,13 +4,12 @@ use std::path::Path;
 
 use anyhow::Result;
 use futures_util::TryStreamExt;
-use jobledger_projections::sql::Database;
 
 use super::{
     Anchors, Checker, Finding, Parts, Report, file, rows,
     source::{self, Source},
 };
-use crate::log::fold::Progress;
+use crate::log::{fold::Progress, storage::Storage};
 
 pub async fn of_file(path: &Path, anchors: Anchors, progress: Progress<'_>) -> Result<Report> {
     judge(Checker::of_file(anchors), file::read(path).await?, progress).await
@@ -23,15 +22,15 @@ pub async fn of_log(log: impl Source, anchors: Anchors, progress: Progress<'_>) 
 
 /// The log and its files, and then every projection row.
 pub async fn of_database(
-    db: &Database,
+    storage: &Storage,
     anchors: Anchors,
     progress: Progress<'_>,
 ) -> Result<Report> {
-    let report = of_log(db.clone(), anchors, progress).await?;
+    let report = of_log(storage.clone(), anchors, progress).await?;
     if !report.ok {
         return Ok(report);
     }
-    let (rows, findings) = rows::compare(db, report.seq, progress).await?;
+    let (rows, findings) = rows::compare(&storage.db, report.seq, progress).await?;
     Ok(Report { ok: findings.is_empty(), rows: Some(rows), findings, ..report })
 }
 

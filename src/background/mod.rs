@@ -13,13 +13,14 @@ use jobledger_webhooks::dispatcher::Schedule;
 use tokio_util::task::TaskTracker;
 
 use crate::{
-    log::{answers, chunks},
+    log::{answers, storage},
     operations::Node,
     rules::{Error, Result},
 };
 
 const EXPIRE_ANSWERS_EVERY: Duration = Duration::from_secs(60);
 const CLEAR_UPLOADS_EVERY: Duration = Duration::from_secs(5);
+const DELETE_OBJECTS_EVERY: Duration = Duration::from_secs(1);
 const ANSWERS_PER_DELETE: i64 = 5000;
 
 #[derive(Debug, Clone)]
@@ -44,6 +45,8 @@ pub fn start(node: &Arc<Node>, settings: Settings, tracker: &TaskTracker) -> any
     tracker.spawn(repeat("erase", node.clone(), settings.sweep_every, erasures::carry_out));
     tracker.spawn(webhooks::deliver(node, settings.webhook_retries)?);
     tracker.spawn(repeat("clear uploads", node.clone(), CLEAR_UPLOADS_EVERY, clear_uploads));
+    tracker.spawn(repeat("delete objects", node.clone(), DELETE_OBJECTS_EVERY, delete_objects));
+    tracker.spawn(warn_of_files_out_of_reach(node.clone()));
     if settings.simulate {
         tracker.spawn(repeat("simulate work", node.clone(), sandbox::PAUSE, sandbox::work));
     }
@@ -81,5 +84,16 @@ async fn expire_answers(node: Arc<Node>) -> Result<HasMore> {
 }
 
 async fn clear_uploads(node: Arc<Node>) -> Result<HasMore> {
-    chunks::clear_abandoned(&node.log).await
+    storage::clear_abandoned(&node.log).await
+}
+
+async fn delete_objects(node: Arc<Node>) -> Result<HasMore> {
+    Ok(node.draining.run_until_cancelled(node.log.storage.sweep()).await.unwrap_or(Ok(false))?)
+}
+
+/// Beside the start and not before it, because most calls need no file.
+async fn warn_of_files_out_of_reach(node: Arc<Node>) {
+    if let Some(Err(error)) = node.draining.run_until_cancelled(node.log.storage.check()).await {
+        tracing::error!("{error}");
+    }
 }

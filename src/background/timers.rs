@@ -1,7 +1,10 @@
 //! The sweeper. It only makes timers prompt: a command on a job, a subscription or a clock fires
 //! that one's overdue timers first.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures_util::future::join_all;
 use jobledger_projections::{test_clocks, timers as stored};
@@ -17,6 +20,9 @@ use crate::{
 
 /// Half a batch, which leaves room for callers.
 const COMMANDS_PER_ROUND: usize = 256;
+/// After a full round, callers get this many times as long as it took to themselves.
+const REST_FOR_CALLERS: f32 = 1.5;
+const REST_MAX: Duration = Duration::from_secs(1);
 const ADVANCES_PER_ROUND: i64 = 16;
 
 /// One command fires a whole round, so that timers keep their order across jobs.
@@ -24,10 +30,16 @@ pub async fn sweep(node: Arc<Node>) -> Result<HasMore> {
     if stored::due(&node.log.db, node.log.clock.now(), 1).await?.is_empty() {
         return Ok(false);
     }
-    match node.log.writer.decide(Origin::system("timer.fire"), timers::sweep()).await {
-        Err(Error::Fault) => sweep_one_by_one(&node).await.and(Err(Error::Fault)),
-        round => Ok(round? == Round::Full),
+    let (writer, began) = (&node.log.writer, Instant::now());
+    let round = match writer.decide(Origin::system("timer.fire"), timers::sweep()).await {
+        Err(Error::Fault) => return sweep_one_by_one(&node).await.and(Err(Error::Fault)),
+        round => round?,
+    };
+    if round == Round::Full && writer.has_callers() {
+        let rest = tokio::time::sleep(began.elapsed().mul_f32(REST_FOR_CALLERS).min(REST_MAX));
+        node.draining.run_until_cancelled(rest).await;
     }
+    Ok(round == Round::Full)
 }
 
 /// Gives up the order across jobs, so that a fault in one holds up no other.

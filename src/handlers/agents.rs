@@ -2,16 +2,13 @@
 
 use jobledger_projections::{Row as _, jobs::Job};
 use jobledger_schema::{
-    BuyerId, JobId, Seq,
-    event::{EventType, Record, TypeSet, facts::WorkExtended},
+    BuyerId, JobId,
+    event::{EventType, TypeSet, facts::WorkExtended},
 };
 
 use super::codes::email_of;
 use crate::{
-    log::{
-        Subscription, contents,
-        reader::{self, Filter},
-    },
+    log::{Subscription, contents, reader::Filter},
     operations::{Credential, Node, credentials::Caller},
     rules::{Code, Error, Result},
 };
@@ -51,12 +48,7 @@ impl Node {
     pub async fn progress_message(&self, agent: &Agent, id: JobId) -> Result<Option<String>> {
         let db = &self.log.db;
         let job = Job::find(db, id).await?.filter(|job| Some(job.buyer) == agent.buyer);
-        let Some(lease) = job.and_then(|job| job.lease) else { return Ok(None) };
-        let of_job = (id, EventType::WorkExtended);
-        let last = reader::newest_of_job::<Record<WorkExtended>>(db, of_job, Seq::MAX, 1).await?;
-        let Some(last) = last.rows.first().filter(|it| it.data.work == lease.work) else {
-            return Ok(None);
-        };
-        Ok(contents::read(db, last.seq, WorkExtended::MESSAGE).await?)
+        let Some(seq) = job.and_then(|job| job.lease?.extended_seq) else { return Ok(None) };
+        Ok(contents::read(db, seq, WorkExtended::MESSAGE).await?)
     }
 }

@@ -19,6 +19,7 @@ operations! {
         .no_tool(PERSONS_OWN);
     GET = get(Within<AskId>) -> String, "ask.files.get", Get "/asks/{id}/files/{name}"
         .reads("Downloads a file that an ask shows, or that was put for it.")
+        .sending_a_file()
         .by(PARTIES)
         .no_tool(PERSONS_OWN);
 }

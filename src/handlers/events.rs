@@ -20,7 +20,7 @@ use crate::{
     operations::{
         Call, Context, List, Reply,
         arguments::{excerpt, suggestion},
-        input::{AfterSeq, ById, Limit, Wait},
+        input::{AfterSeq, ById, Wait, Whole},
         operations,
     },
     rules::{Code, Error, Result},
@@ -113,7 +113,7 @@ pub struct ListInput {
     /// Only this job's events.
     pub job: Option<JobId>,
     /// How many to list: 20 unless given.
-    pub limit: Option<Limit>,
+    pub limit: Option<Whole<1, 1000>>,
     /// Seconds, up to 50, that an empty page waits for an event.
     pub wait: Option<Wait>,
     /// True if `after` is only a place to look, and not how far you have read. It is then never refused.
@@ -126,7 +126,7 @@ async fn list(call: Call, input: ListInput) -> Result<List<EventJson>> {
     let (selection, seek) =
         (Selection { after, after_event, types, job }, input.seek == Some(true));
     let (filter, mut cursor) = selection.resolve(&call, seek).await?;
-    let (db, limit) = (&call.log().db, Limit::or_default(input.limit));
+    let (db, limit) = (&call.log().db, Whole::or_default(input.limit));
     let news = call.log().tail.subscribe(filter);
     let mut page = reader::history(call.log(), filter, cursor.after, limit).await?;
     while page.events.len() == 0 && call.wait(&news, deadline).await? {

@@ -37,10 +37,12 @@ operations! {
         .no_tool(BYTES);
     GET = get(ById<FileId>) -> String, "file.get", Get "/files/{id}"
         .reads("Downloads a file.")
+        .sending_a_file()
         .by(&[Buyer, Worker, Operator, Auditor, Owner, Member, Party])
         .no_tool(BYTES);
     DOWNLOAD = download(LinkInput) -> String, "file.download", Get "/files/{id}/download"
         .reads("Downloads a delivered file through its link, which needs no key.")
+        .sending_a_file()
         .public()
         .refuses(&[Code::LinkExpired])
         .no_tool(BYTES);
@@ -52,6 +54,7 @@ operations! {
         .no_tool(BYTES);
     GET_FOR_JOB = get_for_job(Within<JobId>) -> String, "job.files.get", Get "/jobs/{id}/files/{name}"
         .reads("Downloads a {noun}'s newest file of a name.")
+        .sending_a_file()
         .by(&[Buyer, Worker, Operator, Auditor, Owner])
         .no_tool(BYTES);
 }

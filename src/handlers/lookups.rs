@@ -2,9 +2,8 @@
 //! and who is behind a session.
 
 use jobledger_projections::{
-    Row as _, balances,
-    bindings::{self, Slot},
-    buyers::{self, Buyer},
+    Row as _, balances, bindings,
+    buyers::Buyer,
     jobs::{self, Job},
     keys::Key,
     members::Member,
@@ -13,7 +12,7 @@ use jobledger_projections::{
 use jobledger_schema::{
     Account, BuyerId, Cents, Id, JobId, JobStatus, KeyId, MemberId,
     event::{
-        KeyScope, Quoted,
+        Quoted,
         facts::{BuyerCreated, MemberCreated},
     },
     text,
@@ -33,11 +32,9 @@ use crate::{
     rules::{Error, Result},
 };
 
-/// A key is indexed under its buyer, so a search with none tries each buyer in turn.
-const BUYERS_SEARCHED_MAX: i64 = 20_000;
 const MATCHES_MAX: usize = 100;
 const IDS_MAX: usize = 200;
-/// No index serves this, since every order would pay for one.
+/// Buyers have an index for this. Jobs have none, since every order would pay for it.
 const ID_ENDS_WITH: &str = "substring(uuid_send(id) from 13) = $1";
 
 operations! {
@@ -67,30 +64,17 @@ async fn search(call: Call, input: SearchInput) -> Result<List<JobView>> {
     let db = &call.log().db;
     if let Some(ending) = ending_of::<JobId>(&input.key) {
         let sql = format!(
-            "select state from projection.jobs
+            "select * from projection.jobs
              where id = any(array(select id from projection.jobs where {ID_ENDS_WITH}))
                and ($2::uuid is null or buyer = $2) order by seq desc"
         );
-        let found = db.list(Query::new(sql).bind(ending).bind(input.buyer)).await?;
+        let found = db.list_by_index(Query::new(sql).bind(ending).bind(input.buyer)).await?;
         // A key may look like a shortened id.
         if !found.rows.is_empty() {
             return show(&call, Page::of(found, MATCHES_MAX)).await;
         }
     }
-    let buyers = match input.buyer {
-        Some(buyer) => vec![buyer],
-        None => buyers::ids(db, BUYERS_SEARCHED_MAX + 1).await?,
-    };
-    if buyers.len() as i64 > BUYERS_SEARCHED_MAX {
-        let reason =
-            format!("With over {BUYERS_SEARCHED_MAX} buyers, a search needs the key's buyer.");
-        return Err(Error::invalid("buyer", reason));
-    }
-    let slot = |&buyer| Slot::of_key(KeyScope::Buyer, Some(buyer), None, &input.key);
-    let sellers =
-        input.buyer.is_none().then(|| Slot::of_key(KeyScope::Seller, None, None, &input.key));
-    let slots = buyers.iter().map(slot).chain(sellers).collect();
-    let found = bindings::jobs_of(db, slots, MATCHES_MAX as i64 + 1).await?;
+    let found = bindings::jobs_of(db, (&input.key, input.buyer), MATCHES_MAX as i64 + 1).await?;
     show(&call, Page::of(found, MATCHES_MAX)).await
 }
 
@@ -154,19 +138,26 @@ async fn balances_of(call: Call, input: BalancesInput) -> Result<List<BuyerBalan
     call.show(Page { rows, has_more: false, head_seq: found.head_seq }, view).await
 }
 
+/// The buyers that have this name now, in any letter case, or this shortened id.
 async fn buyers_called(db: &Database, name: &str) -> Result<Vec<BuyerId>> {
-    let selecting = |condition: &str| {
-        format!("select id from projection.buyers where {condition} limit {IDS_MAX}")
-    };
     let query = match ending_of::<BuyerId>(name) {
-        Some(ending) => Query::new(selecting(ID_ENDS_WITH)).bind(ending),
-        None => Query::new(selecting(&format!(
-            "(select strpos(lower({SHOWN_CONTENT}), lower($1)) > 0 from ledger.events
-              where seq = (state::json ->> 'name_seq')::bigint)"
-        )))
+        Some(ending) => {
+            let sql = format!("select id from projection.buyers where {ID_ENDS_WITH} limit {IDS_MAX}");
+            Query::new(sql).bind(ending)
+        }
+        None => Query::new(format!(
+            "select hidden_from from ledger.events
+             where type in ('buyer.created', 'buyer.updated')
+               and ledger.name_in(content) between ledger.name_in($1 || '}}') and ledger.name_in($1 || '}}')
+               and strpos(lower({SHOWN_CONTENT}), lower($1)) > 0
+               and seq = (select (state::json ->> 'name_seq')::bigint from projection.buyers
+                          where id = hidden_from)
+             order by ledger.name_in(content) limit {IDS_MAX}"
+        ))
         .bind(format!("\"name\":{}", text::json(&name))),
     };
-    Ok(db.query(query).await?.iter().map(|row| row.get(0)).collect())
+    let [rows] = db.by_index([query]).await?;
+    Ok(rows.iter().map(|row| row.get(0)).collect())
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -3,7 +3,7 @@
 use jobledger_projections::Contradiction;
 use jobledger_schema::{
     EventId, JobId, MessageId, Seq, Timestamp,
-    event::{By, EventType, Quoted, Record, facts::JobMessaged},
+    event::{By, Quoted, Record, facts::JobMessaged},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
@@ -87,9 +87,9 @@ pub struct ListInput {
 }
 
 async fn list(call: Call, input: ListInput) -> Result<List<Message>> {
-    let thread = (call.job(input.id).await?.id, EventType::JobMessaged);
+    let job = call.job(input.id).await?.id;
     let read = |before, count| {
-        reader::newest_of_job::<Record<IgnoredAny>>(&call.log().db, thread, before, count)
+        reader::messages_of::<Record<IgnoredAny>>(&call.log().db, job, before, count)
     };
     let mut before = Seq::MAX;
     if let Some(id) = input.starting_after.map(|id| EventId::from(Uuid::from(id))) {

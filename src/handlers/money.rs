@@ -2,7 +2,7 @@
 
 use jobledger_projections::{
     Contradiction, Row as _,
-    balances::{self, Balance},
+    balances::{self, Standing},
     books,
     buyers::Buyer,
     payments::RecordedPayment,
@@ -112,7 +112,7 @@ async fn list_balances(call: Call, input: BalancesInput) -> Result<List<BalanceV
         }
         None => balances::list(db, after, count).await?,
     };
-    let view = |it: &Balance| Ok(BalanceView { account: it.account.clone(), cents: it.cents });
+    let view = |it: &Standing| Ok(BalanceView { account: it.account.clone(), cents: it.cents });
     call.show(Page::of(listing, limit), view).await
 }
 

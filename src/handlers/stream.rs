@@ -11,6 +11,7 @@ use futures_util::{StreamExt, stream};
 use jobledger_schema::Seq;
 use tokio::{
     sync::mpsc,
+    task::block_in_place,
     time::{sleep, timeout},
 };
 use tokio_util::task::AbortOnDropHandle;
@@ -124,7 +125,12 @@ impl Follower {
             last_seq = event.seq;
             write_frame(&mut chunk, event)
         };
-        let count = event::write_each(&node.log.db, &page.events, self.filter.buyer, write).await?;
+        let writing = event::write_each(&node.log.db, &page.events, self.filter.buyer, write);
+        let count = match ahead {
+            // This thread's other tasks, such as the writer and the read of the next page, move to another.
+            Some(_) => block_in_place(|| node.runtime.block_on(writing)),
+            None => writing.await,
+        }?;
         drop(turn);
 
         let (next_seq, has_more) = page.after_showing(count);

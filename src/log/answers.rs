@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use jobledger_projections::{
-    bindings::Slot,
+    bindings::{KeySlots, Slot},
     sql::{self, Query, Session},
 };
 use jobledger_schema::{
@@ -136,7 +136,8 @@ impl Kept {
 }
 
 /// Which of `slots` have an answer of their own.
-pub(super) fn used_among(slots: Vec<Slot>) -> Query<'static> {
+pub(super) fn used_among(slots: &[KeySlots]) -> Query<'static> {
+    let slots = Vec::from_iter(slots.iter().map(|it| it.answer));
     Query::new("select slot from ledger.answers where slot = any($1)").bind(slots)
 }
 

@@ -1,4 +1,4 @@
-//! One transaction's worth of commands: load, decide each in turn, store. Two round trips for orders.
+//! One transaction's worth of commands: get the rows that they need, and decide each in turn.
 
 use std::{
     collections::HashSet,
@@ -8,9 +8,8 @@ use std::{
 
 use jobledger_projections::{
     Contradiction, Need, State,
-    bindings::Slot,
-    catalog::Catalog,
-    sql::{self, Query, Session},
+    bindings::{KeySlots, Slot},
+    sql::{self, Session},
 };
 use jobledger_schema::{
     Seq, Timestamp,
@@ -22,19 +21,22 @@ use tokio_postgres::error::SqlState;
 use super::{
     Answer, Clock, Command, Earlier, Head, Idempotency, Outcome, Sealed, SharedCatalog,
     answers::{self, Kept},
-    continuity::{Continuity, Seen},
+    commit::Changes,
+    continuity::Continuity,
     home,
-    tail::Notice,
+    memory::Left,
 };
 use crate::{
     rules::{self, Decision, Error, Origin, access, setup},
     secrets::Secrets,
 };
 
+pub type Outcomes = Vec<rules::Result<Outcome>>;
+
 /// What some commands need, none of it loaded yet.
 pub struct Wanted {
     state: State,
-    slots: Vec<Slot>,
+    slots: Vec<KeySlots>,
 }
 
 impl Wanted {
@@ -47,19 +49,17 @@ impl Wanted {
             needs.for_each(|need| state.want(need));
             slots.extend(command.idempotency.iter().flat_map(|it| it.slots(&command.origin)));
         }
-        slots.iter().for_each(|&slot| state.want(Need::Binding(slot)));
+        slots.iter().for_each(|slots| state.want(Need::Binding(slots.binding)));
         Self { state, slots }
     }
 }
 
 pub struct Batch<'a> {
     secrets: &'a Secrets,
-    head: Head,
+    pub head: Head,
     now: Timestamp,
     /// False in a new ledger, and after a restore.
-    is_at_home: bool,
-    /// Whether this node has itself committed at or after `head`.
-    is_head_safe: bool,
+    pub is_at_home: bool,
     /// The state as it was loaded, to go back to if a command faults halfway.
     loaded: State,
     state: State,
@@ -70,19 +70,41 @@ pub struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    /// Takes the head's lock and loads all that is wanted. `None` if the lock is not free yet.
+    fn new(secrets: &'a Secrets, head: Head, now: Timestamp, state: State) -> Self {
+        let (loaded, is_at_home) = (state.clone(), true);
+        let (answered_slots, events, answers) = Default::default();
+        Self { secrets, head, now, is_at_home, loaded, state, answered_slots, events, answers }
+    }
+
+    /// Goes on from where the last batch `left` off, if that knew of all the rows that are wanted.
+    /// With it come the idempotency keys that it takes for unused.
+    pub fn from_memory(
+        secrets: &'a Secrets,
+        left: &Left,
+        Wanted { mut state, mut slots }: Wanted,
+    ) -> Option<(Self, Vec<KeySlots>)> {
+        state.recall_all(&left.rows()).then(|| {
+            (state.seq, state.catalog) = (left.head.seq, left.catalog.clone());
+            slots.retain(|it| state.bindings.find(&it.binding).ok().flatten().is_none());
+            (Self::new(secrets, left.head, state.loads_at.max(left.head.created), state), slots)
+        })
+    }
+
+    /// Takes the head's lock and loads all that is wanted, and that `earlier` states do not have. `None`
+    /// if the lock is not free yet.
     pub async fn open(
         session: &mut Session,
         secrets: &'a Secrets,
         (catalog, continuity, clock): (&SharedCatalog, &Continuity, &Clock),
         Wanted { mut state, slots }: Wanted,
+        earlier: &[&State],
     ) -> rules::Result<Option<Self>> {
         let mut opening = Head::locking_queries();
         let head_position = opening.len() - 1;
         opening.push(home::query());
-        opening.extend((!slots.is_empty()).then(|| answers::used_among(slots)));
+        opening.extend((!slots.is_empty()).then(|| answers::used_among(&slots)));
         let seen = continuity.seen();
-        let opened = state.load(session, opening).await;
+        let opened = state.load(session, earlier, opening).await;
         if opened.as_ref().is_err_and(|error| error.is(&SqlState::LOCK_NOT_AVAILABLE)) {
             Head::free_from_a_frozen_node(session).await?;
             return Ok(None);
@@ -98,37 +120,34 @@ impl<'a> Batch<'a> {
 
         state.seq = head.seq;
         state.catalog = catalog.at(&head, session).await?;
-        let (loaded, events, answers) = (state.clone(), Vec::new(), Kept::default());
-        let is_head_safe = continuity.is_safe(head.seq);
-        Ok(Some(Self {
-            secrets,
-            head,
-            now: clock.read(&head),
-            is_at_home: home.is_some(),
-            is_head_safe,
-            loaded,
-            state,
-            answered_slots,
-            events,
-            answers,
-        }))
+        let batch = Self::new(secrets, head, clock.read(&head), state);
+        Ok(Some(Self { is_at_home: home.is_some(), answered_slots, ..batch }))
     }
 
-    /// Loads again for more commands, before any has run.
-    pub async fn widen(
+    /// Loads afresh, before any command has run.
+    pub async fn load_again(
         &mut self,
         session: &mut Session,
         Wanted { mut state, slots }: Wanted,
+        earlier: &[&State],
     ) -> sql::Result<()> {
-        let answered = state.load(session, vec![answers::used_among(slots)]).await?;
+        let answered = state.load(session, earlier, vec![answers::used_among(&slots)]).await?;
         (state.seq, state.catalog) = (self.state.seq, self.state.catalog.clone());
         (self.answered_slots, self.loaded, self.state) =
             (slots_in(&answered)?, state.clone(), state);
         Ok(())
     }
 
-    /// Goes ahead of every command.
-    pub fn announce_any_restore(&mut self) -> rules::Result {
+    /// Decides each command in turn.
+    pub fn run(mut self, commands: &[Command]) -> rules::Result<(Outcomes, Changes<'a>)> {
+        self.announce_any_restore()?;
+        let outcomes = commands.iter().map(|it| self.run_one(it)).collect::<Result<_, _>>()?;
+        let Self { secrets, head, now, state, events, answers, .. } = self;
+        let has_a_fence = commands.iter().any(|command| command.is_a_fence);
+        Ok((outcomes, Changes { secrets, head, now, state, events, answers, has_a_fence }))
+    }
+
+    fn announce_any_restore(&mut self) -> rules::Result {
         if self.is_at_home || self.head.seq == 0 {
             return Ok(());
         }
@@ -138,7 +157,7 @@ impl<'a> Batch<'a> {
     }
 
     /// Decides one command. If it faults, the batch goes on as if it had never been there.
-    pub fn run(&mut self, command: &Command) -> rules::Result<rules::Result<Outcome>> {
+    fn run_one(&mut self, command: &Command) -> rules::Result<rules::Result<Outcome>> {
         let ran = catch_unwind(AssertUnwindSafe(|| self.decide(command)));
         let ran = ran.unwrap_or_else(|_| Err(Error::fault("a rule panicked")));
         if matches!(ran, Err(Error::Fault | Error::Unavailable(_))) {
@@ -174,9 +193,9 @@ impl<'a> Batch<'a> {
         Ok(Outcome::Decided(decided, contents))
     }
 
-    fn earlier(&self, slot: &Slot) -> Result<Option<Earlier>, Contradiction> {
-        let bound = self.state.bindings.find(slot)?.map(|binding| Earlier::Event(binding.seq));
-        Ok(bound.or(self.answered_slots.contains(slot).then_some(Earlier::Answer(*slot))))
+    fn earlier(&self, slots: &KeySlots) -> Result<Option<Earlier>, Contradiction> {
+        let bound = self.state.bindings.find(&slots.binding)?.map(|it| Earlier::Event(it.seq));
+        Ok(bound.or(self.answered_slots.get(&slots.answer).copied().map(Earlier::Answer)))
     }
 
     /// Binds a call's keys to its first event, or else keeps its answer under them.
@@ -185,7 +204,7 @@ impl<'a> Batch<'a> {
         answer: &Answer,
         events: &mut [Event],
         call @ (_, idempotency): (&Origin, &Idempotency),
-        slots: Vec<Slot>,
+        slots: Vec<KeySlots>,
     ) -> Result<(), Contradiction> {
         // A timer that fired on the way is no part of the call.
         let mut own: Vec<_> = events.iter_mut().filter(|it| it.record.due.is_none()).collect();
@@ -195,7 +214,7 @@ impl<'a> Batch<'a> {
             !matches!(it.record.data, Fact::SubjectCreated(_) | Fact::SubjectRekeyed(_))
         });
         let Some(first) = own.first_mut() else {
-            for slot in slots {
+            for KeySlots { answer: slot, .. } in slots {
                 self.answers.for_slot((slot, self.state.seq), call, answer);
                 self.answered_slots.insert(slot);
             }
@@ -223,38 +242,8 @@ impl<'a> Batch<'a> {
         self.events.push(Sealed { record, text, content: content.clone(), hash });
         Some((seq, content?))
     }
-
-    /// Stores the batch and ends the transaction. `wake` tells other nodes, if there are events.
-    pub async fn commit(self, session: &mut Session, wake: Query<'_>) -> sql::Result<Committed> {
-        let catalog = self.state.catalog.clone();
-        let events: Vec<_> = self.events.iter().collect();
-        let mut queries = self.state.changes();
-        if let Some(last) = events.last() {
-            let sql = "update ledger.head set (seq, hash, created, catalog_seq) = ($1, $2, $3, $4)
-                       where singleton";
-            let head = Query::new(sql).bind(last.record.seq).bind(last.hash.as_slice());
-            queries.extend([Sealed::insert(&events), head.bind(self.now).bind(catalog.seq), wake]);
-            queries.extend((!self.is_at_home).then(home::settle));
-        }
-        queries.extend(self.answers.insert(self.secrets, self.now));
-        // Taking the lock wrote to the head row, so even an empty commit waits for the disk and any
-        // synchronous standby. A replay needs that wait unless the events behind it have had one.
-        let needs_commit = !queries.is_empty() || !self.is_head_safe;
-        queries.push(Query::new(if needs_commit { "commit" } else { "rollback" }));
-        session.pipeline(&queries).await?;
-        let notices = events.iter().map(|event| Notice::of(&event.record)).collect();
-        let last = events.last().map(|last| Seen(last.record.seq, last.hash));
-        let last = last.unwrap_or(Seen(self.head.seq, self.head.hash));
-        Ok(Committed { catalog, notices, last })
-    }
 }
 
 fn slots_in(results: &[Vec<tokio_postgres::Row>]) -> sql::Result<HashSet<Slot>> {
     results.iter().flatten().map(|row| Ok(row.try_get(0)?)).collect()
-}
-
-pub struct Committed {
-    pub catalog: Arc<Catalog>,
-    pub notices: Vec<Notice>,
-    pub last: Seen,
 }

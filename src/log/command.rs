@@ -2,7 +2,7 @@
 
 use std::{any::Any, sync::Arc};
 
-use jobledger_projections::bindings::Slot;
+use jobledger_projections::bindings::{KeySlots, Slot};
 use jobledger_schema::{
     Seq,
     event::{KeyScope, Quote},
@@ -14,18 +14,20 @@ use crate::rules::{self, Error, Origin, Refusal, Rule};
 
 pub struct Command {
     pub origin: Origin,
-    /// Runs under the head's lock, so it does no I/O. If it fails, its events are dropped.
+    /// Does no I/O, and may run twice. If it fails, its events are dropped.
     pub rule: Rule<Decided>,
     pub idempotency: Option<Idempotency>,
     /// Roughly the memory that it holds while it waits.
     pub bytes: usize,
+    /// Whether no batch that was decided before it may commit after it, even though it appends nothing.
+    pub is_a_fence: bool,
 }
 
 impl Command {
     /// One with no idempotency key, and no answer to fill.
     pub fn plain<T: Send + 'static>(origin: Origin, rule: Rule<T>) -> Self {
         let rule = rule.settled().then(|_, result| Ok(Decided::new(result, Vec::new(), None)));
-        Self { origin, rule, idempotency: None, bytes: 0 }
+        Self { origin, rule, idempotency: None, bytes: 0, is_a_fence: false }
     }
 }
 
@@ -63,8 +65,8 @@ pub struct Idempotency {
 }
 
 impl Idempotency {
-    pub fn slots(&self, origin: &Origin) -> Vec<Slot> {
-        let slot = |key: &String| Slot::of_key(self.scope, origin.buyer, origin.key, key);
+    pub fn slots(&self, origin: &Origin) -> Vec<KeySlots> {
+        let slot = |key: &String| KeySlots::of(self.scope, origin.buyer, origin.key, key);
         self.keys.iter().map(slot).collect()
     }
 }

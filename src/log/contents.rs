@@ -68,6 +68,15 @@ impl Contents {
         self.0.insert(seq, text.map(Arc::from));
     }
 
+    pub(super) fn keep(&mut self, seq: Seq, text: Arc<str>) {
+        self.0.insert(seq, Some(text));
+    }
+
+    /// Returns the bytes that it had.
+    pub(super) fn drop_oldest(&mut self) -> Option<usize> {
+        Some(self.0.pop_first()?.1.map_or(0, |text| text.len()))
+    }
+
     pub fn has(&self, seq: Seq) -> bool {
         self.0.contains_key(&self.source(seq))
     }

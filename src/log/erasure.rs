@@ -7,6 +7,7 @@ use std::collections::HashSet;
 
 use jobledger_projections::{
     erasures::Erasure,
+    replies,
     sql::{self, Database, Query, Session},
 };
 use jobledger_schema::{
@@ -14,7 +15,7 @@ use jobledger_schema::{
     event::{EventType, Fact, Record},
 };
 
-use super::answers;
+use super::{answers, storage};
 use crate::secrets::Secrets;
 
 /// Stands for `content` in any query that shows it. The first test is made once for the whole query,
@@ -27,23 +28,14 @@ pub const SHOWN_CONTENT: &str = "case
     ) then content end";
 
 const EVENTS_PER_BATCH: i64 = 200;
-const CHUNKS_PER_BATCH: i64 = 64;
 
-/// The indexes that between them lead to every event that an erasure may cover: each one's first
+/// The indexes that between them lead to every event that is an erasure's own: each one's first
 /// column, and the range of it. They are asked for as in [`super::reader`], so that none is passed over.
-const PLACES: [(&str, &str); 5] = [
+const PLACES: [(&str, &str); 4] = [
     ("job", "between $2 and $2"),
     ("buyer", "between $2 and $2"),
-    ("hidden_from", "between $2 and $2 and content is not null"),
+    ("hidden_from", "between $2 and $2"),
     ("seq", "= any($3)"),
-    // A reply can only quote what was sent before it.
-    (
-        "type",
-        "between 'delivery.attempted' and 'delivery.attempted' and seq > least(
-             (select seq from projection.jobs where id = $2),
-             (select seq from projection.buyers where id = $2),
-             (select min(seq) from unnest($3::bigint[]) seq))",
-    ),
 ];
 
 /// Those of `seqs` whose job or buyer has been erased since.
@@ -60,11 +52,13 @@ pub async fn erased_among(db: &Database, seqs: Vec<Seq>) -> sql::Result<HashSet<
 
 /// Removes all that an erasure covers. Each statement is short, and any number of nodes may be at it.
 /// `secrets` open the kept answers, of which a ledger that is being imported has none.
+/// Returns the last file whose objects are still to be deleted from the bucket, if any are.
 pub async fn remove(
     session: &mut Session,
     secrets: Option<&Secrets>,
     erasure: &Erasure,
-) -> sql::Result<()> {
+) -> sql::Result<Option<FileId>> {
+    let mut awaited = None;
     for (column, range) in PLACES {
         let sql = format!(
             "select seq, (content is not null or type = $6) and ledger.erases($1, $2, $3, seq),
@@ -81,8 +75,25 @@ pub async fn remove(
             let batch = session.query(query.bind(EventType::FileStored.as_str())).await?;
             let Some(last) = batch.last() else { break };
             after = last.try_get(0)?;
-            remove_batch(session, secrets, &batch).await?;
+            awaited = remove_batch(session, secrets, &batch).await?.or(awaited);
+            remove_replies(session, erasure, batch.iter().map(|row| row.get(0)).collect()).await?;
         }
+    }
+    Ok(awaited)
+}
+
+/// A receiver's reply to the webhook of one of `events` may quote it.
+async fn remove_replies(
+    session: &mut Session,
+    erasure: &Erasure,
+    events: Vec<Seq>,
+) -> sql::Result<()> {
+    let sql = "update ledger.events set content = null
+               where seq = any($4) and content is not null and ledger.erases($1, $2, $3, seq)";
+    let reports = replies::reports_on(session, events, erasure.seq).await?;
+    for some in reports.chunks(EVENTS_PER_BATCH as usize) {
+        let query = Query::new(sql).bind(erasure.seq).bind(erasure.owner());
+        session.query(query.bind(&erasure.shared_seqs).bind(some)).await?;
     }
     Ok(())
 }
@@ -92,13 +103,15 @@ async fn remove_batch(
     session: &mut Session,
     secrets: Option<&Secrets>,
     batch: &[tokio_postgres::Row],
-) -> sql::Result<()> {
-    let mut seqs: Vec<Seq> = Vec::new();
+) -> sql::Result<Option<FileId>> {
+    let (mut seqs, mut awaited) = (Vec::<Seq>::new(), None);
     for row in batch.iter().filter(|row| row.get(1)) {
         seqs.push(row.try_get(0)?);
         let record = row.try_get::<_, Option<&str>>(2)?.map(Record::parse).transpose()?;
-        if let Some(Fact::FileStored(stored)) = record.map(|record| record.data) {
-            remove_bytes(session, stored.file).await?;
+        if let Some(Fact::FileStored(stored)) = record.map(|record| record.data)
+            && storage::remove(session, stored.file).await?
+        {
+            awaited = Some(stored.file);
         }
     }
     if !seqs.is_empty() {
@@ -109,14 +122,5 @@ async fn remove_batch(
             "update ledger.events set content = null where seq = any($1) and content is not null";
         session.query(Query::new(sql).bind(seqs)).await?;
     }
-    Ok(())
-}
-
-async fn remove_bytes(session: &mut Session, file: FileId) -> sql::Result<()> {
-    let sql =
-        "with batch as (select start from ledger.chunks where file = $1 order by start limit $2),
-               deleted as (delete from ledger.chunks where file = $1 and start in (table batch))
-               select from batch";
-    while !session.query(Query::new(sql).bind(file).bind(CHUNKS_PER_BATCH)).await?.is_empty() {}
-    Ok(())
+    Ok(awaited)
 }

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use futures_util::future::{try_join, try_join_all};
+use futures_util::future::try_join_all;
 use jobledger_projections::{
     Contradiction, State, TABLES,
     catalog::Catalog,
@@ -16,7 +16,7 @@ use jobledger_schema::{
     Seq,
     event::{self, Hash, Record},
 };
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Head;
@@ -102,14 +102,19 @@ impl Run {
     }
 
     /// Reads on another connection and another thread.
-    fn read_ahead(db: &Database, after: (Seq, Hash), through: Seq) -> Ahead {
+    fn read_ahead(db: &Database, after: (Seq, Hash), through: Seq) -> Task<Self> {
         let db = db.clone();
-        let read = async move { Self::read(&mut db.session().await?, after, through).await };
-        AbortOnDropHandle::new(tokio::spawn(read))
+        in_parallel(async move { Self::read(&mut db.session().await?, after, through).await })
     }
 }
 
-type Ahead = AbortOnDropHandle<Result<Run>>;
+type Task<T> = AbortOnDropHandle<Result<T>>;
+
+fn in_parallel<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Task<T> {
+    AbortOnDropHandle::new(tokio::spawn(work))
+}
 
 /// How far a fold has come.
 #[derive(Clone, Default)]
@@ -126,8 +131,8 @@ impl Fold {
         Self { checks_after: true, ..Self::default() }
     }
 
-    /// Folds until the head is at most one run away. Storing is most of the work, so two connections
-    /// share each run's. An error can therefore leave half a run, and the tables are then of no use.
+    /// Folds until the head is at most one run away. One run is read while the one before is folded and
+    /// the one before that is stored. An error can leave half a run, and the tables are then of no use.
     pub async fn approach(&mut self, tables: &Database, progress: Progress<'_>) -> Result<()> {
         loop {
             let through = Head::read(tables).await?.seq;
@@ -135,16 +140,20 @@ impl Fold {
                 return Ok(());
             }
             let mut ahead = Some(Run::read_ahead(tables, (self.seq, self.hash), through));
+            let (mut unstored, mut storing) =
+                (Arc::new(State::unloaded()), in_parallel(async { Ok(()) }));
             while let Some(reading) = ahead {
                 let run = reading.await??;
                 ahead = (run.end.0 < through).then(|| Run::read_ahead(tables, run.end, through));
                 let mut session = begin(tables).await?;
-                let state = self.evolve(&mut session, run).await?;
-                let changes = Mutex::new(state.changes());
-                let on_another = async { store(begin(tables).await?, &changes).await };
-                try_join(store(session, &changes), on_another).await?;
+                let state = self.evolve(&mut session, run, &[&unstored]).await?;
+                session.query(Query::new("commit")).await?;
+                storing.await??;
+                unstored = Arc::new(state);
+                storing = in_parallel(store(tables.clone(), unstored.clone()));
                 progress(self.seq, through);
             }
+            storing.await??;
         }
     }
 
@@ -152,7 +161,7 @@ impl Fold {
     pub async fn reach(&mut self, session: &mut Session, (seq, hash): (Seq, Hash)) -> Result<()> {
         while self.seq < seq {
             let run = Run::read(session, (self.seq, self.hash), seq).await?;
-            let state = self.evolve(session, run).await?;
+            let state = self.evolve(session, run, &[]).await?;
             session.pipeline(&state.changes()).await?;
         }
         match (self.seq, self.hash) == (seq, hash) {
@@ -161,11 +170,17 @@ impl Fold {
         }
     }
 
-    /// Moves past a run, and returns the rows that the caller must store.
-    async fn evolve(&mut self, session: &mut Session, run: Run) -> Result<State> {
+    /// Moves past a run, and returns the rows that the caller must store. The tables may lack what
+    /// `unstored` states changed.
+    async fn evolve(
+        &mut self,
+        session: &mut Session,
+        run: Run,
+        unstored: &[&State],
+    ) -> Result<State> {
         let mut state = State::unloaded();
         run.records.iter().for_each(|record| state.want_for(record));
-        state.load(session, Vec::new()).await?;
+        state.load(session, unstored, Vec::new()).await?;
         (state.seq, state.catalog) = (self.seq, self.catalog.clone());
         for record in &run.records {
             state.evolve(record)?;
@@ -185,13 +200,10 @@ async fn begin(tables: &Database) -> Result<Session> {
     Ok(session)
 }
 
-/// Runs statements until none is left, and commits. No two of them touch the same row.
-async fn store(mut session: Session, changes: &Mutex<Vec<Query<'_>>>) -> Result<()> {
-    let next = async || changes.lock().await.pop();
-    while let Some(change) = next().await {
-        session.query(change).await?;
-    }
-    Ok(session.query(Query::new("commit")).await.map(drop)?)
+async fn store(tables: Database, state: Arc<State>) -> Result<()> {
+    let mut changes = state.changes();
+    changes.push(Query::new("commit"));
+    Ok(begin(&tables).await?.pipeline(&changes).await.map(drop)?)
 }
 
 fn check_after(state: &State, record: &Record) -> Result<(), Contradiction> {

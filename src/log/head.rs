@@ -20,12 +20,22 @@ pub struct Head {
     pub catalog_seq: Seq,
     pub layout: i32,
     pub generation: i32,
+    pub version: Version,
 }
 
+/// The transaction that last wrote the head row, which is PostgreSQL's `xmin`. Whatever stores an event
+/// or an answer writes that row, and so do a rebuild and a restore.
+pub type Version = i64;
+
 impl Head {
+    /// Makes the open transaction's commit durable. Every setting but `off` already does.
+    pub(super) const WAIT_FOR_THE_DISK: &str = "case when current_setting('synchronous_commit') = 'off'
+                                                then set_config('synchronous_commit', 'on', true) end";
+
     pub fn query() -> Query<'static> {
         Query::new(
-            "select seq, hash, created, catalog_seq, layout, generation, clock_timestamp()
+            "select seq, hash, created, catalog_seq, layout, generation, clock_timestamp(),
+                    xmin::text::bigint
              from ledger.head where singleton",
         )
     }
@@ -54,12 +64,8 @@ impl Head {
         ]
     }
 
-    /// Makes the open transaction's commit durable. Every setting but `off` already does.
     pub fn wait_for_the_disk() -> Query<'static> {
-        Query::new(
-            "select set_config('synchronous_commit', 'on', true)
-             where current_setting('synchronous_commit') = 'off'",
-        )
+        Query::new(format!("select {}", Self::WAIT_FOR_THE_DISK))
     }
 
     /// After waiting for the lock in vain: ends the session that holds it, if that one is stuck on its
@@ -86,6 +92,7 @@ impl Head {
             layout: row.try_get(4)?,
             generation: row.try_get(5)?,
             database_time: row.try_get(6)?,
+            version: row.try_get(7)?,
         })
     }
 

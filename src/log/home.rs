@@ -15,8 +15,10 @@ use crate::rules::{Origin, Result, Rule};
 pub(super) type Mark = Uuid;
 
 /// Finds no row unless the log is at home.
+pub(super) const MARK: &str = "select mark from ledger.home join ledger.place using (place)";
+
 pub(super) fn query() -> Query<'static> {
-    Query::new("select mark from ledger.home join ledger.place using (place)")
+    Query::new(MARK)
 }
 
 pub(super) fn decode(rows: &[Row]) -> sql::Result<Option<Mark>> {

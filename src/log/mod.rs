@@ -1,15 +1,15 @@
 //! The log: appending to it, reading it, following it, and folding it again.
 //!
-//! Every append goes through one [`Writer`] per node, which holds the lock on the head row for a
+//! Every append goes through one [`Writer`] per node, which moves the head row once for a
 //! whole batch of commands. That caps the write rate at what one transaction stream can do, and in
 //! return seq has no gaps and no command ever races another, on any number of nodes.
 
 pub mod answers;
 pub mod backlog;
 mod batch;
-pub mod chunks;
 mod clock;
 mod command;
+mod commit;
 pub mod contents;
 pub mod continuity;
 pub mod erasure;
@@ -17,11 +17,13 @@ pub mod fold;
 mod head;
 mod health;
 mod home;
+mod memory;
 mod open;
 pub mod reader;
 pub mod readers;
 pub mod rebuild;
 mod replica;
+pub mod storage;
 mod stored;
 mod tail;
 mod writer;

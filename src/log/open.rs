@@ -11,7 +11,11 @@ use jobledger_schema::MIGRATIONS;
 use tokio_postgres::error::SqlState;
 
 use super::{
-    Clock, Head, SharedCatalog, Tail, Writer, continuity::Seen, rebuild, replica::Replica,
+    Clock, Head, SharedCatalog, Tail, Writer,
+    continuity::Seen,
+    rebuild,
+    replica::Replica,
+    storage::{Bucket, Storage},
 };
 use crate::{database::Connector, metrics::Metrics, secrets::Secrets};
 
@@ -22,6 +26,7 @@ const POSTGRES_VERSION_MIN: i32 = 150_000;
 #[derive(Clone)]
 pub struct Log {
     pub db: Database,
+    pub storage: Storage,
     pub writer: Writer,
     pub tail: Tail,
     pub clock: Clock,
@@ -43,10 +48,10 @@ impl Log {
         catalog.at(&head, &mut db.session().await?).await?;
 
         let (secrets, metrics) = (Arc::new(secrets), Arc::<Metrics>::default());
-        let (tail, clock) = (Tail::new(schema), Clock::start(&head));
+        let (tail, clock) = (Tail::new(schema, head.seq), Clock::start(&head));
         tail.continuity.advance(Seen(head.seq, head.hash));
         // A connection of its own, so that no crowd of readers can starve it.
-        let own = Database::new(connector.pool(1), schema);
+        let own = Database::new(connector.pool(1), schema).keeping_index_plans();
         let writer = Writer::start(
             (own, db.clone()),
             secrets.clone(),
@@ -54,7 +59,13 @@ impl Log {
             (tail.clone(), clock.clone()),
             metrics.clone(),
         );
-        Ok(Self { db, writer, tail, clock, catalog, secrets, metrics, replica: None })
+        let storage = Storage::new(db.clone(), None);
+        Ok(Self { db, storage, writer, tail, clock, catalog, secrets, metrics, replica: None })
+    }
+
+    /// Keeps files in a bucket too. It need not be up yet.
+    pub fn with_bucket(self, bucket: Option<Bucket>) -> Self {
+        Self { storage: Storage::new(self.db.clone(), bucket), ..self }
     }
 
     /// Reads history from a replica too. It need not be up yet.
@@ -97,6 +108,11 @@ pub async fn require_tables(db: &Database) -> anyhow::Result<()> {
     let sql = "select from pg_tables where schemaname = $1 and tablename = 'events'";
     let found = db.query(Query::new(sql).bind(db.schema())).await?;
     ensure!(!found.is_empty(), "the schema {} holds no ledger", db.schema());
+    let applied = db.query(Query::new("select from ledger.migrations")).await?.len();
+    ensure!(
+        applied >= MIGRATIONS.len(),
+        "this ledger is an older release's: run `jobledger migrate`"
+    );
     Ok(())
 }
 

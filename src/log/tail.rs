@@ -22,6 +22,7 @@ use tokio::{
     sync::Notify,
     time::{sleep, timeout},
 };
+use uuid::Uuid;
 
 use super::{Head, Log, continuity::Continuity, home, reader::Filter};
 use crate::{database::Connector, rules::Result};
@@ -66,16 +67,18 @@ struct Waiters {
 pub struct Tail {
     pub continuity: Arc<Continuity>,
     waiters: Arc<Mutex<Waiters>>,
-    /// The `NOTIFY` channel, and the payload by which this node knows its own.
-    channel: Arc<str>,
-    node: Arc<str>,
+    /// The `NOTIFY` channel.
+    pub(super) channel: Arc<str>,
+    /// Names this run of this node: in `nodes`, and in what it notifies.
+    pub node: Uuid,
 }
 
 impl Tail {
-    pub fn new(schema: &str) -> Self {
-        let node = hex::encode(rand::random::<[u8; 8]>());
-        let (continuity, waiters) = Default::default();
-        Self { continuity, waiters, channel: schema.into(), node: node.into() }
+    /// It announces the events after `position`.
+    pub fn new(schema: &str, position: Seq) -> Self {
+        let node = Uuid::from_bytes(rand::random());
+        let waiters = Arc::new(Mutex::new(Waiters { position, ..Waiters::default() }));
+        Self { continuity: Arc::default(), waiters, channel: schema.into(), node }
     }
 
     fn waiters(&self) -> MutexGuard<'_, Waiters> {
@@ -90,10 +93,6 @@ impl Tail {
         let id = waiters.last_id;
         waiters.by_id.insert(id, (filter, bell.clone()));
         Subscription { tail: self.clone(), id, bell }
-    }
-
-    pub(super) fn wake_other_nodes(&self) -> Query<'_> {
-        Query::new("select pg_notify($1, $2)").bind(&*self.channel).bind(&*self.node)
     }
 
     /// Wakes whoever waits for one of `notices`, which are adjacent, committed events.
@@ -154,7 +153,7 @@ impl Tail {
             timeout(PROBE_AFTER, client.batch_execute(&listen)).await??;
             while let Ok(payload) = timeout(PROBE_AFTER, payloads.recv()).await {
                 let sender = payload.ok_or_else(|| anyhow::anyhow!("the connection closed"))?;
-                if sender != *self.node {
+                if sender.parse() != Ok(self.node) {
                     hint.notify_one();
                 }
             }

@@ -1,19 +1,29 @@
 //! The node's one writer. It takes whatever is waiting, with no linger: a lone command goes at once,
 //! and batches grow by themselves while the previous one commits.
+//!
+//! A batch is first decided from [`Memory`] and stored in one statement. If memory lacks a row, or that
+//! statement finds the ledger changed, it is decided under the head's lock instead.
 
 use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use jobledger_projections::sql::Database;
+use jobledger_projections::{
+    State,
+    sql::{Database, Session},
+};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use super::{
     Clock, Command, Outcome, SharedCatalog, Tail,
-    batch::{Batch, Wanted},
+    batch::{Batch, Outcomes, Wanted},
+    commit::Committed,
     contents::Contents,
+    continuity::Seen,
     health::Health,
+    memory::Memory,
+    tail::Notice,
 };
 use crate::{
     metrics::Metrics,
@@ -79,13 +89,31 @@ impl Writer {
         outcome.await.map_err(|_| overloaded())?
     }
 
+    /// Whether any caller's command is waiting or under way.
+    pub fn has_callers(&self) -> bool {
+        self.room.available_permits() < QUEUE_BYTES_MAX
+    }
+
     /// Runs a rule for the server itself, and returns what the rule did.
     pub async fn decide<T: Send + 'static>(
         &self,
         origin: Origin,
         rule: Rule<T>,
     ) -> rules::Result<T> {
-        match self.submit(Command::plain(origin, rule)).await? {
+        self.result_of(Command::plain(origin, rule)).await
+    }
+
+    /// The same, and whatever any node decided earlier has by then been stored or never will be.
+    pub async fn decide_behind_a_fence<T: Send + 'static>(
+        &self,
+        origin: Origin,
+        rule: Rule<T>,
+    ) -> rules::Result<T> {
+        self.result_of(Command { is_a_fence: true, ..Command::plain(origin, rule) }).await
+    }
+
+    async fn result_of<T: 'static>(&self, command: Command) -> rules::Result<T> {
+        match self.submit(command).await? {
             Outcome::Decided(decided, _) => decided.into_result(),
             Outcome::Repeated(_) => Err(Error::fault("a command with no key was a repeat")),
         }
@@ -105,6 +133,7 @@ struct Task {
 
 impl Task {
     async fn run(self, mut waiting: Queue) {
+        let mut memory = Memory::default();
         while let Some(first) = waiting.recv().await {
             let mut gathered = Gathered::default();
             gathered.add(first);
@@ -114,25 +143,35 @@ impl Task {
             }
             let started = Instant::now();
             let has_a_caller = gathered.commands.iter().any(|it| it.origin.request.is_some());
-            let written = self.write(&mut gathered, &mut waiting).await;
+            let written = self.write(&mut gathered, &mut waiting, &mut memory).await;
             let waiters = gathered.waiters;
             self.metrics.count_batch(waiters.len(), started.elapsed());
             match written {
-                Ok(outcomes) => self.answer(waiters.into_iter().zip(outcomes)),
+                Ok(outcomes) => self.answer(waiters.into_iter().zip(outcomes), &memory),
                 Err(refusal) => {
                     self.health.failed(has_a_caller);
+                    memory = Memory::default();
                     waiters.into_iter().for_each(|it| it.tell(Err(refusal.clone())));
                 }
             }
         }
     }
 
-    /// Answers that quote older content first share one read of it, beside the next batch.
-    fn answer(&self, outcomes: impl Iterator<Item = (Waiter, rules::Result<Outcome>)>) {
+    /// Answers that quote content which is not in memory first share one read of it, beside the next batch.
+    fn answer(
+        &self,
+        outcomes: impl Iterator<Item = (Waiter, rules::Result<Outcome>)>,
+        memory: &Memory,
+    ) {
         let (mut unfilled, mut lacking) = (Vec::new(), Vec::new());
-        for (waiter, outcome) in outcomes {
-            let seqs = match &outcome {
-                Ok(Outcome::Decided(decided, contents)) => contents.lacking(&decided.quotes),
+        for (waiter, mut outcome) in outcomes {
+            let seqs = match &mut outcome {
+                Ok(Outcome::Decided(decided, contents)) => {
+                    if let Some(recent) = memory.contents() {
+                        contents.share(recent, &contents.lacking(&decided.quotes));
+                    }
+                    contents.lacking(&decided.quotes)
+                }
                 _ => Vec::new(),
             };
             match outcome {
@@ -163,39 +202,82 @@ impl Task {
         &self,
         gathered: &mut Gathered,
         waiting: &mut Queue,
-    ) -> rules::Result<Vec<rules::Result<Outcome>>> {
-        let mut session = self.db.session().await?;
-        let known = (&self.catalog, &*self.tail.continuity, &self.clock);
-        let deadline = Instant::now() + LOCK_WAIT_MAX;
-        let mut batch = loop {
-            let wanted = Wanted::by(&gathered.commands, self.clock.now());
-            match Batch::open(&mut session, &self.secrets, known, wanted).await? {
-                Some(batch) => break batch,
-                None if Instant::now() < deadline => {}
-                None => {
-                    tracing::warn!("another session has held the log's lock for {LOCK_WAIT_MAX:?}");
-                    return Err(Error::unavailable("The ledger is busy. Try again shortly."));
-                }
+        memory: &mut Memory,
+    ) -> rules::Result<Outcomes> {
+        let (session, continuity) = (&mut self.db.session().await?, &self.tail.continuity);
+        let mut trusts_memory =
+            memory.is_worth_trying(continuity.seen().0) && !continuity.broken.is_cancelled();
+        if let Some(left) = memory.left().filter(|_| trusts_memory)
+            && let Some((batch, unused)) =
+                Batch::from_memory(&self.secrets, left, self.wanted(gathered))
+        {
+            let (outcomes, changes) = batch.run(&gathered.commands)?;
+            let committed = changes.commit_if_still_true(session, &self.tail, &unused).await?;
+            memory.proved(committed.is_some());
+            self.metrics.count_try(if committed.is_some() { "one_statement" } else { "in_vain" });
+            if let Some(committed) = committed {
+                self.publish(&committed);
+                memory.learn(committed);
+                return Ok(outcomes);
             }
-        };
+            trusts_memory = false;
+        }
+
+        let mut batch = self.lock(session, gathered, &memory.rows_if(trusts_memory)).await?;
+        let was_misled = !memory.check(&batch.head) && trusts_memory;
+        if trusts_memory {
+            memory.proved(!was_misled);
+        }
         // While other nodes had the lock, more may have come than there were. One more round trip
         // for them is cheaper than one more turn at the lock.
-        if waiting.len() > gathered.commands.len() && !gathered.is_full() {
+        if was_misled || (waiting.len() > gathered.commands.len() && !gathered.is_full()) {
             gathered.take_from(waiting);
-            batch.widen(&mut session, Wanted::by(&gathered.commands, self.clock.now())).await?;
+            batch.load_again(session, self.wanted(gathered), &memory.rows_if(true)).await?;
         }
-        batch.announce_any_restore()?;
-        let outcomes =
-            gathered.commands.drain(..).map(|it| batch.run(&it)).collect::<Result<_, _>>()?;
-        let committed = batch.commit(&mut session, self.tail.wake_other_nodes()).await?;
-        if !committed.notices.is_empty() {
+        let is_at_home = batch.is_at_home;
+        let (outcomes, changes) = batch.run(&gathered.commands)?;
+        let committed = changes.commit(session, &self.tail, is_at_home).await?;
+        self.metrics.count_try("locked");
+        self.publish(&committed);
+        // After a restore the next batch takes the lock too, and so learns the new home's mark.
+        match is_at_home {
+            true => memory.learn(committed),
+            false => *memory = Memory::default(),
+        }
+        Ok(outcomes)
+    }
+
+    fn wanted(&self, gathered: &Gathered) -> Wanted {
+        Wanted::by(&gathered.commands, self.clock.now())
+    }
+
+    async fn lock(
+        &self,
+        session: &mut Session,
+        gathered: &mut Gathered,
+        earlier: &[&State],
+    ) -> rules::Result<Batch<'_>> {
+        let known = (&self.catalog, &*self.tail.continuity, &self.clock);
+        let deadline = Instant::now() + LOCK_WAIT_MAX;
+        while Instant::now() < deadline {
+            let opened = Batch::open(session, &self.secrets, known, self.wanted(gathered), earlier);
+            if let Some(batch) = opened.await? {
+                return Ok(batch);
+            }
+        }
+        tracing::warn!("another session has held the log's lock for {LOCK_WAIT_MAX:?}");
+        Err(Error::unavailable("The ledger is busy. Try again shortly."))
+    }
+
+    /// Tells the rest of the node.
+    fn publish(&self, Committed { head, state, events }: &Committed) {
+        if !events.is_empty() {
             self.health.stored();
         }
-        self.catalog.advance(&committed.catalog);
-        self.tail.continuity.committed(committed.last);
-        self.metrics.count_events(committed.notices.len());
-        self.tail.announce(&committed.notices);
-        Ok(outcomes)
+        self.catalog.advance(&state.catalog);
+        self.tail.continuity.committed(Seen(head.seq, head.hash));
+        self.metrics.count_events(events.len());
+        self.tail.announce(&Vec::from_iter(events.iter().map(|it| Notice::of(&it.record))));
     }
 }
 

@@ -33,6 +33,7 @@ pub struct Metrics {
     registry: Registry,
     calls: Family<CallLabels, Counter>,
     events: Counter,
+    batch_tries: Family<[(&'static str, &'static str); 1], Counter>,
     batch_commands: Histogram,
     batch_seconds: Histogram,
     head_seq: Gauge,
@@ -59,6 +60,11 @@ impl Default for Metrics {
                 "events",
                 "Events that this node appended",
                 Counter::<u64>::default()
+            ),
+            batch_tries: register!(
+                "batch_tries",
+                "Tries at storing a batch: in one statement, so in vain, or under the lock",
+                Family::<[(&str, &str); 1], Counter>::default()
             ),
             batch_commands: register!(
                 "batch_commands",
@@ -101,6 +107,10 @@ impl Metrics {
     pub fn count_batch(&self, commands: usize, took: Duration) {
         self.batch_commands.observe(commands as f64);
         self.batch_seconds.observe(took.as_secs_f64());
+    }
+
+    pub fn count_try(&self, way: &'static str) {
+        self.batch_tries.get_or_create(&[("way", way)]).inc();
     }
 
     pub fn count_events(&self, events: usize) {

@@ -30,6 +30,7 @@ use super::{
     capacity::{Holder, Limits, Pool, Share, Taken},
     credentials::{KeyCache, Principal},
     operation::run,
+    ranges::WantedRange,
     refusal::render,
     reply::{Encoded, Reply},
     tools::ToolsCache,
@@ -38,7 +39,7 @@ use super::{
 use crate::{
     log::{Head, Log, Subscription},
     mail::Mailer,
-    rules::{Code, Error, Origin, Result, access},
+    rules::{Code, Error, Flaw, Origin, Result, access},
 };
 
 /// What every call on this node shares.
@@ -143,6 +144,7 @@ impl Node {
             version: pinned.or_else(current).unwrap_or_default(),
             is_replay: reply.replay_of.is_some(),
             body: reply.body,
+            flaw: None,
             share,
         }
     }
@@ -156,11 +158,19 @@ pub struct Request {
     /// stranger learns first that they are one.
     pub arguments: Result<Map<String, Value>>,
     pub upload: Option<Upload>,
+    pub range: Option<WantedRange>,
 }
 
 impl Request {
     pub fn new(credential: Credential, arguments: Result<Map<String, Value>>) -> Self {
-        Self { credential, version: None, idempotency_key: None, arguments, upload: None }
+        Self {
+            credential,
+            version: None,
+            idempotency_key: None,
+            arguments,
+            upload: None,
+            range: None,
+        }
     }
 }
 
@@ -170,6 +180,7 @@ pub struct Response {
     pub version: String,
     pub is_replay: bool,
     pub body: Body,
+    pub flaw: Option<Flaw>,
     /// What its unsent bytes and its connection count against.
     pub share: Share,
 }
@@ -185,6 +196,7 @@ pub struct Context {
     pub pinned_version: Option<String>,
     pub idempotency_key: Option<String>,
     pub upload: Option<Upload>,
+    pub range: Option<WantedRange>,
     pub reached_the_writer: AtomicBool,
     /// The `head_seq` in its answer, or 0.
     pub shown_head: AtomicI64,
@@ -213,10 +225,12 @@ async fn answer(call: Call) -> Response {
     let reply = call.confirm(call.operation.handle(call.clone()).await).await;
     let place = call.place().take();
     let reply = reply.and_then(|it| Ok(Encoded { body: call.holding_room(it.body, place)?, ..it }));
+    let flaw = reply.as_ref().err().and_then(|error| error.refusal()?.flaw);
     let reply = reply.unwrap_or_else(|error| {
         Encoded::new(error.status(), Body::Json(render(&call.node, call.id, &error, Some(&call))))
     });
-    call.node.respond(call.id, call.pinned_version.clone(), call.share.clone(), reply)
+    let version = call.pinned_version.clone();
+    Response { flaw, ..call.node.respond(call.id, version, call.share.clone(), reply) }
 }
 
 impl<I: DeserializeOwned, O> Operation<I, O> {
@@ -308,6 +322,7 @@ async fn admit(
         // A stranger has no keys of their own, and must not use up or replay anyone else's.
         idempotency_key: request.idempotency_key.filter(|_| operation.callers.is_some()),
         upload: request.upload,
+        range: request.range,
         reached_the_writer: AtomicBool::new(false),
         shown_head: AtomicI64::new(0),
         share,
@@ -370,7 +385,7 @@ impl Context {
     /// revoked or expires meanwhile ends the wait with a refusal.
     pub async fn wait(&self, subscription: &Subscription, deadline: Instant) -> Result<bool> {
         if Instant::now() < deadline {
-            self.begin_waiting()?;
+            self.trade_place(&self.share, Pool::Waits)?;
         }
         let has_news = Instant::now() < deadline
             && tokio::select! {
@@ -401,24 +416,28 @@ impl Context {
         self.place.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Trades the call's place for a waiter's, for good: a crowd that wakes together crowds out no call.
-    fn begin_waiting(&self) -> Result {
+    /// Gives up the place of a call at work for good, so that a crowd which waits crowds out no call.
+    pub fn trade_place(&self, share: &Share, pool: Pool) -> Result {
         if let Some(place) = self.place().as_mut().filter(|it| it.is_of(&self.share, Pool::Calls)) {
-            *place = self.share.take(Pool::Waits)?;
+            *place = share.take(pool)?;
         }
         Ok(())
+    }
+
+    /// Whose share a download of this buyer's file takes from: the buyer's, if its link needs no key.
+    pub fn share_for_file_of(&self, buyer: BuyerId) -> Share {
+        match self.share.holder() {
+            Holder::Keyless => self.node.gate.share(Holder::Buyer(buyer)),
+            _ => self.share.clone(),
+        }
     }
 
     /// Finds room for sending `body`, which takes longer than the call if it is large or a stream.
     fn holding_room(&self, body: Body, place: Option<Taken>) -> Result<Body> {
         Ok(match body {
             Body::Stream { content_type, chunks, download } => {
-                let share = match (&download, self.share.holder()) {
-                    (Some(file), Holder::Keyless) => {
-                        self.node.gate.share(Holder::Buyer(file.buyer))
-                    }
-                    _ => self.share.clone(),
-                };
+                let of_file = download.as_ref().map(|file| self.share_for_file_of(file.buyer));
+                let share = of_file.unwrap_or_else(|| self.share.clone());
                 let place = place.filter(|_| self.operation.is_stream);
                 let place = place.map_or_else(|| share.take(Pool::Downloads), Ok)?;
                 Body::Stream { content_type, chunks: place.for_the_life_of(chunks), download }

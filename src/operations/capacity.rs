@@ -69,6 +69,8 @@ pub enum Pool {
     Uploads,
     /// The bytes of uploads under way. Only a buyer's quota bounds them.
     UploadBytes,
+    /// Downloads that wait for their first bytes. Only these pile up while a bucket is silent.
+    Fetches,
     Downloads,
     /// The weight in memory of large bodies.
     Bodies,
@@ -91,6 +93,7 @@ impl Pool {
             Self::Streams => (2560, "streams open"),
             Self::Uploads => (64, "uploads under way"),
             Self::UploadBytes => (usize::MAX, "bytes being uploaded"),
+            Self::Fetches => (512, "downloads waiting to begin"),
             Self::Downloads => (512, "downloads under way"),
             Self::Bodies => (128 << 20, "large bodies arriving"),
             Self::Answers => (64 << 20, "large answers unread"),

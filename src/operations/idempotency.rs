@@ -114,7 +114,10 @@ impl Context {
     ) -> Result<Outcome> {
         let (origin, bytes) = (self.origin(), bytes + bytes_held(&self.arguments));
         self.reached_the_writer.store(true, Ordering::Relaxed);
-        self.log().writer.submit(Command { origin, rule, idempotency, bytes }).await
+        self.log()
+            .writer
+            .submit(Command { origin, rule, idempotency, bytes, is_a_fence: false })
+            .await
     }
 
     fn key_argument(&self) -> Option<&str> {

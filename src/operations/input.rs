@@ -49,7 +49,8 @@ pub struct Whole<const MIN: i64, const MAX: i64>(pub i64);
 pub type Limit = Whole<1, 100>;
 pub type AfterSeq = Whole<0, { i64::MAX }>;
 
-impl Limit {
+impl<const MAX: i64> Whole<1, MAX> {
+    /// As the length of a page.
     pub fn or_default(limit: Option<Self>) -> usize {
         limit.map_or(20, |limit| limit.0 as usize)
     }

@@ -19,6 +19,7 @@ pub mod next;
 mod operation;
 pub mod passes;
 mod quotes;
+pub mod ranges;
 mod rate_limit;
 pub mod refusal;
 pub mod reply;

@@ -135,6 +135,8 @@ pub struct AnyOperation {
     pub takes_service_fields: bool,
     /// Whether its body is a file's bytes, so that its arguments are all in its path and query.
     pub takes_bytes: bool,
+    /// Whether it answers with a stored file, of which a caller may ask for a range.
+    pub sends_a_file: bool,
     /// Whether it answers with server-sent events, whose ids are values for its `after`.
     pub is_stream: bool,
     /// Whether agents can read it as the resource `<noun>://<id>`.
@@ -170,6 +172,7 @@ impl<I: DeserializeOwned + JsonSchema + Send + 'static, O: Serialize + JsonSchem
             takes_key: false,
             takes_service_fields: false,
             takes_bytes: false,
+            sends_a_file: false,
             is_stream: false,
             is_resource: false,
             describes_the_brand: false,
@@ -263,6 +266,10 @@ impl AnyOperation {
 
     pub fn with_bytes(self) -> Self {
         Self { takes_bytes: true, ..self }
+    }
+
+    pub fn sending_a_file(self) -> Self {
+        Self { sends_a_file: true, ..self }
     }
 
     pub fn streaming(self) -> Self {

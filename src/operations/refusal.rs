@@ -49,6 +49,7 @@ impl Error {
             (_, Some(Flaw::WrongMethod)) => 405,
             (_, Some(Flaw::TooLarge)) => 413,
             (_, Some(Flaw::WrongMediaType)) => 415,
+            (_, Some(Flaw::OutOfRange { .. })) => 416,
             (_, None) => self.code().status(),
         }
     }

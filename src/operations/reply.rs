@@ -1,5 +1,7 @@
 //! A handler's answer: one object, a list, a document that is not JSON, or a stream.
 
+use std::ops::Range;
+
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use jobledger_projections::sql;
@@ -32,7 +34,11 @@ pub enum Body {
 /// What makes a stream a file to save.
 pub struct Download {
     pub name: String,
-    pub bytes: u64,
+    /// Of the whole file.
+    pub size: u64,
+    pub entity_tag: String,
+    /// The bytes that are sent, if the caller asked for a range.
+    pub part: Option<Range<u64>>,
     /// Whose share it takes from, if its link needs no key.
     pub buyer: BuyerId,
 }
@@ -102,6 +108,9 @@ impl<T: Serialize> Reply<T> {
         match self {
             Self::Object(object) => Encoded::new(status, Body::Json(success(&object))),
             Self::Bare(status, object) => Encoded::new(status, Body::Json(sql::to_state(&object))),
+            Self::Body(
+                body @ Body::Stream { download: Some(Download { part: Some(_), .. }), .. },
+            ) => Encoded::new(206, body),
             Self::Body(body) => Encoded::new(status, body),
             Self::Repeated { answer: Answer { status, body }, first } => {
                 Encoded { status, body: Body::Json(body), replay_of: Some(first) }

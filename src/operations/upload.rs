@@ -21,7 +21,7 @@ use super::{
     capacity::{Patience, Pool, Taken},
 };
 use crate::{
-    log::chunks::{APPEND_EVERY, CHUNK_BYTES, Draft},
+    log::storage::{APPEND_EVERY, CHUNK_BYTES, Draft},
     rules::{Code, Error, Flaw, Result, files::Arrived, quotas},
 };
 
@@ -117,6 +117,9 @@ impl Context {
         if upload.declared_bytes.is_some_and(|declared| declared != intake.size) {
             return Err(Error::refused(Code::BodyInvalid, "The file was cut off."));
         }
+        if let Some(draft) = &mut intake.draft {
+            draft.finish().await?;
+        }
         upload.sha256.set(sha256.clone()).ok();
         // With no draft it is past its lease, so that no rule could store it.
         let (file, kept_until) = match &intake.draft {
@@ -146,7 +149,7 @@ impl Context {
     async fn has_a_bound_key(&self) -> Result<bool> {
         let slot = self.idempotency()?.and_then(|it| it.slots(&self.origin()).pop());
         let Some(slot) = slot else { return Ok(false) };
-        Ok(Binding::find(&self.log().db, slot).await?.is_some())
+        Ok(Binding::find(&self.log().db, slot.binding).await?.is_some())
     }
 }
 

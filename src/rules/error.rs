@@ -99,7 +99,7 @@ codes! {
         "The key made too many calls, or its buyer has its share of this node in use.",
         "Close what the reason says is left open, wait as long as Retry-After says, and send the call again.";
     ApiError = "api_error",
-        "The server failed (500), or is overloaded or without its database (503). A write may or may not have happened.",
+        "The server failed (500), or is overloaded or without its database or object store (503). A write may or may not have happened.",
         "Send the call again with the same idempotency key: it then happens exactly once.";
 }
 
@@ -130,6 +130,10 @@ pub enum Flaw {
     WrongMethod,
     TooLarge,
     WrongMediaType,
+    /// It asks for bytes past the end of a file that has so many.
+    OutOfRange {
+        size: u64,
+    },
 }
 
 impl Error {

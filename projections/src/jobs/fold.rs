@@ -22,6 +22,7 @@ pub(crate) fn fold(jobs: &mut Table<Job>, record: &Record) -> Result<(), Contrad
         job.version += 1;
     }
     job.files.fold(record);
+    job.moved_seqs.extend((!record.transfers.is_empty()).then_some(record.seq));
     job.ties.dates.extend(record.dates.clone());
     fold_status(job, record);
     fold_work(job, record, moved);
@@ -42,32 +43,14 @@ fn ordered(record: &Record, order: &JobOrdered, amount: Cents) -> Result<Job, Co
         key: order.key.clone(),
         created: record.created,
         due_at: order.due_at,
-        status: JobStatus::Working,
-        version: 1,
         payment: Payment { status: PaymentStatus::Held, amount, refunded: Cents::ZERO },
         step: Some(order.next_step.clone()),
         has_metadata: order.has_metadata,
         policy: order.policy,
         sandbox: order.sandbox,
-        attempts: 0,
-        retry_at: None,
-        lease: None,
-        wait: None,
-        results: Default::default(),
         content_kib: record.content_kib.unwrap_or(0),
-        cost: Cents::ZERO,
-        draft_seq: None,
-        output_seq: None,
-        final_at: None,
-        times_sent_back: 0,
-        note_seq: None,
-        ended_because: None,
-        failed_seq: None,
-        is_erased: false,
-        files: Default::default(),
         ties: Ties::of(record, order),
-        people: Default::default(),
-        submissions: Default::default(),
+        ..Job::blank()
     })
 }
 
@@ -131,10 +114,12 @@ fn fold_work(job: &mut Job, record: &Record, moved: Cents) {
                 worker: record.actor,
                 seconds: claim.lease_seconds,
                 expires_at: claim.lease_expires_at,
+                extended_seq: None,
             });
         }
         Fact::WorkExtended(extended) => {
-            job.lease = job.lease.map(|it| Lease { expires_at: extended.lease_expires_at, ..it });
+            let (expires_at, extended_seq) = (extended.lease_expires_at, Some(record.seq));
+            job.lease = job.lease.map(|it| Lease { expires_at, extended_seq, ..it });
         }
         Fact::WorkCompleted(completed) => {
             job.lease = None;

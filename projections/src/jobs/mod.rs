@@ -15,8 +15,8 @@ use std::collections::BTreeMap;
 pub use files::Files;
 pub(crate) use fold::fold;
 use jobledger_schema::{
-    Account, BuyerId, Cents, EndedBecause, JobId, JobStatus, KeyId, Payment, Policy, SandboxBranch,
-    Seq, Timeline, Timestamp, WaitingOn, WorkId, event::JobAfter,
+    Account, BuyerId, Cents, EndedBecause, JobId, JobStatus, KeyId, Payment, PaymentStatus, Policy,
+    SandboxBranch, Seq, Timeline, Timestamp, WaitingOn, WorkId, event::JobAfter,
 };
 pub use people::{OpenAsk, People};
 use serde::{Deserialize, Serialize};
@@ -24,80 +24,100 @@ pub use submissions::{Receipt, Submissions};
 pub(crate) use table::open_of;
 pub use table::{Filter, Queue, list};
 pub use ties::Ties;
+use uuid::Uuid;
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
+/// What every job has is in its table's columns, and the rest is the JSON in `state`. That is only a
+/// part of it, so `remote` keeps a job from being written or read as JSON anywhere else.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(remote = "Self", default = "Job::blank")]
 pub struct Job {
+    #[serde(skip)]
     pub id: JobId,
     /// Its `job.ordered` event.
+    #[serde(skip)]
     pub seq: Seq,
+    #[serde(skip)]
     pub service: String,
+    #[serde(skip)]
     pub definition_seq: Seq,
+    #[serde(skip)]
     pub buyer: BuyerId,
+    #[serde(skip)]
     pub api_key: KeyId,
+    #[serde(skip)]
     pub key: Option<String>,
+    #[serde(skip)]
     pub created: Timestamp,
+    #[serde(skip)]
     pub due_at: Timestamp,
+    #[serde(skip)]
     pub status: JobStatus,
     /// Counts the events that its buyer sees.
+    #[serde(skip)]
     pub version: u32,
+    #[serde(skip)]
     pub payment: Payment,
     /// The step that it is at; `None` once the last one is done.
+    #[serde(skip)]
     pub step: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub has_metadata: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub policy: Policy,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub sandbox: Option<SandboxBranch>,
     /// The attempts made at this step.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub attempts: u32,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub retry_at: Option<Timestamp>,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub lease: Option<Lease>,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub wait: Option<Wait>,
     /// For each step that is done, the event whose content has its result.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub results: BTreeMap<String, Seq>,
     /// All its events' content, which is the most that a claim of it can show.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip)]
     pub content_kib: u32,
     /// What workers have spent on it.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub cost: Cents,
+    /// The events after its order that moved money.
+    #[serde(skip_serializing_if = "is_default")]
+    moved_seqs: Vec<Seq>,
     /// The output that it would deliver if no more work were done.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub draft_seq: Option<Seq>,
     /// The latest delivery, which stands even while it is being redone.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub output_seq: Option<Seq>,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub final_at: Option<Timestamp>,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub times_sent_back: u32,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub note_seq: Option<Seq>,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub ended_because: Option<EndedBecause>,
     /// Its latest `work.failed`, which has a `message` for the buyer only if it ended the job.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub failed_seq: Option<Seq>,
     /// Whether it was erased by itself. Its buyer's erasure is on the buyer.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub is_erased: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub files: Files,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub ties: Ties,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub people: People,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub submissions: Submissions,
 }
 
@@ -108,6 +128,9 @@ pub struct Lease {
     pub worker: Option<KeyId>,
     pub seconds: u32,
     pub expires_at: Timestamp,
+    /// Its latest heartbeat.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub extended_seq: Option<Seq>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -127,6 +150,57 @@ pub enum Timer {
 }
 
 impl Job {
+    /// A job as it begins, less all that its order says.
+    fn blank() -> Self {
+        Self {
+            id: Uuid::nil().into(),
+            seq: 0,
+            service: String::new(),
+            definition_seq: 0,
+            buyer: Uuid::nil().into(),
+            api_key: Uuid::nil().into(),
+            key: None,
+            created: Timestamp::default(),
+            due_at: Timestamp::default(),
+            status: JobStatus::Working,
+            version: 1,
+            payment: Payment {
+                status: PaymentStatus::Held,
+                amount: Cents::ZERO,
+                refunded: Cents::ZERO,
+            },
+            step: None,
+            has_metadata: false,
+            policy: Policy::default(),
+            sandbox: None,
+            attempts: 0,
+            retry_at: None,
+            lease: None,
+            wait: None,
+            results: BTreeMap::new(),
+            content_kib: 0,
+            cost: Cents::ZERO,
+            moved_seqs: Vec::new(),
+            draft_seq: None,
+            output_seq: None,
+            final_at: None,
+            times_sent_back: 0,
+            note_seq: None,
+            ended_because: None,
+            failed_seq: None,
+            is_erased: false,
+            files: Files::default(),
+            ties: Ties::default(),
+            people: People::default(),
+            submissions: Submissions::default(),
+        }
+    }
+
+    /// Its events that moved money, oldest first.
+    pub(crate) fn moving_seqs(&self) -> impl Iterator<Item = Seq> {
+        std::iter::once(self.seq).chain(self.moved_seqs.iter().copied())
+    }
+
     pub fn was_delivered(&self) -> bool {
         self.output_seq.is_some()
     }
@@ -159,10 +233,9 @@ impl Job {
         timers.filter_map(|(due, timer)| Some((due?, timer))).min()
     }
 
-    /// From when a worker may claim it, if it is waiting for one.
-    pub fn ready_at(&self) -> Option<Timestamp> {
-        let unclaimed = self.status == JobStatus::Working && self.lease.is_none();
-        unclaimed.then(|| self.retry_at.unwrap_or(self.created))
+    /// Whether it is waiting for a worker, who may claim it at once or from its `retry_at`.
+    fn is_unclaimed(&self) -> bool {
+        self.status == JobStatus::Working && self.lease.is_none()
     }
 
     /// Whether the sandbox's worker takes it.

@@ -15,7 +15,7 @@ use jobledger_schema::{Id, RequestId};
 use tokio_postgres::{Client, Row, SimpleQueryMessage, types::Type};
 use uuid::Uuid;
 
-use super::{Query, Result, send_in_order};
+use super::{Query, Result, STATEMENTS_KEPT_MAX, send_in_order};
 use crate::Contradiction;
 
 /// A backend that we reached directly took these two from our startup message. A pooler's backend
@@ -137,7 +137,11 @@ impl Pooler {
         let types: Option<Arc<[Type]>> = types.collect();
         let types =
             types.ok_or_else(|| Contradiction("a parameter's type is not built in".into()))?;
-        self.known_types().insert(sql.into(), types.clone());
+        let mut known = self.known_types();
+        if known.len() > STATEMENTS_KEPT_MAX {
+            known.clear();
+        }
+        known.insert(sql.into(), types.clone());
         Ok(types)
     }
 

@@ -67,16 +67,17 @@ impl State {
         self.searches.push(search);
     }
 
-    /// Loads all that is wanted. `opening` statements go ahead of it in the same round trip, and
-    /// their results come back.
+    /// Loads all that is wanted and cannot be [recalled](Self::recall) from `earlier`. `opening`
+    /// statements go ahead of it in the same round trip, and their results come back.
     pub async fn load(
         &mut self,
         session: &mut Session,
+        earlier: &[&Self],
         opening: Vec<Query<'_>>,
     ) -> sql::Result<Vec<Vec<tokio_postgres::Row>>> {
-        let opened = self.load_once(session, opening).await?.unwrap_or_default();
+        let opened = self.load_once(session, earlier, opening).await?.unwrap_or_default();
         self.load_timers(session).await?;
-        while self.load_once(session, Vec::new()).await?.is_some() {}
+        while self.load_once(session, earlier, Vec::new()).await?.is_some() {}
         Ok(opened)
     }
 
@@ -84,8 +85,10 @@ impl State {
     async fn load_once(
         &mut self,
         session: &mut Session,
+        earlier: &[&Self],
         mut queries: Vec<Query<'_>>,
     ) -> sql::Result<Option<Vec<Vec<tokio_postgres::Row>>>> {
+        self.recall(earlier);
         let (opening_count, now) = (queries.len(), self.loads_at);
         let searches = std::mem::take(&mut self.searches).into_iter();
         let by_id = PROJECTIONS.iter().filter_map(|&it| Some((it.take_query(self)?, it)));

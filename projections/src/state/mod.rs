@@ -2,6 +2,7 @@
 
 mod load;
 mod memory;
+mod recall;
 
 use std::marker::PhantomData;
 
@@ -120,7 +121,7 @@ fn folding(record: &Record) -> &'static [&'static dyn Projection] {
 }
 
 /// What a [`State`] does with each of its tables, whatever their rows.
-pub(crate) trait Projection: memory::InMemory + Sync {
+pub(crate) trait Projection: memory::InMemory + recall::Recall + Sync {
     fn want_for(&self, state: &mut State, record: &Record);
     /// The query for the rows wanted since the last call.
     fn take_query(&self, state: &mut State) -> Option<Query<'static>>;

@@ -76,7 +76,7 @@ pub fn deliver(
     let changes = Filter { types: TypeSet::matching("watch.*"), ..Filter::ALL };
     let store = LedgerStore {
         node: node.clone(),
-        id: Uuid::from_bytes(rand::random()),
+        id: node.log.tail.node,
         changes: node.log.tail.subscribe(changes),
         reads: Pool::new(READS_AT_ONCE),
         reports: Pool::new(REPORTS_AT_ONCE),
@@ -87,7 +87,6 @@ pub fn deliver(
 
 struct LedgerStore {
     node: Arc<Node>,
-    /// Names this run of this node.
     id: Uuid,
     changes: Subscription,
     reads: Pool,

@@ -80,7 +80,16 @@ impl Described {
             [VERSION].into_iter().chain(declared.keeps_answers().then_some(IDEMPOTENCY_KEY));
         let shared =
             shared.map(|name| json!({ "$ref": format!("#/components/parameters/{name}") }));
-        in_the_url.chain(shared).collect()
+        let ranges =
+            RANGE_HEADERS.iter().filter(|_| declared.sends_a_file).map(|(name, meaning)| {
+                parameter(
+                    name,
+                    "header",
+                    false,
+                    json!({ "type": "string", "description": meaning }),
+                )
+            });
+        in_the_url.chain(shared).chain(ranges).collect()
     }
 
     fn responses(&self) -> Map<String, Value> {
@@ -108,6 +117,9 @@ impl Described {
         if self.successes.is_empty() {
             answer(self.declared.status, "A document.", content("*/*", &json!({})));
         }
+        if self.declared.sends_a_file {
+            answer(206, "The bytes that Range asked for.", content("*/*", &json!({})));
+        }
         for (status, codes) in codes_by_status(self.declared) {
             let narrowed = json!({ "properties": { "code": { "enum": codes } } });
             let schema = json!({ "allOf": [reference_to(REFUSAL), narrowed] });
@@ -122,6 +134,7 @@ fn codes_by_status(declared: &AnyOperation) -> BTreeMap<u16, Vec<&'static str>> 
     for code in declared.codes() {
         let also = match code {
             Code::BodyInvalid if !declared.is_read() => Some(413),
+            Code::InputInvalid if declared.sends_a_file => Some(416),
             Code::ApiError => Some(503),
             _ => None,
         };
@@ -148,6 +161,10 @@ fn parameter(name: &str, place: &str, is_required: bool, mut schema: Value) -> V
 
 const VERSION: &str = "Services-Version";
 const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
+const RANGE_HEADERS: [(&str, &str); 2] = [
+    ("Range", "One range of bytes, such as bytes=0-499, bytes=500- or bytes=-500."),
+    ("If-Range", "An earlier answer's ETag. If this file has another, all of it is sent."),
+];
 
 fn shared_parameters(versions: &[&str]) -> Value {
     let version = json!({

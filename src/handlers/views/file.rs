@@ -1,6 +1,6 @@
 //! A file, and the links to a delivered one.
 
-use futures_util::{StreamExt, future::ready};
+use futures_util::{StreamExt, TryStreamExt, future::ready, stream};
 use jobledger_projections::{Contradiction, Row, files::File, jobs::Job, keys::Key};
 use jobledger_schema::{
     FileId, KeyId, Seq, Timestamp,
@@ -14,8 +14,11 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use crate::{
-    log::{chunks, contents},
-    operations::{Body, Context, Download, Reply, credentials::is_same, idempotency::Written},
+    log::contents,
+    operations::{
+        Body, Context, Download, Reply, capacity::Pool, credentials::is_same, idempotency::Written,
+        ranges,
+    },
     rules::{Code, Decision, Error, Result, access},
 };
 
@@ -118,16 +121,26 @@ impl Context {
 
     /// Answers with the bytes of a file that the caller may read.
     pub(in crate::handlers) async fn download(&self, file: &File) -> Result<Reply<String>> {
-        let db = self.log().db.clone();
         // Erasure takes the name first.
-        let name = contents::read(&db, file.seq, FileStored::NAME).await?;
+        let name = contents::read(&self.log().db, file.seq, FileStored::NAME).await?;
         let name = name.ok_or_else(|| Error::not_found(file.id))?;
+        let (size, entity_tag) = (file.size, ranges::entity_tag(&file.sha256));
+        let part = self.range.as_ref().map_or(Ok(None), |it| it.within(size, &entity_tag))?;
+        let wanted = part.clone().unwrap_or(0..size);
+        let mut rest = self.log().storage.read(file.id, wanted).fuse().boxed();
+        // The first bytes come before the status, so that a store that is down is a refusal.
+        self.trade_place(&self.share_for_file_of(file.buyer), Pool::Fetches)?;
+        let first = rest.try_next().await?;
+        if first.is_none() && size > 0 {
+            tracing::warn!("the bytes of {} are gone: just erased, or else lost", file.id);
+            return Err(Error::not_found(file.id));
+        }
         // The length is sent ahead, so a reader can tell when the bytes end early.
-        let chunks = chunks::read(db, file.id).filter_map(|chunk| {
+        let rest = rest.filter_map(|chunk| {
             ready(chunk.inspect_err(|error| tracing::warn!("a download was cut off: {error}")).ok())
         });
-        let (chunks, download) =
-            (chunks.boxed(), Some(Download { name, bytes: file.size, buyer: file.buyer }));
+        let chunks = stream::iter(first).chain(rest).boxed();
+        let download = Some(Download { name, size, entity_tag, part, buyer: file.buyer });
         Ok(Reply::Body(Body::Stream { content_type: "application/octet-stream", chunks, download }))
     }
 }

@@ -89,13 +89,7 @@ impl Filter {
         let is_narrowed = self.buyer.is_some() || self.job.is_some();
         let source = match is_narrowed && self.types.overlaps(TypeSet::UNASKED) {
             false => source.to_owned(),
-            true => format!(
-                "((select seq, record, content from {source} limit $3) union all (
-                      select seq, record, content from ledger.events
-                      where type between 'log.restored' and 'log.restored' and seq > $1
-                      order by type, seq limit $3
-                 )) with_restores order by seq"
-            ),
+            true => with_restores(source),
         };
         let sql = format!(
             "with declared as (select $1::bigint, $2::bigint, $3::bigint, $4::uuid, $5::uuid, $6::text[])
@@ -109,6 +103,20 @@ impl Filter {
             .bind(self.job)
             .bind(self.types.names())
     }
+}
+
+/// Merging takes a sort, which doubles the cost of a page. So it runs only if there is a restore to merge.
+fn with_restores(source: &str) -> String {
+    let own = format!("(select seq, record, content from {source} limit $3)");
+    let restores = "(select seq, record, content from ledger.events
+                     where type between 'log.restored' and 'log.restored' and seq > $1
+                     order by type, seq limit $3)";
+    format!(
+        "(select * from {own} own where (select seq from {restores} ahead limit 1) is null
+          union all
+          select * from ({own} union all {restores} order by seq limit $3) merged
+          where (select seq from {restores} ahead limit 1) is not null) one_or_the_other"
+    )
 }
 
 /// Events as they are stored.
@@ -242,17 +250,19 @@ pub async fn at(db: &Database, seqs: Vec<Seq>) -> sql::Result<Events> {
     Ok(Events { rows })
 }
 
-/// The records of one type among a job's events before seq `before`, newest first, as `T`s.
-pub async fn newest_of_job<T: DeserializeOwned>(
+/// The records of a job's messages before seq `before`, newest first, as `T`s.
+pub async fn messages_of<T: DeserializeOwned>(
     db: &Database,
-    (job, kind): (JobId, EventType),
+    job: JobId,
     before: Seq,
     limit: i64,
 ) -> sql::Result<Listing<T>> {
-    // `offset 0` keeps the planner on the job's index rather than the type's.
-    let sql = "select record from (
-                   select type, record from ledger.events where job = $1 and seq < $3
-                   order by seq desc offset 0
-               ) of_job where type = $2 limit $4";
-    db.list(Query::new(sql).bind(job).bind(kind.as_str()).bind(before).bind(limit)).await
+    let sql = "select record from ledger.events
+               where type = 'job.messaged' and job between $1 and $1 and seq < $2
+               order by job desc, seq desc limit $3";
+    let head = Query::new("select seq from ledger.head where singleton");
+    let [head, rows] =
+        db.by_index([head, Query::new(sql).bind(job).bind(before).bind(limit)]).await?;
+    let rows = rows.iter().map(sql::from_state).collect::<sql::Result<_>>()?;
+    Ok(Listing { rows, head_seq: head[0].try_get(0)? })
 }

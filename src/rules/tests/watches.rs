@@ -35,10 +35,11 @@ impl Ledger {
             took_ms: 1,
             status: Some(if status == DeliveryStatus::Delivered { 200 } else { 500 }),
             error: None,
-            reply: None,
+            reply: (status != DeliveryStatus::Delivered).then_some(0),
             replay: false,
             retry_at: (status == DeliveryStatus::Pending).then_some(self.now + MINUTE),
         };
+        let replies = Vec::from_iter(attempt.reply.map(|_| "Busy".into()));
         let fact = DeliveryAttempted {
             watch,
             epoch,
@@ -51,7 +52,7 @@ impl Ledger {
             since: self.now,
             attempts: vec![attempt],
         };
-        self.when(Origin::system("test"), watches::record(fact, Vec::new()))
+        self.when(Origin::system("test"), watches::record(fact, replies))
     }
 }
 

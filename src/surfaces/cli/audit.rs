@@ -9,7 +9,6 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use futures_util::{StreamExt, stream};
-use jobledger_projections::sql::Database;
 use jobledger_schema::{FileId, Role, Seq};
 use reqwest::{Response, StatusCode};
 use serde::de::DeserializeOwned;
@@ -29,7 +28,7 @@ use crate::{
         verify,
     },
     handlers::{self, books::Zone},
-    log::{self, Log},
+    log::{self, Log, storage::Storage},
     operations::AnyOperation,
 };
 
@@ -81,11 +80,11 @@ impl Verify {
             (Some(path), _) => verify::of_file(path, anchors, bar).await,
             (None, Some(remote)) => verify::of_log(remote, anchors, bar).await,
             (None, None) => {
-                let check = async |db: &Database| {
-                    log::require_tables(db).await?;
-                    verify::of_database(db, anchors, bar).await
+                let check = async |storage: &Storage| {
+                    log::require_tables(&storage.db).await?;
+                    verify::of_database(storage, anchors, bar).await
                 };
-                self.ledger.access.with_database(check).await
+                self.ledger.access.with_storage(check).await
             }
         });
         let report = report.await?;
@@ -173,11 +172,11 @@ pub struct Import {
 
 impl Import {
     pub async fn run(self) -> Result<()> {
-        let restore = async |db: &Database| {
-            log::prepare(db).await?;
-            with_bar(async |bar| import(db, &self.file, bar).await).await
+        let restore = async |storage: &Storage| {
+            log::prepare(&storage.db).await?;
+            with_bar(async |bar| import(storage, &self.file, bar).await).await
         };
-        let events = self.access.with_database(restore).await.context("nothing was imported")?;
+        let events = self.access.with_storage(restore).await.context("nothing was imported")?;
         println!("Imported {events} events.");
         Ok(())
     }

@@ -23,7 +23,10 @@ use super::brands;
 use crate::{
     background,
     database::{Connector, Embedded, default_data_dir},
-    log::Log,
+    log::{
+        Log,
+        storage::{Bucket, Storage},
+    },
     mail::Mailer,
     operations::capacity::{CALLS_AT_ONCE_DEFAULT, Limits, Patience},
     secrets::Secrets,
@@ -31,6 +34,7 @@ use crate::{
 
 pub const DATABASE_URL: &str = "JOBLEDGER_DATABASE_URL";
 pub const SECRET: &str = "JOBLEDGER_SECRET";
+const FILES_URL: &str = "JOBLEDGER_FILES_URL";
 const READ_URL: &str = "JOBLEDGER_READ_URL";
 const WEBHOOK_RETRIES: &str = "JOBLEDGER_WEBHOOK_RETRIES";
 /// A fold reads ahead on one connection while it writes on another.
@@ -127,6 +131,13 @@ fn connector(url: &str) -> anyhow::Result<Connector> {
     }
 }
 
+fn bucket() -> anyhow::Result<Option<Bucket>> {
+    let Some(url) = variable(FILES_URL) else { return Ok(None) };
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    let variables = names.filter_map(|name| variable(&name).map(|value| (name, value)));
+    Bucket::new(&url, &Vec::from_iter(variables)).map(Some).context(FILES_URL)
+}
+
 /// Opens the log in `JOBLEDGER_SCHEMA` of the database at `url`.
 pub async fn open_log(url: &str, secret: &str) -> anyhow::Result<(Log, Connector)> {
     let schema = schema()?;
@@ -134,8 +145,8 @@ pub async fn open_log(url: &str, secret: &str) -> anyhow::Result<(Log, Connector
     let secrets = Secrets::new(secret, old_secrets.split(','))?;
     let connector = connector(url)?;
     let replica = variable(READ_URL).map(|url| Connector::for_reading(&url).context(READ_URL));
-    let replica = replica.transpose()?;
-    let log = Log::open(&connector, &schema, secrets).await?;
+    let (replica, bucket) = (replica.transpose()?, bucket()?);
+    let log = Log::open(&connector, &schema, secrets).await?.with_bucket(bucket);
     Ok((replica.iter().fold(log, Log::with_replica), connector))
 }
 
@@ -207,6 +218,15 @@ impl Access {
             action(&Database::new(pool, &schema()?)).await
         })
         .await
+    }
+
+    /// The same, for one that reads or writes files.
+    pub async fn with_storage<T>(
+        &self,
+        action: impl AsyncFnOnce(&Storage) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let bucket = bucket()?;
+        self.with_database(async |db| action(&Storage::new(db.clone(), bucket)).await).await
     }
 
     /// `action` is told the database's URL, and whether that is a `dev` folder's.

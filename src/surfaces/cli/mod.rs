@@ -9,6 +9,7 @@ mod dev;
 mod diff;
 mod environment;
 mod events;
+mod files;
 mod follow;
 mod mcp;
 mod operations;
@@ -76,6 +77,9 @@ enum Command {
     Export(audit::Export),
     /// Restore an export into an empty schema
     Import(audit::Import),
+    /// Put and get files, or look after the bucket that keeps them
+    #[command(subcommand)]
+    Files(files::Files),
     /// Read a running server's feed
     #[command(subcommand)]
     Events(events::Events),
@@ -178,6 +182,7 @@ impl Command {
             Self::Verify(command) => command.run().await,
             Self::Export(command) => command.run().await,
             Self::Import(command) => command.run().await,
+            Self::Files(command) => command.run().await,
             Self::Events(command) => command.run().await,
             Self::Listen(command) => command.run().await,
             Self::Operations(command) => command.run(),

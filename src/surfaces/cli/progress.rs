@@ -12,8 +12,16 @@ const TICK: Duration = Duration::from_millis(200);
 pub async fn with_bar<T>(
     work: impl AsyncFnOnce(Progress<'_>) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
-    let template = "{spinner} {elapsed_precise} {wide_bar} {human_pos}/{human_len} events";
+    with_bar_of("events", work).await
+}
+
+pub async fn with_bar_of<T>(
+    things: &'static str,
+    work: impl AsyncFnOnce(Progress<'_>) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    let template = "{spinner} {elapsed_precise} {wide_bar} {human_pos}/{human_len} {msg}";
     let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template(template)?);
+    bar.set_message(things);
     // Indexing, comparing rows and copying files move no event, and must not look like a hang.
     bar.tick();
     bar.enable_steady_tick(TICK);

@@ -19,7 +19,7 @@ use crate::{
     },
     operations::{
         List, input,
-        input::{ById, Label, Limit, Paging},
+        input::{ById, Label, Paging},
     },
     rules::Code,
     surfaces::pages::{
@@ -28,7 +28,7 @@ use crate::{
     },
 };
 
-const EVENTS_PER_PAGE: Limit = input::Whole(100);
+const EVENTS_PER_PAGE: i64 = 100;
 
 impl PaymentView {
     /// A payment's own status stays `charged` until all of it is refunded.
@@ -141,7 +141,8 @@ impl JobPage<'_> {
 pub async fn page(console: &Console<'_>, id: JobId) -> Outcome {
     let Console { visit, frame } = console;
     let job = read(console, id).await?;
-    let (after_event, limit) = (frame.paging()?.starting_after, Some(EVENTS_PER_PAGE));
+    let (after_event, limit) =
+        (frame.paging()?.starting_after, Some(input::Whole(EVENTS_PER_PAGE)));
     let input = events::ListInput { job: Some(id), after_event, limit, ..Default::default() };
     let events = Event::<Whole>::list(visit, input).await?;
     let names = Names::of(console, [job.buyer].into_iter()).await?;

@@ -11,7 +11,10 @@ pub use super::body::{bytes_of, unreadable};
 use super::{body::require_bare_file, session};
 use crate::{
     handlers,
-    operations::{AnyOperation, Credential, Method, Request, credentials::LINK_TOKEN, parse_body},
+    operations::{
+        AnyOperation, Credential, Method, Request, credentials::LINK_TOKEN, parse_body,
+        ranges::WantedRange,
+    },
     rules::{Code, Error, Flaw, Result},
 };
 
@@ -26,6 +29,7 @@ pub async fn read(
     let (operation, in_path) = route(http)?;
     let request = Request {
         upload: None,
+        range: operation.sends_a_file.then(|| range(http)).flatten(),
         credential: credential(http, public_url)?,
         version: text_of(http, "Services-Version")?.map(String::from),
         idempotency_key: text_of(http, "Idempotency-Key")?.map(unquote),
@@ -99,6 +103,12 @@ async fn arguments(
         arguments.insert("after".into(), seq.into());
     }
     Ok(arguments)
+}
+
+/// Only GET has ranges. A header that cannot be read asks for none.
+fn range(http: &HttpRequest) -> Option<WantedRange> {
+    let range = text_of(http, "Range").ok()?.filter(|_| http.method() == "GET")?;
+    WantedRange::parse(range, text_of(http, "If-Range").ok()?)
 }
 
 fn last_event_id(http: &HttpRequest) -> Result<Option<i64>> {

@@ -14,6 +14,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::{
     operations::{Body, Download, Response},
+    rules::Flaw,
     surfaces::pages,
 };
 
@@ -40,6 +41,9 @@ pub fn write(response: Response, is_head: bool, then_close: bool) -> HttpRespons
         }
         _ => &mut http,
     };
+    if let Some(Flaw::OutOfRange { size }) = response.flaw {
+        http.insert_header((header::CONTENT_RANGE, format!("bytes */{size}")));
+    }
     if then_close {
         http.force_close();
     }
@@ -58,8 +62,15 @@ pub fn write(response: Response, is_head: bool, then_close: bool) -> HttpRespons
             // actix-web reads a body to its end even for HEAD, and this one may have none.
             let chunks = chunks.take(if is_head { 0 } else { usize::MAX });
             http.content_type(fixed(content_type)).insert_header((BUFFERING, fixed("no")));
-            if let Some(Download { name, bytes, .. }) = download {
-                save_as(&mut http, &name).no_chunking(bytes);
+            if let Some(Download { name, size, entity_tag, part, .. }) = download {
+                if let Some(part) = &part {
+                    let range = format!("bytes {}-{}/{size}", part.start, part.end - 1);
+                    http.insert_header((header::CONTENT_RANGE, range));
+                }
+                save_as(&mut http, &name)
+                    .insert_header((header::ACCEPT_RANGES, fixed("bytes")))
+                    .insert_header((header::ETAG, entity_tag))
+                    .no_chunking(part.map_or(size, |part| part.end - part.start));
             }
             http.force_close().streaming(chunks.map(Ok::<_, Infallible>))
         }

@@ -126,6 +126,7 @@ impl Client {
             idempotency_key: self.idempotency_key.clone(),
             arguments,
             upload: None,
+            range: None,
         };
         operations::call(&self.node, operation, request).await
     }

@@ -128,8 +128,8 @@ impl Node {
         self.erased(&erasure.expect(200)).await;
     }
 
-    async fn erased(&self, erasure: &Value) {
-        let path = format!("/events?types=erasure.completed&after={}", erasure["seq"]);
+    pub(crate) async fn erased(&self, erasure: &Value) {
+        let path = format!("/events?types=erasure.completed&seek=true&after={}", erasure["seq"]);
         eventually("the erasure to complete", async || {
             let page = self.operator.get(&path).await.expect(200);
             items(&page).iter().any(|it| it["data"]["erasure"] == erasure["id"]).then_some(())

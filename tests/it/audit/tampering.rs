@@ -136,6 +136,12 @@ async fn a_changed_missing_or_added_row_is_named_in_each_projection() {
     node.operator.post(&format!("/owner/buyers/{buyer}/payments"), payment).await.expect(200);
     node.erase(&format!("jobs/{job}")).await;
     node.buyer.order_docket().await;
+    let failing = Receiver::answering(|_: &Received| Reply { body: "No".into(), ..410.into() });
+    let watch = node.buyer.watch(&failing, json!({"types": ["job.ordered"]})).await;
+    for _ in 0..16 {
+        node.buyer.order(order()).await;
+    }
+    node.buyer.watch_when(&watch, "status", "disabled").await;
     node.kill();
     let (setup, db) = (&node.setup, node.setup.sql().await);
 
@@ -157,11 +163,15 @@ async fn a_changed_missing_or_added_row_is_named_in_each_projection() {
     }
     let report = setup.verify(&[]).await;
     let findings = report["findings"].as_array().unwrap();
+    // That table is all key, so a changed row is one that is missing and one that was added.
+    let (of_replies, others): (Vec<_>, Vec<_>) =
+        findings.iter().partition(|it| it["table"] == "replies");
+    assert_eq!(of_replies.len(), 2);
     assert_eq!(
-        Vec::from_iter(findings.iter().map(|it| text(&it["table"]))),
-        Vec::from_iter(TABLES.iter().map(|(table, _)| *table))
+        Vec::from_iter(others.iter().map(|it| text(&it["table"]))),
+        Vec::from_iter(TABLES.iter().map(|(table, _)| *table).filter(|it| *it != "replies"))
     );
-    for finding in findings {
+    for finding in others {
         let (stored, folded) = (&finding["stored"], &finding["folded"]);
         assert!(stored.is_object() && folded.is_object() && stored != folded, "{finding}");
     }

@@ -42,11 +42,11 @@ async fn rows_are_compared_in_every_range_of_a_long_table() {
     for some in Vec::from_iter(orders).chunks(100) {
         join_all(some.iter().map(|order| node.buyer.order(order.clone()))).await;
     }
-    let at_the_edges = "UPDATE transfers SET cents = 1 WHERE seq IN (
-        SELECT seq FROM (SELECT seq, rank() OVER (ORDER BY seq) FROM transfers) ranked
+    let at_the_edges = "UPDATE jobs SET amount = 1 WHERE id IN (
+        SELECT id FROM (SELECT id, rank() OVER (ORDER BY id) FROM jobs) ranked
         WHERE rank IN (1, 2000, 2001, 2100))";
     node.setup.tamper(at_the_edges).await;
-    let wrong = json!({"table": "transfers", "stored": {"cents": 1}, "folded": {"cents": 4900}});
+    let wrong = json!({"table": "jobs", "stored": {"amount": 1}, "folded": {"amount": 4900}});
     assert_has(&node.setup.verify(&[]).await, json!({"findings": [wrong, wrong, wrong, wrong]}));
 }
 

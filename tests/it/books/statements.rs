@@ -9,7 +9,9 @@ impl Shop {
             r#"SET session_replication_role = replica;
                UPDATE events SET record = regexp_replace(record, '"created":"[^"]*"', to_char(
                    timestamp '{start}' + seq * interval '15 minutes',
-                   '"\"created\":\""YYYY-MM-DD"T"HH24:MI:SS".000Z\""'))"#
+                   '"\"created\":\""YYYY-MM-DD"T"HH24:MI:SS".000Z\""'));
+               -- As a fold would have it: the buyers' ids are now later than their events.
+               UPDATE balances SET is_dated = false"#
         );
         self.node.setup.sql().await.batch_execute(&sql).await.unwrap();
         self.auditor.events().await

@@ -1,30 +1,8 @@
 use futures_util::future::join_all;
 use sha2::{Digest, Sha256};
-use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
-    net::TcpStream,
-};
+use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::*;
-
-const MIB: usize = 1 << 20;
-
-/// Bytes that show it if a chunk is lost, repeated or out of place.
-fn pattern(length: usize) -> Vec<u8> {
-    (0..length).map(|index| (index % 251) as u8).collect()
-}
-
-/// A request whose head is sent, and whose body is the test's to write.
-async fn begin(client: &Client, request: &str, header: &str) -> TcpStream {
-    let host = client.url.strip_prefix("http://").unwrap();
-    let mut socket = TcpStream::connect(host.replace("localhost", "127.0.0.1")).await.unwrap();
-    let key = client.key.as_ref().unwrap();
-    let head = format!(
-        "{request} HTTP/1.1\r\nHost: {host}\r\nAuthorization: Bearer {key}\r\n{header}\r\n\r\n"
-    );
-    socket.write_all(head.as_bytes()).await.unwrap();
-    socket
-}
 
 async fn status_of(socket: &mut TcpStream) -> u16 {
     let mut line = String::new();

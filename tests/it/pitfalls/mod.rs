@@ -2,6 +2,7 @@
 //! under load are in `chaos`.
 
 mod crashes;
+mod memory;
 mod races;
 mod strays;
 mod values;

@@ -1,5 +1,6 @@
 //! What a deployment adds: a pooler, a replica, limits and shares, slow callers, and the operator's manual.
 
+mod costs;
 mod limits;
 mod manual;
 mod plain_http;

@@ -6,6 +6,7 @@
 //! let job = node.buyer.post("/jobs", order()).await.expect(202);
 //! ```
 
+mod bucket;
 mod client;
 mod cluster;
 mod database;
@@ -24,6 +25,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
 
 pub use self::{
+    bucket::Bucket,
     client::{Answer, Client},
     cluster::{connect, database_url},
     database::{Backup, fake_the_clock, new_database, postgres_program, set_clock},

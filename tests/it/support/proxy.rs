@@ -3,7 +3,11 @@
 use std::{
     io,
     path::PathBuf,
-    sync::{Arc, Mutex},
+    pin::pin,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use memchr::memmem;
@@ -21,6 +25,9 @@ use super::database_url;
 const READ_BYTES_MAX: usize = 256 * 1024;
 /// The server's CommandComplete message for a commit.
 const COMMITTED: &[u8] = b"C\0\0\0\x0bCOMMIT\0";
+/// The same for a statement that gave a row, and ReadyForQuery with no transaction open.
+const COMMITTED_BY_ITSELF: &[u8] = b"SELECT 1\0Z\0\0\0\x05I";
+const READY_IN_A_TRANSACTION: &[u8] = b"Z\0\0\0\x05T";
 /// The client's Execute message, which follows a statement's parameters.
 const EXECUTE: &[u8] = b"E\0\0\0\x09\0\0\0\0\0";
 /// `LISTEN` and the preparing of `commit` each come alone, so longer reads are not searched for them.
@@ -28,9 +35,11 @@ const LONE_STATEMENT_BYTES_MAX: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Moment {
+    /// The server has yet to hear of the statement.
+    BeforeStatement,
     /// The server has a statement's parameters, and waits to be told to run it.
     InStatement,
-    /// The server never hears `COMMIT`.
+    /// The server never hears `COMMIT`, or the Sync message that commits a lone statement.
     BeforeCommit,
     /// The server commits, and the client never hears of it.
     AfterCommit,
@@ -43,6 +52,8 @@ pub enum Fate {
     BlackHole,
     /// The bytes from that moment on wait for [`Proxy::release`].
     Held,
+    /// The same, but the client is hung up on at once.
+    Late,
 }
 
 struct Trap {
@@ -118,7 +129,9 @@ impl Proxy {
     /// Lets held links go on.
     pub fn release(&self) {
         for link in &self.state.lock().unwrap().links {
-            link.fate.send_if_modified(|fate| fate.take_if(|it| *it == Fate::Held).is_some());
+            link.fate.send_if_modified(|fate| {
+                fate.take_if(|it| matches!(it, Fate::Held | Fate::Late)).is_some()
+            });
         }
     }
 
@@ -132,6 +145,11 @@ impl Proxy {
         let works =
             |link: &&Link| link.listens && !link.fate.is_closed() && link.fate.borrow().is_none();
         self.state.lock().unwrap().links.iter().filter(works).count()
+    }
+
+    /// How many links have ended.
+    pub fn ended_links(&self) -> usize {
+        self.state.lock().unwrap().links.iter().filter(|link| link.fate.is_closed()).count()
     }
 
     pub fn cut_listeners(&self) {
@@ -199,11 +217,10 @@ async fn relay(
     let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
         (client.split(), server.split());
     let fate = state.lock().unwrap().links[index].fate.clone();
-    let marked = Mutex::new(false);
+    let (marked, in_a_transaction) = (AtomicBool::new(false), AtomicBool::new(false));
     let spring = |now: Moment, place: usize| {
-        let is_marked = *marked.lock().unwrap();
-        let trap = state.lock().unwrap().trap.take_if(|trap| is_marked && trap.moment == now)?;
-        Some((place, trap.fate))
+        let is_due = |trap: &mut Trap| trap.moment == now && marked.swap(false, Relaxed);
+        Some((place, state.lock().unwrap().trap.take_if(is_due)?.fate))
     };
     let mut commit_name = None;
     let upstream = copy(&mut from_client, &mut to_server, &fate, |seen| {
@@ -213,20 +230,33 @@ async fn relay(
             commit_name = prepared_commit(seen).or(commit_name.take());
         }
         let marker = memmem::find(seen, state.lock().unwrap().trap.as_ref()?.marker.as_bytes());
-        *marked.lock().unwrap() |= marker.is_some();
+        marked.fetch_or(marker.is_some(), Relaxed);
         let find = |start: usize, bytes: &[u8]| Some(start + memmem::find(&seen[start..], bytes)?);
         let in_statement = || spring(Moment::InStatement, find(marker?, EXECUTE)?);
-        let commit = || find(marker.unwrap_or(0), commit_name.as_ref()?);
-        in_statement().or_else(|| spring(Moment::BeforeCommit, commit()?))
+        let commit = || match in_a_transaction.load(Relaxed) {
+            true => find(marker.unwrap_or(0), commit_name.as_ref()?),
+            false => Some(find(marker.unwrap_or(0), EXECUTE)? + EXECUTE.len()),
+        };
+        spring(Moment::BeforeStatement, 0)
+            .or_else(in_statement)
+            .or_else(|| spring(Moment::BeforeCommit, commit()?))
     });
     let downstream = copy(&mut from_server, &mut to_client, &fate, |seen| {
-        let is_marked = *marked.lock().unwrap();
-        spring(Moment::AfterCommit, is_marked.then(|| memmem::find(seen, COMMITTED))??)
+        in_a_transaction.store(seen.ends_with(READY_IN_A_TRANSACTION), Relaxed);
+        let find = |bytes| marked.load(Relaxed).then(|| memmem::find(seen, bytes))?;
+        spring(Moment::AfterCommit, find(COMMITTED).or_else(|| find(COMMITTED_BY_ITSELF))?)
     });
+    let mut upstream = pin!(upstream);
+    let mut fates = fate.subscribe();
     tokio::select! {
-        ended = upstream => ended,
-        ended = downstream => ended,
+        ended = &mut upstream => return ended,
+        ended = downstream => return ended,
+        _ = fates.wait_for(|fate| *fate == Some(Fate::Late)) => {}
     }
+    to_client.shutdown().await?;
+    upstream.await?;
+    // Until the server has had its say.
+    from_server.read(&mut [0]).await.map(drop)
 }
 
 /// If `sent` prepares `commit`: the statement's name, as the message that runs it will spell it.

@@ -117,8 +117,10 @@ impl Setup {
         let binary = std::env::var("JOBLEDGER_BIN");
         let binary = binary.as_deref().unwrap_or(env!("CARGO_BIN_EXE_jobledger"));
         let mut command = Command::new(std::path::absolute(binary).unwrap());
-        let ours =
-            |name: &String| name.starts_with("JOBLEDGER_") && name != "JOBLEDGER_POSTGRES_BIN";
+        let ours = |name: &String| {
+            name.starts_with("AWS_")
+                || (name.starts_with("JOBLEDGER_") && name != "JOBLEDGER_POSTGRES_BIN")
+        };
         for name in std::env::vars().map(|(name, _)| name).filter(ours) {
             command.env_remove(name);
         }
@@ -138,7 +140,15 @@ impl Setup {
 
     /// A connection to the shared cluster, in which this ledger's tables need no prefix.
     pub async fn sql(&self) -> deadpool_postgres::Client {
-        let client = connect(database_url()).await;
+        self.sql_at(database_url()).await
+    }
+
+    pub fn variable(&self, name: &str) -> &str {
+        &self.env[name]
+    }
+
+    pub async fn sql_at(&self, url: &str) -> deadpool_postgres::Client {
+        let client = connect(url).await;
         client.batch_execute(&format!("SET search_path = \"{}\"", self.schema)).await.unwrap();
         client
     }

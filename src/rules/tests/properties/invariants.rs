@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use jobledger_projections::jobs::Job;
+use jobledger_projections::{books::MOVING, jobs::Job};
 use jobledger_schema::{
     AskStatus, Resolution, ReviewPolicy, TaskStatus, Transfer,
     brand::{Action, Charged, Service},
@@ -21,6 +21,10 @@ pub fn after_a_command(ledger: &Ledger, step: &Move, outcome: &Outcome<()>) {
     }
     if let Move::Order { cents, .. } = step {
         limits_decide_an_order(ledger, if code.is_some() { *cents } else { 0 }, code);
+    }
+    for event in &outcome.events {
+        let (kind, moves) = (event.kind, !event.transfers.is_empty());
+        assert_eq!(MOVING.contains(kind), moves, "whether a list of transfers looks at {kind}");
     }
     if outcome.events.iter().any(|event| !event.transfers.is_empty()) {
         books_balance(ledger);

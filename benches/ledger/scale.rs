@@ -1,0 +1,75 @@
+//! A large business against a small one: many buyers, and a long log of whole jobs.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use crate::{
+    Bench,
+    jobs::{EVENTS_PER_JOB, Market},
+    load::{self, Measurement, Orderer},
+    reads, report,
+    server::{Buyer, ORDER, Server},
+};
+
+const ORDER_RATIO_MIN: f64 = 0.8;
+const P99_MILLIS_MAX: f64 = 200.0;
+const MEMORY_MEGABYTES_MAX: f64 = 150.0;
+/// Filling comes in rounds, since each must end within the load's patience.
+const JOBS_PER_ROUND: u64 = 100_000;
+
+struct Figures {
+    reads: Vec<Duration>,
+    /// Orders of one buyer, and of any.
+    orders: [Measurement; 2],
+    memory: Option<u64>,
+}
+
+pub async fn run(bench: &Bench) -> Result<()> {
+    let [small, large] = bench.size.businesses;
+    let (small, large) = (measure(bench, small).await?, measure(bench, large).await?);
+    for (whose, index) in [("one buyer's orders", 0), ("orders of all buyers", 1)] {
+        let (before, after) = (&small.orders[index], &large.orders[index]);
+        report::figure(whose, format!("{before}; then {after}"));
+        report::at_least(
+            "  to the small ledger's",
+            after.per_second / before.per_second,
+            ORDER_RATIO_MIN,
+        );
+        report::below("  p99", after.millis(0.99), P99_MILLIS_MAX, " ms");
+    }
+    reads::compare(&small.reads, &large.reads);
+    report::memory(large.memory, MEMORY_MEGABYTES_MAX);
+    Ok(())
+}
+
+async fn measure(bench: &Bench, (buyers, events): (u64, u64)) -> Result<Figures> {
+    let (server, start) = (Server::start(bench).await?, Instant::now());
+    let market = Market::open(&server, buyers).await?;
+    let mut jobs_left = events.div_ceil(EVENTS_PER_JOB);
+    while jobs_left > 0 {
+        let jobs = jobs_left.min(JOBS_PER_ROUND);
+        load::place(&mut market.casts(&server).await?, jobs).await?;
+        jobs_left -= jobs;
+    }
+    let (rate, stored) = (load::rate(events, start), server.stored_bytes().await? as f64 / 1e6);
+    let filled = format!("filled at {rate:.0} events/s, in {stored:.0} MB");
+    report::figure(format!("{buyers} buyers, {events} events"), filled);
+
+    let reads = reads::time(&server, events).await?;
+    let of_one = server.sustain(bench.size.connections).await?;
+    let connections = server.connect_many(bench.size.connections).await?.into_iter();
+    let mut passers_by = Vec::from_iter(connections.map(|it| AnyBuyer(it, &market)));
+    let of_all = load::sustain(&mut passers_by, bench.size).await?;
+    let memory = server.peak_memory();
+    server.finish().await.and(Ok(Figures { reads, orders: [of_one, of_all], memory }))
+}
+
+/// Each order is another buyer's, so little of what it needs is in the server's memory.
+struct AnyBuyer<'a>(Buyer<'a>, &'a Market);
+
+impl Orderer for AnyBuyer<'_> {
+    async fn order(&mut self) -> Result<()> {
+        self.0.post_as(self.1.any_buyer(), ("/jobs", ORDER), 202).await.map(drop)
+    }
+}
