@@ -7,7 +7,10 @@ use std::{
 };
 
 use nix::{
-    sys::signal::{Signal, kill},
+    sys::{
+        signal::{Signal, kill},
+        wait::{WaitPidFlag, waitpid},
+    },
     unistd::Pid,
 };
 use serde_json::{Value, json};
@@ -109,7 +112,12 @@ impl Node {
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.process.child.id().try_into().unwrap()), signal).unwrap();
+        let pid = Pid::from_raw(self.process.child.id().try_into().unwrap());
+        kill(pid, signal).unwrap();
+        // On a busy machine, its threads may run on for a while.
+        if signal == Signal::SIGSTOP {
+            waitpid(pid, Some(WaitPidFlag::WUNTRACED)).unwrap();
+        }
     }
 
     pub fn kill(&mut self) {
