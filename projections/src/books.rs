@@ -3,7 +3,10 @@
 //! `transfers` and `balances` say which events moved an account and what it then held. The rest is in
 //! the records.
 
-use std::ops::RangeInclusive;
+use std::{
+    iter::{once, repeat},
+    ops::RangeInclusive,
+};
 
 use jobledger_schema::{
     Account, Cents, JobId, Seq,
@@ -19,6 +22,8 @@ use crate::{
 };
 
 const JOB_EVENTS_PER_READ: i64 = 500;
+/// So that a short page gets past many synthetic events in few reads.
+const CANDIDATES_AFTER_A_MISS: usize = 500;
 
 /// The types of the events that have transfers. A list of all transfers finds no others.
 pub const MOVING: TypeSet = TypeSet::of(&[
@@ -110,9 +115,9 @@ impl Movements {
     /// The first `limit` of them.
     pub async fn read(&self, db: &Database, limit: usize) -> sql::Result<Vec<Record>> {
         let (mut rest, mut found) = (self.clone(), Vec::new());
-        loop {
-            let records = rest.candidates(db, limit).await?;
-            let last = records.get(limit - 1).map(|record| record.seq);
+        for count in once(limit).chain(repeat(limit.max(CANDIDATES_AFTER_A_MISS))) {
+            let records = rest.candidates(db, count).await?;
+            let last = records.get(count - 1).map(|record| record.seq);
             found.extend(records.into_iter().filter(|record| self.has(record)));
             match last.filter(|_| found.len() < limit) {
                 Some(seq) => rest.skip_through(seq),

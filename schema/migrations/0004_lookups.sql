@@ -3,15 +3,14 @@
 -- A job's thread, without its heartbeats.
 create index on ledger.events (job, seq) where type = 'job.messaged';
 
--- What a buyer is looked up by: the start of the name in an event's content, in lower case.
-create function ledger.name_in(content text) returns text language sql immutable
-    return left(lower(substring(content from '"name":"(.*?)"[,}]')), 100);
+-- What a buyer is looked up by: the name in an event's content, in lower case. It is a hash, because
+-- an index's inner pages would keep an erased name.
+create function ledger.name_in(content text) returns bigint language sql immutable
+    return hashtextextended(lower(substring(content from '"name":"(.*?)"[,}]')), 0);
 
 create index on ledger.events (ledger.name_in(content))
     where type in ('buyer.created', 'buyer.updated');
 
--- An erasure needs the events with no content too: a receiver's reply may quote one.
+-- An erasure needs the events with no content too: a receiver's reply may quote one. The narrower
+-- index stays, since dropping it would stop all reads of the log behind any running dump.
 create index on ledger.events (hidden_from, seq) where hidden_from is not null;
-
--- Last, since from here to the commit the log cannot be read either.
-drop index ledger.events_hidden_from_seq_idx;

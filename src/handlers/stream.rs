@@ -4,13 +4,13 @@
 //! for the tail's bell. Every stream thus reads the log for itself, which costs a query per wake-up.
 //! In return there is no switch at which to skip or repeat, and no queue for a slow reader to fill.
 
-use std::time::Duration;
+use std::{future::poll_fn, pin::pin, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use jobledger_schema::Seq;
 use tokio::{
-    sync::mpsc,
+    sync::{Semaphore, mpsc},
     task::block_in_place,
     time::{sleep, timeout},
 };
@@ -126,11 +126,7 @@ impl Follower {
             write_frame(&mut chunk, event)
         };
         let writing = event::write_each(&node.log.db, &page.events, self.filter.buyer, write);
-        let count = match ahead {
-            // This thread's other tasks, such as the writer and the read of the next page, move to another.
-            Some(_) => block_in_place(|| node.runtime.block_on(writing)),
-            None => writing.await,
-        }?;
+        let count = if ahead.is_some() { on_a_spare_thread(writing).await } else { writing.await }?;
         drop(turn);
 
         let (next_seq, has_more) = page.after_showing(count);
@@ -154,6 +150,18 @@ impl Follower {
             Ok(reader::history(&node.log, filter, after, limit).await?)
         })
     }
+}
+
+/// Lets this thread's other tasks, such as the writer and the read of the next page, move to another while
+/// `work` computes. No thread is held while it waits.
+async fn on_a_spare_thread<T>(work: impl Future<Output = T>) -> T {
+    static SPARE_THREADS: Semaphore = Semaphore::const_new(2);
+    let mut work = pin!(work);
+    poll_fn(|context| match SPARE_THREADS.try_acquire() {
+        Ok(_thread) => block_in_place(|| work.as_mut().poll(context)),
+        Err(_) => work.as_mut().poll(context),
+    })
+    .await
 }
 
 /// An event's JSON has no line break, so one `data` line holds it. A frame has no `event` line, which
