@@ -170,10 +170,11 @@ impl Callers {
                 }
                 "done"
             }
-            Some((..500, _)) => "refused",
-            Some((503, _)) | None => "unknown",
-            Some((_, answer)) => {
-                let finding = format!("server error: {action:?} got {}", answer.text());
+            // A frozen node wakes to find that a new connection's time for its headers has passed.
+            Some((408 | 503, _)) | None => "unknown",
+            Some((..500, answer)) if answer.json["code"].is_string() => "refused",
+            Some((status, answer)) => {
+                let finding = format!("server error: {action:?} got {status} {}", answer.text());
                 self.findings.borrow_mut().push(finding);
                 "unknown"
             }
