@@ -30,16 +30,20 @@ async fn leak(client: &Client, target: &str, rest: &str) -> TcpStream {
 /// explains no 429, so one for any other call is a finding too.
 pub async fn inject(rig: &mut Rig, node: usize) {
     let greedy = rig.greedy.at(&rig.nodes[node].url);
-    let until_refused = async |bytes, code| {
-        eventually(code, async || (put(&greedy, bytes).await?.json["code"] == code).then_some(()))
-            .await
-    };
-    until_refused(TOO_MUCH, "quota_reached").await;
-    let stalled = (0..STALLED_UPLOADS).map(|_| ("PUT /files/a", "content-length: 2\r\n\r\na"));
+    let is_refused =
+        async |code| (put(&greedy, TOO_MUCH).await?.json["code"] == code).then_some(());
+    eventually("a full quota", async || is_refused("quota_reached").await).await;
+    let stall = ("PUT /files/a", "content-length: 2\r\n\r\na");
+    let stalled = std::iter::repeat_n(stall, STALLED_UPLOADS);
     let reads = ["GET /events?wait=50&types=job.*", "GET /events/stream"].repeat(LEAKED_READS);
     let requests = stalled.chain(reads.into_iter().map(|target| (target, "\r\n")));
-    let _leaked = join_all(requests.map(|(target, rest)| leak(&greedy, target, rest))).await;
-    until_refused(TOO_MUCH, "rate_limited").await;
+    let mut leaked = join_all(requests.map(|(target, rest)| leak(&greedy, target, rest))).await;
+    // Some may have been refused while another upload, or an ailing database, was in their way.
+    eventually("a full share of uploads", async || {
+        leaked.push(leak(&greedy, stall.0, stall.1).await);
+        is_refused("rate_limited").await
+    })
+    .await;
 
     let other = rig.callers.buyers[0].1.at(&greedy.url);
     let answered = async || put(&other, 1).await.filter(|it| !it.text().contains("database"));
