@@ -15,12 +15,36 @@ from playwright.sync_api import expect, sync_playwright
 
 from server import PATIENCE_SECONDS, Server
 
+PHONE_WIDTH = 390
 SCREENS = {
-    "phone": {"viewport": {"width": 375, "height": 720}, "has_touch": True},
+    "phone": {"viewport": {"width": PHONE_WIDTH, "height": 720}, "has_touch": True},
     "desktop": {"viewport": {"width": 1280, "height": 800}},
     "dark": {"viewport": {"width": 320, "height": 640}, "color_scheme": "dark"},
 }
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+
+AXE = Path(__file__).parents[1] / "node_modules/axe-core/axe.min.js"
+# With JavaScript off no timer fires, so axe gets a `setTimeout` that yields without one.
+FIND_FAULTS = """async () => {
+    const setTimeout = (then, ms) => { if (!ms) Promise.resolve().then(then); };
+    %s;
+    const { violations } = await axe.run({ preload: false, resultTypes: ["violations"] });
+    return violations
+        .filter(it => ["serious", "critical"].includes(it.impact))
+        .flatMap(it => it.nodes.map(node => `${it.id}: ${node.html}\\n${node.failureSummary}`));
+}"""
+
+
+def check_page(page):
+    """Fails on a serious or critical finding of axe-core, or if the page scrolls sideways."""
+    page.wait_for_load_state()
+    faults = page.evaluate(FIND_FAULTS % AXE.read_text())
+    assert not faults, "\n".join([page.url, *faults])
+    size = page.viewport_size
+    for width in dict.fromkeys([PHONE_WIDTH, size["width"]]):
+        page.set_viewport_size(size | {"width": width})
+        wanted = page.evaluate("document.documentElement.scrollWidth")
+        assert wanted <= width, f"{page.url} scrolls sideways at {width} px"
 
 
 class Mailbox:
@@ -84,13 +108,13 @@ def page(browser, server, screen):
 
 @pytest.fixture
 def see(page, screen):
-    """Waits for a heading, and checks that the page is styled and fits its screen."""
+    """Waits for a heading, and checks that the page is styled and passes `check_page`."""
 
     def see(heading, note=""):
         expect(page.get_by_role("heading", name=heading, exact=True)).to_be_visible()
         page.wait_for_load_state()
         expect(page.locator("header")).to_have_css("display", "flex")
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        check_page(page)
         if folder := os.environ.get("SCREENSHOTS"):
             name = re.sub(r"\W+", "-", f"{screen} {heading} {note}".lower()).strip("-")
             page.screenshot(path=Path(folder, f"{name}.png"), full_page=True)
