@@ -1,6 +1,7 @@
 //! The operations, one file for each noun: what each takes, does and answers.
 
 mod account_keys;
+pub mod account_payments;
 mod agents;
 pub mod ask_entry;
 pub mod ask_files;
@@ -96,6 +97,7 @@ pub fn all() -> &'static [&'static AnyOperation] {
             watches::all(),
             money::all(),
             payments::all(),
+            account_payments::all(),
             topups::all(),
             holds::all(),
             transfers::all(),

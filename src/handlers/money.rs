@@ -52,9 +52,9 @@ pub struct OwnBalance {
     /// Below zero, what the buyer owes. Held money is already taken off.
     cents: Cents,
     held_cents: Cents,
-    balance_usd: Dollars,
-    held_usd: Dollars,
-    credit_limit_usd: Option<Dollars>,
+    pub balance_usd: Dollars,
+    pub held_usd: Dollars,
+    pub credit_limit_usd: Option<Dollars>,
     head_seq: Seq,
 }
 

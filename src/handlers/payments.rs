@@ -111,10 +111,12 @@ impl PaymentView {
 
     async fn read(call: &Context, id: EventId) -> Result<Self> {
         let payment = RecordedPayment::find(&call.log().db, id).await?;
-        let unknown =
-            || Error::refused(Code::NotFound, format!("There is no payment {id}.")).param("id");
-        payment.map(|it| Self::of(call, &it)).ok_or_else(unknown)
+        payment.map(|it| Self::of(call, &it)).ok_or_else(|| unknown(id))
     }
+}
+
+pub(super) fn unknown(id: EventId) -> Error {
+    Error::refused(Code::NotFound, format!("There is no payment {id}.")).param("id")
 }
 
 impl Written for PaymentView {

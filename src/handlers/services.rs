@@ -54,8 +54,8 @@ pub(super) fn as_sold(call: &Context, catalog: &Catalog, id: &str) -> Result<Ser
 
 #[derive(Serialize, JsonSchema)]
 pub struct Manifest {
-    id: String,
-    name: String,
+    pub id: String,
+    pub name: String,
     description: Option<String>,
     price: Price,
     surfaces: Surfaces,
@@ -129,9 +129,9 @@ async fn get(call: Call, input: ById<String>) -> Result<Manifest> {
 pub struct Storefront {
     brand: String,
     version: String,
-    mode: Mode,
+    pub mode: Mode,
     #[serde(flatten)]
-    services: List<Manifest>,
+    pub services: List<Manifest>,
 }
 
 async fn list(call: Call, _: Nothing) -> Result<Storefront> {

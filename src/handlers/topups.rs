@@ -96,7 +96,7 @@ pub struct CreateInput {
 pub struct TopupView {
     #[schemars(extend("const" = "topup"))]
     object: &'static str,
-    url: String,
+    pub url: String,
     expires_at: Timestamp,
     next: Option<Next>,
 }
@@ -136,12 +136,14 @@ pub struct TopupPage {
     pub needed_usd: Dollars,
     pub can_checkout: bool,
     pub can_pretend: bool,
+    /// Whether the link was made for a person who is signed in at `/account`.
+    pub from_account: bool,
     /// Of the link.
     pub expires_at: Timestamp,
 }
 
 async fn get(call: Call, input: ByKey) -> Result<TopupPage> {
-    let (db, (link, _, buyer)) = (&call.log().db, open(&call, input.key).await?);
+    let (db, (link, key, buyer)) = (&call.log().db, open(&call, input.key).await?);
     let credit_limit = Contradiction::require(Buyer::find(db, buyer).await?, "buyer")?.credit_limit;
     let balance = balances::among(db, &[Account::Buyer(buyer)])
         .await?
@@ -155,6 +157,7 @@ async fn get(call: Call, input: ByKey) -> Result<TopupPage> {
         needed_usd: Dollars(link.needed(balance, credit_limit)),
         can_checkout: call.node.stripe.is_some(),
         can_pretend: call.node.can_pretend(),
+        from_account: key.is_session(),
         expires_at: link.expires_at,
     })
 }
