@@ -6,8 +6,8 @@
 pub mod deliveries;
 pub mod destination;
 pub mod lag;
-mod ping;
-mod settings;
+pub mod ping;
+pub mod settings;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -25,7 +25,10 @@ use serde_json::Value;
 
 use super::{AUDITORS, BUYERS_AND_AUDITORS, BUYERS_AND_SELLERS, cursors::Claim};
 use crate::{
-    handlers::views::watch::{WatchView, secret},
+    handlers::{
+        books::{Boundary, Zone, seqs_listed},
+        views::watch::{WatchView, secret},
+    },
     log::{backlog, reader},
     operations::{
         Call, Context, List, Page, Reply,
@@ -102,6 +105,10 @@ operations! {
         .no_tool(NO_TOOL);
     DELIVERIES = deliveries::list(deliveries::ListInput) -> List<deliveries::DeliveryView>, "watch.deliveries", Get "/watches/{id}/deliveries"
         .reads("Lists a watch's deliveries and their attempts, newest first.")
+        .by(BUYERS_AND_AUDITORS)
+        .no_tool(NO_TOOL);
+    DELIVERY = deliveries::get(deliveries::GetInput) -> deliveries::DeliveryWithBody, "watch.delivery", Get "/watches/{id}/deliveries/{event}"
+        .reads("Reads one delivery, with its attempts and the exact body that they sent.")
         .by(BUYERS_AND_AUDITORS)
         .no_tool(NO_TOOL);
     LAG = lag::list(ListInput) -> List<lag::LagView>, "watch.lag", Get "/owner/watches"
@@ -321,6 +328,10 @@ pub struct ReplayInput {
     pub id: WatchId,
     /// The seq to start after: 0 unless given.
     pub after: Option<AfterSeq>,
+    /// In place of `after`: the date or time of the first events to send.
+    pub from: Option<Boundary>,
+    /// Its time zone: UTC unless given.
+    pub tz: Option<Zone>,
     /// The last seq to send: the end of the log unless given.
     pub through: Option<AfterSeq>,
     /// Sends only the deliveries that failed for good.
@@ -329,7 +340,12 @@ pub struct ReplayInput {
 
 async fn replay(call: Call, input: ReplayInput) -> Result<Reply<WatchView>> {
     let (id, only_failed) = (input.id, input.only_failed.unwrap_or(false));
-    let (after, through) = (input.after.map_or(0, |it| it.0), input.through.map(|it| it.0));
+    let through = input.through.map(|it| it.0);
+    let after = match (input.after, input.from) {
+        (Some(_), Some(_)) => return Err(Error::invalid("from", "Send from or after, not both.")),
+        (after, None) => after.map_or(0, |it| it.0),
+        (None, from) => seqs_listed(&call.log().db, [from, None], input.tz).await?.start() - 1,
+    };
     let asked = Replay { seq: 0, after, through: through.unwrap_or(Seq::MAX), only_failed };
     let pending = pending_after(&call, id, |watch| watch.replays.push(asked)).await?;
     apply(call, (id, pending), rules::watches::replay(id, (after, through), only_failed)).await

@@ -44,16 +44,18 @@ pub struct PingView {
     #[schemars(extend("const" = "ping"))]
     object: &'static str,
     watch: WatchId,
+    /// What was sent, exactly.
+    pub body: String,
     /// Whether the receiver answered with a 2xx.
-    delivered: bool,
+    pub delivered: bool,
     /// The receiver's HTTP status. Without one, `error` says why.
-    status: Option<u16>,
-    error: Option<AttemptError>,
+    pub status: Option<u16>,
+    pub error: Option<AttemptError>,
     /// The same in more detail, for a person.
-    cause: Option<String>,
+    pub cause: Option<String>,
     /// The first 256 bytes of what it answered.
-    reply: Option<String>,
-    duration_ms: u64,
+    pub reply: Option<String>,
+    pub duration_ms: u64,
 }
 
 pub async fn send(call: Call, ById { id: watch }: ById<WatchId>) -> Result<PingView> {
@@ -81,7 +83,7 @@ pub async fn send(call: Call, ById { id: watch }: ById<WatchId>) -> Result<PingV
         data: Data { by: call.origin().by, watch },
         request: (),
     });
-    let message = Message { id: id.to_string(), body: body.into(), synthetic: true };
+    let message = Message { id: id.to_string(), body: body.clone().into(), synthetic: true };
 
     call.trade_place(&call.share, Pool::Pings)?;
     let sender = call.node.sender.clone();
@@ -94,6 +96,7 @@ pub async fn send(call: Call, ById { id: watch }: ById<WatchId>) -> Result<PingV
         id,
         object: "ping",
         watch,
+        body,
         delivered: exchange.answer.is_success(),
         status,
         error,

@@ -76,6 +76,12 @@ impl Context {
     }
 }
 
+/// The types that a watch of this buyer, or of the seller, can be sent.
+pub fn sendable_to(owner: Option<BuyerId>) -> TypeSet {
+    let is_seen = |kind: &EventType| owner.is_none() || kind.audience() != Audience::Operator;
+    TypeSet::WATCHABLE.iter().filter(is_seen).collect()
+}
+
 fn check_types(patterns: &[String], owner: Option<BuyerId>) -> Result {
     let refuse = |reason: String| Err(Error::invalid("types", reason));
     if !(1..=TYPE_PATTERNS_MAX).contains(&patterns.len()) {
@@ -83,8 +89,7 @@ fn check_types(patterns: &[String], owner: Option<BuyerId>) -> Result {
             "types must list 1 to {TYPE_PATTERNS_MAX} types; * is all of them."
         ));
     }
-    let is_seen = |kind: &EventType| owner.is_none() || kind.audience() != Audience::Operator;
-    let sendable: TypeSet = TypeSet::WATCHABLE.iter().filter(is_seen).collect();
+    let sendable = sendable_to(owner);
     for pattern in patterns {
         if !parse_types([pattern.as_str()])?.overlaps(sendable) {
             return refuse(format!("This watch would never be sent {pattern}."));

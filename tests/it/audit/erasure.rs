@@ -22,7 +22,6 @@ fn retrying() -> Setup {
     Setup::new().no_simulate().env("JOBLEDGER_WEBHOOK_RETRIES", "50ms,50ms,50ms")
 }
 
-/// Only a failing reply is kept.
 fn failing_once(request: &Received, body: &str) -> Reply {
     Reply {
         status: if request.attempt == 1 { 500 } else { 200 },

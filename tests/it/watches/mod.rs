@@ -4,6 +4,7 @@ mod delivery;
 mod gateway;
 mod managing;
 mod nodes;
+mod reading;
 mod refusals;
 mod retries;
 mod settings;

@@ -16,7 +16,7 @@ async fn attempted(client: &Client, watch: &Watch) -> Value {
 }
 
 #[tokio::test]
-async fn each_attempt_is_recorded_with_the_start_of_a_failing_reply() {
+async fn each_attempt_is_recorded_with_the_start_of_its_reply() {
     let receiver = Receiver::answering(|request| match request.attempt {
         1 => Reply { body: format!("oops \0 {}", "x".repeat(100_000)), ..500.into() },
         2 => 404.into(),
@@ -36,7 +36,7 @@ async fn each_attempt_is_recorded_with_the_start_of_a_failing_reply() {
         "attempts": [
             {"status": 500, "error": null, "reply": format!("oops \0 {}", "x".repeat(249))},
             {"status": 404, "reply": null},
-            {"status": 202, "reply": null},
+            {"status": 202, "reply": "thanks"},
         ],
     }]);
     assert_has(&node.buyer.deliveries(&watch, "").await.into(), expected);

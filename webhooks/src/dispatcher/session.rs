@@ -196,11 +196,7 @@ impl<F: Feed> Io<'_, F> {
         }
         let sending =
             self.shared.sender.send(&self.destination, (message, replay), self.feed.now());
-        let mut exchange = sending.await;
-        if exchange.answer.is_success() {
-            exchange.reply.clear();
-        }
-        Done::Sent(seq, exchange)
+        Done::Sent(seq, sending.await)
     }
 }
 
