@@ -86,6 +86,20 @@ words! {
     }
 }
 
+impl AttemptError {
+    /// For a person.
+    pub const fn sentence(self) -> &'static str {
+        match self {
+            Self::DestinationForbidden => "The address is not allowed",
+            Self::DnsFailed => "The name did not resolve",
+            Self::ConnectionFailed => "Nothing took the connection",
+            Self::TlsFailed => "The TLS handshake failed",
+            Self::Timeout => "No answer came in time",
+            Self::ConnectionBroken => "The connection broke",
+        }
+    }
+}
+
 /// One request, as `delivery.attempted` lists it. A log holds very many, so it is terse.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Attempt {

@@ -34,6 +34,11 @@ impl<T> List<T> {
     pub fn last_before_more(&self) -> Option<&T> {
         self.data.last().filter(|_| self.has_more)
     }
+
+    pub fn map<U>(self, change: impl FnMut(T) -> U) -> List<U> {
+        let Self { data, has_more, url, head_seq, next_seq } = self;
+        List { data: data.into_iter().map(change).collect(), has_more, url, head_seq, next_seq }
+    }
 }
 
 /// The rows that a page shows.

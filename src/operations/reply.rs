@@ -76,6 +76,10 @@ impl<T> Reply<T> {
             Self::Body(_) | Self::Repeated { .. } => Err(Error::fault("a reply has no object")),
         }
     }
+
+    pub fn is_repeated(&self) -> bool {
+        matches!(self, Self::Repeated { .. })
+    }
 }
 
 impl<T: DeserializeOwned> Reply<T> {
@@ -105,6 +109,11 @@ impl Encoded {
 }
 
 impl<T: Serialize> Reply<T> {
+    /// Some of a success's fields, as a client would read them. A repeat has nothing but its JSON.
+    pub fn read_as<Part: DeserializeOwned>(self) -> Result<Part> {
+        Ok(serde_json::from_str(&self.encode(200).body.into_json())?)
+    }
+
     /// `status` is the operation's own, for a success.
     pub(super) fn encode(self, status: u16) -> Encoded {
         match self {

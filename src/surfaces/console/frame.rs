@@ -1,9 +1,9 @@
-//! One request for a console page, and what the frame around every page needs.
+//! One request for a page of the console or of a buyer's account, and what the frame around every page needs.
 
 use actix_web::HttpResponse;
 use askama::Template;
 use indexmap::IndexMap;
-use jobledger_schema::{Account, Mode, Timestamp};
+use jobledger_schema::{Account, BuyerId, Mode, Timestamp};
 use serde::de::DeserializeOwned;
 use url::form_urlencoded;
 
@@ -17,6 +17,7 @@ use crate::{
     metrics::Failing,
     operations::{
         AnyOperation, Site,
+        credentials::Caller,
         input::{Paging, Whole},
     },
     rules::Code,
@@ -46,11 +47,33 @@ const SECTIONS: &[(&str, &[&str])] = &[
     ("Buyers", &["buyers", "keys"]),
 ];
 
+const ACCOUNT_SECTIONS: &[(&str, &[&str])] = &[
+    ("Overview", &[""]),
+    ("Jobs", &["jobs"]),
+    ("Statement", &["statement"]),
+    ("Payments", &["payments"]),
+    ("Keys", &["keys"]),
+    ("Watches", &["watches"]),
+];
+
+/// A buyer who is signed in to their account.
+pub struct Customer {
+    pub id: BuyerId,
+    pub name: Option<String>,
+    pub email: Option<String>,
+}
+
 pub struct Frame {
     pub site: Site,
-    /// Where the console is, as a link.
+    /// The path of the console, or of the account.
+    pub root: &'static str,
+    /// The same, as a link.
     pub home: String,
+    /// In the console.
     pub visitor: Option<CallerView>,
+    /// In the account.
+    pub customer: Option<Customer>,
+    mode: Option<Mode>,
     /// By the ledger's clock.
     pub now: Timestamp,
     section: String,
@@ -61,15 +84,29 @@ pub struct Frame {
 impl Frame {
     /// Each section's name, its path, and whether this page is in it.
     pub fn sections(&self) -> impl Iterator<Item = (&str, &str, bool)> {
-        SECTIONS.iter().map(|(name, paths)| (*name, paths[0], paths.contains(&&*self.section)))
+        let all = if self.is_for_the_seller() { SECTIONS } else { ACCOUNT_SECTIONS };
+        all.iter().map(|(name, paths)| (*name, paths[0], paths.contains(&&*self.section)))
+    }
+
+    pub fn is_for_the_seller(&self) -> bool {
+        self.root == ROOT
+    }
+
+    pub fn buyer(&self) -> Option<BuyerId> {
+        self.customer.as_ref().map(|it| it.id)
     }
 
     pub fn may(&self, operation: &AnyOperation) -> bool {
+        let takes_a_customer = operation.callers.is_some_and(|it| it.contains(&Caller::Buyer));
         self.visitor.as_ref().is_some_and(|it| it.operations.contains(&operation.name))
+            || (self.customer.is_some() && takes_a_customer)
     }
 
     pub fn who(&self) -> Option<String> {
-        self.visitor.as_ref().map(|it| label(it.kind.as_str()))
+        match &self.customer {
+            Some(it) => Some(it.email.clone().or_else(|| it.name.clone()).unwrap_or_default()),
+            None => self.visitor.as_ref().map(|it| label(it.kind.as_str())),
+        }
     }
 
     pub fn alarms(&self) -> impl Iterator<Item = String> {
@@ -80,7 +117,7 @@ impl Frame {
     }
 
     pub fn is_test_mode(&self) -> bool {
-        self.visitor.as_ref().is_some_and(|it| it.mode == Mode::Test)
+        self.who().is_some() && self.mode == Some(Mode::Test)
     }
 
     pub fn asked(&self, name: &str) -> Option<&str> {
@@ -143,13 +180,15 @@ struct ProblemPage<'a> {
 }
 
 impl<'a> Console<'a> {
-    pub fn new(visit: Visit<'a>, section: Option<&str>) -> Self {
+    pub fn new(visit: Visit<'a>, root: &'static str, section: Option<&str>) -> Self {
         let query = request::query(visit.http).filter(|(_, value)| !value.trim().is_empty());
         let query = query.map(|(name, value)| (name.into(), value.trim().into())).collect();
         let (site, section) = (visit.node.site(), section.unwrap_or_default().into());
-        let home = format!("{}{ROOT}", site.base);
-        let now = visit.node.log.clock.now();
-        Self { visit, frame: Frame { site, home, visitor: None, now, section, query } }
+        let home = format!("{}{root}", site.base);
+        let (now, visitor, customer) = (visit.node.log.clock.now(), None, None);
+        let mode = visit.node.log.catalog.get().identity.as_ref().map(|it| it.mode);
+        let frame = Frame { site, root, home, visitor, customer, mode, now, section, query };
+        Self { visit, frame }
     }
 
     pub fn show(&self, page: &impl Template) -> Outcome {

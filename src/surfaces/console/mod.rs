@@ -7,20 +7,20 @@ mod balances;
 mod buyers;
 pub(super) mod chart;
 mod clocks;
-mod events;
+pub(super) mod events;
 mod feed;
-mod frame;
+pub(super) mod frame;
 mod jobs;
-mod listed;
+pub(super) mod listed;
 mod names;
-mod notice;
+pub(super) mod notice;
 mod overview;
 mod sign_in;
 mod statement;
 mod tasks;
 pub(super) mod text;
 mod typed;
-mod watches;
+pub(super) mod watches;
 
 use std::sync::Arc;
 
@@ -41,7 +41,7 @@ use crate::{
 };
 
 const ROOT: &str = "/console";
-const STYLES: &str = include_str!("../../../templates/console/console.css");
+pub(super) const STYLES: &str = include_str!("../../../templates/console/console.css");
 const FEED_SCRIPT: &str = include_str!("../../../templates/console/feed.js");
 
 pub fn takes(http: &HttpRequest) -> bool {
@@ -51,7 +51,7 @@ pub fn takes(http: &HttpRequest) -> bool {
 
 pub async fn answer(node: &Arc<Node>, http: &HttpRequest, body: web::Payload) -> HttpResponse {
     let path = Vec::from_iter(http.path().split('/').skip(2).filter(|it| !it.is_empty()));
-    let mut console = Console::new(Visit::new(node, http, body), path.first().copied());
+    let mut console = Console::new(Visit::new(node, http, body), ROOT, path.first().copied());
     let outcome = route(&mut console, &path).await;
     outcome.unwrap_or_else(|problem| console.explain(problem))
 }
@@ -79,10 +79,7 @@ async fn route(console: &mut Console<'_>, path: &[&str]) -> Outcome {
         (false, ["feed"]) => feed::page(console).await,
         (false, ["balances"]) => balances::page(console).await,
         (false, ["statement"]) => statement::page(console).await,
-        (false, ["watches"]) => watches::list(console).await,
-        (false, ["watches", id]) => watches::page(console, id_in(id)?).await,
-        (true, ["watches", id, "replay"]) => watches::replay(console, id_in(id)?).await,
-        (true, ["watches", id, "resume"]) => watches::resume(console, id_in(id)?).await,
+        (_, ["watches", rest @ ..]) => watches::route(console, rest).await,
         (false, ["tasks"]) => tasks::list(console).await,
         (false, ["clocks"]) => clocks::list(console).await,
         (false, ["buyers"]) => buyers::list(console).await,

@@ -20,7 +20,7 @@ impl Names {
     pub async fn of(console: &Console<'_>, buyers: impl Iterator<Item = BuyerId>) -> Result<Self> {
         let distinct = BTreeSet::from_iter(buyers).into_iter().take(BUYERS_MAX);
         let buyers = Vec::from_iter(distinct.map(|id| id.to_string())).join(",");
-        if buyers.is_empty() {
+        if buyers.is_empty() || !console.frame.is_for_the_seller() {
             return Ok(Self(Vec::new()));
         }
         let input = BalancesInput { buyers: Some(buyers), name: None };

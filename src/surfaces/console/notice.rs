@@ -23,6 +23,9 @@ words! {
         Resumed = "resumed",
         Replayed = "replayed",
         NothingToReplay = "nothing",
+        Saved = "saved",
+        Skipped = "skipped",
+        Deleted = "deleted",
     }
 }
 

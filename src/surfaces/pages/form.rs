@@ -84,6 +84,9 @@ impl Form {
                 ("amount_usd" | "cap_usd" | "receipt.fee_usd", text) => {
                     text.parse().map_or(json!(text), |amount: Dollars| json!(amount))
                 }
+                ("rate" | "overlap_seconds", text) => {
+                    text.parse().map_or(json!(text), |number: i64| json!(number))
+                }
                 (_, text) => json!(text),
             };
             *name.split('.').fold(&mut arguments, member) = value;

@@ -118,7 +118,11 @@ async fn a_replay_takes_a_key_that_may_write_and_a_page_of_this_site() {
     let page = format!("/console{}", watch.path);
     let [replay, resume] = ["replay", "resume"].map(|act| format!("{page}/{act}"));
 
-    shows(&operator.get(&page).await, 200, &["HTTP 500", "alert(", ">Replay<", ">Resume<"]);
+    shows(&operator.get(&page).await, 200, &["HTTP 500", ">Replay<", ">Resume<"]);
+    let failed = &node.buyer.list(&format!("{}/deliveries?status=failed", watch.path)).await[0];
+    let delivery = auditor.get(&format!("{page}/deliveries/{}", text(&failed["id"]))).await;
+    shows(&delivery, 200, &["HTTP 500", "alert("]);
+    assert_eq!(delivery.text().matches("<button").count(), 1, "only Sign out");
     assert_eq!(auditor.get(&page).await.text().matches("<button").count(), 1, "only Sign out");
     let head = node.head_seq().await;
     for path in [&replay, &resume] {
@@ -130,7 +134,10 @@ async fn a_replay_takes_a_key_that_may_write_and_a_page_of_this_site() {
             shows(&submit(&elsewhere, path, &[]).await, 403, &["Another site"]);
         }
     }
-    shows(&submit(&operator, &replay, &[("seq", "last")]).await, 400, &["is not a seq"]);
+    shows(&submit(&operator, &replay, &[("from", "last")]).await, 400, &["expected a date"]);
+    for form in ["/edit", "/rotate", "/replay", "/delete"] {
+        shows(&auditor.get(&format!("{page}{form}")).await, 403, &["read-only operator"]);
+    }
     assert_eq!(node.head_seq().await, head);
 
     shows(&submit(&operator, &replay, &[]).await, 200, &["The replay is queued"]);

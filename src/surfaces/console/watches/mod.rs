@@ -1,35 +1,85 @@
-//! Watches, their attempts, and sending again.
+//! Watches, for the seller in the console and for a buyer in its account.
+
+mod deliveries;
+mod secret;
+mod settings;
 
 use askama::Template;
-use jobledger_schema::{DeliveryStatus, WatchCondition, WatchId, WatchStatus};
+use jobledger_schema::{AttemptError, DeliveryStatus, WatchCondition, WatchId, WatchStatus};
+use serde_json::json;
 
 use super::{
-    ROOT,
     frame::{Console, Frame},
     listed::Listed,
     names::Names,
     notice::{self, Deed},
     text::{Count, Moment, Short},
-    typed,
 };
 use crate::{
     handlers::{
-        self,
         views::watch::{AttemptView, WatchView},
-        watches::{
-            self, ReplayInput,
-            deliveries::{AttemptWithReply, DeliveryView, ListInput},
-            lag::LagView,
-        },
+        watches::{self, deliveries::DeliveryView, lag::LagView, ping::PingView},
     },
     log::backlog::PENDING_MAX,
     operations::{
         List,
-        input::{ById, Paging, Whole},
+        input::{ById, Paging},
     },
-    rules,
-    surfaces::pages::{visit::Outcome, words::label},
+    rules::{self, Code, Error},
+    surfaces::pages::{
+        form::Form,
+        visit::{Outcome, Result, id_in},
+        words::label,
+    },
 };
+
+/// `path` is what follows `watches`.
+pub async fn route(console: &mut Console<'_>, path: &[&str]) -> Outcome {
+    let form = console.visit.form().await?;
+    let (console, is_post) = (&*console, console.visit.is_post());
+    let (id, rest) = match path {
+        [] if !is_post => return list(console).await,
+        ["new"] => return settings::create(console, form).await,
+        [id, rest @ ..] => (id_in(id)?, rest),
+        [] => return no_such_page(),
+    };
+    match (is_post, rest) {
+        (false, []) => page(console, id).await,
+        (_, ["edit"]) => settings::edit(console, id, form).await,
+        (_, ["rotate"]) => secret::rotate(console, id, form).await,
+        (_, ["replay"]) => deliveries::replay_many(console, id, form).await,
+        (_, ["delete"]) => delete(console, id, form).await,
+        (true, ["ping"]) => ping(console, id).await,
+        (true, ["pause"]) => {
+            console.visit.call(&watches::PAUSE, ById { id }).await?;
+            Ok(console.visit.go_to(&format!("{}/watches/{id}", console.frame.root)))
+        }
+        (true, ["resume"]) => {
+            console.visit.call(&watches::RESUME, ById { id }).await?;
+            Ok(back_to(console, id, Deed::Resumed))
+        }
+        (false, ["deliveries", event]) => deliveries::page(console, id, id_in(event)?).await,
+        (true, ["deliveries", event, "replay"]) => {
+            deliveries::replay_one(console, (id, id_in(event)?), &form).await
+        }
+        (true, ["deliveries", event, "skip"]) => {
+            deliveries::skip(console, (id, id_in(event)?), &form).await
+        }
+        _ => no_such_page(),
+    }
+}
+
+fn no_such_page() -> Outcome {
+    Err(Error::refused(Code::NotFound, "A watch has no such page.").into())
+}
+
+fn back_to(console: &Console<'_>, id: WatchId, deed: Deed) -> actix_web::HttpResponse {
+    notice::go_to(console, &format!("{}/watches/{id}", console.frame.root), deed)
+}
+
+async fn read(console: &Console<'_>, id: WatchId) -> Result<WatchView> {
+    console.visit.call(&watches::GET, ById { id }).await
+}
 
 impl WatchView {
     pub fn address(&self) -> String {
@@ -48,13 +98,45 @@ impl WatchView {
             WatchStatus::Disabled | WatchStatus::Deleted => WatchCondition::Disabled,
         }
     }
+
+    fn has_every_type(&self) -> bool {
+        self.types.iter().any(|pattern| pattern == "*")
+    }
+}
+
+fn outcome(status: Option<u16>, error: Option<AttemptError>) -> String {
+    let error = || error.map(AttemptError::sentence).unwrap_or_default().into();
+    status.map_or_else(error, |status| format!("HTTP {status}"))
 }
 
 impl AttemptView {
     fn outcome(&self) -> String {
-        let error = || self.error.map(|error| label(error.as_str())).unwrap_or_default();
-        self.status.map_or_else(error, |status| format!("HTTP {status}"))
+        outcome(self.status, self.error)
     }
+
+    fn has_failed(&self) -> bool {
+        !matches!(self.status, Some(200..300))
+    }
+}
+
+impl Frame {
+    fn watch_link(&self, watch: &WatchView) -> String {
+        format!("{}/watches/{}", self.home, watch.id)
+    }
+
+    /// Whoever may do one thing to a watch may do them all.
+    fn may_change_watches(&self) -> bool {
+        self.may(&watches::UPDATE)
+    }
+}
+
+/// Shows a form to those who may send it.
+fn show_form(console: &Console<'_>, status: u16, page: &impl Template) -> Outcome {
+    if !console.frame.may_change_watches() {
+        let reason = "A read-only operator cannot change a watch.";
+        return Err(Error::refused(Code::NotAllowed, reason).into());
+    }
+    console.visit.show(status, page)
 }
 
 #[derive(Template)]
@@ -63,57 +145,74 @@ struct ListPage<'a> {
     frame: &'a Frame,
     watches: List<LagView>,
     names: Names,
+    news: Option<Deed>,
 }
 
-pub async fn list(console: &Console<'_>) -> Outcome {
-    let (status, Paging { limit, starting_after }) =
-        (console.frame.parsed("status")?, console.frame.paging()?);
+async fn list(console: &Console<'_>) -> Outcome {
+    let Console { visit, frame } = console;
+    let (status, Paging { limit, starting_after }) = (frame.parsed("status")?, frame.paging()?);
     let input = watches::ListInput { status, limit, starting_after };
-    let watches = console.visit.call(&watches::LAG, input).await?;
+    let watches = match frame.is_for_the_seller() {
+        true => visit.call(&watches::LAG, input).await?,
+        false => {
+            let own = visit.call(&watches::LIST, input).await?;
+            own.map(|watch| LagView { watch, lag_seconds: None })
+        }
+    };
     let names = Names::of(console, watches.data.iter().filter_map(|it| it.watch.buyer)).await?;
-    console.show(&ListPage { frame: &console.frame, watches, names })
+    let news = notice::news(console);
+    notice::once(console, console.show(&ListPage { frame, watches, names, news })?)
 }
 
 #[derive(Template)]
-#[template(path = "console/watch.html")]
+#[template(path = "console/watch/page.html")]
 struct WatchPage<'a> {
     frame: &'a Frame,
     watch: WatchView,
     deliveries: List<DeliveryView>,
     names: Names,
     news: Option<Deed>,
+    form: Form,
 }
 
-pub async fn page(console: &Console<'_>, id: WatchId) -> Outcome {
-    let Console { visit, frame } = console;
-    let watch = visit.call(&watches::GET, ById { id }).await?;
-    let (status, Paging { limit, starting_after }) = (frame.parsed("status")?, frame.paging()?);
-    let deliveries =
-        visit.call(&watches::DELIVERIES, ListInput { id, status, limit, starting_after }).await?;
+async fn page(console: &Console<'_>, id: WatchId) -> Outcome {
+    let (frame, watch) = (&console.frame, read(console, id).await?);
+    let deliveries = deliveries::list(console, id).await?;
     let names = Names::of(console, watch.buyer.into_iter()).await?;
     // A receiver that is still down can disable the watch again before this page is read.
     let news = notice::news(console)
         .filter(|it| *it != Deed::Resumed || watch.status == WatchStatus::Active);
-    notice::once(console, console.show(&WatchPage { frame, watch, deliveries, names, news })?)
+    let page = WatchPage { frame, watch, deliveries, names, news, form: Form::default() };
+    notice::once(console, console.show(&page)?)
 }
 
-/// Sends one event again, or all that failed.
-pub async fn replay(console: &mut Console<'_>, id: WatchId) -> Outcome {
-    let form = console.visit.form().await?;
-    let seq = Some(form.value("seq")).filter(|it| !it.is_empty());
-    let seq = seq.map(|text| typed::seq("seq", text)).transpose()?;
-    // A failed delivery is found as such even if the watch no longer has its type.
-    let only_failed = seq.is_none() || console.frame.asked("failed").is_some();
-    let before = console.visit.call(&watches::GET, ById { id }).await?;
-    let (after, through) = (seq.map(|seq| Whole((seq - 1).max(0))), seq.map(Whole));
-    let input = ReplayInput { id, after, through, only_failed: Some(only_failed) };
-    console.visit.call(&watches::REPLAY, input).await?;
-    let deed =
-        if only_failed && before.failed == 0 { Deed::NothingToReplay } else { Deed::Replayed };
-    Ok(notice::go_to(console, &format!("{ROOT}/watches/{id}"), deed))
+#[derive(Template)]
+#[template(path = "console/watch/ping.html")]
+struct PingPage<'a> {
+    frame: &'a Frame,
+    watch: WatchView,
+    ping: PingView,
 }
 
-pub async fn resume(console: &Console<'_>, id: WatchId) -> Outcome {
-    console.visit.call(&watches::RESUME, ById { id }).await?;
-    Ok(notice::go_to(console, &format!("{ROOT}/watches/{id}"), Deed::Resumed))
+/// A ping is kept nowhere, so the post itself answers with the page.
+async fn ping(console: &Console<'_>, id: WatchId) -> Outcome {
+    let ping = console.visit.call(&watches::PING, ById { id }).await?;
+    console.show(&PingPage { frame: &console.frame, watch: read(console, id).await?, ping })
+}
+
+#[derive(Template)]
+#[template(path = "console/watch/delete.html")]
+struct DeletePage<'a> {
+    frame: &'a Frame,
+    watch: WatchView,
+    form: Form,
+}
+
+async fn delete(console: &Console<'_>, id: WatchId, form: Form) -> Outcome {
+    let Console { visit, frame } = console;
+    if visit.is_post() {
+        visit.submit_once(&watches::DELETE, json!({ "id": id }), &form).await?;
+        return Ok(notice::go_to(console, &format!("{}/watches", frame.root), Deed::Deleted));
+    }
+    show_form(console, 200, &DeletePage { frame, watch: read(console, id).await?, form })
 }
