@@ -79,7 +79,7 @@ async fn a_time_narrows_the_deliveries_and_a_replay() {
     node.buyer.tell(&watch, "replay", json!({"from": time})).await;
     node.buyer.drained(&watch).await;
     assert_eq!(receiver.seqs(), seqs(&all[..1]));
-    let both =
-        node.buyer.post(&format!("{}/replay", watch.path), json!({"from": time, "after": 0}));
+    let replay = format!("{}/replay", watch.path);
+    let both = node.buyer.post(&replay, json!({"from": time, "after": 0}));
     assert_eq!(both.await.refused(400, "input_invalid")["param"], "from");
 }
