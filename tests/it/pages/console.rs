@@ -119,7 +119,8 @@ async fn a_replay_takes_a_key_that_may_write_and_a_page_of_this_site() {
     let [replay, resume] = ["replay", "resume"].map(|act| format!("{page}/{act}"));
 
     shows(&operator.get(&page).await, 200, &["HTTP 500", ">Replay<", ">Resume<"]);
-    let failed = &node.buyer.list(&format!("{}/deliveries?status=failed", watch.path)).await[0];
+    let failed = node.buyer.get(&format!("{}/deliveries?status=failed", watch.path)).await;
+    let failed = &failed.json["data"][0];
     let delivery = auditor.get(&format!("{page}/deliveries/{}", text(&failed["id"]))).await;
     shows(&delivery, 200, &["HTTP 500", "alert("]);
     assert_eq!(delivery.text().matches("<button").count(), 1, "only Sign out");
@@ -141,7 +142,7 @@ async fn a_replay_takes_a_key_that_may_write_and_a_page_of_this_site() {
     assert_eq!(node.head_seq().await, head);
 
     shows(&submit(&operator, &replay, &[]).await, 200, &["The replay is queued"]);
-    shows(&submit(&operator, &resume, &[]).await, 200, &["is resumed"]);
+    shows(&submit(&operator, &resume, &[]).await, 200, &["watch is resumed"]);
     node.buyer.watch_when(&watch, "failed", 0).await;
 }
 
@@ -152,12 +153,12 @@ async fn a_notice_is_shown_once_and_only_while_it_is_true() {
     let (page, pause) = (format!("/console{}", watch.path), format!("{}/pause", watch.path));
     node.buyer.post(&pause, json!({})).await.expect(200);
     let resumed = submit(&node.operator, &format!("{page}/resume"), &[]).await;
-    shows(&resumed, 200, &["is resumed"]);
+    shows(&resumed, 200, &["watch is resumed"]);
 
     let told = resumed.header("set-cookie").unwrap().split(';').next().unwrap();
     let address = format!("{page}?done={}", told.split_once('=').unwrap().1);
     let says_so =
-        async |visitor: &Client| visitor.get(&address).await.text().contains("is resumed");
+        async |visitor: &Client| visitor.get(&address).await.text().contains("watch is resumed");
     assert!(says_so(&node.operator).await);
     assert!(!says_so(&node.operator.with_header("cookie", told)).await);
     node.buyer.post(&pause, json!({})).await.expect(200);
