@@ -1,6 +1,6 @@
 //! The benchmarks: the built server, over HTTP, on a PostgreSQL with fsync on.
 //!
-//! `cargo bench` runs all but two, and `cargo bench -- orders feed` runs those named. Machines differ,
+//! `cargo bench` runs all but three, and `cargo bench -- orders feed` runs those named. Machines differ,
 //! so each target is a ratio to a figure from the same run. A missed target is printed; a wrong answer
 //! fails the run. `cargo test --bench ledger` runs a tiny version, to show that they still work.
 
@@ -9,6 +9,7 @@ mod baseline;
 mod close;
 mod crowd;
 mod distance;
+mod duel;
 mod feed;
 mod http;
 mod jobs;
@@ -53,9 +54,10 @@ const SCENARIOS: &[&str] = &[
     "close",
     "relay",
     "scale",
+    "duel",
 ];
-/// These run only when they are named. One needs nats-server, and the other 25 minutes and 20 GB of disk.
-const UNUSUAL: [&str; 2] = ["relay", "scale"];
+/// These run only when they are named. They need nats-server, 20 GB of disk and another build, in that order.
+const UNUSUAL: [&str; 3] = ["relay", "scale", "duel"];
 
 /// How much work a run does.
 #[derive(Clone, Copy)]
@@ -171,6 +173,7 @@ impl Bench {
             "close" => close::run(self).await,
             "relay" => relay::run(self).await,
             "scale" => scale::run(self).await,
+            "duel" => duel::run(self).await,
             "distant" => orders::distant(self).await,
             "timers-due" => timers::due(self).await,
             "timers-idle" => timers::idle(self).await,
