@@ -30,6 +30,9 @@ pub struct Buyer {
     pub external_id: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_suspended: bool,
+    /// Whether it made itself, by proving an address.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_signed_up: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub low_balance: Option<Cents>,
     /// Its latest erasure.
@@ -173,6 +176,7 @@ impl Row for Buyer {
                 metadata_seq: None,
                 external_id: None,
                 is_suspended: false,
+                has_signed_up: record.by == By::Buyer,
                 low_balance: None,
                 erased_seq: None,
                 limits: BuyerLimits::default(),
@@ -207,6 +211,10 @@ fn slot(external_id: &str) -> Slot {
 
 pub fn known_as(external_id: &str) -> Query<'static> {
     Query::new("select state from projection.buyers where external_id = $1").bind(slot(external_id))
+}
+
+pub(crate) fn created_after(seq: Seq) -> Query<'static> {
+    Query::new("select state from projection.buyers where seq > $1").bind(seq)
 }
 
 /// Buyers created before `before`, newest first.

@@ -46,6 +46,9 @@ pub struct Key {
     /// Whether that was another key of its buyer's.
     #[serde(default, skip_serializing_if = "is_default")]
     is_buyers_own: bool,
+    /// Whether its buyer made it while signed in.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_personal: bool,
     /// How often its buyer has raised its cap.
     #[serde(default, skip_serializing_if = "is_default")]
     pub raises: u32,
@@ -66,7 +69,19 @@ impl Key {
 
     /// The buyer's key that made it, and that it stops with.
     pub fn parent(&self) -> Option<KeyId> {
-        self.created_by.filter(|_| self.is_buyers_own).map(|(id, _)| id)
+        self.created_by.filter(|_| self.is_buyers_own && !self.is_personal).map(|(id, _)| id)
+    }
+
+    /// For a buyer's session or a key made in one, unless it is revoked: when it stops, in milliseconds.
+    pub(crate) fn personal_until(&self) -> Option<i64> {
+        let is_personal = self.is_personal || (self.is_session() && self.buyer.is_some());
+        let until = self.expires_at.map_or(i64::MAX, Timestamp::millis);
+        (is_personal && self.revoked_at.is_none()).then_some(until)
+    }
+
+    /// Whether it is a session of this buyer's or a key made in one, and still works.
+    pub fn is_personal_to(&self, buyer: BuyerId, now: Timestamp) -> bool {
+        self.buyer == Some(buyer) && self.personal_until() > Some(now.millis())
     }
 
     pub fn is_unrevoked_child_of(&self, parent: KeyId) -> bool {
@@ -114,6 +129,7 @@ impl Key {
             name_seq: None,
             created_by: record.actor.map(|id| (id, record.actor_name_seq)),
             is_buyers_own: record.by == By::Buyer,
+            is_personal: false,
             raises: 0,
             codes: Codes::default(),
         }
@@ -137,18 +153,20 @@ impl Row for Key {
 
     const TABLE: &str = "
         create table projection.keys (
-            id         uuid primary key,
-            seq        bigint not null,
-            is_session boolean not null,
-            buyer      uuid,
+            id             uuid primary key,
+            seq            bigint not null,
+            is_session     boolean not null,
+            buyer          uuid,
             -- Until it is revoked.
-            parent     uuid,
-            state      text not null
+            parent         uuid,
+            personal_until bigint,
+            state          text not null
         ) with (fillfactor = 50);
         create index on projection.keys (seq) where not is_session;
         create index on projection.keys (seq) where is_session;
         create index on projection.keys (buyer, seq) where buyer is not null;
         create index on projection.keys (parent) where parent is not null;
+        create index on projection.keys (buyer, personal_until) where personal_until is not null;
     ";
 
     fn id(&self) -> KeyId {
@@ -165,6 +183,7 @@ impl Row for Key {
             .and(Self::is_session)
             .and(|key| key.buyer)
             .and(|key| key.parent().filter(|_| key.revoked_at.is_none()))
+            .and(Self::personal_until)
             .and_state()
     }
 
@@ -198,11 +217,16 @@ impl Row for Key {
                 cap: issued.cap_cents,
                 max_cap: issued.max_cap_cents,
                 expires_at: issued.expires_at,
+                is_personal: issued.personal,
                 name_seq: issued.has_name.then_some(record.seq),
                 ..Key::new(issued.key, issued.role, &issued.derivation, record)
             }),
             Fact::SessionOpened(opened) => {
-                let role = opened.login.map_or(Role::Operator, |_| Role::of_session(opened.member));
+                let role = match (record.buyer, opened.login) {
+                    (Some(_), _) => Role::Buyer,
+                    (None, Some(_)) => Role::of_session(opened.member),
+                    (None, None) => Role::Operator,
+                };
                 state.keys.add(Key {
                     member: opened.member,
                     issued_by: Some(opened.issued_by),
@@ -224,6 +248,12 @@ pub(crate) fn children_of(key: KeyId) -> Query<'static> {
     Query::new("select state from projection.keys where parent = $1").bind(key)
 }
 
+/// A buyer's sessions and the keys made in them, while they work.
+pub(crate) fn personal_to(buyer: BuyerId, now: Timestamp) -> Query<'static> {
+    let sql = "select state from projection.keys where buyer = $1 and personal_until > $2";
+    Query::new(sql).bind(buyer).bind(now.millis())
+}
+
 /// One buyer's API keys, or all, issued before `before`, newest first.
 pub async fn list(
     db: &Database,
@@ -232,7 +262,7 @@ pub async fn list(
     limit: i64,
 ) -> sql::Result<Listing<Key>> {
     let (whose, order) = match buyer {
-        Some(_) => ("buyer between $1 and $1", "buyer desc, seq desc"),
+        Some(_) => ("buyer between $1 and $1 and is_session is not true", "buyer desc, seq desc"),
         None => ("$1::uuid is null and not is_session", "seq desc"),
     };
     let sql = format!(

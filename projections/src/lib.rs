@@ -78,7 +78,7 @@ state::projections! {
 
 /// The layout of the projection tables. A server that finds an older one rebuilds, and one that finds
 /// a newer one stops writing. Raise it when a table or a fold changes: the compiler notices the first.
-pub const LAYOUT: i32 = layout::checked(6, "mpng");
+pub const LAYOUT: i32 = layout::checked(7, "cfta");
 
 /// The log and the code disagree. No caller can cause this.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -40,7 +40,7 @@ words! {
         Database = "database",
         /// Answered to an owner, who passed it on.
         Owner = "owner",
-        /// Mailed to the member's own address.
+        /// Mailed to the member's or the buyer's own address.
         Mail = "mail",
         /// By no link: an operator's key was typed into the console.
         Key = "key",

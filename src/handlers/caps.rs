@@ -44,6 +44,11 @@ pub(super) fn with_link(
     now: Timestamp,
     call: &Context,
 ) -> Error {
+    if key.is_personal {
+        let advice = " The buyer can change the cap once signed in. Hand them the link in next.";
+        let page = call.node.account_page("/keys", "raise");
+        return refusal.amend(|it| it.reason.push_str(advice)).next(page);
+    }
     let link = caps::Link::new(key, order, now);
     let Some(token) = call.node.cap_token(key, link) else { return refusal };
     let advice = match caps::room(key, link) {
@@ -51,12 +56,12 @@ pub(super) fn with_link(
         Err(no_room) => no_room.reason().into(),
     };
     let handover = Handover {
-        about: ("key", key.id.to_string()),
+        about: Some(("key", key.id.to_string())),
         url: format!("{}/k/{}?t={token}", call.node.public_url, key.id),
         party: Quoted::Known(Some("buyer".into())),
         to: "raise",
         items: Vec::new(),
-        expires_at: link.expires_at,
+        expires_at: Some(link.expires_at),
     };
     refusal.amend(|it| it.reason.extend([" ", &advice])).next(NextCall::HandToPerson(handover))
 }

@@ -29,6 +29,7 @@ use crate::{
 pub(super) const CLOCK_READERS: &[Caller] = &[
     Caller::Buyer,
     Caller::Reader,
+    Caller::Customer,
     Caller::Operator,
     Caller::Auditor,
     Caller::Owner,
@@ -37,8 +38,14 @@ pub(super) const CLOCK_READERS: &[Caller] = &[
 
 /// Any of these may try an owner's act, and is then told whose it is. A buyer may be the owner, so its
 /// read-only key is kept out.
-const CLOCK_ACTORS: &[Caller] =
-    &[Caller::Buyer, Caller::Operator, Caller::Auditor, Caller::Owner, Caller::Member];
+const CLOCK_ACTORS: &[Caller] = &[
+    Caller::Buyer,
+    Caller::Customer,
+    Caller::Operator,
+    Caller::Auditor,
+    Caller::Owner,
+    Caller::Member,
+];
 
 const OWNERS_OWN: &str =
     "a clock's owner acts on it: an agent reads get_clock, and hands on its url";
@@ -198,12 +205,12 @@ async fn act(call: Call, id: ClockId, act: Act, note: Option<Prose>) -> Result<R
 
 fn hand_to_owner(call: &Context, clock: &Clock, act: &Act) -> NextCall {
     NextCall::HandToPerson(Handover {
-        about: ("clock", clock.id.to_string()),
+        about: Some(("clock", clock.id.to_string())),
         url: page_url(call, clock.id),
         party: Quoted::Known(Some(clock.owner.as_str().into())),
         to: act.verb(),
         items: Vec::new(),
-        expires_at: clock.due_at,
+        expires_at: Some(clock.due_at),
     })
 }
 

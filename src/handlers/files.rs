@@ -19,7 +19,9 @@ use crate::{
     handlers::views::file::FileView,
     operations::{
         Call, Context, Reply,
-        credentials::Caller::{Auditor, Buyer, Member, Operator, Owner, Party, Reader, Worker},
+        credentials::Caller::{
+            Auditor, Buyer, Customer, Member, Operator, Owner, Party, Reader, Worker,
+        },
         input::{ById, Label},
         operations,
         passes::Held,
@@ -38,7 +40,7 @@ operations! {
     GET = get(ById<FileId>) -> String, "file.get", Get "/files/{id}"
         .reads("Downloads a file.")
         .sending_a_file()
-        .by(&[Buyer, Reader, Worker, Operator, Auditor, Owner, Member, Party])
+        .by(&[Buyer, Reader, Customer, Worker, Operator, Auditor, Owner, Member, Party])
         .no_tool(BYTES);
     DOWNLOAD = download(LinkInput) -> String, "file.download", Get "/files/{id}/download"
         .reads("Downloads a delivered file through its link, which needs no key.")
@@ -55,7 +57,7 @@ operations! {
     GET_FOR_JOB = get_for_job(Within<JobId>) -> String, "job.files.get", Get "/jobs/{id}/files/{name}"
         .reads("Downloads a {noun}'s newest file of a name.")
         .sending_a_file()
-        .by(&[Buyer, Reader, Worker, Operator, Auditor, Owner])
+        .by(&[Buyer, Reader, Customer, Worker, Operator, Auditor, Owner])
         .no_tool(BYTES);
 }
 

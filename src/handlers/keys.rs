@@ -84,6 +84,7 @@ async fn create(call: Call, input: CreateInput) -> Result<Reply<KeyView>> {
         cap: input.cap_usd.map(|cap| cap.0),
         max_cap: input.max_cap_usd.map(|cap| cap.0),
         expires_at: input.expires_at,
+        is_personal: false,
     };
     let pinned = key.version.clone();
     let is_served = Rule::plain(move |decision| {
@@ -116,7 +117,7 @@ pub(super) async fn revoke(call: Call, ById { id }: ById<KeyId>) -> Result<Reply
     change(call, id, keys::revoke(id)).await
 }
 
-async fn change(call: Call, id: KeyId, rule: Rule) -> Result<Reply<KeyView>> {
+pub(super) async fn change(call: Call, id: KeyId, rule: Rule) -> Result<Reply<KeyView>> {
     let last_used_at = call.last_use_of(id).await?;
     call.write(rule, move |decision, call, ()| {
         Ok(KeyView::new(call, decision.state().keys.get(&id)?, last_used_at))

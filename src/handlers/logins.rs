@@ -9,7 +9,7 @@ use jobledger_projections::{
     members::{self, MAILED_LINKS_KEPT, Member},
 };
 use jobledger_schema::{
-    IssuedVia, LoginId, MemberId, Role, Timestamp,
+    Derivation, IssuedVia, LoginId, MemberId, Role, Timestamp,
     event::{Fact, Quoted, Record, facts::MemberCreated},
 };
 use schemars::JsonSchema;
@@ -34,7 +34,7 @@ use crate::{
     },
 };
 
-const FOR_A_PERSON: &str = "signing in belongs to a person: no agent gets a session";
+pub(super) const FOR_A_PERSON: &str = "signing in belongs to a person: no agent gets a session";
 const LINK_CODES: &[Code] = &[Code::KeyInvalid, Code::LinkExpired];
 
 operations! {
@@ -192,11 +192,13 @@ impl LinkInput {
         let is_genuine = |login: &Login| {
             login_token(call.log(), login).is_ok_and(|it| is_same(&it, &self.token))
         };
-        let reason = "This is not a sign-in link of this ledger. Check that all of it was copied.";
-        login
-            .filter(is_genuine)
-            .ok_or_else(|| Error::refused(Code::KeyInvalid, reason).param("token"))
+        login.filter(is_genuine).ok_or_else(not_a_link)
     }
+}
+
+pub(super) fn not_a_link() -> Error {
+    let reason = "This is not a sign-in link of this ledger. Check that all of it was copied.";
+    Error::refused(Code::KeyInvalid, reason).param("token")
 }
 
 async fn get(call: Call, input: LinkInput) -> Result<LoginView> {
@@ -215,15 +217,25 @@ pub struct UseInput {
     retry_secret: Option<Label>,
 }
 
+/// For a new session. The same link and `retry_secret` give the same nonce, by which a repeat is known.
+pub(super) fn derivation_for(
+    call: &Context,
+    token: &str,
+    retry_secret: Option<&str>,
+) -> Derivation {
+    let mut derivation = call.log().secrets.new_derivation();
+    if let Some(secret) = retry_secret {
+        // The token is hashed in too, so the log gives nobody a way to test guesses at the secret.
+        let hash = Sha256::digest(format!("{token} {secret}"));
+        derivation.nonce = std::array::from_fn(|index| hash[index]);
+    }
+    derivation
+}
+
 async fn open_session(call: Call, input: UseInput) -> Result<Reply<SessionView>> {
     let link = LinkInput { id: input.id, token: input.token };
     let Login { id, member, .. } = link.login(&call).await?;
-    let mut derivation = call.log().secrets.new_derivation();
-    if let Some(secret) = &input.retry_secret {
-        // The token is hashed in too, so the log gives nobody a way to test guesses at the secret.
-        let hash = Sha256::digest(format!("{} {}", &*link.token, &**secret));
-        derivation.nonce = std::array::from_fn(|index| hash[index]);
-    }
+    let derivation = derivation_for(&call, &link.token, input.retry_secret.as_deref());
     let nonce = derivation.nonce;
     let opening = call.write(sessions::open_session(id, derivation), |decision, call, id| {
         with_token(call, decision.state().keys.get(&id)?)
@@ -242,7 +254,7 @@ async fn open_session(call: Call, input: UseInput) -> Result<Reply<SessionView>>
     reply
 }
 
-fn with_token(call: &Context, key: &Key) -> Result<SessionView> {
+pub(super) fn with_token(call: &Context, key: &Key) -> Result<SessionView> {
     let token = token(&call.log().secrets, call.log().catalog.get().identity()?, key);
     Ok(SessionView { token, ..SessionView::of(call, key) })
 }

@@ -13,7 +13,7 @@ use crate::{
     log::reader,
     operations::{
         Call, Context, List, Page, Reply,
-        credentials::Caller::{Auditor, Buyer, Operator, Owner, Reader, Worker},
+        credentials::Caller::{Auditor, Buyer, Customer, Operator, Owner, Reader, Worker},
         idempotency::Written,
         input::{Limit, Prose},
         lists::not_in_the_list,
@@ -30,7 +30,7 @@ operations! {
         .tool("send_{noun}_message");
     LIST = list(ListInput) -> List<Message>, "job.thread", Get "/jobs/{id}/messages"
         .reads("Lists a {noun}'s messages, newest first.")
-        .by(&[Buyer, Reader, Worker, Operator, Auditor, Owner])
+        .by(&[Buyer, Reader, Customer, Worker, Operator, Auditor, Owner])
         .tool("list_{noun}_messages");
 }
 

@@ -1,6 +1,7 @@
 //! The operations, one file for each noun: what each takes, does and answers.
 
-mod account_keys;
+pub mod account_keys;
+pub mod account_logins;
 pub mod account_payments;
 mod agents;
 pub mod ask_entry;
@@ -56,20 +57,28 @@ use std::sync::LazyLock;
 use crate::operations::{AnyOperation, Registry, credentials::Caller};
 
 const BUYERS: &[Caller] = &[Caller::Buyer];
-/// Any key of a buyer's, even one that can only read.
-const READERS: &[Caller] = &[Caller::Buyer, Caller::Reader];
+/// Those who may change a buyer's account.
+const ACCOUNT_HOLDERS: &[Caller] = &[Caller::Buyer, Caller::Customer];
+/// Any credential of a buyer's, even one that can only read.
+const READERS: &[Caller] = &[Caller::Buyer, Caller::Reader, Caller::Customer];
 const PARTIES: &[Caller] = &[Caller::Party];
 const WORKERS: &[Caller] = &[Caller::Worker];
 const OWNERS: &[Caller] = &[Caller::Owner];
-/// Those who sign in.
+/// The seller's people who sign in.
 const PEOPLE: &[Caller] = &[Caller::Owner, Caller::Member];
 /// Those who act for the seller.
 const SELLERS: &[Caller] = &[Caller::Operator, Caller::Owner];
 /// Those who may read all of the seller's ledger.
 const AUDITORS: &[Caller] = &[Caller::Operator, Caller::Auditor, Caller::Owner];
 const BUYERS_AND_SELLERS: &[Caller] = &[Caller::Buyer, Caller::Operator, Caller::Owner];
-const BUYERS_AND_AUDITORS: &[Caller] =
-    &[Caller::Buyer, Caller::Reader, Caller::Operator, Caller::Auditor, Caller::Owner];
+const BUYERS_AND_AUDITORS: &[Caller] = &[
+    Caller::Buyer,
+    Caller::Reader,
+    Caller::Customer,
+    Caller::Operator,
+    Caller::Auditor,
+    Caller::Owner,
+];
 
 const PERSONS_OWN: &str =
     "a person's own: it takes their session or their link, and an agent holds neither";
@@ -111,6 +120,7 @@ pub fn all() -> &'static [&'static AnyOperation] {
             buyers::all(),
             keys::all(),
             account_keys::all(),
+            account_logins::all(),
             members::all(),
             logins::all(),
             sessions::all(),

@@ -50,6 +50,7 @@ operations! {
         .answers(202)
         .with_key()
         .with_service_fields()
+        .making_offers()
         .refuses(&[
             Code::NotFound, Code::PolicyInvalid, Code::NotLive,
             Code::CapReached, Code::FundsShort, Code::QuotaReached,
@@ -89,7 +90,22 @@ async fn order(call: Call, order: OrderInput) -> Result<Reply<Ordered>> {
         !ORDER_FIELDS.contains(&name.as_str()) && !is_unused(&call, &order.service, name, value)
     });
     let fields = fields.map(|(name, value)| (name.clone(), value.clone())).collect();
-    submit(call, Requested { order, fields, erased_seq: None }).await
+    let wanted = Requested { order, fields, erased_seq: None };
+    if call.principal.is_none() {
+        offer_to_a_stranger(&call, &wanted)
+    } else {
+        submit(call, wanted).await
+    }
+}
+
+/// It reads the catalog alone, so a caller with no key costs the writer nothing and learns of no file.
+fn offer_to_a_stranger(call: &Context, wanted: &Requested) -> Result<Reply<Ordered>> {
+    let catalog = call.log().catalog.get();
+    let order = wanted.check(call, &catalog)?;
+    if wanted.would_pay(&order) {
+        return Err(call.node.key_missing());
+    }
+    Ok(Reply::Bare(200, Ordered::Offer(Box::new(Offer::new(call, &catalog, &order)?))))
 }
 
 /// One order tool lists every Service's fields, and a model sends a blank for each that it does not need.
@@ -148,7 +164,7 @@ async fn submit(call: Call, mut wanted: Requested) -> Result<Reply<Ordered>> {
             } else {
                 wanted.check(call, current)
             }?;
-            if wanted.order.max_usd.is_none_or(|Dollars(most)| most < order.amount) {
+            if !wanted.would_pay(&order) {
                 prepared.check(decision, &order)?;
                 return Ok(Ordered::Offer(Box::new(Offer::new(call, current, &order)?)));
             }
@@ -196,6 +212,10 @@ struct Requested {
 }
 
 impl Requested {
+    fn would_pay(&self, order: &Order) -> bool {
+        self.order.max_usd.is_some_and(|Dollars(most)| most >= order.amount)
+    }
+
     fn check(&self, call: &Context, catalog: &Catalog) -> Result<Order> {
         let mode = catalog.identity()?.mode;
         // A pinned caller keeps its version's fields, and pays today's price.

@@ -2,19 +2,24 @@
 
 use jobledger_projections::{
     Contradiction, Row as _,
+    buyers::Buyer,
     keys::{self, Key},
 };
 use jobledger_schema::{
-    Issuer, KeyId, MemberId, Role, Timestamp,
-    event::{By, Fact, Quoted, Record, facts::MemberCreated},
+    BuyerId, Issuer, KeyId, MemberId, Role, Timestamp,
+    event::{
+        By, Fact, Quoted, Record,
+        facts::{BuyerCreated, MemberCreated},
+    },
 };
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{OWNERS, PEOPLE};
+use super::OWNERS;
 use crate::{
     operations::{
         Call, Context, List, Node, Reply,
+        credentials::Caller,
         idempotency::Written,
         input::{ById, Nothing, Paging},
         operations,
@@ -22,13 +27,15 @@ use crate::{
     rules::{Origin, Result, access, sessions},
 };
 
+const SIGNED_IN: &[Caller] = &[Caller::Owner, Caller::Member, Caller::Customer];
+
 operations! {
     GET = get(Nothing) -> OwnSession, "session.get", Get "/session"
         .reads("Reads the caller's own session.")
-        .by(PEOPLE);
+        .by(SIGNED_IN);
     END = end(Nothing) -> SessionView, "session.end", Post "/session/end"
         .acts("Signs the caller out.")
-        .by(PEOPLE);
+        .by(SIGNED_IN);
     LIST = list(Paging<KeyId>) -> List<SessionView>, "session.list", Get "/owner/sessions"
         .reads("Lists sessions, newest first.")
         .by(OWNERS);
@@ -45,6 +52,7 @@ pub struct SessionView {
     pub object: &'static str,
     pub role: Role,
     pub member: Option<MemberId>,
+    pub buyer: Option<BuyerId>,
     /// Of whoever signed in.
     pub name: Quoted<String>,
     /// Null, like `expires_at`, for the standing session of `jobledger dev`.
@@ -64,6 +72,7 @@ impl SessionView {
             object: "session",
             role: key.role,
             member: key.member,
+            buyer: key.buyer,
             name: call.quote(key.name_seq, MemberCreated::NAME),
             issued_by: key.issued_by,
             created: key.created,
@@ -91,6 +100,8 @@ pub struct OwnSession {
     #[serde(flatten)]
     pub session: SessionView,
     pub credentials: Vec<String>,
+    /// A buyer's address.
+    pub email: Quoted<Option<String>>,
 }
 
 async fn get(call: Call, _: Nothing) -> Result<OwnSession> {
@@ -100,7 +111,13 @@ async fn get(call: Call, _: Nothing) -> Result<OwnSession> {
         session.name = call.quote(member.name_seq, MemberCreated::NAME);
     }
     let credentials = member.map(|member| member.credentials).unwrap_or_default();
-    Ok(OwnSession { session, credentials })
+    let mut email_seq = None;
+    if let Some(id) = session.buyer {
+        let buyer = Contradiction::require(Buyer::find(&call.log().db, id).await?, "buyer")?;
+        (session.name, email_seq) =
+            (call.quote(buyer.name_seq, BuyerCreated::NAME), buyer.email_seq);
+    }
+    Ok(OwnSession { session, credentials, email: call.quote(email_seq, BuyerCreated::EMAIL) })
 }
 
 async fn end(call: Call, _: Nothing) -> Result<Reply<SessionView>> {

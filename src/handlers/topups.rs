@@ -7,7 +7,7 @@ use jobledger_schema::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BUYERS, PARTIES, PERSONS_OWN, caps::ByKey, payments::PaymentView};
+use super::{ACCOUNT_HOLDERS, PARTIES, PERSONS_OWN, caps::ByKey, payments::PaymentView};
 use crate::{
     operations::{
         Call, Context, Node, Reply,
@@ -28,7 +28,7 @@ operations! {
     CREATE = create(CreateInput) -> TopupView, "topup.create", Post "/topups"
         .records("Gives the link to a page where a person can add to your balance.")
         .idempotent()
-        .by(BUYERS)
+        .by(ACCOUNT_HOLDERS)
         .no_tool("the account is the buyer's to settle: funds_short gives an agent the link");
     GET = get(ByKey) -> TopupPage, "topup.get", Get "/topups/{key}"
         .reads("Reads a buyer's balance, and what is left to pay.")
@@ -61,12 +61,12 @@ impl Node {
             sellers_own => sellers_own,
         };
         Some(Handover {
-            about: ("key", key.id.to_string()),
+            about: Some(("key", key.id.to_string())),
             url: url?,
             party: Quoted::Known(Some("buyer".into())),
             to: "pay",
             items: Vec::new(),
-            expires_at: link.expires_at,
+            expires_at: Some(link.expires_at),
         })
     }
 }

@@ -10,13 +10,15 @@ use jobledger_projections::sql::Turns;
 use super::{
     AnyOperation, Credential, Node,
     capacity::{Holder, Limits, Patience, Pool, QUERIES_AT_ONCE_MAX, Share, Shares, Taken},
-    credentials::{Caller, Principal},
+    credentials::{Caller, KEY_MISSING, Principal},
+    link_limit::LinkLimit,
     rate_limit::{Counted, RateLimit},
 };
-use crate::rules::Result;
+use crate::rules::{Code, Error, Result};
 
 pub struct Gate {
     pub patience: Patience,
+    pub links: LinkLimit,
     rate_limit: Option<RateLimit>,
     shares: Shares,
     /// For all look-ups of tokens together, since anyone can make up more.
@@ -28,6 +30,7 @@ impl Gate {
     pub fn new(limits: Limits) -> Self {
         Self {
             patience: limits.patience,
+            links: LinkLimit::default(),
             rate_limit: limits.calls_per_second.map(RateLimit::new),
             shares: Shares::new(limits.calls_at_once),
             lookups: Turns::new(QUERIES_AT_ONCE_MAX),
@@ -88,13 +91,35 @@ impl Node {
         self.gate.share(holder(principal.as_ref())).take(Pool::Calls)
     }
 
+    pub fn has_open_signup(&self) -> bool {
+        self.log.catalog.get().current().is_ok_and(|it| it.settings.open_signup)
+    }
+
+    /// For a call that a buyer's key would let in, with where a person gets one.
+    pub fn key_missing(&self) -> Error {
+        let (who, to) = match self.has_open_signup() {
+            true => ("A person can sign up", "sign_up"),
+            false => ("A buyer can sign in", "sign_in"),
+        };
+        let reason = format!("{KEY_MISSING} {who} and make one, at the link in next.");
+        Error::refused(Code::KeyMissing, reason).next(self.account_page("", to))
+    }
+
     /// Probes and metrics are never shed: they matter most under load.
     pub async fn enter(&self, operation: &AnyOperation, credential: &Credential) -> Result<Entry> {
-        let (is_probe, needs_key) = (operation.is_probe(), operation.callers.is_some());
+        let is_asking_a_price = operation.makes_offers
+            && matches!(credential, Credential::Absent)
+            && self.has_open_signup();
+        let is_probe = operation.is_probe();
+        let needs_key = operation.callers.is_some() && !is_asking_a_price;
         let principal = match is_probe && !needs_key {
-            true => None,
-            false => self.identify(operation.name, needs_key, credential).await?,
+            true => Ok(None),
+            false => self.identify(operation.name, needs_key, credential).await,
         };
+        let principal = principal.map_err(|refusal| match refusal.code() {
+            Code::KeyMissing if operation.takes(Caller::Buyer) => self.key_missing(),
+            _ => refusal,
+        })?;
         let share =
             self.gate.share(if is_probe { Holder::Probes } else { holder(principal.as_ref()) });
         if is_probe || matches!(credential, Credential::Sandbox) {

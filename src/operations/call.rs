@@ -312,6 +312,7 @@ async fn admit(
             }
             principal = Some(found);
         }
+        (Some(_), None) if operation.makes_offers => {}
         (Some(_), None) => return Err(Error::fault("a call that needs a key came in with none")),
         (None, sender) => reader = sender.filter(|_| operation.describes_the_brand),
     }
@@ -327,10 +328,10 @@ async fn admit(
         operation,
         id: RequestId::random(),
         arguments: request.arguments?,
+        // A stranger has no keys of their own, and must not use up or replay anyone else's.
+        idempotency_key: request.idempotency_key.filter(|_| principal.is_some()),
         principal,
         pinned_version,
-        // A stranger has no keys of their own, and must not use up or replay anyone else's.
-        idempotency_key: request.idempotency_key.filter(|_| operation.callers.is_some()),
         upload: request.upload,
         range: request.range,
         reached_the_writer: AtomicBool::new(false),

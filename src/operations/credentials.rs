@@ -24,6 +24,7 @@ use crate::{
 /// The query parameter that holds a link's token.
 pub const LINK_TOKEN: &str = "t";
 pub const MAC_BYTES: usize = 16;
+pub(super) const KEY_MISSING: &str = "Send a key, as Authorization: Bearer <key>.";
 
 words! {
     /// The kinds of caller that an operation can name.
@@ -31,6 +32,8 @@ words! {
         Buyer = "buyer",
         /// A buyer's key with `read_only`.
         Reader = "read-only buyer",
+        /// A buyer who has signed in.
+        Customer = "buyer session",
         Worker = "worker",
         Operator = "operator",
         /// An operator key with `read_only`.
@@ -46,6 +49,7 @@ words! {
 impl Caller {
     fn holding(key: &Key) -> Self {
         match key.role {
+            Role::Buyer if key.is_session() => Self::Customer,
             Role::Buyer if key.read_only => Self::Reader,
             Role::Buyer => Self::Buyer,
             Role::Worker => Self::Worker,
@@ -58,7 +62,7 @@ impl Caller {
 
     pub fn by(self) -> By {
         match self {
-            Self::Buyer | Self::Reader => By::Buyer,
+            Self::Buyer | Self::Reader | Self::Customer => By::Buyer,
             Self::Worker => By::Worker,
             Self::Operator | Self::Auditor => By::Operator,
             Self::Owner => By::Owner,
@@ -104,6 +108,7 @@ pub struct Principal {
 /// A key's secret, unless it came from a server secret that this node lacks.
 pub fn token(secrets: &Secrets, ledger: &Identity, key: &Key) -> Option<String> {
     let prefix = match (key.role, ledger.mode) {
+        (Role::Buyer, _) if key.is_session() => "ses_",
         (Role::Buyer, Mode::Test) => "sk_test_",
         (Role::Buyer, Mode::Live) => "sk_live_",
         (Role::Worker, _) => "wk_",
@@ -162,9 +167,9 @@ impl Node {
                     .await;
             }
             Credential::SandboxDelegate => return self.sandbox_delegate(),
-            Credential::Absent => self.key_of_the_keyless.ok_or_else(|| {
-                Error::refused(Code::KeyMissing, "Send a key, as Authorization: Bearer <key>.")
-            })?,
+            Credential::Absent => self
+                .key_of_the_keyless
+                .ok_or_else(|| Error::refused(Code::KeyMissing, KEY_MISSING))?,
         };
         let known = self.keys.get(id);
         let is_cached = known.is_some();

@@ -1,6 +1,6 @@
 //! `next`: a call that is ready to send, over HTTP or as a tool.
 
-use jobledger_schema::Id;
+use jobledger_schema::{Id, event::Quoted};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -71,10 +71,8 @@ impl Context {
             Plan::Person(handover) => return Some(Next::handing_over(handover)),
         };
         let caller = self.principal.as_ref().map(|principal| principal.caller);
-        operation
-            .callers
-            .is_none_or(|all| caller.is_some_and(|it| all.contains(&it)))
-            .then_some(())?;
+        let may = |all: &[_]| caller.map_or(operation.makes_offers, |it| all.contains(&it));
+        operation.callers.is_none_or(may).then_some(())?;
         let is_secret = |name: &&String| operation.is_write_only(name) && !fill.contains(name);
         let given = arguments.iter().filter(|(_, value)| !value.is_null()).map(|(name, _)| name);
         fill.extend(Vec::from_iter(given.filter(is_secret).cloned()));
@@ -96,15 +94,29 @@ impl Context {
     }
 }
 
+impl Node {
+    /// One of a buyer's own pages, where it is `to` act once it has signed in.
+    pub fn account_page(&self, path: &str, to: &'static str) -> NextCall {
+        NextCall::HandToPerson(Handover {
+            about: None,
+            url: format!("{}/account{path}", self.public_url),
+            party: Quoted::Known(Some("buyer".into())),
+            to,
+            items: Vec::new(),
+            expires_at: None,
+        })
+    }
+}
+
 impl Next {
-    fn handing_over(handover: Handover) -> Self {
-        let (noun, id) = handover.about.clone();
+    pub(super) fn handing_over(handover: Handover) -> Self {
+        let about = handover.about.clone().map(|(noun, id)| (noun.into(), id.into()));
         Self {
             action: "hand_to_person",
             http: format!("GET {}", handover.url),
             handover: Some(handover),
             tool: None,
-            arguments: Map::from_iter([(noun.into(), id.into())]),
+            arguments: Map::from_iter(about),
             fill: Vec::new(),
         }
     }

@@ -145,6 +145,8 @@ pub struct AnyOperation {
     pub is_resource: bool,
     /// Whether it needs no key, yet answers in the version that a key sent with it is pinned to.
     pub describes_the_brand: bool,
+    /// Whether, on a brand with open sign-up, it lets in a call with no key to tell it a price.
+    pub makes_offers: bool,
     pub input: Schema,
     /// Made on demand, since no call needs it.
     output: fn() -> Vec<Schema>,
@@ -179,6 +181,7 @@ impl<I: DeserializeOwned + JsonSchema + Send + 'static, O: Serialize + JsonSchem
             is_stream: false,
             is_resource: false,
             describes_the_brand: false,
+            makes_offers: false,
             input: schemas::of_input::<I>(),
             output: schemas::of_successes::<O>,
             own_codes: &[],
@@ -237,6 +240,10 @@ impl AnyOperation {
 
     pub fn public_by_version(self) -> Self {
         Self { describes_the_brand: true, ..self }.public()
+    }
+
+    pub fn making_offers(self) -> Self {
+        Self { makes_offers: true, ..self }
     }
 
     pub fn answers(self, status: u16) -> Self {
@@ -300,7 +307,7 @@ impl AnyOperation {
             Code::InputInvalid | Code::BodyInvalid | Code::VersionUnknown | Code::ApiError => true,
             Code::KeyMissing | Code::KeyInvalid | Code::NotAllowed => self.callers.is_some(),
             Code::RateLimited => self.callers.is_some() || !self.is_probe(),
-            Code::LinkExpired => self.callers.is_some_and(|it| it.contains(&Caller::Party)),
+            Code::LinkExpired => self.takes_link(),
             Code::NotFound => self.path.contains('{'),
             Code::QuotaReached => self.takes_bytes,
             Code::KeyReused => !self.is_read(),
@@ -334,9 +341,13 @@ impl AnyOperation {
         formats.is_some_and(|formats| formats.contains(&"csv".into()))
     }
 
+    pub fn takes(&self, caller: Caller) -> bool {
+        self.callers.is_some_and(|callers| callers.contains(&caller))
+    }
+
     /// Whether a party's link can stand in for a key.
     pub fn takes_link(&self) -> bool {
-        self.callers.is_some_and(|callers| callers.contains(&Caller::Party))
+        self.takes(Caller::Party)
     }
 
     /// Whether an idempotency key makes a repeat safe. A stranger has no keys of their own.
@@ -420,10 +431,15 @@ mod tests {
     #[test]
     fn a_read_only_buyer_can_read_all_that_a_buyer_can_and_change_only_its_own_key() {
         let failing = those_failing(|operation| {
-            let may = |caller| operation.callers.is_some_and(|all| all.contains(&caller));
             let should = operation.is_read() || operation.name == "account_key.revoke";
-            may(Caller::Reader) == (may(Caller::Buyer) && should)
+            operation.takes(Caller::Reader) == (operation.takes(Caller::Buyer) && should)
         });
+        assert!(failing.is_empty(), "{failing:?}");
+    }
+
+    #[test]
+    fn a_buyer_who_is_signed_in_can_call_all_that_a_read_only_key_can() {
+        let failing = those_failing(|it| it.takes(Caller::Customer) || !it.takes(Caller::Reader));
         assert!(failing.is_empty(), "{failing:?}");
     }
 

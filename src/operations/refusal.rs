@@ -11,7 +11,7 @@ use super::{
     next::{Next, Plan},
     schemas::{of_output, tag},
 };
-use crate::rules::{Code, Error, Flaw, Refusal};
+use crate::rules::{Code, Error, Flaw, NextCall, Refusal};
 
 impl Code {
     pub const fn status(self) -> u16 {
@@ -92,9 +92,10 @@ pub fn render(node: &Node, id: RequestId, error: &Error, call: Option<&Context>)
     {
         tracing::error!("undeclared refusal: add {code} to {}'s .refuses()", call.operation.name);
     }
-    let next = call.zip(error.refusal()).and_then(|(call, refusal)| {
-        let advised = refusal.next.as_deref().map(|next| call.plan(next.clone()));
-        call.next(advised.or_else(|| corrected(call, refusal))?)
+    let next = error.refusal().and_then(|refusal| match refusal.next.as_deref() {
+        Some(NextCall::HandToPerson(handover)) => Some(Next::handing_over(handover.clone())),
+        Some(next) => call?.next(call?.plan(next.clone())),
+        None => call?.next(corrected(call?, refusal)?),
     });
     sql::to_state(&Blocked {
         category: code.category(),

@@ -3,11 +3,11 @@
 use jobledger_projections::{Need, Search, buyers::Buyer, keys::Key, members::Member};
 use jobledger_schema::{
     BuyerId, Cents, Mode, Timestamp,
-    event::{Content, facts::*},
+    event::{By, Content, facts::*},
 };
 use serde_json::{Map, Value};
 
-use super::{Code, Decision, Draft, Error, Result, Rule};
+use super::{Code, Decision, Draft, Error, Result, Rule, accounts};
 
 /// A value that a call may leave alone (`None`), set, or lift (`Some(None)`).
 pub type Change<T> = Option<Option<T>>;
@@ -87,7 +87,7 @@ pub fn create_buyer(change: BuyerChange) -> Rule<BuyerId> {
     Rule::new(change.need(), move |decision| {
         let id = decision.new_id();
         change.require_unique(decision, id)?;
-        add_buyer(decision, id, &change).and(Ok(id))
+        add_buyer(decision, (id, decision.origin().by), &change).and(Ok(id))
     })
 }
 
@@ -95,19 +95,24 @@ pub fn create_buyer(change: BuyerChange) -> Rule<BuyerId> {
 pub fn ensure_buyer(id: BuyerId, change: BuyerChange) -> Rule {
     Rule::new([Need::Buyer(id)], move |decision| match decision.state().buyers.find(&id)? {
         Some(_) => Ok(()),
-        None => add_buyer(decision, id, &change),
+        None => add_buyer(decision, (id, decision.origin().by), &change),
     })
 }
 
-fn add_buyer(decision: &mut Decision, id: BuyerId, change: &BuyerChange) -> Result {
+pub(super) fn add_buyer(
+    decision: &mut Decision,
+    (id, by): (BuyerId, By),
+    change: &BuyerChange,
+) -> Result {
     // A live buyer pays first unless the seller says otherwise. Test money is free.
     let prepaid = decision.state().catalog.identity()?.mode == Mode::Live;
     let (details, content) = change.over(&details_of(None, prepaid.then_some(Cents::ZERO)));
-    decision.emit(Draft::new(BuyerCreated(details)).for_buyer(id).with(content)).map(drop)
+    decision.emit(Draft::new(BuyerCreated(details)).for_buyer(id).by(by).with(content)).map(drop)
 }
 
 pub fn update_buyer(id: BuyerId, change: BuyerChange) -> Rule {
-    Rule::new(change.need().into_iter().chain([Need::Buyer(id)]), move |decision| {
+    let sessions = change.email.as_ref().map(|_| Need::Search(Search::PersonalTo(id)));
+    Rule::new(change.need().into_iter().chain(sessions).chain([Need::Buyer(id)]), move |decision| {
         let buyer = buyer(decision, id)?;
         change.require_unique(decision, id)?;
         let was = details_of(Some(buyer), buyer.credit_limit);
@@ -115,7 +120,7 @@ pub fn update_buyer(id: BuyerId, change: BuyerChange) -> Rule {
         if details != was {
             decision.emit(Draft::new(BuyerUpdated(details)).for_buyer(id).with(content))?;
         }
-        Ok(())
+        if change.email.is_some() { accounts::end_sessions(decision, id) } else { Ok(()) }
     })
 }
 

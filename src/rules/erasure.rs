@@ -12,7 +12,9 @@ use jobledger_schema::{
     Account, BuyerId, Cents, DisabledBecause, FileId, JobId, Seq, SubscriptionId, event::facts::*,
 };
 
-use super::{Code, Decision, Draft, Error, NextCall, Result, Rule, access, jobs, money, watches};
+use super::{
+    Code, Decision, Draft, Error, NextCall, Result, Rule, access, accounts, jobs, money, watches,
+};
 
 /// Who works from a job's own files, as it was looked up before the writer's lock was taken.
 ///
@@ -112,9 +114,14 @@ pub fn of_job(id: JobId, survey: Survey) -> Rule<Seq> {
 }
 
 /// Erases a buyer that has no open job, subscription or balance. Its watches lose their URLs, and so
-/// are disabled.
+/// are disabled, and its sessions end.
 pub fn of_buyer(id: BuyerId) -> Rule<Seq> {
-    let searches = [Search::OpenJobsOf(id), Search::RenewingFor(id), Search::WatchesOfBuyer(id)];
+    let searches = [
+        Search::OpenJobsOf(id),
+        Search::RenewingFor(id),
+        Search::WatchesOfBuyer(id),
+        Search::PersonalTo(id),
+    ];
     Rule::new(searches.map(Need::Search).into_iter().chain(money::books_of(id)), move |decision| {
         access::buyer(decision, id)?;
         let state = decision.state();
@@ -134,7 +141,7 @@ pub fn of_buyer(id: BuyerId) -> Rule<Seq> {
         for (watch, revision) in own {
             watches::disable(decision, watch, revision, DisabledBecause::UrlErased)?;
         }
-        Ok(seq)
+        accounts::end_sessions(decision, id).and(Ok(seq))
     })
 }
 

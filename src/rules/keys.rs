@@ -1,4 +1,4 @@
-//! API keys: those that the seller issues, and those that a buyer's key makes.
+//! API keys: those that the seller issues, that a buyer makes while signed in, and that a buyer's key makes.
 //!
 //! A key that a buyer's key makes can only read, and stops when its maker does. So whoever holds a key
 //! gains no power and no time from making another.
@@ -15,6 +15,7 @@ use super::{
 };
 
 const CHILDREN_MAX: usize = 100;
+const PERSONAL_MAX: usize = 100;
 
 /// What a new key is to be.
 #[derive(Debug, Clone)]
@@ -27,13 +28,15 @@ pub struct NewKey {
     pub cap: Option<Cents>,
     pub max_cap: Option<Cents>,
     pub expires_at: Option<Timestamp>,
+    pub is_personal: bool,
 }
 
 impl NewKey {
     /// One with no name and no limits.
     pub fn plain(role: Role, buyer: Option<BuyerId>) -> Self {
         let (name, read_only, version, cap, max_cap, expires_at) = Default::default();
-        Self { role, buyer, name, read_only, version, cap, max_cap, expires_at }
+        let is_personal = false;
+        Self { role, buyer, name, read_only, version, cap, max_cap, expires_at, is_personal }
     }
 }
 
@@ -70,6 +73,32 @@ pub fn ensure(id: KeyId, key: NewKey, derivation: Derivation) -> Rule {
         Some(_) => Ok(()),
         None => add(decision, id, key.clone(), &derivation),
     })
+}
+
+/// Issues a key on the word of its buyer, who is signed in. It outlives their session.
+pub fn issue_personal(buyer: BuyerId, key: NewKey, derivation: Derivation) -> Rule<KeyId> {
+    Rule::new(needs_of_personal(buyer), move |decision| {
+        let id = decision.new_id();
+        add_personal(decision, (id, buyer), key.clone(), &derivation).and(Ok(id))
+    })
+}
+
+pub(super) fn needs_of_personal(buyer: BuyerId) -> [Need; 2] {
+    [Need::Buyer(buyer), Need::Search(Search::PersonalTo(buyer))]
+}
+
+pub(super) fn add_personal(
+    decision: &mut Decision,
+    (id, buyer): (KeyId, BuyerId),
+    key: NewKey,
+    derivation: &Derivation,
+) -> Result {
+    let is_working = |key: &&Key| key.is_personal && key.is_personal_to(buyer, decision.now());
+    if decision.state().keys.rows().filter(is_working).count() >= PERSONAL_MAX {
+        let reason = format!("You have made {PERSONAL_MAX} keys, the limit. Revoke one.");
+        return Err(Error::refused(Code::QuotaReached, reason));
+    }
+    add(decision, id, NewKey { buyer: Some(buyer), is_personal: true, ..key }, derivation)
 }
 
 /// Has the sender's key, `parent`, make a read-only key for its buyer.
@@ -138,6 +167,7 @@ fn add(decision: &mut Decision, id: KeyId, key: NewKey, derivation: &Derivation)
         cap_cents: key.cap,
         max_cap_cents: key.max_cap,
         expires_at: key.expires_at,
+        personal: key.is_personal,
         has_name: key.name.is_some(),
         derivation: derivation.clone(),
     };
@@ -170,6 +200,11 @@ fn api_key<'d>(decision: &'d Decision, id: KeyId) -> Result<&'d Key> {
 pub fn update(id: KeyId, name: Option<String>, [cap, max_cap]: [Change<Cents>; 2]) -> Rule {
     Rule::new([Need::Key(id)], move |decision| {
         let (key, has_name) = (api_key(decision, id)?, name.is_some());
+        if decision.origin().buyer.is_some() && !key.is_personal {
+            let reason =
+                "You did not make this key while signed in, so only the seller can change it.";
+            return Err(Error::refused(Code::NotAllowed, reason).param("id"));
+        }
         let (cap_cents, max_cap_cents) = (cap.unwrap_or(key.cap), max_cap.unwrap_or(key.max_cap));
         check_caps(key.role, cap_cents, max_cap_cents)?;
         if has_name || (cap_cents, max_cap_cents) != (key.cap, key.max_cap) {
@@ -186,8 +221,11 @@ pub fn revoke(id: KeyId) -> Rule {
     let searches = [Search::ChildrenOf(id), Search::WatchesOfKey(id)].map(Need::Search);
     Rule::new(searches.into_iter().chain([Need::Key(id)]), move |decision| {
         let (key, sender) = (api_key(decision, id)?, decision.origin());
-        if sender.buyer.is_some() && ![Some(id), key.parent()].contains(&sender.key) {
-            let reason = "A key can revoke only itself and the keys that it made. Ask the seller.";
+        let senders = sender.key.map(|id| decision.state().keys.get(&id)).transpose()?;
+        let is_a_buyers_key = senders.is_some_and(|it| it.buyer.is_some() && !it.is_session());
+        if is_a_buyers_key && ![Some(id), key.parent()].contains(&sender.key) {
+            let reason = "A key can revoke only itself and the keys that it made. \
+                          Sign in at /account, or ask the seller.";
             return Err(Error::refused(Code::NotAllowed, reason).param("id"));
         }
         if key.revoked_at.is_none() {

@@ -6,6 +6,7 @@
 //! overdue timer's and a wrong code's are.
 
 pub mod access;
+pub mod accounts;
 pub mod asks;
 pub mod caps;
 pub mod clocks;

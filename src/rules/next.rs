@@ -48,11 +48,13 @@ pub enum NextCall {
 pub struct Handover {
     /// What it is about: a noun, and its id.
     #[serde(skip)]
-    pub about: (&'static str, String),
+    pub about: Option<(&'static str, String)>,
     pub url: String,
     pub party: Quoted<Value>,
     pub to: &'static str,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub items: Vec<Value>,
-    pub expires_at: Timestamp,
+    /// Absent for a page that is always there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
 }

@@ -236,8 +236,9 @@ pub fn open_console_session() -> Rule<KeyId> {
 pub fn revoke_session(id: KeyId) -> Rule {
     Rule::new([Need::Key(id)], move |decision| {
         let session = decision.state().keys.find(&id)?.filter(|key| key.is_session());
-        if session.ok_or_else(|| Error::not_found(id))?.revoked_at.is_none() {
-            decision.emit(Draft::new(KeyRevoked { key: id }))?;
+        let session = session.ok_or_else(|| Error::not_found(id))?;
+        if session.revoked_at.is_none() {
+            decision.emit(Draft::new(KeyRevoked { key: id }).for_buyer(session.buyer))?;
         }
         Ok(())
     })

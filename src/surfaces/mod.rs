@@ -1,5 +1,6 @@
 //! The ways in. Each one only translates: what may be done, and by whom, is the registry's to say.
 
+mod account;
 pub mod cli;
 mod console;
 pub mod http;

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use jobledger_schema::{BuyerId, KeyId, Timeline, Timestamp};
+use jobledger_schema::{BuyerId, KeyId, Seq, Timeline, Timestamp};
 
 use super::Projection;
 use crate::{
@@ -22,6 +22,8 @@ use crate::{
 pub enum Search {
     /// The buyer that has this `external_id`.
     BuyerKnownAs(String),
+    /// The buyers created since a recent seq.
+    BuyersAfter(Seq),
     /// The keys that a buyer's key made, and that are not revoked.
     ChildrenOf(KeyId),
     /// The members whose address has this digest.
@@ -30,6 +32,8 @@ pub enum Search {
     OpenJobsOf(BuyerId),
     /// The payments that have this reference.
     PaymentsWith(String),
+    /// A buyer's sessions and the keys made in them, while they work.
+    PersonalTo(BuyerId),
     /// The oldest jobs that a worker could claim.
     Ready(Queue, u32),
     /// Enough of a buyer's subscriptions to tell whether any still renews.
@@ -49,6 +53,8 @@ impl Search {
             Self::PaymentsWith(it) => {
                 (payments::with_reference(&it), &PhantomData::<RecordedPayment>)
             }
+            Self::BuyersAfter(seq) => (buyers::created_after(seq), &PhantomData::<Buyer>),
+            Self::PersonalTo(buyer) => (keys::personal_to(buyer, now), &PhantomData::<Key>),
             Self::ChildrenOf(key) => (keys::children_of(key), &PhantomData::<Key>),
             Self::MembersWith(it) => (members::select_with_email(it), &PhantomData::<Member>),
             Self::OpenJobsOf(buyer) => (jobs::open_of(buyer), &PhantomData::<Job>),

@@ -37,6 +37,10 @@ impl State {
             Search::BuyerKnownAs(id) => {
                 self.take(whole.buyers.rows().filter(|it| it.external_id.as_ref() == Some(&id)))
             }
+            Search::BuyersAfter(seq) => self.take(whole.buyers.rows().filter(|it| it.seq > seq)),
+            Search::PersonalTo(id) => {
+                self.take(whole.keys.rows().filter(|it| it.is_personal_to(id, now)))
+            }
             Search::PaymentsWith(text) => {
                 self.take(whole.payments.rows().filter(|it| it.has_reference(&text)))
             }

@@ -93,6 +93,9 @@ pub struct Settings {
     /// Where a buyer that is short of funds is sent, on a server that takes no payments itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub topup_url: Option<String>,
+    /// Whether anyone who proves an email address may become a buyer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub open_signup: bool,
 }
 
 crate::words! {

@@ -459,7 +459,7 @@ events! {
         shown frozen_at: Timestamp,
     }
 
-    /// An operator added a buyer.
+    /// An operator added a buyer, or one signed up.
     BuyerCreated = "buyer.created" for Operator with [] (BuyerDetails) content {
         shown NAME = "name": String,
         shown EMAIL = "email": Option<String> | absent,
@@ -480,6 +480,8 @@ events! {
         shown cap_cents: Option<Cents>,
         shown max_cap_cents: Option<Cents>,
         shown expires_at: Option<Timestamp> | absent,
+        /// Whether its buyer made it while signed in, and so sets its cap.
+        shown personal: bool | absent,
         internal has_name: bool | absent,
         internal derivation: Derivation,
     } content {
@@ -542,10 +544,10 @@ events! {
         /// The owner's.
         shown NAME = "name": String | absent,
     }
-    /// An owner or a member signed in, or an operator did at the console.
+    /// An owner, a member or a buyer signed in, or an operator did at the console.
     SessionOpened = "session.opened" for Operator with [] {
         shown key: KeyId,
-        /// Null where an operator's key was typed into the console.
+        /// Null for a buyer, and where an operator's key was typed into the console.
         shown login: Option<LoginId>,
         shown member: Option<MemberId>,
         shown issued_by: Issuer,

@@ -150,14 +150,17 @@ fn party(call: &Context, request: &Request, sources: &Sources) -> Quoted<Value> 
     sources.get(source).map_or(Quoted::Known(None), person)
 }
 
-/// The `next` of a job that waits on a party. The link has its token only for a key that can act for the
+/// The `next` of a job that waits on a party. The link has its token only for a credential that can act for the
 /// job's buyer.
 pub fn hand_to_person(call: &Context, catalog: &Catalog, job: &Job) -> Result<Option<NextCall>> {
     let Some(ask) = &job.people.ask else { return Ok(None) };
     let step = steps::current(catalog.definition(job.definition_seq)?, job);
     let request = Contradiction::require(step.and_then(|it| it.action.request()), "ask step")?;
     let mut url = format!("{}/a/{}", call.node.public_url, ask.id);
-    let may_act = call.principal.as_ref().is_some_and(|it| it.caller == Caller::Buyer);
+    let may_act = call
+        .principal
+        .as_ref()
+        .is_some_and(|it| matches!(it.caller, Caller::Buyer | Caller::Customer));
     if may_act && call.buyer() == Some(job.buyer) {
         // The secret that made this link has been retired, so the buyer needs another.
         let Some(token) = call.node.link_token(ask.id, &ask.link) else {
@@ -168,12 +171,12 @@ pub fn hand_to_person(call: &Context, catalog: &Catalog, job: &Job) -> Result<Op
     let source = asks::place_of(&request.party).map(|(source, ..)| source);
     let item = |item: &Item| json!({ "id": item.id, "label": item.label, "status": "open" });
     let handover = Handover {
-        about: ("ask", ask.id.to_string()),
+        about: Some(("ask", ask.id.to_string())),
         url,
         party: party(call, request, &steps::sources(job, source.into_iter())),
         to: request.to.as_str(),
         items: request.items.iter().map(item).collect(),
-        expires_at: Contradiction::require(job.wait.and_then(|it| it.expires_at), "deadline")?,
+        expires_at: job.wait.and_then(|it| it.expires_at),
     };
     Ok(Some(NextCall::HandToPerson(handover)))
 }

@@ -25,6 +25,8 @@ pub struct KeyView {
     pub role: Role,
     pub buyer: Option<BuyerId>,
     pub read_only: bool,
+    /// Whether its buyer made it while signed in, and so sets its cap.
+    pub personal: bool,
     pub version: Option<String>,
     pub cap_usd: Option<Dollars>,
     pub max_cap_usd: Option<Dollars>,
@@ -46,7 +48,9 @@ pub struct KeyView {
 
 impl KeyView {
     pub fn new(call: &Context, key: &Key, last_used_at: Option<Timestamp>) -> Self {
-        let maker = key.created_by.filter(|_| call.buyer().is_none() || key.parent().is_some());
+        let maker = key
+            .created_by
+            .filter(|_| call.buyer().is_none() || key.parent().is_some() || key.is_personal);
         Self {
             id: key.id,
             object: "key",
@@ -54,6 +58,7 @@ impl KeyView {
             role: key.role,
             buyer: key.buyer,
             read_only: key.read_only,
+            personal: key.is_personal,
             version: key.version.clone(),
             cap_usd: key.cap.map(Dollars),
             max_cap_usd: key.max_cap.map(Dollars),

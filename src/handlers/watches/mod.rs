@@ -23,7 +23,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{AUDITORS, BUYERS_AND_AUDITORS, BUYERS_AND_SELLERS, cursors::Claim};
+use super::{AUDITORS, BUYERS_AND_AUDITORS, cursors::Claim};
 use crate::{
     handlers::{
         books::{Boundary, Zone, seqs_listed},
@@ -32,6 +32,7 @@ use crate::{
     log::{backlog, reader},
     operations::{
         Call, Context, List, Page, Reply,
+        credentials::Caller,
         idempotency::Written,
         input::{AfterSeq, ById, Given, Label, Limit, Text, Whole},
         operations,
@@ -45,10 +46,12 @@ const RATE_MAX: i64 = 10_000;
 const DESCRIPTION_CHARACTERS_MAX: usize = 1000;
 const NO_TOOL: &str = "an agent has no server to receive webhooks, and lists events instead";
 
+const WATCHERS: &[Caller] = &[Caller::Buyer, Caller::Customer, Caller::Operator, Caller::Owner];
+
 operations! {
     CREATE = create(CreateInput) -> WatchView, "watch.create", Post "/watches"
         .acts("Starts posting events to a URL, and answers the secret that signs them.")
-        .by(BUYERS_AND_SELLERS)
+        .by(WATCHERS)
         .answers(201)
         .refuses(&[Code::QuotaReached, Code::LogDiverged])
         .no_tool(NO_TOOL);
@@ -62,45 +65,45 @@ operations! {
         .no_tool(NO_TOOL);
     UPDATE = update(UpdateInput) -> WatchView, "watch.update", Post "/watches/{id}"
         .records("Changes a watch's settings. What is left out stays as it is.")
-        .by(BUYERS_AND_SELLERS)
+        .by(WATCHERS)
         .refuses(&[Code::QuotaReached])
         .no_tool(NO_TOOL);
     DELETE = delete(ById<WatchId>) -> WatchView, "watch.delete", Delete "/watches/{id}"
         .acts("Deletes a watch, and drops what it had yet to send.")
-        .by(BUYERS_AND_SELLERS)
+        .by(WATCHERS)
         .no_tool(NO_TOOL);
     PAUSE = pause(ById<WatchId>) -> WatchView, "watch.pause", Post "/watches/{id}/pause"
         .records("Stops sending until the watch is resumed.")
-        .by(BUYERS_AND_SELLERS)
+        .by(WATCHERS)
         .idempotent()
         .refuses(&[Code::WrongStatus, Code::QuotaReached])
         .no_tool(NO_TOOL);
     RESUME = resume(ById<WatchId>) -> WatchView, "watch.resume", Post "/watches/{id}/resume"
         .records("Sends everything that a watch missed, and its waiting retries, at once.")
-        .by(BUYERS_AND_SELLERS)
+        .by(WATCHERS)
         .idempotent()
         .refuses(&[Code::QuotaReached])
         .no_tool(NO_TOOL);
     ROTATE = rotate(RotateInput) -> WatchView, "watch.rotate", Post "/watches/{id}/rotate"
         .acts("Answers a new secret. The one before it signs too, for a while.")
-        .by(BUYERS_AND_SELLERS)
+        .by(WATCHERS)
         .refuses(&[Code::QuotaReached])
         .no_tool(NO_TOOL);
     REPLAY = replay(ReplayInput) -> WatchView, "watch.replay", Post "/watches/{id}/replay"
         .acts("Sends a range of events again.")
-        .by(BUYERS_AND_SELLERS)
+        .by(WATCHERS)
         .refuses(&[Code::WrongStatus, Code::QuotaReached])
         .no_tool(NO_TOOL);
     SKIP = skip(SkipInput) -> WatchView, "watch.skip", Post "/watches/{id}/skip"
         .acts("Gives up on one pending delivery, and lets those behind it go.")
         .idempotent()
-        .by(BUYERS_AND_SELLERS)
+        .by(WATCHERS)
         .refuses(&[Code::WrongStatus, Code::QuotaReached])
         .no_tool(NO_TOOL);
     PING = ping::send(ById<WatchId>) -> ping::PingView, "watch.ping", Post "/watches/{id}/ping"
         .records("Sends the receiver a signed watch.ping, and answers what came back.")
         .idempotent()
-        .by(BUYERS_AND_SELLERS)
+        .by(WATCHERS)
         .refuses(&[Code::WrongStatus])
         .no_tool(NO_TOOL);
     DELIVERIES = deliveries::list(deliveries::ListInput) -> List<deliveries::DeliveryView>, "watch.deliveries", Get "/watches/{id}/deliveries"

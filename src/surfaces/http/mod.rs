@@ -19,7 +19,7 @@ use actix_web::{
 use futures_util::TryStreamExt;
 use tokio_util::task::TaskTracker;
 
-use super::{console, mcp, pages};
+use super::{account, console, mcp, pages};
 use crate::{
     operations::{self, Body, Node, Request, Response},
     rules::{Error, Result},
@@ -124,9 +124,13 @@ async fn handle(
 async fn respond(server: &Http, http: &HttpRequest, body: web::Payload) -> HttpResponse {
     let _in_flight = server.in_flight.token();
     let page = pages::Route::of(http);
-    if (page.is_some() || console::takes(http)) && server.require_open_to(http).is_ok() {
+    let is_an_accounts = account::takes(http);
+    if (page.is_some() || is_an_accounts || console::takes(http))
+        && server.require_open_to(http).is_ok()
+    {
         let mut response = match page {
             Some(page) => Box::pin(page.answer(&server.node, http, body)).await,
+            None if is_an_accounts => Box::pin(account::answer(&server.node, http, body)).await,
             None => Box::pin(console::answer(&server.node, http, body)).await,
         };
         if !connection::keep_open(http, &server.node.share_of_the_keyless()) {

@@ -10,7 +10,7 @@ mod entry;
 pub(super) mod form;
 mod multipart;
 mod shown;
-mod sign_in;
+pub(super) mod sign_in;
 mod tasks;
 mod topup;
 pub(super) mod visit;
@@ -91,7 +91,7 @@ impl<'p> Route<'p> {
             Self::Clock(id) => clock::page(&mut visit, id).await,
             Self::SignIn => sign_in::request_link(&mut visit).await,
             Self::Link(id) => sign_in::use_link(&mut visit, id).await,
-            Self::SignOut => sign_in::sign_out(&mut visit).await,
+            Self::SignOut => sign_in::sign_out(&mut visit, "/login").await,
             Self::Tasks => tasks::list(&mut visit).await,
             Self::Task(id) => tasks::page(&mut visit, id).await,
         };
@@ -99,7 +99,7 @@ impl<'p> Route<'p> {
     }
 }
 
-fn wants_html(http: &HttpRequest) -> bool {
+pub(super) fn wants_html(http: &HttpRequest) -> bool {
     let accepted = http.headers().get(header::ACCEPT).and_then(|it| it.to_str().ok());
     accepted.is_some_and(|types| types.contains("text/html"))
 }

@@ -3,7 +3,7 @@
 use actix_web::{HttpResponse, http::header::SET_COOKIE};
 use askama::Template;
 use jobledger_schema::{ClockId, TaskId};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     form::Form,
@@ -22,8 +22,12 @@ use crate::{
 /// The page to go back to after signing in. A mailed link cannot carry it.
 const RETURN_COOKIE: (&str, &str) = ("jobledger_return", "/");
 
-/// The visitor, if they have a session that works.
+/// The visitor, if they have an owner's or a member's session that works.
 pub async fn person(visit: &mut Visit<'_>) -> Result<Option<OwnSession>> {
+    Ok(any_session(visit).await?.filter(|it| it.session.buyer.is_none()))
+}
+
+pub async fn any_session(visit: &mut Visit<'_>) -> Result<Option<OwnSession>> {
     visit.by_session()?;
     match visit.call(&sessions::GET, Nothing {}).await {
         Err(problem) if problem.code == Code::KeyInvalid => Ok(None),
@@ -93,11 +97,16 @@ struct LinkPage {
     form: Form,
 }
 
-/// Mail scanners open links, so only the button on this page uses one up.
-pub async fn use_link(visit: &mut Visit<'_>, id: &str) -> Outcome {
+/// A sign-in link as an operation's arguments.
+pub fn link_in(visit: &Visit<'_>, id: &str) -> Value {
     // With no token it is still refused as a link that was not copied whole.
     let token = visit.query("token").filter(|it| !it.is_empty()).unwrap_or_else(|| "-".into());
-    let mut link = json!({ "id": id, "token": token });
+    json!({ "id": id, "token": token })
+}
+
+/// Mail scanners open links, so only the button on this page uses one up.
+pub async fn use_link(visit: &mut Visit<'_>, id: &str) -> Outcome {
+    let mut link = link_in(visit, id);
     if !visit.is_post() {
         let login = visit.submit(&logins::GET, link).await?;
         return visit
@@ -108,23 +117,29 @@ pub async fn use_link(visit: &mut Visit<'_>, id: &str) -> Outcome {
     // A browser drops the answer to the first of two taps, and the cookie with it.
     link["retry_secret"] =
         json!(Some(visit.form().await?.value("once")).filter(|it| !it.is_empty()));
-    let SessionView { token, created, expires_at, .. } = visit.submit(&logins::USE, link).await?;
-    let lacking = || Error::unavailable("This node lacks the newest secret. Try again.");
-    let (token, expires_at) = token.zip(expires_at).ok_or_else(lacking)?;
+    let opened = visit.submit(&logins::USE, link).await?;
     let url = &visit.node.public_url;
     let back = session::cookies(visit.http, RETURN_COOKIE.0).find(|it| is_a_page_to_return_to(it));
     let mut response = visit.go_to(back.unwrap_or("/member/tasks"));
     if back.is_some() {
         response = with_cookie(response, session::named_cookie(url, RETURN_COOKIE, "", 0))?;
     }
-    with_cookie(response, session::cookie(url, &token, expires_at.since(created).as_secs()))
+    keeping(visit, opened, response)
 }
 
-pub async fn sign_out(visit: &mut Visit<'_>) -> Outcome {
-    if person(visit).await?.is_some() {
+/// Has the browser keep a session that was just opened.
+pub fn keeping(visit: &Visit<'_>, opened: SessionView, response: HttpResponse) -> Outcome {
+    let lacking = || Error::unavailable("This node lacks the newest secret. Try again.");
+    let (token, expires_at) = opened.token.zip(opened.expires_at).ok_or_else(lacking)?;
+    let seconds = expires_at.since(opened.created).as_secs();
+    with_cookie(response, session::cookie(&visit.node.public_url, &token, seconds))
+}
+
+pub async fn sign_out(visit: &mut Visit<'_>, then: &str) -> Outcome {
+    if any_session(visit).await?.is_some() {
         visit.call(&sessions::END, Nothing {}).await?;
     }
-    with_cookie(visit.go_to("/login"), session::cookie(&visit.node.public_url, "", 0))
+    with_cookie(visit.go_to(then), session::cookie(&visit.node.public_url, "", 0))
 }
 
 fn with_cookie(mut response: HttpResponse, cookie: String) -> Outcome {

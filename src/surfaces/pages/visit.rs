@@ -14,9 +14,10 @@ use askama::Template;
 use bytes::Bytes;
 use futures_util::Stream;
 use indexmap::IndexSet;
-use jobledger_schema::{Id, Timestamp};
+use jobledger_schema::{Id, Timestamp, event::Hash};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use super::{form::Form, guard, words};
 use crate::{
@@ -70,6 +71,7 @@ struct ProblemPage<'a> {
     site: Site,
     problem: &'a Problem,
     is_for_a_party: bool,
+    is_for_a_buyer: bool,
     written: &'a [(String, String)],
 }
 
@@ -201,27 +203,29 @@ impl<'a> Visit<'a> {
         }
     }
 
-    /// Has a code mailed, unless this showing of the form has already asked this node for one: a
-    /// second mail would stop the code in the first.
+    /// Has a code or a link mailed, unless this showing of the form has already asked this node for
+    /// one, and then answers `None`. A second mail would stop the code in the first.
     pub async fn mail_code<I: DeserializeOwned, O>(
         &self,
         operation: &'static Operation<I, O>,
         arguments: Value,
         form: &mut Form,
-    ) -> Result<()> {
-        static ASKED: LazyLock<Mutex<IndexSet<u128>>> = LazyLock::new(Mutex::default);
+    ) -> Result<Option<O>> {
+        static ASKED: LazyLock<Mutex<IndexSet<Hash>>> = LazyLock::new(Mutex::default);
         let asked = || ASKED.lock().unwrap_or_else(PoisonError::into_inner);
-        let once = u128::from_str_radix(form.value("once"), 16).ok();
+        let once = Some(form.value("once")).filter(|it| !it.is_empty());
+        let once: Option<Hash> = once.map(|it| Sha256::digest(format!("{it} {arguments}")).into());
         form.set("code", "");
+        let mut answer = None;
         if once.is_none_or(|once| asked().insert(once)) {
             if asked().len() > SHOWINGS_REMEMBERED {
                 asked().drain(..SHOWINGS_REMEMBERED / 2);
             }
             let mailed = self.submit(operation, arguments).await;
-            mailed.inspect_err(|_| asked().retain(|it| Some(*it) != once))?;
+            answer = Some(mailed.inspect_err(|_| asked().retain(|it| Some(*it) != once))?);
         }
         form.has_new_code = true;
-        Ok(())
+        Ok(answer)
     }
 
     pub async fn put<I: DeserializeOwned, O>(
@@ -262,7 +266,15 @@ impl<'a> Visit<'a> {
 
     pub fn explain(&self, problem: &Problem) -> HttpResponse {
         let (site, written) = (self.node.site(), &self.written);
-        let page = ProblemPage { site, problem, is_for_a_party: self.is_for_a_party, written };
+        let is_for_a_buyer =
+            ["/account", "/oauth"].iter().any(|it| self.http.path().starts_with(it));
+        let page = ProblemPage {
+            site,
+            problem,
+            is_for_a_party: self.is_for_a_party,
+            is_for_a_buyer,
+            written,
+        };
         self.show(problem.status, &page)
             .unwrap_or_else(|_| HttpResponse::InternalServerError().finish())
     }

@@ -95,7 +95,9 @@ fn read_settings(table: &mut Table<'_>) -> Option<Settings> {
     let (retired, live_url) = (retired.unwrap_or_default(), table.get("live_url").and_then(server));
     let omits_ai = table.get("ai_wording").and_then(Node::boolean) == Some(false);
     let topup_url = table.get("topup_url").and_then(page);
+    let open_signup = table.get("signup").and_then(is_open).unwrap_or(false);
     Some(Settings {
+        open_signup,
         omits_ai,
         topup_url,
         name: name?,
@@ -106,6 +108,14 @@ fn read_settings(table: &mut Table<'_>) -> Option<Settings> {
         one_order_tool,
         tools,
     })
+}
+
+fn is_open(node: Node<'_>) -> Option<bool> {
+    match node.value.as_str().map(|word| word.trim().to_lowercase()).as_deref() {
+        Some("open") => Some(true),
+        Some("closed") => Some(false),
+        _ => node.refuse("Write \"open\" to let anyone become a buyer, or \"closed\"."),
+    }
 }
 
 fn tool_groups(node: Node<'_>) -> Option<BTreeSet<ToolGroup>> {

@@ -1,0 +1,258 @@
+//! A buyer's sign-in links, which also sign a stranger up.
+//!
+//! Anyone can ask for one, so nothing is logged until it is used: the link carries its own terms, sealed.
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
+use jobledger_projections::{Contradiction, Row as _, buyers::Buyer, keys::Key};
+use jobledger_schema::{
+    BuyerId, Id, KeyId, Timestamp,
+    event::{Quoted, facts::BuyerCreated},
+    text,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
+
+use super::{
+    buyer_search::Search,
+    logins::{FOR_A_PERSON, derivation_for, not_a_link, with_token},
+    members::address,
+    sessions::SessionView,
+};
+use crate::{
+    log::{Head, contents},
+    mail::Mail,
+    operations::{
+        Call, Context,
+        input::{Label, Text},
+        operations,
+    },
+    rules::{
+        Code, Error, Result, access,
+        accounts::{self, Holder, Link},
+        sessions::LOGIN_LASTS,
+    },
+};
+
+const LINK_CODES: &[Code] = &[Code::KeyInvalid, Code::LinkExpired, Code::NotAllowed];
+/// Of the buyers that share an address, a link offers the newest so many.
+const BUYERS_OFFERED_MAX: i64 = 50;
+const LOOKS_MAX: usize = 8;
+
+operations! {
+    REQUEST = request(RequestInput) -> Requested, "account_login.request", Post "/account/sign-in"
+        .acts("Mails a sign-in link to an address, if it is a buyer's or sign-up is open.")
+        .refuses(&[Code::NotAllowed])
+        .no_tool(FOR_A_PERSON)
+        .public()
+        .answers(202);
+    GET = get(LinkInput) -> LinkView, "account_login.get", Get "/account/sign-in/{id}"
+        .reads("Says whom a buyer's sign-in link is for, without using it up.")
+        .refuses(LINK_CODES)
+        .no_tool(FOR_A_PERSON)
+        .public();
+    USE = open_session(UseInput) -> Opened, "account_login.use", Post "/account/sign-in/{id}"
+        .acts("Uses up a buyer's sign-in link, makes the buyer if it is new, and shows the session's token this once.")
+        .refuses(LINK_CODES)
+        .no_tool(FOR_A_PERSON)
+        .public();
+}
+
+/// What a link's token holds.
+#[derive(Serialize, Deserialize)]
+struct Terms {
+    email: String,
+    expires_at: Timestamp,
+    return_to: Option<String>,
+}
+
+/// What a token is sealed to, so that it opens for one link of one ledger.
+fn place(call: &Context, id: KeyId) -> Result<String> {
+    Ok(format!("sign-in {} {id}", call.log().catalog.get().identity()?.ledger))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct RequestInput {
+    email: Label,
+    /// The page to go on to: a path under `/account` or `/oauth/authorize`, with its query.
+    return_to: Option<Text<4000>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Requested {
+    #[schemars(extend("const" = "login_request"))]
+    object: &'static str,
+    email: String,
+    /// If false, a link is on its way only if this is a buyer's address.
+    pub takes_signups: bool,
+}
+
+/// Neither the answer nor the time that it takes says whether the address is a buyer's.
+async fn request(call: Call, input: RequestInput) -> Result<Requested> {
+    call.node.mailer.require_set_up()?;
+    let (email, return_to) = (address(&input.email)?, input.return_to.map(own_page).transpose()?);
+    let is_a_buyers =
+        !Search::Email(&email).read(&call.log().db, i64::MAX, 1).await?.rows.is_empty();
+    let allowance = call.node.gate.links.count(&email, is_a_buyers, call.now())?;
+    let takes_signups = call.node.has_open_signup() && !allowance.is_flooded;
+    let terms = Terms { email: email.clone(), expires_at: call.now() + LOGIN_LASTS, return_to };
+    let mail = letter(&call, terms)?;
+    if allowance.may_mail && (is_a_buyers || takes_signups) {
+        let node = call.node.clone();
+        // The mailer logs a failure, and telling the caller of it would tell them that there was a mail.
+        tokio::spawn(async move { node.mailer.send(mail).await });
+    }
+    Ok(Requested { object: "login_request", email, takes_signups })
+}
+
+fn own_page(Text(page): Text<4000>) -> Result<String> {
+    let path = page.split('?').next().unwrap_or_default();
+    let is_plain = path.bytes().all(|it| it.is_ascii_alphanumeric() || b"/_-".contains(&it));
+    let is_ours = ["/account", "/oauth/authorize"].contains(&path) || path.starts_with("/account/");
+    let reason = "return_to must be a path under /account or /oauth/authorize.";
+    let is_fit = is_plain && is_ours && page.bytes().all(|it| it.is_ascii_graphic());
+    is_fit.then_some(page).ok_or_else(|| Error::invalid("return_to", reason))
+}
+
+/// It has no word of the caller's, who may not be its reader.
+fn letter(call: &Context, terms: Terms) -> Result<Mail> {
+    let (id, brand) = (KeyId::new(call.now(), &rand::random()), call.node.site().brand);
+    let sealed =
+        call.log().secrets.seal(place(call, id)?.as_bytes(), text::json(&terms).as_bytes());
+    let url =
+        format!("{}/account/sign-in/{id}?token={}", call.node.public_url, BASE64.encode(sealed));
+    let is_for_an_agent = terms.return_to.is_some_and(|it| it.starts_with("/oauth"));
+    let then =
+        if is_for_an_agent { ", and then to decide whether an agent may spend there" } else { "" };
+    let text = format!(
+        "Open this link to sign in to {brand}{then}:\n\n{url}\n\n\
+         It works once, within {} minutes. Give it to nobody else, and to no agent. \
+         If you did not ask for it, ignore this mail.\n",
+        LOGIN_LASTS.as_secs() / 60
+    );
+    Ok(Mail { to: terms.email, subject: format!("Sign in to {brand}"), text })
+}
+
+type Token = Text<8000>;
+
+fn terms_of(call: &Context, id: KeyId, token: &str) -> Result<(Link, Terms)> {
+    let (place, sealed) = (place(call, id)?, BASE64.decode(token).map_err(|_| not_a_link())?);
+    let json = call.log().secrets.open(place.as_bytes(), &sealed).ok_or_else(not_a_link)?;
+    let terms: Terms = serde_json::from_slice(&json)?;
+    Ok((Link { session: id, expires_at: terms.expires_at }, terms))
+}
+
+/// The search folds letters that are different mailboxes, such as K and the Kelvin sign, so only
+/// those of ASCII count as the same here.
+async fn buyers_with(call: &Context, email: &str) -> Result<Vec<Buyer>> {
+    let (db, mut buyers) = (&call.log().db, Vec::new());
+    for buyer in Search::Email(email).read(db, i64::MAX, BUYERS_OFFERED_MAX).await?.rows {
+        let seq = Contradiction::require(buyer.email_seq, "email")?;
+        let recorded = contents::read(db, seq, BuyerCreated::EMAIL).await?.flatten();
+        buyers.extend(recorded.filter(|it| it.eq_ignore_ascii_case(email)).map(|_| buyer));
+    }
+    Ok(buyers)
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct LinkInput {
+    id: KeyId,
+    /// From the link's query.
+    token: Token,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct LinkView {
+    #[schemars(extend("const" = "account_login"))]
+    object: &'static str,
+    pub email: String,
+    /// Those that have this address. With none, using the link makes one.
+    pub buyers: Vec<Offered>,
+    expires_at: Timestamp,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Offered {
+    pub id: BuyerId,
+    pub name: Quoted<String>,
+}
+
+async fn get(call: Call, LinkInput { id, token }: LinkInput) -> Result<LinkView> {
+    let (link, Terms { email, expires_at, .. }) = terms_of(&call, id, &token)?;
+    link.require_usable(Key::find(&call.log().db, id).await?.is_some(), call.now())?;
+    let offer =
+        |it: Buyer| Offered { id: it.id, name: call.quote(it.name_seq, BuyerCreated::NAME) };
+    let buyers = Vec::from_iter(buyers_with(&call, &email).await?.into_iter().map(offer));
+    if buyers.is_empty() {
+        accounts::require_open_signup(call.node.has_open_signup())?;
+    }
+    Ok(LinkView { object: "account_login", email, buyers, expires_at })
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct UseInput {
+    id: KeyId,
+    /// From the link's query.
+    token: Token,
+    /// Which to sign in as, if several have the address.
+    buyer: Option<BuyerId>,
+    /// For a new buyer: its address, unless given.
+    name: Option<Label>,
+    /// A random secret of your own. A repeat with the same one answers the same session.
+    retry_secret: Option<Label>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Opened {
+    #[serde(flatten)]
+    pub session: SessionView,
+    /// As the request for the link gave it.
+    pub return_to: Option<String>,
+}
+
+async fn open_session(call: Call, input: UseInput) -> Result<Opened> {
+    let (link, Terms { email, return_to, .. }) = terms_of(&call, input.id, &input.token)?;
+    let derivation = derivation_for(&call, &input.token, input.retry_secret.as_deref());
+    // Each sign-up sends any other that overlaps it back to look again, so this node's take turns.
+    static TURNS: Mutex<()> = Mutex::const_new(());
+    let _turn = TURNS.lock().await;
+    for _ in 0..LOOKS_MAX {
+        let (used, now) = (Key::find(&call.log().db, input.id).await?, call.now());
+        let is_own = |key: &&Key| key.derivation.nonce == derivation.nonce && now < link.expires_at;
+        if let Some(key) = used.as_ref().filter(is_own)
+            && access::require_valid(key, None, now).is_ok()
+        {
+            return Ok(Opened { session: with_token(&call, key)?, return_to });
+        }
+        link.require_usable(used.is_some(), now)?;
+        let rule = accounts::sign_in(
+            link.clone(),
+            holder(&call, &email, &input).await?,
+            derivation.clone(),
+        );
+        let rule = rule.then(|decision, id| {
+            Ok(id.map(|id| decision.state().keys.get(&id).cloned()).transpose()?)
+        });
+        match call.log().writer.decide(call.origin(), rule).await {
+            Ok(Some(key)) => return Ok(Opened { session: with_token(&call, &key)?, return_to }),
+            Err(error) if error.code() != Code::LinkExpired => return Err(error),
+            // Another node may have taken the first of two taps.
+            Ok(None) | Err(_) => {}
+        }
+    }
+    Err(Error::unavailable("Many people are signing up just now. Try again: the link still works."))
+}
+
+async fn holder(call: &Context, email: &str, input: &UseInput) -> Result<Holder> {
+    let seq = Head::read(&call.log().db).await?.seq;
+    let mut buyers = buyers_with(call, email).await?;
+    buyers.retain(|it| input.buyer.is_none_or(|id| id == it.id));
+    match (&buyers[..], input.buyer) {
+        ([only], _) => Ok(Holder::Buyer { id: only.id, email_seq: only.email_seq }),
+        ([], None) => {
+            let name = input.name.as_deref().unwrap_or(email).into();
+            Ok(Holder::Stranger { seq, email: email.into(), name })
+        }
+        _ => Err(Error::invalid("buyer", "buyer must be one of those that have this address.")),
+    }
+}
