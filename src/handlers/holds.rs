@@ -57,15 +57,15 @@ pub struct HoldView {
     id: JobId,
     #[schemars(extend("const" = "hold"))]
     object: &'static str,
-    job: JobId,
-    account: Account,
-    buyer: BuyerId,
-    service: String,
+    pub job: JobId,
+    pub account: Account,
+    pub buyer: BuyerId,
+    pub service: String,
     /// The job's, today.
-    status: JobStatus,
-    cents: Cents,
-    created: Timestamp,
-    age_seconds: u64,
+    pub status: JobStatus,
+    pub cents: Cents,
+    pub created: Timestamp,
+    pub age_seconds: u64,
 }
 
 const COLUMNS: [&str; 10] = [

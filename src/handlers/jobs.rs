@@ -5,13 +5,13 @@ use jobledger_projections::{
     jobs::{self as stored, Job},
 };
 use jobledger_schema::{
-    AcceptPolicy, Dollars, JobId, JobStatus, ReviewPolicy, Seq, event::TypeSet,
+    AcceptPolicy, Dollars, EndedBecause, JobId, JobStatus, ReviewPolicy, Seq, event::TypeSet,
 };
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{BUYERS, BUYERS_AND_AUDITORS, BUYERS_AND_SELLERS, orders};
+use super::{AUDITORS, BUYERS, BUYERS_AND_AUDITORS, BUYERS_AND_SELLERS, orders};
 use crate::{
     handlers::{
         books::{AsOf, Boundary, Zone, seqs_listed},
@@ -25,8 +25,8 @@ use crate::{
         operations,
     },
     rules::{
-        Code, Error, Result, Rule,
-        jobs::{self, PolicyChange},
+        Code, Error, Result, Rule, flow,
+        jobs::{self, Ending, PolicyChange},
         metering,
     },
 };
@@ -64,12 +64,15 @@ operations! {
         .by(BUYERS)
         .refuses(&[Code::WrongStatus, Code::CapReached, Code::FundsShort])
         .tool("agree_{noun}");
-    END = end(ById<JobId>) -> JobView, "job.end", Post "/jobs/{id}/end"
+    END = end(EndInput) -> JobView, "job.end", Post "/jobs/{id}/end"
         .acts("Stops an open {noun}; a buyer pays if it was ever delivered or has a receipt.")
         .idempotent()
         .by(BUYERS_AND_SELLERS)
         .refuses(&[Code::WrongStatus])
         .tool("end_{noun}");
+    ENDING = ending(ById<JobId>) -> EndingView, "job.ending", Get "/owner/jobs/{id}/ending"
+        .reads("Reads what the buyer would get back if the seller ended a {noun} now.")
+        .by(AUDITORS);
     AGAIN = orders::again(orders::AgainInput) -> orders::Ordered, "job.again", Post "/jobs/{id}/again"
         .acts("Orders a {noun}'s input again, at today's price.")
         .by(BUYERS)
@@ -203,8 +206,36 @@ async fn cancel(call: Call, input: ById<JobId>) -> Result<Reply<JobView>> {
     act(&call, input.id, jobs::cancel(input.id)).await
 }
 
-async fn end(call: Call, input: ById<JobId>) -> Result<Reply<JobView>> {
-    act(&call, input.id, jobs::end(input.id)).await
+#[derive(Deserialize, JsonSchema)]
+pub struct EndInput {
+    id: JobId,
+    /// Both sides see it.
+    reason: Option<Prose>,
+    /// Refuses, unless the buyer would get just this much back.
+    returns_usd: Option<Dollars>,
+}
+
+async fn end(call: Call, EndInput { id, reason, returns_usd }: EndInput) -> Result<Reply<JobView>> {
+    let ending = Ending { reason: reason.map(|it| it.0), returns: returns_usd.map(|it| it.0) };
+    act(&call, id, jobs::end(id, ending)).await
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct EndingView {
+    #[schemars(extend("const" = "ending"))]
+    object: &'static str,
+    job: JobId,
+    /// Released or refunded. It is 0 for a job that is closed.
+    pub returns_usd: Dollars,
+}
+
+async fn ending(call: Call, ById { id }: ById<JobId>) -> Result<EndingView> {
+    let job = call.job(id).await?;
+    let catalog = call.catalog_with(job.definition_seq).await?;
+    let service = catalog.definition(job.definition_seq)?;
+    let returned = flow::returned_by_ending(service, &job, EndedBecause::SellerEnded);
+    let returns_usd = if job.status.is_open() { Dollars(returned) } else { Dollars::default() };
+    Ok(EndingView { object: "ending", job: id, returns_usd })
 }
 
 #[derive(Deserialize, JsonSchema)]

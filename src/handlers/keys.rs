@@ -10,7 +10,7 @@ use crate::{
     operations::{
         Call, List, Reply,
         call::edition,
-        input::{ById, Given, Label, Paging},
+        input::{ById, Given, Label, Limit, Paging},
         operations,
     },
     rules::{
@@ -25,9 +25,10 @@ operations! {
         .by(SELLERS)
         .answers(201)
         .refuses(&[Code::NotFound]);
-    LIST = list(Paging<KeyId>) -> List<KeyView>, "key.list", Get "/owner/keys"
+    LIST = list_any(ListInput) -> List<KeyView>, "key.list", Get "/owner/keys"
         .reads("Lists API keys, newest first.")
-        .by(AUDITORS);
+        .by(AUDITORS)
+        .refuses(&[Code::NotFound]);
     GET = get(ById<KeyId>) -> KeyView, "key.get", Get "/owner/keys/{id}"
         .reads("Reads an API key, without its secret.")
         .by(AUDITORS);
@@ -129,9 +130,24 @@ async fn get(call: Call, input: ById<KeyId>) -> Result<KeyView> {
     KeyView::read(&call, input.id).await
 }
 
-/// A buyer's own, or all.
+#[derive(Deserialize, JsonSchema)]
+pub struct ListInput {
+    /// Only this buyer's.
+    pub buyer: Option<BuyerId>,
+    /// How many to list: 20 unless given.
+    pub limit: Option<Limit>,
+    /// The last id of the page before.
+    pub starting_after: Option<KeyId>,
+}
+
+/// A buyer's own.
 pub(super) async fn list(call: Call, input: Paging<KeyId>) -> Result<List<KeyView>> {
-    let (db, buyer) = (&call.log().db, call.buyer());
+    let Paging { limit, starting_after } = input;
+    list_any(call, ListInput { buyer: None, limit, starting_after }).await
+}
+
+async fn list_any(call: Call, input: ListInput) -> Result<List<KeyView>> {
+    let (db, buyer) = (&call.log().db, call.other_buyer(input.buyer).await?.or(call.buyer()));
     let place = |key: &Key| key.is_listed_for(buyer).then_some(key.seq);
     let read = |before, count| stored::list(db, buyer, before, count);
     let page = call.page((input.limit, input.starting_after), place, read).await?;

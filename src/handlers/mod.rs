@@ -48,6 +48,7 @@ pub mod test_clocks;
 pub mod topups;
 pub mod totals;
 pub mod transfers;
+pub mod trial_balance;
 pub mod views;
 pub mod watches;
 pub mod work;
@@ -112,6 +113,7 @@ pub fn all() -> &'static [&'static AnyOperation] {
             transfers::all(),
             totals::all(),
             receivables::all(),
+            trial_balance::all(),
             lookups::all(),
             caller::all(),
             audit::all(),

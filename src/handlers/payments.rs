@@ -55,29 +55,29 @@ operations! {
 #[derive(Serialize, JsonSchema)]
 pub struct PaymentView {
     /// A payment is its event.
-    id: EventId,
+    pub id: EventId,
     #[schemars(extend("const" = "payment"))]
     object: &'static str,
     /// Null for a fee or a payout.
-    buyer: Option<BuyerId>,
-    kind: PaymentKind,
-    amount_usd: Dollars,
+    pub buyer: Option<BuyerId>,
+    pub kind: PaymentKind,
+    pub amount_usd: Dollars,
     /// What the processor kept of it. Each fee is also an entry of its own.
-    fee_usd: Dollars,
-    value_date: String,
-    reference: Option<String>,
-    note: Quoted<String>,
-    reverses: Option<EventId>,
-    dispute: bool,
+    pub fee_usd: Dollars,
+    pub value_date: String,
+    pub reference: Option<String>,
+    pub note: Quoted<String>,
+    pub reverses: Option<EventId>,
+    pub dispute: bool,
     /// How much of it later payments have taken back.
-    reversed_usd: Dollars,
+    pub reversed_usd: Dollars,
     /// For a fee: the payment that it was taken for.
-    fee_of: Option<EventId>,
+    pub fee_of: Option<EventId>,
     /// The event that undid it.
-    voided_by: Option<EventId>,
+    pub voided_by: Option<EventId>,
     /// False for a credit, a debit, and whatever is void.
-    cash_moved: bool,
-    created: Timestamp,
+    pub cash_moved: bool,
+    pub created: Timestamp,
 }
 
 impl PaymentView {
@@ -221,20 +221,20 @@ async fn get(call: Call, input: ById<EventId>) -> Result<PaymentView> {
     PaymentView::read(&call, input.id).await
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 pub struct ListInput {
-    reference: Option<Label>,
-    buyer: Option<BuyerId>,
+    pub reference: Option<Label>,
+    pub buyer: Option<BuyerId>,
     /// Recorded from this date or time on.
-    from: Option<Boundary>,
+    pub from: Option<Boundary>,
     /// Recorded before this one.
-    to: Option<Boundary>,
+    pub to: Option<Boundary>,
     /// Their time zone: UTC unless given.
-    tz: Option<Zone>,
+    pub tz: Option<Zone>,
     /// How many to list: 20 unless given.
-    limit: Option<Limit>,
+    pub limit: Option<Limit>,
     /// The last id of the page before.
-    starting_after: Option<EventId>,
+    pub starting_after: Option<EventId>,
 }
 
 async fn list(call: Call, input: ListInput) -> Result<List<PaymentView>> {

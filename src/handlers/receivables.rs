@@ -3,9 +3,9 @@
 //! A payment settles the oldest debt, so what is still owed is the newest. A buyer's moves are therefore
 //! read backwards until they explain its balance, and no order has to keep an invoice.
 
-use std::{collections::HashMap, future::ready, pin::pin};
+use std::collections::HashMap;
 
-use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use jobledger_projections::{
     balances::Standing,
     books::{self, Move},
@@ -21,8 +21,8 @@ use super::{
         AsOf, Zone, last_before_each,
         sheet::{self, Cell, Format},
     },
-    money::pages_at,
     transfers::require_account,
+    trial_balance::{buyers_at, first_of},
 };
 use crate::{
     operations::{Call, List, Reply, input::Limit, operations},
@@ -126,7 +126,7 @@ async fn list(call: Call, input: ListInput) -> Result<Reply<List<Receivable>>> {
             let debt = Debt::of(Standing { account, cents }).filter(|_| wanted);
             stream::iter([Ok(Vec::from_iter(debt))]).left_stream()
         }
-        None => debts(db.clone(), seq, input.starting_after).right_stream(),
+        None => buyers_at(db.clone(), seq, input.starting_after, Debt::of).right_stream(),
     };
 
     if input.format == Some(Format::Csv) {
@@ -142,28 +142,8 @@ async fn list(call: Call, input: ListInput) -> Result<Reply<List<Receivable>>> {
             rows,
         ));
     }
-    let (limit, mut debtors, mut found) =
-        (Limit::or_default(input.limit), pin!(debtors), Vec::new());
-    while found.len() <= limit
-        && let Some(more) = debtors.try_next().await?
-    {
-        found.extend(more);
-    }
-    let has_more = found.len() > limit;
-    found.truncate(limit);
+    let (found, has_more) = first_of(debtors, input.limit).await?;
     Ok(List { has_more, ..call.list(age(&db, found, seq, &older).await?, seq) }.into())
-}
-
-/// Buyers' accounts come straight after `bank`.
-fn debts(
-    db: Database,
-    seq: Seq,
-    after: Option<BuyerId>,
-) -> impl Stream<Item = Result<Vec<Debt>>> + Send {
-    let is_a_buyers = |it: &Standing| matches!(it.account, Account::Buyer(_));
-    pages_at(db, seq, Some(after.map_or(Account::Bank, Account::Buyer)))
-        .try_take_while(move |page| ready(Ok(page.first().is_some_and(is_a_buyers))))
-        .map_ok(|page| page.into_iter().filter_map(Debt::of).collect())
 }
 
 /// `older` has, for each age but the last, the last event that is too old for it.

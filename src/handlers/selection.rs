@@ -124,7 +124,7 @@ impl Selection {
         if let Some(id) = self.job {
             call.job(id).await.map_err(|refusal| refusal.param("job"))?;
         }
-        let (actor, mut about) = (self.actor(call).await?, self.buyer(call).await?);
+        let (actor, mut about) = (self.actor(call).await?, call.other_buyer(self.buyer).await?);
         // All that a buyer's key does concerns its buyer, for whom there is an index.
         about = about.or(actor.as_ref().and_then(|key| key.buyer));
         let service = match self.service {
@@ -154,14 +154,6 @@ impl Selection {
         if seek { Ok(Cursor::at(claim.after)) } else { claim.check(call).await }
     }
 
-    /// A buyer may name itself, which changes nothing.
-    async fn buyer(&self, call: &Context) -> Result<Option<BuyerId>> {
-        let Some(id) = self.buyer.filter(|id| call.buyer() != Some(*id)) else { return Ok(None) };
-        call.require_an_operator_for("buyer")?;
-        let found = Buyer::find(&call.log().db, id).await?;
-        found.map(|_| Some(id)).ok_or_else(|| Error::not_found(id).param("buyer"))
-    }
-
     async fn actor(&self, call: &Context) -> Result<Option<Key>> {
         let Some(id) = self.actor else { return Ok(None) };
         call.require_an_operator_for("actor")?;
@@ -171,6 +163,14 @@ impl Selection {
 }
 
 impl Context {
+    /// Checks a list's `buyer` filter. A buyer may name itself, which changes nothing.
+    pub(super) async fn other_buyer(&self, named: Option<BuyerId>) -> Result<Option<BuyerId>> {
+        let Some(id) = named.filter(|id| self.buyer() != Some(*id)) else { return Ok(None) };
+        self.require_an_operator_for("buyer")?;
+        let found = Buyer::find(&self.log().db, id).await?;
+        found.map(|_| Some(id)).ok_or_else(|| Error::not_found(id).param("buyer"))
+    }
+
     fn require_an_operator_for(&self, param: &str) -> Result {
         let refusal =
             || Error::refused(Code::NotAllowed, format!("Only an operator can filter by {param}."));

@@ -2,9 +2,9 @@
 
 use jobledger_projections::{Contradiction, jobs::Job};
 use jobledger_schema::{
-    AcceptPolicy, Duty, EndedBecause, JobId, ReviewPolicy, Timestamp, WaitingOn,
-    brand::{Action, Charged},
-    event::{By, facts::*},
+    AcceptPolicy, Cents, Duty, EndedBecause, JobId, ReviewPolicy, Timestamp, WaitingOn,
+    brand::{Action, Charged, Service},
+    event::{By, Content, facts::*},
 };
 
 use super::{Decision, Draft, Result, asks, clocks, money, steps, subscriptions, tasks};
@@ -105,15 +105,38 @@ pub fn costs_to_end(job: &Job) -> bool {
 
 /// A buyer keeps a delivery for nothing only when the seller's side stops the job. A receipt's charge
 /// stands even then.
-pub fn end(decision: &mut Decision, id: JobId, ended_because: EndedBecause) -> Result {
-    release_people(decision, id)?;
-    decision.emit(Draft::new(JobEnded { ended_because }).for_job(id))?;
-    let (service, job) = (decision.service_of(id)?, decision.job(id)?);
-    let buyer_pays = match ended_because.is_sellers_side() {
+fn buyer_pays(service: &Service, job: &Job, because: EndedBecause) -> bool {
+    match because.is_sellers_side() {
         true => job.submissions.receipts.iter().any(|receipt| service.charges_at(&receipt.step)),
         false => costs_to_end(job),
-    };
-    if buyer_pays { money::charge_if_held(decision, id) } else { money::give_back(decision, id) }?;
+    }
+}
+
+/// What ending an open job now would release or refund.
+pub fn returned_by_ending(service: &Service, job: &Job, because: EndedBecause) -> Cents {
+    match buyer_pays(service, job, because) {
+        true => Cents::ZERO,
+        false => job.payment.held() + job.payment.refundable(),
+    }
+}
+
+pub fn end(decision: &mut Decision, id: JobId, ended_because: EndedBecause) -> Result {
+    end_saying(decision, id, ended_because, None)
+}
+
+pub fn end_saying(
+    decision: &mut Decision,
+    id: JobId,
+    ended_because: EndedBecause,
+    reason: Option<&str>,
+) -> Result {
+    release_people(decision, id)?;
+    let ended = Draft::new(JobEnded { ended_because, has_reason: reason.is_some() });
+    decision.emit(ended.for_job(id).with(Content::default().and_some(JobEnded::REASON, reason)))?;
+    match buyer_pays(&*decision.service_of(id)?, decision.job(id)?, ended_because) {
+        true => money::charge_if_held(decision, id)?,
+        false => money::give_back(decision, id)?,
+    }
     // A period that fails or runs out of time is lost, but nobody asked to lose the next.
     match ended_because {
         EndedBecause::BuyerEnded | EndedBecause::SellerEnded => {

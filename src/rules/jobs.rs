@@ -2,7 +2,7 @@
 
 use jobledger_projections::{Contradiction, Need, jobs::Job};
 use jobledger_schema::{
-    AcceptPolicy, EndedBecause, JobId, JobStatus, KeyId, Policy, ReviewPolicy, Seq,
+    AcceptPolicy, Cents, EndedBecause, JobId, JobStatus, KeyId, Policy, ReviewPolicy, Seq,
     brand::{Action, Review, Service},
     event::{By, Content, facts::*},
 };
@@ -158,7 +158,15 @@ pub fn cancel(id: JobId) -> Rule {
     })
 }
 
-pub fn end(id: JobId) -> Rule {
+/// What a caller may say as it ends a job.
+#[derive(Debug, Clone, Default)]
+pub struct Ending {
+    pub reason: Option<String>,
+    /// What it expects the buyer to get back.
+    pub returns: Option<Cents>,
+}
+
+pub fn end(id: JobId, Ending { reason, returns }: Ending) -> Rule {
     Rule::new([Need::Job(id)], move |decision| {
         let by_buyer = decision.origin().by == By::Buyer;
         let job = reach(decision, id)?;
@@ -171,8 +179,19 @@ pub fn end(id: JobId) -> Rule {
             JobStatus::Delivered if by_buyer => {
                 too_late_to_stop(decision, id, "Accept it or send it back.")
             }
-            _ if by_buyer => flow::end(decision, id, EndedBecause::BuyerEnded),
-            _ => flow::end(decision, id, EndedBecause::SellerEnded),
+            _ => {
+                let because =
+                    if by_buyer { EndedBecause::BuyerEnded } else { EndedBecause::SellerEnded };
+                let (service, job) = (decision.service_of(id)?, decision.job(id)?);
+                let returned = flow::returned_by_ending(&service, job, because);
+                if let Some(expected) = returns.filter(|it| *it != returned) {
+                    let reason = format!(
+                        "Ending {id} now would give the buyer {returned} back, not {expected}."
+                    );
+                    return Err(Error::refused(Code::WrongStatus, reason).param("returns_usd"));
+                }
+                flow::end_saying(decision, id, because, reason.as_deref())
+            }
         }
     })
 }

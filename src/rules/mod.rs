@@ -15,7 +15,7 @@ mod decision;
 pub mod erasure;
 mod error;
 pub mod files;
-mod flow;
+pub mod flow;
 pub mod jobs;
 pub mod keys;
 pub mod metering;

@@ -92,6 +92,7 @@ fn fold_status(job: &mut Job, record: &Record) {
         Fact::JobEnded(ended) => {
             job.enter(JobStatus::Ended);
             job.ended_because = Some(ended.ended_because);
+            job.reason_seq = ended.has_reason.then_some(record.seq);
         }
         Fact::WorkFailed(_) => job.failed_seq = Some(record.seq),
         Fact::ErasureRequested(_) => job.is_erased = true,

@@ -112,6 +112,9 @@ pub struct Job {
     /// Its latest `work.failed`, which has a `message` for the buyer only if it ended the job.
     #[serde(skip_serializing_if = "is_default")]
     pub failed_seq: Option<Seq>,
+    /// Its `job.ended`, if that has a `reason`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reason_seq: Option<Seq>,
     /// Whether it was erased by itself. Its buyer's erasure is on the buyer.
     #[serde(skip_serializing_if = "is_default")]
     pub is_erased: bool,
@@ -193,6 +196,7 @@ impl Job {
             note_seq: None,
             ended_because: None,
             failed_seq: None,
+            reason_seq: None,
             is_erased: false,
             files: Files::default(),
             ties: Ties::default(),

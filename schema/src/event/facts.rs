@@ -103,6 +103,10 @@ events! {
     /// One side stopped the job.
     JobEnded = "job.ended" for Buyer with [Job] {
         shown ended_because: EndedBecause,
+        internal has_reason: bool | absent,
+    } content {
+        /// What whoever ended it wrote.
+        shown REASON = "reason": String | absent,
     }
     /// The buyer changed the job's policy.
     JobPolicySet = "job.policy_set" for Buyer with [Job] {

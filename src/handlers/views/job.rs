@@ -10,7 +10,7 @@ use jobledger_schema::{
     ReceiptId, SubjectId, SubscriptionId, TestClockId, Timestamp, WaitingOn,
     event::{
         Object, Quoted, Record,
-        facts::{JobOrdered, JobRequoted, ReceiptRecorded, WorkFailed},
+        facts::{JobEnded, JobOrdered, JobRequoted, ReceiptRecorded, WorkFailed},
     },
 };
 use schemars::JsonSchema;
@@ -32,7 +32,7 @@ pub struct JobView {
     pub status: JobStatus,
     pub waiting_on: Option<WaitingOn>,
     pub ended_because: Option<EndedBecause>,
-    /// On a job that failed: what its worker told the buyer.
+    /// What the worker of a job that failed told the buyer, or the `reason` that it was ended with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_message: Option<Quoted<String>>,
     pub input: Quoted<Object>,
@@ -130,7 +130,8 @@ impl JobView {
             ended_message: job
                 .failed_seq
                 .filter(|_| has_failed)
-                .map(|seq| call.quote(seq, WorkFailed::MESSAGE)),
+                .map(|seq| call.quote(seq, WorkFailed::MESSAGE))
+                .or_else(|| job.reason_seq.map(|seq| call.quote(seq, JobEnded::REASON))),
             input: call.quote(job.seq, JobOrdered::INPUT),
             output: job
                 .output_seq

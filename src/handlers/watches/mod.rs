@@ -58,6 +58,7 @@ operations! {
     LIST = list(ListInput) -> List<WatchView>, "watch.list", Get "/watches"
         .reads("Lists watches, newest first.")
         .by(BUYERS_AND_AUDITORS)
+        .refuses(&[Code::NotFound])
         .no_tool(NO_TOOL);
     GET = get(ById<WatchId>) -> WatchView, "watch.get", Get "/watches/{id}"
         .reads("Reads a watch, with its backlog and its last error.")
@@ -117,6 +118,7 @@ operations! {
     LAG = lag::list(ListInput) -> List<lag::LagView>, "watch.lag", Get "/owner/watches"
         .reads("Lists watches with how far behind the log each is, newest first.")
         .by(AUDITORS)
+        .refuses(&[Code::NotFound])
         .no_tool(NO_TOOL);
 }
 
@@ -384,6 +386,8 @@ async fn get(call: Call, ById { id }: ById<WatchId>) -> Result<WatchView> {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ListInput {
+    /// For operators: only this buyer's.
+    pub buyer: Option<BuyerId>,
     /// `failing` finds the active ones with a delivery that has failed and is not yet settled.
     pub status: Option<WatchCondition>,
     /// How many to list: 20 unless given.
@@ -399,10 +403,10 @@ async fn list(call: Call, input: ListInput) -> Result<List<WatchView>> {
 
 /// A page's watches, each after its backlog.
 async fn page(call: &Context, input: ListInput) -> Result<Page<(usize, Watch)>> {
+    let buyer = call.other_buyer(input.buyer).await?.or(call.buyer());
     // A deleted watch keeps its place, so that deleting a page's watches does not lose the next page.
-    let place = |it: &Watch| call.buyer().is_none_or(|id| it.buyer == Some(id)).then_some(it.seq);
-    let read =
-        |before, count| watches::list(&call.log().db, (call.buyer(), input.status), before, count);
+    let place = |it: &Watch| buyer.is_none_or(|id| it.buyer == Some(id)).then_some(it.seq);
+    let read = |before, count| watches::list(&call.log().db, (buyer, input.status), before, count);
     let found = call.page((input.limit, input.starting_after), place, read).await?;
     let mut rows = Vec::new();
     for watch in found.rows {

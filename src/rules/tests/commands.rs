@@ -79,7 +79,7 @@ impl Ledger {
     }
 
     pub fn end(&mut self, job: JobId) -> Outcome<()> {
-        self.when(self.buyer, jobs::end(job))
+        self.when(self.buyer, jobs::end(job, Default::default()))
     }
 
     pub fn agree(&mut self, job: JobId, max: i64) -> Outcome<()> {
@@ -189,7 +189,7 @@ impl Ledger {
     }
 
     pub fn end_as_seller(&mut self, job: JobId) -> Outcome<()> {
-        self.when(self.operator, jobs::end(job))
+        self.when(self.operator, jobs::end(job, Default::default()))
     }
 
     pub fn refund(&mut self, job: JobId, cents: Option<i64>) -> Outcome<()> {

@@ -86,7 +86,9 @@ struct KeysPage<'a> {
 }
 
 pub async fn keys(console: &Console<'_>) -> Outcome {
-    let keys = console.visit.call(&keys::LIST, console.frame.paging()?).await?;
+    let Paging { limit, starting_after } = console.frame.paging()?;
+    let input = keys::ListInput { buyer: None, limit, starting_after };
+    let keys = console.visit.call(&keys::LIST, input).await?;
     let names = Names::of(console, keys.data.iter().filter_map(|key| key.buyer)).await?;
     console.show(&KeysPage {
         frame: &console.frame,

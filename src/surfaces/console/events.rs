@@ -4,13 +4,13 @@
 //! event as any subscriber does.
 
 use jobledger_schema::{
-    BuyerId, Cents, EventId, JobId, KeyId, Seq, Timestamp, Transfer,
+    BuyerId, Cents, EndedBecause, EventId, JobId, KeyId, Seq, Timestamp, Transfer, WaitingOn,
     event::{By, EventType},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
-use super::text::Moment;
+use super::{event_words, text::Moment};
 use crate::{
     handlers::{events, selection::ListInput},
     operations::List,
@@ -22,7 +22,7 @@ use crate::{
 #[rustfmt::skip]
 const NOT_DETAILS: &[&str] = &[
     "by", "status", "amount_usd", "amount_cents", "payment", "input", "metadata", "policy", "stamp",
-    "lease_seconds", "api_key", "ask", "member", "receipt", "task", "work",
+    "lease_seconds", "api_key", "ask", "member", "receipt", "task", "work", "ended_because", "waiting_on",
 ];
 
 #[derive(Deserialize)]
@@ -57,25 +57,50 @@ impl<Data: DeserializeOwned> Event<Data> {
     }
 }
 
+impl<Data: AsRef<Actor>> Event<Data> {
+    /// What happened, in a few words and with nothing personal in them.
+    pub fn in_words(&self) -> &'static str {
+        let &Actor { ended_because, waiting_on, .. } = self.data.as_ref();
+        let cause = ended_because.map(event_words::ended).or(waiting_on.map(event_words::waiting));
+        cause.unwrap_or(event_words::happened(self.kind))
+    }
+}
+
 /// All that the feed keeps of an event's `data`, so that it holds no large input in memory.
 #[derive(Deserialize)]
 pub struct Actor {
     pub by: By,
     pub intact_through: Option<Seq>,
+    ended_because: Option<EndedBecause>,
+    waiting_on: Option<WaitingOn>,
+}
+
+impl AsRef<Self> for Actor {
+    fn as_ref(&self) -> &Self {
+        self
+    }
 }
 
 #[derive(Deserialize)]
 #[serde(try_from = "Map<String, Value>")]
 pub struct Whole {
     pub by: By,
+    actor: Actor,
     fields: Map<String, Value>,
+}
+
+impl AsRef<Actor> for Whole {
+    fn as_ref(&self) -> &Actor {
+        &self.actor
+    }
 }
 
 impl TryFrom<Map<String, Value>> for Whole {
     type Error = serde_json::Error;
 
     fn try_from(fields: Map<String, Value>) -> serde_json::Result<Self> {
-        Ok(Self { by: By::deserialize(fields.get("by").unwrap_or_default())?, fields })
+        let actor = Actor::deserialize(&fields)?;
+        Ok(Self { by: actor.by, actor, fields })
     }
 }
 

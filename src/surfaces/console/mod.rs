@@ -7,6 +7,7 @@ mod balances;
 mod buyers;
 pub(super) mod chart;
 mod clocks;
+pub(super) mod event_words;
 pub(super) mod events;
 mod feed;
 pub(super) mod frame;

@@ -94,6 +94,7 @@ async fn watches_to_look_at(console: &Console<'_>) -> Result<Vec<LagView>> {
     for status in [Some(Failing), Some(Disabled), None] {
         if shown.len() < WATCHES_SHOWN_MAX {
             let input = watches::ListInput {
+                buyer: None,
                 status,
                 limit: Some(Whole(WATCHES_READ_MAX)),
                 starting_after: None,

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fs, iter::once, panic::resume_unwind, path::Path, thread};
 
 use anyhow::{Context, Result};
-use jobledger_schema::{Account, Cents, Timestamp};
+use jobledger_schema::{Account, Timestamp};
 
 use super::{
     books::{Figures, Movements, balance},
@@ -16,6 +16,7 @@ use crate::handlers::{
     receivables::Receivable,
     totals::Earnings,
     transfers::statement::{Line, balance_row},
+    trial_balance::Prepaid,
 };
 
 const HOLD_COLUMNS: [&str; 9] =
@@ -43,11 +44,8 @@ pub fn write(folder: &Path, span: &Span, figures: &Figures, movements: &Movement
     let rows = balances.iter().map(|(account, cents)| money::cells(account, **cents));
     sheet(&folder.join("trial-balance.csv"), money::COLUMNS, rows)?;
 
-    let prepaid = balances.iter().filter_map(|&(account, &cents)| match account {
-        Account::Buyer(id) if cents > Cents::ZERO => Some([Cell::text(id), Cell::dollars(cents)]),
-        _ => None,
-    });
-    sheet(&folder.join("prepaid.csv"), ["buyer", "prepaid_usd"], prepaid)?;
+    let prepaid = balances.iter().filter_map(|&(account, &cents)| Prepaid::of(account, cents));
+    sheet(&folder.join("prepaid.csv"), Prepaid::COLUMNS, prepaid.map(Prepaid::cells))?;
 
     let earnings = figures.earnings().into_iter().map(|it| {
         let fees = it.service.as_ref().and_then(|service| figures.receipt_fees.get(service));

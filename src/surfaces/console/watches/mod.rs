@@ -151,7 +151,7 @@ struct ListPage<'a> {
 async fn list(console: &Console<'_>) -> Outcome {
     let Console { visit, frame } = console;
     let (status, Paging { limit, starting_after }) = (frame.parsed("status")?, frame.paging()?);
-    let input = watches::ListInput { status, limit, starting_after };
+    let input = watches::ListInput { buyer: None, status, limit, starting_after };
     let watches = match frame.is_for_the_seller() {
         true => visit.call(&watches::LAG, input).await?,
         false => {
