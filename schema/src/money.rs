@@ -31,6 +31,11 @@ use crate::{Exact, Quantity};
 pub struct Cents(pub i64);
 
 impl Cents {
+    /// The sum of each column.
+    pub fn added<const N: usize>(rows: impl Iterator<Item = [Self; N]>) -> [Self; N] {
+        rows.fold([Self::ZERO; N], |sum, row| std::array::from_fn(|at| sum[at] + row[at]))
+    }
+
     pub const ZERO: Self = Self(0);
     /// The largest single amount: $1,000,000,000.
     pub const AMOUNT_MAX: Self = Self(100_000_000_000);

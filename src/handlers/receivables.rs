@@ -32,6 +32,8 @@ use crate::{
 /// The most whole days of each age but the last.
 const DAYS_MAX: [u32; 3] = [30, 60, 90];
 pub const AGES: usize = DAYS_MAX.len() + 1;
+pub const AGE_NAMES: [&str; AGES] =
+    ["0 to 30 days", "31 to 60 days", "61 to 90 days", "Over 90 days"];
 /// Shared among the buyers of a page.
 const MOVES_PER_READ: usize = 4000;
 

@@ -25,7 +25,7 @@ use serde::{Deserialize, Deserializer, de};
 pub use amounts::DecimalMark;
 pub use dates::DateOrder;
 use dates::When;
-pub use outcome::reconcile;
+pub use outcome::{Outcome, reconcile};
 pub use report::{Columns, Format, REPORT_BYTES_MAX, Report};
 
 /// A processor can date a movement after the ledger recorded it, as Stripe does a payout.

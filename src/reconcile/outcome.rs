@@ -34,7 +34,7 @@ impl Kind {
         matches!(self, Self::Timing | Self::Voided | Self::NotCovered)
     }
 
-    fn title(self) -> &'static str {
+    pub fn title(self) -> &'static str {
         match self {
             Self::MissingInLedger => "Missing in the ledger",
             Self::MissingInReport => "Missing in the report",

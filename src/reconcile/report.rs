@@ -51,14 +51,16 @@ impl FromStr for Columns {
                 _ => return Err(format!("{pair:?} is not one of {COLUMNS_USAGE}")),
             }
         }
-        match names.map(|it| it.1) {
-            [Some(reference), Some(amount), fee, date] => Ok(Self { reference, amount, fee, date }),
-            _ => Err("reference=… and amount=… are both needed".into()),
-        }
+        Self::named(names.map(|it| it.1)).ok_or("reference=… and amount=… are both needed".into())
     }
 }
 
 impl Columns {
+    /// `None` unless it has the first two.
+    pub fn named([reference, amount, fee, date]: [Option<String>; 4]) -> Option<Self> {
+        Some(Self { reference: reference?, amount: amount?, fee, date })
+    }
+
     fn names(&self) -> impl Iterator<Item = &String> {
         [&self.reference, &self.amount].into_iter().chain(&self.fee).chain(&self.date)
     }

@@ -171,6 +171,9 @@ pub fn end(id: JobId, Ending { reason, returns }: Ending) -> Rule {
         let by_buyer = decision.origin().by == By::Buyer;
         let job = reach(decision, id)?;
         match job.status {
+            JobStatus::Ended if returns.is_some() => {
+                wrong_status(decision, id, "Ending it again would give nothing back.")
+            }
             JobStatus::Ended => subscriptions::cancel_with(decision, id),
             _ if job.is_being_submitted() => wrong_status(decision, id, BEING_SUBMITTED),
             JobStatus::Accepted | JobStatus::Canceled => {

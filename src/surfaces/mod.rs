@@ -1,6 +1,7 @@
 //! The ways in. Each one only translates: what may be done, and by whom, is the registry's to say.
 
 mod account;
+mod cash;
 pub mod cli;
 mod console;
 pub mod http;

@@ -20,7 +20,9 @@ function mustStandStill() {
 }
 
 async function refresh() {
-  const response = await fetch(`?wait_after=${feed.dataset.headSeq}`);
+  const query = new URLSearchParams(location.search);
+  query.set("wait_after", feed.dataset.headSeq ?? "");
+  const response = await fetch(`?${query}`);
   if (response.status === 401) location.reload();
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const fresh = page.getElementById("feed");

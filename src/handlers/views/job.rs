@@ -6,8 +6,8 @@ use jobledger_projections::{
     jobs::{Job, Receipt},
 };
 use jobledger_schema::{
-    BuyerId, Dollars, EndedBecause, JobId, JobStatus, Payment, PaymentStatus, Policy, Quantity,
-    ReceiptId, SubjectId, SubscriptionId, TestClockId, Timestamp, WaitingOn,
+    BuyerId, Cents, Dollars, EndedBecause, JobId, JobStatus, Payment, PaymentStatus, Policy,
+    Quantity, ReceiptId, SubjectId, SubscriptionId, TestClockId, Timestamp, WaitingOn,
     event::{
         Object, Quoted, Record,
         facts::{JobEnded, JobOrdered, JobRequoted, ReceiptRecorded, WorkFailed},
@@ -97,6 +97,12 @@ impl ReceiptView {
             created: receipt.created,
         };
         job.submissions.receipts.iter().map(view).collect()
+    }
+}
+
+impl PaymentView {
+    pub fn refundable(&self) -> Cents {
+        self.charged_usd.0 - self.refunded_usd.0
     }
 }
 

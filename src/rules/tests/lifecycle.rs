@@ -36,6 +36,26 @@ fn charged_on_acceptance_the_price_stays_held_until_then() {
 }
 
 #[test]
+fn an_ending_is_refused_unless_it_returns_what_its_caller_expects() {
+    let end = |ledger: &mut Ledger, by, job, cents| {
+        let ending = jobs::Ending { reason: Some("Why".into()), returns: Some(Cents(cents)) };
+        ledger.when(by, jobs::end(job, ending))
+    };
+    let (mut ledger, job) = given_ordered(PLAIN);
+    let (buyer, operator) = (ledger.buyer, ledger.operator);
+    end(&mut ledger, operator, job, 0).then_refused(Code::WrongStatus);
+    ledger.work().done();
+    ledger.send_back(job).done();
+    ledger.refund(job, Some(900)).done();
+    // A buyer pays for what was once delivered.
+    end(&mut ledger, buyer, job, 4000).then_refused(Code::WrongStatus);
+    end(&mut ledger, operator, job, 4900).then_refused(Code::WrongStatus);
+    end(&mut ledger, operator, job, 4000).then(&["job.ended", "payment.refunded"]);
+    assert_eq!(ledger.books(), NOTHING_PAID);
+    end(&mut ledger, operator, job, 4000).then_refused(Code::WrongStatus);
+}
+
+#[test]
 fn the_auto_policy_accepts_at_delivery() {
     let mut ledger = Ledger::selling(ON_ACCEPTANCE);
     ledger.order_of("translation", Cents(4900), AcceptPolicy::Auto).done();

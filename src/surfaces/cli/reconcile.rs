@@ -9,26 +9,16 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use jiff::tz::TimeZone;
-use jobledger_schema::{Cents, EventId, Role, Seq};
-use serde::Deserialize;
-use serde_json::json;
+use jobledger_schema::Role;
 
-use super::{
-    print,
-    remote::{Remote, Target},
-};
+use super::{print, remote::Target};
 use crate::{
-    handlers::{
-        self,
-        books::{Boundary, Zone},
-    },
+    handlers::books::{Boundary, Zone},
     reconcile::{
-        Books, Columns, DateOrder, DecimalMark, Entry, Format, Period, REPORT_BYTES_MAX, Report,
-        Void, reconcile,
+        Columns, DateOrder, DecimalMark, Format, Period, REPORT_BYTES_MAX, Report, reconcile,
     },
+    surfaces::cash,
 };
-
-const PAGE: usize = 100;
 
 #[derive(Args)]
 pub struct Reconcile {
@@ -70,7 +60,9 @@ impl Reconcile {
             read_report(path, &format).with_context(|| format!("cannot read {}", path.display()))
         };
         let reports = self.reports.iter().map(read).collect::<Result<Vec<_>>>()?;
-        let books = read_books(&self.target.find(Role::Operator)?, &period).await?;
+        let remote = self.target.find(Role::Operator)?;
+        let read = async |operation, arguments| remote.read(operation, arguments).await;
+        let books = cash::read_books(&period, read).await?;
         let outcome = reconcile(&reports, &books, &period)?;
         match self.json {
             true => print(serde_json::to_string_pretty(&outcome)?)?,
@@ -85,71 +77,4 @@ fn read_report(path: &Path, format: &Format) -> Result<Report> {
     let mut bytes = Vec::new();
     File::open(path)?.take(REPORT_BYTES_MAX as u64 + 1).read_to_end(&mut bytes)?;
     Report::read(&path.display().to_string(), &bytes, format)
-}
-
-#[derive(Deserialize)]
-struct Statement {
-    opening_seq: Seq,
-    closing_seq: Seq,
-    opening_cents: Cents,
-    closing_cents: Cents,
-    lines: Vec<Line>,
-    has_more: bool,
-}
-
-#[derive(Deserialize)]
-struct Line {
-    id: EventId,
-    #[serde(rename = "type")]
-    kind: String,
-    reference: Option<String>,
-    cents: Cents,
-}
-
-/// The statement comes first, so that the entries have all that is on it, even in a period that
-/// is not over. `cash` is minus the processor's balance.
-async fn read_books(remote: &Remote, period: &Period) -> Result<Books> {
-    let (mut voids, mut after) = (Vec::new(), None);
-    let last = loop {
-        let arguments = json!({
-            "account": "cash", "from": period.from, "to": period.to,
-            "limit": PAGE, "starting_after": after,
-        });
-        let page: Statement = remote.read(&handlers::transfers::STATEMENT, arguments).await?;
-        let of_voids = page.lines.iter().filter(|it| it.kind.ends_with(".voided"));
-        voids.extend(of_voids.map(|it| Void {
-            id: it.id,
-            reference: it.reference.clone(),
-            change: -it.cents,
-        }));
-        match page.lines.last() {
-            Some(line) if page.has_more => after = Some(line.id),
-            _ => break page,
-        }
-    };
-    Ok(Books {
-        seqs: last.opening_seq + 1..=last.closing_seq,
-        change: last.opening_cents - last.closing_cents,
-        voids,
-        entries: read_entries(remote, period).await?,
-    })
-}
-
-async fn read_entries(remote: &Remote, period: &Period) -> Result<Vec<Entry>> {
-    #[derive(Deserialize)]
-    struct Page {
-        data: Vec<Entry>,
-        has_more: bool,
-    }
-    let mut entries: Vec<Entry> = Vec::new();
-    loop {
-        let after = entries.last().map(|it| it.id);
-        let arguments =
-            json!({"from": period.entries_from(), "limit": PAGE, "starting_after": after});
-        let page: Page = remote.read(&handlers::payments::LIST, arguments).await?;
-        entries.extend(page.data);
-        if !page.has_more {
-            return Ok(entries);
-        }
-    }
 }

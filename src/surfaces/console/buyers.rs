@@ -1,20 +1,22 @@
 //! Buyers, and the keys that were issued.
 
 use askama::Template;
-use jobledger_schema::{BuyerId, Timestamp, brand::is_email};
+use jobledger_schema::{BuyerId, brand::is_email, words};
+use serde_json::json;
 
 use super::{
-    frame::{Console, Frame},
+    frame::{Console, Frame, ROWS_PER_PAGE},
     listed::Listed,
     names::Names,
-    text::{Moment, Money, Short},
+    text::{Count, Moment, Money, Short},
 };
 use crate::{
     handlers::{
         buyers::{self, BuyerView, ListInput},
-        keys,
-        lookups::{self, JobsInput},
+        erasures, keys, lookups,
+        payments::{self, PaymentView},
         views::{job::JobView, key::KeyView},
+        watches::{self, lag::LagView},
     },
     operations::{
         List,
@@ -23,8 +25,20 @@ use crate::{
     surfaces::pages::{visit::Outcome, words::label},
 };
 
+const NEWEST_SHOWN: i64 = 10;
+
+words! {
+    /// The lists on a buyer's page.
+    enum Part {
+        Jobs = "jobs",
+        Payments = "payments",
+        Keys = "keys",
+        Watches = "watches",
+    }
+}
+
 impl BuyerView {
-    fn credit_limit(&self) -> String {
+    pub(super) fn credit_limit(&self) -> String {
         self.credit_limit_usd.map_or("No limit".into(), |limit| limit.usd())
     }
 }
@@ -40,21 +54,12 @@ struct ListPage<'a> {
 pub async fn list(console: &Console<'_>) -> Outcome {
     let (Paging { limit, starting_after }, wanted) =
         (console.frame.paging()?, console.frame.parsed::<Label>("q")?);
-    if let Some(id) = wanted.as_ref().and_then(|it| it.parse::<BuyerId>().ok()) {
-        return Ok(console.visit.go_to(&format!("/console/buyers/{id}")));
-    }
     let all = ListInput { limit, starting_after, ..ListInput::default() };
     let input = match wanted.clone() {
         Some(text) if is_email(&text) => ListInput { email: Some(text), ..all },
         name => ListInput { name, ..all },
     };
-    let mut buyers = console.visit.call(&buyers::LIST, input).await?;
-    if wanted.is_some() && buyers.data.is_empty() {
-        buyers = console
-            .visit
-            .call(&buyers::LIST, ListInput { external_id: wanted, ..ListInput::default() })
-            .await?;
-    }
+    let buyers = console.visit.call(&buyers::LIST, input).await?;
     let names = Names::of(console, buyers.data.iter().map(|buyer| buyer.id)).await?;
     console.show(&ListPage { frame: &console.frame, buyers, names })
 }
@@ -64,16 +69,46 @@ pub async fn list(console: &Console<'_>) -> Outcome {
 struct BuyerPage<'a> {
     frame: &'a Frame,
     buyer: BuyerView,
-    jobs: List<JobView>,
+    /// The one list that is shown a page at a time. With none, each shows its newest.
+    only: Option<Part>,
+    jobs: Option<List<JobView>>,
+    payments: Option<List<PaymentView>>,
+    keys: Option<List<KeyView>>,
+    watches: Option<List<LagView>>,
     names: Names,
 }
 
 pub async fn page(console: &Console<'_>, id: BuyerId) -> Outcome {
-    let buyer = console.visit.call(&buyers::GET, ById { id }).await?;
-    let Paging { limit, starting_after } = console.frame.paging()?;
-    let jobs = console.visit.call(&lookups::JOBS, JobsInput { id, limit, starting_after }).await?;
-    let names = Names::of(console, [buyer.id].into_iter()).await?;
-    console.show(&BuyerPage { frame: &console.frame, buyer, jobs, names })
+    let Console { visit, frame } = console;
+    let (buyer, only) = (visit.call(&buyers::GET, ById { id }).await?, frame.parsed("show")?);
+    let shows = |part| only.is_none_or(|it| it == part);
+    let whose = |field: &str| match only {
+        Some(_) => {
+            json!({field: id, "limit": ROWS_PER_PAGE, "starting_after": frame.asked("starting_after")})
+        }
+        None => json!({field: id, "limit": NEWEST_SHOWN}),
+    };
+    let names = Names::of(console, [id].into_iter()).await?;
+    let (jobs, payments, keys, watches) = Default::default();
+    let mut page = BuyerPage { frame, buyer, only, jobs, payments, keys, watches, names };
+    if shows(Part::Jobs) {
+        page.jobs = Some(match frame.asked("key") {
+            Some(key) => {
+                visit.submit(&lookups::SEARCH_JOBS, json!({"buyer": id, "key": key})).await?
+            }
+            None => visit.submit(&lookups::JOBS, whose("id")).await?,
+        });
+    }
+    if shows(Part::Payments) {
+        page.payments = Some(visit.submit(&payments::LIST, whose("buyer")).await?);
+    }
+    if shows(Part::Keys) {
+        page.keys = Some(visit.submit(&keys::LIST, whose("buyer")).await?);
+    }
+    if shows(Part::Watches) {
+        page.watches = Some(visit.submit(&watches::LAG, whose("buyer")).await?);
+    }
+    console.show(&page)
 }
 
 #[derive(Template)]
@@ -81,7 +116,6 @@ pub async fn page(console: &Console<'_>, id: BuyerId) -> Outcome {
 struct KeysPage<'a> {
     frame: &'a Frame,
     keys: List<KeyView>,
-    now: Timestamp,
     names: Names,
 }
 
@@ -90,10 +124,5 @@ pub async fn keys(console: &Console<'_>) -> Outcome {
     let input = keys::ListInput { buyer: None, limit, starting_after };
     let keys = console.visit.call(&keys::LIST, input).await?;
     let names = Names::of(console, keys.data.iter().filter_map(|key| key.buyer)).await?;
-    console.show(&KeysPage {
-        frame: &console.frame,
-        keys,
-        now: console.visit.node.log.clock.now(),
-        names,
-    })
+    console.show(&KeysPage { frame: &console.frame, keys, names })
 }

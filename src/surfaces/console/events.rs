@@ -110,6 +110,10 @@ impl Event<Whole> {
         self.data.fields.get("name").filter(|_| self.kind == EventType::AskCompleted)?.as_str()
     }
 
+    pub fn message(&self) -> Option<&str> {
+        self.data.fields.get("text")?.as_str()
+    }
+
     /// Each thing that it says, in full.
     pub fn details(&self) -> Vec<(String, String)> {
         let mut details = Vec::new();

@@ -11,6 +11,7 @@ use super::{
     ROOT,
     text::{Count, Moment},
     typed::PINNED_SEQ,
+    zones,
 };
 use crate::{
     handlers::caller::CallerView,
@@ -33,18 +34,20 @@ use crate::{
 pub const ROWS_PER_PAGE: i64 = 50;
 const CURSOR: &str = "starting_after";
 /// The fields that a page's links do not carry on.
-const PASSING: [&str; 5] = [CURSOR, PINNED_SEQ, "done", "format", "period"];
+const PASSING: [&str; 5] = [CURSOR, PINNED_SEQ, "done", "format", "wait_after"];
 
 /// Each section's name, then its path and those of its tabs.
 const SECTIONS: &[(&str, &[&str])] = &[
     ("Overview", &[""]),
     ("Jobs", &["jobs"]),
+    ("Buyers", &["buyers", "keys"]),
+    ("Payments", &["payments"]),
     ("Feed", &["feed"]),
+    ("Reports", &["reports"]),
     ("Balances", &["balances"]),
     ("Statement", &["statement"]),
     ("Watches", &["watches"]),
     ("Tasks", &["tasks", "clocks"]),
-    ("Buyers", &["buyers", "keys"]),
 ];
 
 const ACCOUNT_SECTIONS: &[(&str, &[&str])] = &[
@@ -76,6 +79,9 @@ pub struct Frame {
     mode: Option<Mode>,
     /// By the ledger's clock.
     pub now: Timestamp,
+    /// What a post just did.
+    pub news: Option<&'static str>,
+    path: String,
     section: String,
     /// Without the fields that were left blank.
     query: IndexMap<String, String>,
@@ -112,7 +118,9 @@ impl Frame {
     pub fn alarms(&self) -> impl Iterator<Item = String> {
         self.visitor.iter().flat_map(|it| &it.failing).map(|Failing { task, failures, since }| {
             let (failures, since) = (failures.grouped(), since.second());
-            format!("The background task “{task}” has failed {failures} times in a row, since {since} UTC.")
+            format!(
+                "The background task “{task}” has failed {failures} times in a row, since {since}."
+            )
         })
     }
 
@@ -146,6 +154,17 @@ impl Frame {
     /// A link to another page of this list, or with a blank to its first, read at `seq` if given.
     pub fn turning_to(&self, cursor: impl ToString, seq: &str) -> String {
         self.with_all(&[(CURSOR, &cursor.to_string()), (PINNED_SEQ, seq)])
+    }
+
+    pub fn zone_name(&self) -> String {
+        zones::shown().name().into()
+    }
+
+    /// A link to choosing a time zone, which comes back to this page.
+    pub fn changing_zone(&self) -> String {
+        let here = format!("{}{}", self.path, self.with("tz", ""));
+        let next = form_urlencoded::byte_serialize(here.trim_end_matches('?').as_bytes());
+        format!("{}/zone?next={}", self.home, String::from_iter(next))
     }
 
     /// A link to an account's statement, over this page's period and in its zone.
@@ -187,7 +206,9 @@ impl<'a> Console<'a> {
         let home = format!("{}{root}", site.base);
         let (now, visitor, customer) = (visit.node.log.clock.now(), None, None);
         let mode = visit.node.log.catalog.get().identity.as_ref().map(|it| it.mode);
-        let frame = Frame { site, root, home, visitor, customer, mode, now, section, query };
+        let (news, path) = (None, visit.http.path().into());
+        let frame =
+            Frame { site, root, home, visitor, customer, mode, now, news, path, section, query };
         Self { visit, frame }
     }
 

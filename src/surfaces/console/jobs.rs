@@ -1,10 +1,9 @@
 //! Finding a job, and reading its story.
 
 use askama::Template;
-use jobledger_schema::{BuyerId, JobId, JobStatus, PaymentStatus, event::By};
+use jobledger_schema::{JobId, JobStatus, PaymentStatus, event::By};
 
 use super::{
-    ROOT,
     events::{Event, Whole},
     frame::{Console, Frame},
     listed::Listed,
@@ -13,16 +12,12 @@ use super::{
 };
 use crate::{
     handlers::{
-        buyers, jobs,
-        lookups::{self, Holder, HoldersInput, SearchInput},
-        selection,
+        erasures, jobs,
+        lookups::{self, Holder, HoldersInput},
+        messages, money, selection,
         views::job::{JobView, PaymentView},
     },
-    operations::{
-        List, input,
-        input::{ById, Label, Paging},
-    },
-    rules::Code,
+    operations::{List, input, input::Paging},
     surfaces::pages::{
         visit::{Outcome, Result},
         words::label,
@@ -55,54 +50,19 @@ struct ListPage<'a> {
     frame: &'a Frame,
     jobs: List<JobView>,
     names: Names,
-    /// The one buyer whose jobs were searched.
-    searched: Option<BuyerId>,
 }
 
 pub async fn list(console: &Console<'_>) -> Outcome {
     let Console { visit, frame } = console;
-    let jobs = match frame.parsed::<Label>("q")? {
-        None => {
-            let Paging { limit, starting_after } = frame.paging()?;
-            let (status, service) = (frame.parsed("status")?, frame.parsed("service")?);
-            let input =
-                jobs::ListInput { status, service, limit, starting_after, ..Default::default() };
-            visit.call(&jobs::LIST, input).await?
-        }
-        Some(key) => match page_named(console, &key).await? {
-            Some(path) => return Ok(visit.go_to(&path)),
-            None => {
-                let input = SearchInput { key, buyer: frame.parsed("buyer")? };
-                visit.call(&lookups::SEARCH_JOBS, input).await?
-            }
-        },
-    };
-    if let Some(text) =
-        frame.asked("q").filter(|_| jobs.data.is_empty() && frame.asked("buyer").is_none())
-        && let [id] = Names::buyers_called(console, text).await?[..]
-    {
-        return Ok(visit.go_to(&format!("{ROOT}/buyers/{id}")));
-    }
-    let searched = frame.asked("q").and(frame.asked("buyer")).and_then(|id| id.parse().ok());
-    let names = Names::of(console, jobs.data.iter().map(|job| job.buyer).chain(searched)).await?;
-    console.show(&ListPage { frame, jobs, names, searched })
+    let Paging { limit, starting_after } = frame.paging()?;
+    let (status, service) = (frame.parsed("status")?, frame.parsed("service")?);
+    let input = jobs::ListInput { status, service, limit, starting_after, ..Default::default() };
+    let jobs = visit.call(&jobs::LIST, input).await?;
+    let names = Names::of(console, jobs.data.iter().map(|job| job.buyer)).await?;
+    console.show(&ListPage { frame, jobs, names })
 }
 
-/// The page of what `text` is the id of. A key may look like an id, so it must exist.
-async fn page_named(console: &Console<'_>, text: &str) -> Result<Option<String>> {
-    let (visit, id) = (&console.visit, text.to_ascii_lowercase());
-    let found = match (id.parse(), id.parse()) {
-        (Ok(id), _) => read(console, id).await.map(|_| "jobs"),
-        (_, Ok(id)) => visit.call(&buyers::GET, ById { id }).await.map(|_| "buyers"),
-        _ => return Ok(None),
-    };
-    match found {
-        Err(problem) if problem.code == Code::NotFound => Ok(None),
-        section => Ok(Some(format!("{ROOT}/{}/{id}", section?))),
-    }
-}
-
-async fn read(console: &Console<'_>, id: JobId) -> Result<JobView> {
+pub async fn read(console: &Console<'_>, id: JobId) -> Result<JobView> {
     let input = jobs::GetInput { id, wait: None, after_version: None, as_of: None };
     console.visit.call(&jobs::GET, input).await
 }

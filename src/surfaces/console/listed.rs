@@ -4,9 +4,13 @@ use super::events::Event;
 use crate::handlers::{
     buyers::BuyerView,
     clocks::ClockView,
+    holds::HoldView,
     money::BalanceView,
+    payments::PaymentView,
+    receivables::Receivable,
     tasks::ListedTask,
     transfers::statement::Line,
+    trial_balance::Prepaid,
     views::{job::JobView, key::KeyView},
     watches::{deliveries::DeliveryView, lag::LagView},
 };
@@ -31,9 +35,13 @@ listed_by! {
     ClockView: id,
     DeliveryView: id,
     Event<super::events::Whole>: id,
+    HoldView: job,
     JobView: id,
     KeyView: id,
     LagView: watch.id,
     Line: id,
+    PaymentView: id,
+    Prepaid: buyer,
+    Receivable: buyer,
     ListedTask: task.id,
 }

@@ -20,12 +20,43 @@ const NEWS_FOR: Duration = Duration::from_secs(30);
 
 words! {
     pub enum Deed {
+        Refunded = "refunded",
+        Ended = "ended",
+        Replied = "replied",
+        Erased = "erased",
+        Recorded = "recorded",
+        RecordedBefore = "recorded_before",
+        Voided = "voided",
+        Suspended = "suspended",
+        Reinstated = "reinstated",
+        KeyRevoked = "key_revoked",
         Resumed = "resumed",
         Replayed = "replayed",
         NothingToReplay = "nothing",
         Saved = "saved",
         Skipped = "skipped",
         Deleted = "deleted",
+    }
+}
+
+impl Deed {
+    /// What the console's frame says of it. A watch's pages tell of their own deeds.
+    pub fn sentence(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Refunded => "The refund was made, to the buyer’s balance.",
+            Self::Ended => "The job was ended.",
+            Self::Replied => "Your reply was sent.",
+            Self::Erased => "The content is hidden from now on, and is being removed.",
+            Self::Recorded => "The payment was recorded.",
+            Self::RecordedBefore => {
+                "This payment has that reference already, so nothing was added."
+            }
+            Self::Voided => "The payment is void.",
+            Self::Suspended => "The buyer is suspended.",
+            Self::Reinstated => "The suspension is lifted.",
+            Self::KeyRevoked => "The key is revoked.",
+            _ => return None,
+        })
     }
 }
 

@@ -69,6 +69,7 @@ pub async fn page(console: &Console<'_>) -> Outcome {
     let input = totals::Input {
         interval: Some(range.interval),
         periods: Some(Whole(range.periods)),
+        tz: Some(frame.zone()?),
         ..Default::default()
     };
     let totals = visit.call(&totals::GET, input).await?;

@@ -15,6 +15,7 @@ use serde_json::json;
 use super::{
     ROOT,
     frame::{Console, Frame},
+    page_or_home,
 };
 use crate::{
     handlers::{caller, sessions},
@@ -43,6 +44,8 @@ struct SignInPage<'a> {
     /// The page to go on to.
     next: &'a str,
     error: Option<&'a str>,
+    /// What a form had, whose sign-in ran out before it was sent.
+    written: &'a [(String, String)],
 }
 
 /// Learns who the visitor is, or returns the form that asks.
@@ -55,21 +58,24 @@ pub async fn admit(console: &mut Console<'_>) -> Result<Option<HttpResponse>> {
         _ => console.visit.by_session()?,
     }
     let Err(problem) = identify(console).await else { return Ok(None) };
-    let here = http.uri().path_and_query().filter(|_| !console.visit.is_post());
-    let form = ask(console, here.map_or(ROOT, |it| it.as_str()), problem, false)?;
+    let mut typed = console.visit.form().await.unwrap_or_default();
+    // An act is posted to its own page, where it can be begun again.
+    let is_an_act = ["review", "confirm"].contains(&typed.value("do"));
+    typed.forget(&["returns_usd"]);
+    let written = if is_an_act { typed.written() } else { Vec::new() };
+    let here = http.uri().path_and_query().filter(|_| is_an_act || !console.visit.is_post());
+    let form = ask(console, (here.map_or(ROOT, |it| it.as_str()), &written), problem, false)?;
     // A key that has stopped working must not stand in the way of a session.
     keeping(console, form, "").map(Some)
 }
 
 pub async fn with_key(console: &mut Console<'_>) -> Outcome {
     let form = console.visit.form().await?;
-    let is_a_page = |it: &&str| it.starts_with(ROOT) && it.bytes().all(|it| it.is_ascii_graphic());
-    let (key, next) = (form.value("key"), Some(form.value("next")).filter(is_a_page));
-    let next = next.unwrap_or(ROOT);
+    let (key, next) = (form.value("key"), page_or_home(form.value("next")));
     console.visit.by_key(key);
     let id = match identify(console).await {
         Ok(id) => id,
-        Err(problem) => return ask(console, next, problem, true),
+        Err(problem) => return ask(console, (next, &[]), problem, true),
     };
     let node = console.visit.node;
     let kept = Kept { key: id, secret: key.into(), session: node.open_console_session(id).await? };
@@ -110,13 +116,18 @@ fn is_about_the_credential(problem: &Problem) -> bool {
     matches!(problem.code, Code::KeyInvalid | Code::LinkExpired | Code::NotAllowed)
 }
 
-fn ask(console: &Console<'_>, next: &str, problem: Problem, was_typed: bool) -> Outcome {
+fn ask(
+    console: &Console<'_>,
+    (next, written): (&str, &[(String, String)]),
+    problem: Problem,
+    was_typed: bool,
+) -> Outcome {
     let error = match problem.code {
         _ if !is_about_the_credential(&problem) => return Err(problem),
         Code::NotAllowed => Some("The console takes an operator key or an owner’s session."),
         _ => was_typed.then_some(&*problem.reason),
     };
-    let page = SignInPage { frame: &console.frame, next, error };
+    let page = SignInPage { frame: &console.frame, next, error, written };
     let mut response = console.visit.show(problem.status, &page)?;
     response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     Ok(response)

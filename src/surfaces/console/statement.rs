@@ -2,20 +2,20 @@
 
 use actix_web::http::Method;
 use askama::Template;
-use jiff::ToSpan;
-use jobledger_schema::{Cents, Seq, Timestamp};
+use jobledger_schema::{Cents, Seq};
 
 use super::{
-    ROOT, balances,
+    ROOT, balances, event_words,
     frame::{Console, Frame},
     listed::Listed,
+    months,
     names::{Names, buyer_of},
-    text::{Count, Money, Short},
+    text::{Count, Moment, Money, Short},
     typed,
 };
 use crate::{
     handlers::{
-        books::{Boundary, Zone, sheet::Format},
+        books::{Boundary, Month, sheet::Format},
         money::{self, BalanceView, BalancesInput},
         transfers::{
             self,
@@ -31,6 +31,8 @@ use crate::{
         pages::visit::{Outcome, Problem},
     },
 };
+
+const ALL_TIME: &str = "all";
 
 impl Statement {
     fn change(&self) -> Cents {
@@ -61,28 +63,29 @@ struct StatementPage<'a> {
     statement: Option<Result<Statement, Problem>>,
     sellers: Vec<BalanceView>,
     names: Names,
-    zone: Zone,
+    months: Vec<Month>,
 }
 
-/// A period that a button stands for.
-struct Usual {
-    name: &'static str,
-    from: String,
-    to: String,
-}
-
-fn usual_periods(now: Timestamp, zone: &Zone) -> [Usual; 3] {
-    let first = zone.local(now).date().first_of_month();
-    let [last, this, next] = [-1, 0, 1].map(|n| first.saturating_add(n.months()).to_string());
-    [("Last month", &*last, &*this), ("This month", &this, &next), ("All time", "", "")]
-        .map(|(name, from, to)| Usual { name, from: from.into(), to: to.into() })
+/// A month as the form's `from` and `to`.
+fn ends_of(month: Month) -> [String; 2] {
+    [month, month.next()].map(|it| it.0.to_string())
 }
 
 impl StatementPage<'_> {
-    /// Each usual period's name, and whether it is this page's.
-    fn periods(&self) -> [(&str, bool); 3] {
+    /// What the list of months has: each value, and its name. The period that is shown has a blank
+    /// value, so that the dates beside the list count unless another is chosen.
+    fn periods(&self) -> Vec<(String, String)> {
         let shown = ["from", "to"].map(|end| self.frame.typed(end));
-        usual_periods(self.frame.now, &self.zone).map(|it| (it.name, shown == [&it.from, &it.to]))
+        let months = self.months.iter().map(|it| (it.to_string(), it.name(), ends_of(*it)));
+        let all =
+            [(ALL_TIME.into(), "All time".into(), Default::default())].into_iter().chain(months);
+        let unless_shown =
+            |(value, name, ends)| (if ends == shown { String::new() } else { value }, name);
+        let mut periods = Vec::from_iter(all.map(unless_shown));
+        if periods.iter().all(|it| !it.0.is_empty()) {
+            periods.insert(0, (String::new(), "These dates".into()));
+        }
+        periods
     }
 
     /// A date field would drop anything but a date.
@@ -99,10 +102,6 @@ impl StatementPage<'_> {
             ("to", ""),
         ])
     }
-
-    fn local(&self, moment: &Timestamp) -> String {
-        self.zone.local(*moment).strftime("%Y-%m-%d %H:%M").to_string()
-    }
 }
 
 /// What the form asks for.
@@ -117,9 +116,14 @@ async fn wanted(console: &Console<'_>, account: &str) -> Result<StatementInput, 
 
 pub async fn page(console: &Console<'_>) -> Outcome {
     let Console { visit, frame } = console;
-    let usual = frame.zone().into_iter().flat_map(|zone| usual_periods(frame.now, &zone));
-    if let Some(Usual { from, to, .. }) = { usual }.find(|it| it.name == frame.typed("period")) {
-        let query = frame.with_all(&[("from", &from), ("to", &to)]);
+    if let Some(text) = frame.asked("month") {
+        let [from, to] = match text {
+            ALL_TIME => Default::default(),
+            month => ends_of(frame.month_in(month)?),
+        };
+        let format = frame.typed("format");
+        let query =
+            frame.with_all(&[("month", ""), ("from", &from), ("to", &to), ("format", format)]);
         return Ok(visit.go_to(&format!("{ROOT}/statement{query}")));
     }
     let read =
@@ -141,24 +145,8 @@ pub async fn page(console: &Console<'_>) -> Outcome {
     let (as_of, tz) = (frame.as_of().ok().flatten(), frame.zone().ok());
     let at = BalancesInput { as_of, tz, format: None, limit: Some(Whole(1)), starting_after: None };
     let pinned = visit.call(&money::BALANCES, at).await.ok().map(|it| it.head_seq);
-    let (sellers, zone) =
-        (balances::of_the_seller(console, pinned).await?, frame.zone().unwrap_or_default());
+    let sellers = balances::of_the_seller(console, pinned).await?;
+    let months = months::offered(console, None).await?;
     let status = if let Some(Err(problem)) = &statement { problem.status } else { 200 };
-    visit.show(status, &StatementPage { frame, statement, sellers, names, zone })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn last_month_is_the_zones_own() {
-        let now = "2026-12-31T23:30:00Z".parse().unwrap();
-        for (zone, period) in
-            [("Asia/Tokyo", ["2026-12-01", "2027-01-01"]), ("UTC", ["2026-11-01", "2026-12-01"])]
-        {
-            let [last, ..] = usual_periods(now, &zone.parse().unwrap());
-            assert_eq!([last.from, last.to], period);
-        }
-    }
+    visit.show(status, &StatementPage { frame, statement, sellers, names, months })
 }

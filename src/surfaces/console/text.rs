@@ -2,6 +2,8 @@
 
 use jobledger_schema::{Cents, Dollars, Id, Timestamp};
 
+use super::zones;
+
 /// An id begins with its time, so its end tells it from its neighbours.
 const ID_CHARACTERS_SHOWN: usize = 8;
 
@@ -47,8 +49,12 @@ fn whole(count: impl TryInto<i64>) -> i64 {
 }
 
 pub trait Moment {
-    /// In UTC, by a `strftime` pattern.
+    /// In the zone that is shown, by a `strftime` pattern.
     fn written(&self, pattern: &str) -> String;
+
+    fn day(&self) -> String {
+        self.written("%Y-%m-%d")
+    }
 
     fn minute(&self) -> String {
         self.written("%Y-%m-%d %H:%M")
@@ -61,7 +67,7 @@ pub trait Moment {
 
 impl Moment for Timestamp {
     fn written(&self, pattern: &str) -> String {
-        self.in_utc().strftime(pattern).to_string()
+        zones::shown().local(*self).strftime(pattern).to_string()
     }
 }
 

@@ -1,12 +1,13 @@
 //! Reading what was typed into a filter. Whatever the console prints can be pasted back, so this
 //! takes more forms than the API does, and says what is wrong in the form's own words.
 
-use jobledger_schema::{Account, Seq};
+use jiff::civil::Date;
+use jobledger_schema::{Account, BuyerId, Cents, Dollars, Seq};
 
 use super::{
     frame::{Console, Frame},
     names::Names,
-    text::Count,
+    text::{Count, Money},
 };
 use crate::{
     handlers::books::{AsOf, Boundary, Zone},
@@ -32,13 +33,28 @@ pub fn seq(field: &str, text: &str) -> Result<Seq> {
     seq_in(text).ok_or_else(|| not("a seq such as 1,200", field, text))
 }
 
+/// `1250.5` or `$1,250.50`. As in a seq, a comma anywhere else is a slip.
+pub fn amount(field: &str, text: &str) -> Result<Cents> {
+    let digits = text.strip_prefix('$').unwrap_or(text).trim();
+    let plain = digits.replace(',', "");
+    let amount = plain.parse::<Dollars>().ok().filter(|amount| {
+        let is_grouped =
+            || amount.usd().split('.').next() == format!("${digits}").split('.').next();
+        plain.bytes().all(|it| it.is_ascii_digit() || it == b'.')
+            && (plain == digits
+                || is_grouped() && digits.rfind(',') < digits.find('.').or(Some(digits.len())))
+    });
+    amount.map(|it| it.0).ok_or_else(|| not("an amount in dollars such as 1,250.50", field, text))
+}
+
 impl Frame {
     pub fn seq(&self, field: &str) -> Result<Option<Seq>> {
         self.asked(field).map(|text| seq(field, text)).transpose()
     }
 
     pub fn zone(&self) -> Result<Zone> {
-        let name = self.asked("tz").unwrap_or("UTC");
+        let shown = self.zone_name();
+        let name = self.asked("tz").unwrap_or(&shown);
         name.parse().map_err(|_| not("a time zone such as UTC or Europe/Berlin", "tz", name))
     }
 
@@ -46,6 +62,14 @@ impl Frame {
         self.asked(field)
             .map(|text| text.parse().map_err(|_| not(A_MOMENT, field, text)))
             .transpose()
+    }
+
+    pub fn day(&self, field: &str) -> Result<Option<Date>> {
+        let day = |text: &str| match text.parse() {
+            Ok(Boundary::Day(day)) => Ok(day),
+            _ => Err(not("a date such as 2026-10-25", field, text)),
+        };
+        self.asked(field).map(day).transpose()
     }
 
     /// The `as_of` to send: the seq that the first page was read at, or else what was typed.
@@ -74,12 +98,33 @@ pub async fn account(console: &Console<'_>, text: &str) -> Result<Account> {
             return Err(not(expected, "account", text));
         }
     };
-    let reason = match Names::buyers_called(console, rest).await?[..] {
-        [id] => return Ok(of_buyer(id)),
-        [] => format!("No buyer is called “{rest}”."),
-        _ => format!(
-            "Several buyers are called “{rest}”. Open the statement from its page under Buyers."
-        ),
+    buyer(console, "account", rest).await.map(of_buyer)
+}
+
+/// A buyer by its id, or as [`Names::buyer`] writes it.
+pub async fn buyer(console: &Console<'_>, field: &str, text: &str) -> Result<BuyerId> {
+    if let Ok(id) = text.parse() {
+        return Ok(id);
+    }
+    let reason = match Names::buyers_called(console, text).await?[..] {
+        [id] => return Ok(id),
+        [] => format!("No buyer is called “{text}”. Give its whole name, or its id."),
+        _ => format!("Several buyers are called “{text}”. Come here from the page of one."),
     };
-    Err(Error::invalid("account", reason).into())
+    Err(Error::invalid(field, reason).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_amount_is_read_as_the_console_prints_it_and_never_two_ways() {
+        for (text, cents) in [("10.5", 1050), ("$1,250.05", 125_005), ("1,250", 125_000)] {
+            assert_eq!(amount("it", text).unwrap(), Cents(cents));
+        }
+        for text in ["10,50", "1.250,00", "1.2,5", "1,250.0,5", "1.005", "1e3", "-5", "$", "ten"] {
+            assert!(amount("it", text).is_err(), "{text}");
+        }
+    }
 }

@@ -50,15 +50,23 @@ pub fn require_bare_file(http: &HttpRequest) -> Result {
 }
 
 pub async fn bytes_of(http: &HttpRequest, body: &mut web::Payload) -> Result<web::Bytes> {
+    bytes_up_to(BODY_BYTES_MAX, http, body).await
+}
+
+pub async fn bytes_up_to(
+    most: usize,
+    http: &HttpRequest,
+    body: &mut web::Payload,
+) -> Result<web::Bytes> {
     require_unencoded(http)?;
-    require_fit(declared_bytes(http).unwrap_or(0))?;
+    require_fit(declared_bytes(http).unwrap_or(0), most)?;
     let server = http.app_data::<web::Data<Http>>();
     let node = &server.ok_or_else(|| Error::fault("a request has no server"))?.node;
     let whose = async || match credential(http, &node.public_url) {
         Ok(credential) => Box::pin(node.share_of(&credential)).await,
         Err(_) => node.share_of_the_keyless(),
     };
-    let mut reading = pin!(read(http, body, &whose));
+    let mut reading = pin!(read(most, http, body, &whose));
     if let Ok(bytes) = timeout(SLOW_AFTER, &mut reading).await {
         return bytes;
     }
@@ -68,13 +76,13 @@ pub async fn bytes_of(http: &HttpRequest, body: &mut web::Payload) -> Result<web
     timeout(time_max - SLOW_AFTER, reading).await.map_err(too_slow)?
 }
 
-fn require_fit(bytes: u64) -> Result {
-    let too_large =
-        || refuse(format!("The body is over {} MiB.", BODY_BYTES_MAX >> 20)).flaw(Flaw::TooLarge);
-    if bytes > BODY_BYTES_MAX as u64 { Err(too_large()) } else { Ok(()) }
+fn require_fit(bytes: u64, most: usize) -> Result {
+    let too_large = || refuse(format!("The body is over {} MiB.", most >> 20)).flaw(Flaw::TooLarge);
+    if bytes > most as u64 { Err(too_large()) } else { Ok(()) }
 }
 
 async fn read(
+    most: usize,
     http: &HttpRequest,
     body: &mut web::Payload,
     whose: &impl AsyncFn() -> Share,
@@ -82,7 +90,7 @@ async fn read(
     let (mut room, mut bytes) = (BodyRoom::default(), web::BytesMut::new());
     while let Some(piece) = body.next().await {
         let piece = piece.map_err(unreadable)?;
-        require_fit((bytes.len() + piece.len()) as u64)?;
+        require_fit((bytes.len() + piece.len()) as u64, most)?;
         room.for_bytes(bytes.len() + piece.len(), whose).await?;
         bytes.extend_from_slice(&piece);
     }

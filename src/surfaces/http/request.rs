@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 use url::{Host, Url, form_urlencoded};
 
-pub use super::body::{bytes_of, unreadable};
+pub use super::body::{bytes_of, bytes_up_to, unreadable};
 use super::{body::require_bare_file, session};
 use crate::{
     handlers,

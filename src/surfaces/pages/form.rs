@@ -81,9 +81,10 @@ impl Form {
             let value = match (name, self.value(name)) {
                 (_, "") => continue,
                 ("agree", _) => json!(true),
-                ("amount_usd" | "cap_usd" | "receipt.fee_usd", text) => {
-                    text.parse().map_or(json!(text), |amount: Dollars| json!(amount))
-                }
+                (
+                    "amount_usd" | "cap_usd" | "fee_usd" | "returns_usd" | "receipt.fee_usd",
+                    text,
+                ) => text.parse().map_or(json!(text), |amount: Dollars| json!(amount)),
                 ("rate" | "overlap_seconds", text) => {
                     text.parse().map_or(json!(text), |number: i64| json!(number))
                 }

@@ -8,7 +8,7 @@ mod cap;
 mod clock;
 mod entry;
 pub(super) mod form;
-mod multipart;
+pub(super) mod multipart;
 mod shown;
 pub(super) mod sign_in;
 mod tasks;

@@ -21,7 +21,7 @@ use sha2::{Digest, Sha256};
 
 use super::{form::Form, guard, words};
 use crate::{
-    operations::{self, Credential, Node, Operation, Reply, Request, Site},
+    operations::{self, AnyOperation, Credential, Node, Operation, Reply, Request, Response, Site},
     rules::{self, Code, Error},
     surfaces::http::{request, session},
 };
@@ -62,6 +62,12 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let param = error.refusal().and_then(|it| it.param.clone());
         Self { status: error.status(), code: error.code(), reason: error.reason().into(), param }
+    }
+}
+
+impl From<serde_json::Error> for Problem {
+    fn from(error: serde_json::Error) -> Self {
+        Error::from(error).into()
     }
 }
 
@@ -175,6 +181,26 @@ impl<'a> Visit<'a> {
         input: I,
     ) -> Result<O> {
         Ok(self.reply(operation, input).await?.into_object()?)
+    }
+
+    /// Calls any operation as a client would, for its JSON or its file.
+    pub async fn respond(
+        &self,
+        operation: &'static AnyOperation,
+        arguments: Value,
+        idempotency_key: Option<String>,
+    ) -> Result<Response> {
+        let request = Request { idempotency_key, ..self.request(arguments) };
+        match Box::pin(operations::call(self.node, operation, request)).await {
+            Response { status: status @ 400.., body, .. } => {
+                Err(Problem::read(status, &body.into_json())?)
+            }
+            response => Ok(response),
+        }
+    }
+
+    pub async fn json(&self, operation: &'static AnyOperation, arguments: Value) -> Result<Value> {
+        Ok(serde_json::from_str(&self.respond(operation, arguments, None).await?.body.into_json())?)
     }
 
     /// Calls an operation with what a person typed, so that its refusal names the field.

@@ -39,7 +39,7 @@ async fn a_buyer_is_found_by_what_it_has_now_and_by_nothing_once_erased() {
         assert!(found(&node, query).await.is_empty(), "{query}");
     }
     for wanted in ["acm", "billing@acme.example", "cus_1"] {
-        let page = node.operator.get(&format!("/console/buyers?q={wanted}")).await;
+        let page = node.operator.get(&format!("/console/search?q={wanted}")).await;
         assert!(page.text().contains("Acme Ltd") && !page.text().contains("Acorn"), "{wanted}");
     }
     node.operator.post(&format!("/owner/buyers/{old}"), json!({"name": "Oak"})).await.expect(200);

@@ -1,15 +1,29 @@
+mod acts;
 mod books;
+mod finding;
 mod jobs;
+mod reports;
 
 use reqwest::redirect::Policy;
 
 use super::*;
 
-const PAGES: &str = " /jobs /balances /statement /watches /tasks /clocks /buyers /keys";
+const PAGES: &str = " /jobs /balances /statement /watches /tasks /clocks /buyers /keys /payments \
+    /search /zone /reports /reports/services /reports/holds /reports/reconcile";
 const SIGN_IN: &str = "Sign in to the console";
 
 fn pages() -> impl Iterator<Item = String> {
     PAGES.split(' ').map(|page| format!("/console{page}"))
+}
+
+async fn read(node: &Node, page: &str) -> Answer {
+    node.operator.get(&format!("/console/{page}")).await
+}
+
+/// The query of the page after this one.
+fn next_page(page: &Answer) -> String {
+    let (_, link) = page.text().split_once("rel=\"next\" href=\"").unwrap();
+    link.split_once('"').unwrap().0.replace("&#38;", "&")
 }
 
 /// Posts the sign-in form, and does not follow where it leads.
@@ -37,7 +51,7 @@ async fn it_opens_to_operators_and_owners_and_to_nobody_else() {
     let owner = browser(&node).with_header("cookie", &session);
     for page in pages() {
         for visitor in [&node.operator, &auditor, &owner] {
-            shows(&visitor.get(&page).await, 200, &["Sign out"]);
+            shows(&visitor.get(&page).await, 200, &["Sign out", "role=\"search\""]);
         }
         for visitor in [&node.buyer, &node.worker, &member] {
             shows(&visitor.get(&page).await, 403, &[SIGN_IN, "takes an operator key"]);
@@ -183,7 +197,7 @@ async fn users_text_stays_text_and_is_gone_once_it_is_erased() {
     let statement = format!("/statement?account=buyer:{id}");
     let showing = [
         "/jobs",
-        &format!("/jobs?q={search}"),
+        &format!("/search?q={search}"),
         &job,
         "/buyers",
         &buyer,
@@ -207,27 +221,13 @@ async fn users_text_stays_text_and_is_gone_once_it_is_erased() {
 }
 
 #[tokio::test]
-async fn a_key_finds_each_buyers_job_and_an_id_opens_its_page() {
+async fn a_buyers_jobs_are_listed_newest_first() {
     let node = Setup::new().no_simulate().start().await;
     let (id, other) = node.new_buyer(json!({})).await;
-    let keyed = with(order(), json!({"key": "PO 7"}));
-    let (first, second) = (node.buyer.order(keyed.clone()).await, other.order(keyed).await);
-    let unrelated = other.order(order()).await;
-    let found = async |path: &str| {
-        Vec::from_iter(node.operator.list(path).await.iter().map(|job| text(&job["id"]).to_owned()))
-    };
-    assert_eq!(found(&format!("/owner/buyers/{id}/jobs")).await, [&*unrelated, &second]);
-    let search = async |query: &str| node.operator.get(&format!("/console/jobs?{query}")).await;
-    for (query, expected) in [
-        ("q=+PO+7", [true, true, false]),
-        (&format!("q=PO+7&buyer={id}"), [false, true, false]),
-        ("q=po+7", [false, false, false]),
-    ] {
-        let page = search(query).await;
-        assert_eq!([&first, &second, &unrelated].map(|job| page.text().contains(job)), expected);
-    }
-    shows(&search(&format!("q={}", first.to_uppercase())).await, 200, &["Timeline", &first]);
-    shows(&search(&format!("q=job_{}", "0".repeat(32))).await, 200, &["No job has this id or key"]);
+    let (first, _) = (other.order(order()).await, node.buyer.order(order()).await);
+    let second = other.order(order()).await;
+    let listed = node.operator.list(&format!("/owner/buyers/{id}/jobs")).await;
+    assert_eq!(Vec::from_iter(listed.iter().map(|job| text(&job["id"]))), [second, first]);
 }
 
 #[tokio::test]
@@ -293,9 +293,7 @@ async fn the_books_show_the_sellers_accounts_on_every_page_and_at_any_seq() {
     shows(&read("balances?as_of=soon").await, 400, &["role=\"alert\"", "value=\"soon\""]);
 
     let first = read("statement?account=cash&from=&to=&tz=").await;
-    let next =
-        first.text().split("rel=\"next\" href=\"").nth(1).unwrap().split('"').next().unwrap();
-    let second = read(&format!("statement{}", next.replace("&#38;", "&"))).await;
+    let second = read(&format!("statement{}", next_page(&first))).await;
     shows(&second, 200, &["Brought forward", "−$5,000.00", "Closing</th>", "Download CSV"]);
     let file = read("statement?account=cash&format=csv").await;
     assert_eq!(

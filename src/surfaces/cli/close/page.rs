@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     handlers::{
-        receivables::{AGES, Receivable},
+        receivables::{AGE_NAMES, Receivable},
         totals::Earnings,
     },
     surfaces::console::{
@@ -24,7 +24,6 @@ use crate::{
 
 /// The rest share a row.
 const SERVICES_SHOWN_MAX: usize = 8;
-const AGE_NAMES: [&str; AGES] = ["0 to 30 days", "31 to 60 days", "61 to 90 days", "Over 90 days"];
 
 /// A label, and its amounts.
 type Row<const N: usize> = (String, [Cents; N]);
@@ -48,21 +47,17 @@ struct Page<'a> {
     debtors: usize,
 }
 
-fn added<const N: usize>(rows: impl Iterator<Item = [Cents; N]>) -> [Cents; N] {
-    rows.fold([Cents::ZERO; N], |sum, row| std::array::from_fn(|at| sum[at] + row[at]))
-}
-
 fn with_sum<const N: usize>(
     rows: impl IntoIterator<Item = (&'static str, [Cents; N])>,
     label: &str,
 ) -> Vec<Row<N>> {
     let mut rows = Vec::from_iter(rows.into_iter().map(|(label, it)| (label.to_owned(), it)));
-    rows.push((label.into(), added(rows.iter().map(|row| row.1))));
+    rows.push((label.into(), Cents::added(rows.iter().map(|row| row.1))));
     rows
 }
 
 fn total(figures: &Figures) -> [Cents; 7] {
-    added(figures.earnings().iter().map(Earnings::amounts))
+    Cents::added(figures.earnings().iter().map(Earnings::amounts))
 }
 
 pub fn in_a_line(figures: &Figures) -> String {
@@ -77,7 +72,7 @@ fn services(figures: &Figures) -> Vec<Row<7>> {
     let of_none = all.pop_if(|it| it.service.is_none());
     all.sort_by_key(|it| Reverse(it.charged_cents));
     let rest = all.split_off(all.len().min(SERVICES_SHOWN_MAX));
-    let others = (format!("{} more", rest.len()), added(rest.iter().map(Earnings::amounts)));
+    let others = (format!("{} more", rest.len()), Cents::added(rest.iter().map(Earnings::amounts)));
     let row = |it: &Earnings| (it.service.clone().unwrap_or("No Service".into()), it.amounts());
     let others = Some(others).filter(|_| !rest.is_empty());
     all.iter().map(row).chain(others).chain(of_none.iter().map(row)).collect()
@@ -120,10 +115,10 @@ pub fn write(folder: &Path, span: &Span, figures: &Figures, owed: &[Receivable])
         ("Suppliers", ends(|it, _| *it == Account::Suppliers)),
         ("Earnings to date", [earned[0] - spent[0], earned[1] - spent[1]]),
     ];
-    let aged = added(owed.iter().map(Receivable::aged)).map(|cents| [cents]);
+    let aged = Cents::added(owed.iter().map(Receivable::aged)).map(|cents| [cents]);
     let page = Page {
         span,
-        name: span.month.0.strftime("%B %Y").to_string(),
+        name: span.month.name(),
         ledger: figures.closing.ledger.as_ref().context("the log has no ledger.opened")?,
         figures,
         chart: Chart::new(figures.days.clone()),

@@ -32,7 +32,7 @@ use crate::{
 pub async fn list(console: &Console<'_>, id: WatchId) -> Result<List<DeliveryView>> {
     let Console { visit, frame } = console;
     let (status, Paging { limit, starting_after }) = (frame.parsed("status")?, frame.paging()?);
-    let (from, to, tz) = (frame.boundary("from")?, frame.boundary("to")?, "UTC".parse().ok());
+    let (from, to, tz) = (frame.boundary("from")?, frame.boundary("to")?, Some(frame.zone()?));
     let input = ListInput { id, status, from, to, tz, limit, starting_after };
     visit.call(&watches::DELIVERIES, input).await
 }
@@ -106,7 +106,8 @@ pub async fn replay_many(console: &Console<'_>, id: WatchId, mut form: Form) -> 
     let (Console { visit, frame }, watch) = (console, read(console, id).await?);
     if visit.is_post() {
         let only_failed = form.value("which") != "all";
-        let fixed = json!({ "id": id, "only_failed": only_failed, "tz": "UTC" });
+        let fixed =
+            json!({ "id": id, "only_failed": only_failed, "tz": console.frame.zone_name() });
         let arguments = form.arguments(fixed, &["from"]);
         let replayed = visit.submit_once(&watches::REPLAY, arguments, &form).await;
         if let Some(reply) = form.note(replayed) {

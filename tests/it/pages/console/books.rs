@@ -2,10 +2,6 @@
 
 use super::*;
 
-async fn read(node: &Node, page: &str) -> Answer {
-    node.operator.get(&format!("/console/{page}")).await
-}
-
 async fn pay(node: &Node, fields: Value) -> String {
     let buyer = node.operator.post("/owner/buyers", fields).await.expect(201);
     let payments = format!("/owner/buyers/{}/payments", text(&buyer["id"]));
@@ -30,9 +26,7 @@ async fn balances_sum_to_zero_at_one_seq_on_every_page_and_links_keep_the_date()
     shows(&first, 200, &[link, &sellers, &buyers, &total, &sum("On other pages", "$200.00")]);
 
     pay(&node, json!({})).await;
-    let next =
-        first.text().split("rel=\"next\" href=\"").nth(1).unwrap().split('"').next().unwrap();
-    let second = read(&node, &format!("balances{}", next.replace("&#38;", "&"))).await;
+    let second = read(&node, &format!("balances{}", next_page(&first))).await;
     shows(&second, 200, &[link, &sellers, &buyers, &sum("On this page", "$200.00")]);
 }
 
@@ -41,15 +35,19 @@ async fn a_statements_period_and_file_are_those_of_its_zone() {
     let node = Setup::new().no_simulate().start().await;
     pay(&node, json!({})).await;
     let today = jiff::Timestamp::now().in_tz("Asia/Tokyo").unwrap().date();
-    let this_month = read(&node, "statement?account=cash&tz=Asia/Tokyo&period=This+month").await;
+    let this_month = read(
+        &node,
+        &format!("statement?account=cash&tz=Asia/Tokyo&month={}", today.strftime("%Y-%m")),
+    )
+    .await;
     let from = format!("From {} 00:00", today.first_of_month());
     shows(&this_month, 200, &[&from, "in Asia/Tokyo", "Time (Asia/Tokyo)", "−$100.00"]);
 
-    let file = "statement?account=Cash&from=2026-10-01&to=2026-11-01&tz=Asia/Tokyo&format=csv";
+    let file = "statement?account=Cash&from=2020-01-01&month=2026-10&tz=Asia/Tokyo&format=csv";
     let name = "statement-cash-from-2026-10-01-to-2026-11-01-Asia-Tokyo.csv";
     assert!(read(&node, file).await.header("content-disposition").unwrap().contains(name));
-    let mistyped = read(&node, "statement?account=cash&tz=Tokio&period=Last+month").await;
-    shows(&mistyped, 400, &["“Tokio” is not a time zone", "value=\"Tokio\""]);
+    let mistyped = read(&node, "statement?account=cash&tz=Tokio").await;
+    shows(&mistyped, 400, &["“Tokio” is not a time zone", "value=\"cash\""]);
 }
 
 #[tokio::test]

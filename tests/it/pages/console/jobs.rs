@@ -1,22 +1,6 @@
-//! Finding a job, and its story in people's own words.
+//! A job's story, in people's own words.
 
 use super::*;
-
-#[tokio::test]
-async fn a_search_says_whose_jobs_it_covered_and_takes_what_a_table_prints() {
-    let node = Setup::new().no_simulate().start().await;
-    let (acme, _) = node.new_buyer(json!({"name": "Acme"})).await;
-    let job = node.buyer.order(with(order(), json!({"key": "PO-7"}))).await;
-    let other = node.buyer.order(order()).await;
-    let search = async |query: &str| node.operator.get(&format!("/console/jobs?{query}")).await;
-    let narrow = search(&format!("q=PO-7&buyer={acme}")).await;
-    shows(&narrow, 200, &["among the jobs of", "Acme", "\"?q=PO-7\">Search every buyer"]);
-    assert!(!narrow.text().contains("No job has"));
-
-    let by_ending = search(&format!("q=job_…{}", &job[job.len() - 8..])).await;
-    assert_eq!([&job, &other].map(|id| by_ending.text().contains(id)), [true, false]);
-    shows(&search("q=acme").await, 200, &["Open the statement", &acme]);
-}
 
 #[tokio::test]
 async fn a_timeline_has_names_whole_notes_and_answers() {
