@@ -138,7 +138,11 @@ async fn a_replay_takes_a_key_that_may_write_and_a_page_of_this_site() {
     let delivery = auditor.get(&format!("{page}/deliveries/{}", text(&failed["id"]))).await;
     shows(&delivery, 200, &["HTTP 500", "alert("]);
     assert_eq!(delivery.text().matches("<button").count(), 1, "only Sign out");
-    assert_eq!(auditor.get(&page).await.text().matches("<button").count(), 1, "only Sign out");
+    assert_eq!(
+        auditor.get(&page).await.text().matches("<button").count(),
+        2,
+        "only Sign out and Filter"
+    );
     let head = node.head_seq().await;
     for path in [&replay, &resume] {
         shows(&submit(&auditor, path, &[]).await, 403, &["read-only operator"]);

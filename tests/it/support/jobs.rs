@@ -69,8 +69,9 @@ impl Client {
     /// Every item of a list that pages by `starting_after`.
     pub async fn list(&self, path: &str) -> Vec<Value> {
         let (mut all, mut cursor) = (Vec::new(), String::new());
+        let joint = if path.contains('?') { '&' } else { '?' };
         loop {
-            let page = self.get(&format!("{path}?limit=100{cursor}")).await.expect(200);
+            let page = self.get(&format!("{path}{joint}limit=100{cursor}")).await.expect(200);
             all.extend_from_slice(items(&page));
             let Some(last) = all.last().filter(|_| page["has_more"] == true) else { return all };
             cursor =

@@ -82,7 +82,9 @@ async fn a_buyers_page_has_its_own_jobs_payments_keys_and_watches_and_nobody_els
 
 #[tokio::test]
 async fn the_feed_is_in_words_and_filtered_and_hides_webhook_attempts_until_asked() {
-    let node = selling("").start().await;
+    let other = "name = 'T'\nprice = 49\n[input]\nclient = 'person'";
+    let node = selling("").service("t", other).start().await;
+    let order = || with(order_for("Sam"), json!({"service": "t"}));
     let (_, acme) = node.new_buyer(json!({"name": "Acme"})).await;
     let (theirs, ours) = (acme.order(order_for("Sam")).await, node.buyer.order(order()).await);
     node.buyer.watch(&Receiver::answering(|_| 200), json!({"after": 0})).await;
@@ -101,7 +103,7 @@ async fn the_feed_is_in_words_and_filtered_and_hides_webhook_attempts_until_aske
         ("types=*", [true, true, true, true]),
         ("types=payment.*", [true, false, false, false]),
         ("buyer=acme", [true, false, false, true]),
-        ("service=translation", [false, true, false, false]),
+        ("service=t", [false, true, false, false]),
         (&format!("day={}&types=job.ended", &text(today)[..10]), [true, false, false, true]),
         ("day=2020-01-01", [false; 4]),
         ("through=1", [false; 4]),

@@ -43,6 +43,7 @@ async fn a_months_reports_are_those_of_its_zone_and_its_files_are_the_operations
     pay(&node, &id, json!({"amount_usd": 200, "fee_usd": 3.2})).await;
     let refund = format!("/owner/jobs/{}/refund", sell(&saver).await);
     node.operator.post(&refund, json!({"amount_usd": 5})).await.expect(200);
+    at(&node, "2099-02-27 20:00").await;
     let open = debtor.order(order()).await;
     // Still February in UTC.
     at(&node, "2099-03-01 00:05").await;
@@ -74,7 +75,7 @@ async fn a_months_reports_are_those_of_its_zone_and_its_files_are_the_operations
     ];
     assert_eq!(table(&report("trial-balance?month=2099-02").await), trial_balance);
     let hold = format!(
-        "job_…{} | Debtor | translation | 2099-02-10 12:00 | 18 | $49.00",
+        "job_…{} | Debtor | translation | 2099-02-27 20:00 | 1 | $49.00",
         &open[open.len() - 8..]
     );
     let as_of = format!("as_of=2099-03-01&tz={ZONE}");
