@@ -1,69 +1,8 @@
-//! Who may call what.
+//! What a credential reaches, and when it stops.
 
 use serde_json::json;
 
 use crate::support::{SECRET, Setup, assert_has, items, order, text, types};
-
-#[tokio::test]
-async fn each_route_refuses_the_credentials_that_it_is_not_for() {
-    let node = Setup::new().no_simulate().start().await;
-    let job = node.buyer.order(order()).await;
-    let buyer = text(&node.buyer.job(&job).await["buyer"]).to_owned();
-    let claim = text(&node.worker.claim(json!({})).await["id"]).to_owned();
-    let (key, auditor) = node.new_key(json!({"role": "operator", "read_only": true})).await;
-    let head = node.head_seq().await;
-
-    let callers = [
-        ("buyer", &node.buyer),
-        ("worker", &node.worker),
-        ("operator", &node.operator),
-        ("auditor", &auditor),
-    ];
-    for (allowed, method, paths) in [
-        ("buyer operator auditor", "GET", "/jobs /jobs/JOB /events"),
-        ("buyer", "GET", "/balance"),
-        ("operator auditor", "GET", "/owner/buyers /owner/keys /owner/balances /metrics"),
-        ("operator auditor", "GET", "/owner/jobs/JOB /jobs/JOB/export"),
-        (
-            "buyer",
-            "POST",
-            "/jobs /jobs/JOB/accept /jobs/JOB/send_back /jobs/JOB/cancel /jobs/JOB/again",
-        ),
-        ("buyer", "POST", "/jobs/JOB/policy /jobs/JOB/signals"),
-        ("buyer operator", "POST", "/jobs/JOB/end"),
-        ("buyer worker operator", "POST", "/jobs/JOB/messages"),
-        (
-            "worker",
-            "POST",
-            "/work/claim /work/CLAIM/heartbeat /work/CLAIM/complete /work/CLAIM/fail",
-        ),
-        (
-            "operator",
-            "POST",
-            "/owner/buyers /owner/buyers/BUYER /owner/buyers/BUYER/payments /owner/jobs/JOB/refund",
-        ),
-        ("operator", "POST", "/owner/keys /owner/keys/KEY /owner/keys/KEY/revoke"),
-    ] {
-        for path in paths.split(' ') {
-            let path = [("JOB", &job), ("BUYER", &buyer), ("CLAIM", &claim), ("KEY", &key)]
-                .iter()
-                .fold(path.to_owned(), |path, (name, id)| {
-                    path.replace(&format!("/{name}"), &format!("/{id}"))
-                });
-            for (role, client) in callers {
-                // An unknown field stops an allowed write just after the check of its caller.
-                let (answer, passed) = match method {
-                    "GET" => (client.get(&path).await, 200),
-                    _ => (client.post(&path, json!({"unknown": 1})).await, 400),
-                };
-                let expected = if allowed.contains(role) { passed } else { 403 };
-                assert_eq!(answer.status, expected, "{role} {method} {path}: {}", answer.text());
-                assert!(expected != 403 || answer.json["code"] == "not_allowed");
-            }
-        }
-    }
-    assert_eq!(node.head_seq().await, head);
-}
 
 #[tokio::test]
 async fn a_buyer_sees_nothing_of_another_buyer_or_of_the_sellers_work() {

@@ -10,4 +10,5 @@ mod keys;
 mod money;
 mod next;
 mod signals;
+mod who_may_call;
 mod workers;
