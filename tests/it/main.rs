@@ -1,6 +1,7 @@
 //! Tests of the built binary against a real PostgreSQL. They share one test binary, because
 //! linking is the slow part.
 
+mod account;
 mod api;
 mod audit;
 mod books;

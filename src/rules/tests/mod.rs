@@ -1,6 +1,7 @@
 //! The rules, in memory: given a ledger, when a command, then these events or that refusal.
 
 mod access;
+mod accounts;
 mod asks;
 mod caps;
 mod clocks;
