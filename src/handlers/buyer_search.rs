@@ -10,11 +10,15 @@ use jobledger_schema::{Seq, text};
 
 use crate::log::erasure::SHOWN_CONTENT;
 
+/// No index has the middle of a name, so a search by that sifts this many of the newest buyers.
+const SIFTED_MAX: usize = 10_000;
+
 /// Each takes any letter case, but for `ExternalId`.
 #[derive(Clone, Copy)]
 pub enum Search<'a> {
     Name(&'a str),
     NameFrom(&'a str),
+    NameWith(&'a str),
     Email(&'a str),
     ExternalId(&'a str),
 }
@@ -25,7 +29,7 @@ impl Search<'_> {
         match self {
             Self::Name(_) | Self::NameFrom(_) => buyer.name_seq,
             Self::Email(_) => buyer.email_seq,
-            Self::ExternalId(_) => Some(buyer.seq),
+            Self::NameWith(_) | Self::ExternalId(_) => Some(buyer.seq),
         }
     }
 
@@ -35,6 +39,9 @@ impl Search<'_> {
             Self::Name(name) => ("name", name, "ledger.name_in"),
             Self::NameFrom(start) => ("name", start, "ledger.name_group"),
             Self::Email(email) => ("email", email, "ledger.email_in"),
+            Self::NameWith(part) => {
+                return db.list_by_index(with_in_name(part, before, limit)).await;
+            }
             Self::ExternalId(id) => {
                 let mut found: Listing<Buyer> = db.list_by_index(buyers::known_as(id)).await?;
                 found.rows.retain(|buyer| buyer.seq < before);
@@ -64,4 +71,18 @@ impl Search<'_> {
         );
         db.list_by_index(Query::new(sql).bind(stored).bind(before).bind(limit)).await
     }
+}
+
+/// It compares JSON as text, since PostgreSQL's parser refuses an escaped NUL.
+fn with_in_name(part: &str, before: Seq, limit: i64) -> Query<'static> {
+    let sql = format!(
+        r#"select state from (select state, seq from projection.buyers order by seq desc limit {SIFTED_MAX}) b
+           where b.seq < $2 and (
+               select strpos(lower(substring({SHOWN_CONTENT} from '"name":"((?:[^"\\]|\\.)*)"')), lower($1))
+               from ledger.events e where e.seq = substring(b.state from '"name_seq":([0-9]+)')::bigint
+           ) > 0
+           order by b.seq desc limit $3"#
+    );
+    let quoted = text::json(&part);
+    Query::new(sql).bind(quoted[1..quoted.len() - 1].to_owned()).bind(before).bind(limit)
 }

@@ -213,6 +213,8 @@ async fn get(call: Call, input: ById<BuyerId>) -> Result<BuyerView> {
 pub struct ListInput {
     /// The start of a name, in any letter case. The last to be named come first.
     pub name: Option<Label>,
+    /// Any part of a name, in any letter case, among the 10,000 newest buyers.
+    pub name_contains: Option<Label>,
     /// A whole address, in any letter case.
     pub email: Option<Label>,
     pub external_id: Option<Label>,
@@ -223,15 +225,18 @@ pub struct ListInput {
 }
 
 async fn list(call: Call, input: ListInput) -> Result<List<BuyerView>> {
-    let search = match (input.name.as_deref(), input.email.as_deref(), input.external_id.as_deref())
-    {
-        (None, None, None) => None,
-        (Some(start), None, None) => Some(Search::NameFrom(start)),
-        (None, Some(email), None) => Some(Search::Email(email)),
-        (None, None, Some(id)) => Some(Search::ExternalId(id)),
-        (name, ..) => {
-            let param = if name.is_some() { "name" } else { "email" };
-            return Err(Error::invalid(param, "Send only one of name, email and external_id."));
+    let given = [
+        ("name", input.name.as_deref().map(Search::NameFrom)),
+        ("name_contains", input.name_contains.as_deref().map(Search::NameWith)),
+        ("email", input.email.as_deref().map(Search::Email)),
+        ("external_id", input.external_id.as_deref().map(Search::ExternalId)),
+    ];
+    let search = match Vec::from_iter(given.into_iter().filter(|it| it.1.is_some()))[..] {
+        [] => None,
+        [(_, search)] => search,
+        [(param, _), ..] => {
+            let reason = "Send only one of name, name_contains, email and external_id.";
+            return Err(Error::invalid(param, reason));
         }
     };
     let db = &call.log().db;

@@ -1,7 +1,7 @@
 //! Buyers, and the keys that were issued.
 
 use askama::Template;
-use jobledger_schema::{BuyerId, brand::is_email, words};
+use jobledger_schema::{BuyerId, words};
 use serde_json::json;
 
 use super::{
@@ -20,7 +20,7 @@ use crate::{
     },
     operations::{
         List,
-        input::{ById, Label, Paging},
+        input::{ById, Paging},
     },
     surfaces::pages::{visit::Outcome, words::label},
 };
@@ -52,13 +52,8 @@ struct ListPage<'a> {
 }
 
 pub async fn list(console: &Console<'_>) -> Outcome {
-    let (Paging { limit, starting_after }, wanted) =
-        (console.frame.paging()?, console.frame.parsed::<Label>("q")?);
-    let all = ListInput { limit, starting_after, ..ListInput::default() };
-    let input = match wanted.clone() {
-        Some(text) if is_email(&text) => ListInput { email: Some(text), ..all },
-        name => ListInput { name, ..all },
-    };
+    let Paging { limit, starting_after } = console.frame.paging()?;
+    let input = ListInput { limit, starting_after, ..ListInput::default() };
     let buyers = console.visit.call(&buyers::LIST, input).await?;
     let names = Names::of(console, buyers.data.iter().map(|buyer| buyer.id)).await?;
     console.show(&ListPage { frame: &console.frame, buyers, names })

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{
     ROOT,
-    frame::{Console, Frame},
+    frame::{Console, Frame, ROWS_PER_PAGE},
     names::Names,
     text::{Moment, Money, Short},
 };
@@ -97,14 +97,16 @@ async fn page_named(console: &Console<'_>, text: &str) -> Result<Option<String>>
     }
 }
 
-/// Those whose name starts with `text`, and those that have it as address, external id or short id.
+/// Those that have `text` in their name, or as their address, external id or short id.
 async fn buyers_with(console: &Console<'_>, text: &str) -> Result<List<BuyerView>> {
-    let by = async |field: &str| console.visit.submit(&buyers::LIST, json!({ field: text })).await;
-    let (mut found, mut others) = (by("name").await?, by("external_id").await?.data);
-    if is_email(text) {
-        let by_email = by("email").await?;
-        found.has_more |= by_email.has_more;
-        others.extend(by_email.data);
+    let by = async |field: &str| {
+        console.visit.submit(&buyers::LIST, json!({field: text, "limit": ROWS_PER_PAGE})).await
+    };
+    let (mut found, mut others) = (by("name").await?, Vec::new());
+    for field in ["external_id", if is_email(text) { "email" } else { "name_contains" }] {
+        let more = by(field).await?;
+        found.has_more |= more.has_more;
+        others.extend(more.data);
     }
     if text.starts_with(BuyerId::PREFIX)
         && let [id] = Names::buyers_called(console, text).await?[..]

@@ -69,6 +69,25 @@ async fn it_opens_to_operators_and_owners_and_to_nobody_else() {
 }
 
 #[tokio::test]
+async fn every_link_form_and_cookie_is_under_the_public_urls_path() {
+    let public_url = "http://localhost/api";
+    let node = Setup::new().no_simulate().env("JOBLEDGER_PUBLIC_URL", public_url).start().await;
+    let job = node.buyer.order(order()).await;
+    let buyer = format!("buyers/{}", text(&node.buyer.job(&job).await["buyer"]));
+    let paid =
+        node.operator.post(&format!("/owner/{buyer}/payments"), json!({"amount_usd": 5})).await;
+    let payment = format!("payments/{}", text(&paid.expect(200)["id"]));
+    let own = [format!("jobs/{job}"), format!("jobs/{job}/end"), buyer, payment, "feed".into()];
+    let listed = pages().filter(|page| page != "/console/zone");
+    for page in listed.chain(own.map(|page| format!("/console/{page}"))) {
+        let answer = node.operator.get(&format!("{page}?tz=Asia/Tokyo")).await;
+        assert!(answer.header("set-cookie").unwrap().contains("; Path=/api/console;"));
+        let links = answer.text().matches("=\"/").count();
+        assert_eq!(answer.text().matches("=\"/api/").count(), links, "{}", answer.text());
+    }
+}
+
+#[tokio::test]
 async fn a_typed_key_is_kept_sealed_for_the_console_alone_until_it_is_revoked() {
     let node = Setup::new().start().await;
     let (id, key) = node.new_key(json!({"role": "operator"})).await;

@@ -176,6 +176,7 @@ def test_an_operator_finds_a_job_replays_a_webhook_and_downloads_a_statement(
     see("Sign in to the console")
 
 
+@pytest.mark.parametrize("screen", ["phone"])
 def test_support_refunds_by_keyboard_and_a_second_tap_or_a_reload_does_no_more(server, page, see):
     job = delivered(server, key="PO-7")
     sign_in(page, server, "/console")
@@ -202,6 +203,10 @@ def test_support_refunds_by_keyboard_and_a_second_tap_or_a_reload_does_no_more(s
     follow(page, "Refund")
     expect(page.get_by_label("Amount")).to_have_value("38.95")
     press(page, "Review")
+    # What is left of a double tap on Review passes through a button that has just appeared.
+    confirm = page.get_by_role("button", name="Refund $38.95")
+    confirm.evaluate("it => { it.style.animationDuration = '1000s' }")
+    expect(confirm).to_have_css("pointer-events", "none")
     press(page, "Change")
     page.get_by_label("Amount").fill("$1")
     press(page, "Review")
@@ -233,6 +238,7 @@ def test_support_refunds_by_keyboard_and_a_second_tap_or_a_reload_does_no_more(s
     expect(page.get_by_text("content was erased")).to_be_visible()
 
 
+@pytest.mark.parametrize("screen", ["dark"])
 def test_support_looks_after_a_buyer_from_its_page(server, page, see):
     details = {"name": "Example Translations Ltd", "email": "accounts@example.com"}
     buyer = server.call("operator", "/owner/buyers", details)["id"]
@@ -284,6 +290,7 @@ def test_support_looks_after_a_buyer_from_its_page(server, page, see):
     see("Erase a buyer")
 
 
+@pytest.mark.parametrize("screen", ["desktop"])
 def test_finance_reads_the_reports_in_its_zone_and_reconciles_an_upload(server, page, see):
     delivered(server)
     server.call("buyer", "/jobs", ORDER | {"metadata": {"sandbox": "manual"}})

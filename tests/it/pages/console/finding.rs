@@ -25,7 +25,7 @@ async fn one_box_finds_a_buyer_a_job_and_a_payment() {
     };
     let payment = pay("pi_3").await;
     for (id, texts) in [
-        (&acme, vec!["acme", "PAT@example.com", "crm-9", &acme, &short(&acme)]),
+        (&acme, vec!["acme", "ME LT", "PAT@example.com", "crm-9", &acme, &short(&acme)]),
         (&job, vec![" PO 7 ", &job.to_uppercase(), &short(&job)]),
         (&payment, vec!["pi_3", &payment]),
     ] {
@@ -40,7 +40,19 @@ async fn one_box_finds_a_buyer_a_job_and_a_payment() {
     shows(&search(&node, "PO 7").await, 200, &["<h1>Search", &job, &other, &namesake]);
     let narrowed = read(&node, &format!("buyers/{acme}?show=jobs&key=PO+7")).await;
     assert_eq!([&job, &other].map(|id| narrowed.text().contains(id)), [true, false]);
-    for text in ["po 7", "%", "a\0b", SCRIPT, &format!("job_{}", "0".repeat(32))] {
+    let (odd, _) = node.new_buyer(json!({"name": "Jo \"Q\" Smith\0", "external_id": "\0"})).await;
+    shows(&search(&node, "\"q\" smith").await, 200, &[&odd, "Open the statement"]);
+    node.operator.post(&format!("/owner/buyers/{odd}/erase"), json!({})).await.expect(200);
+    for text in [
+        "smith",
+        "salt",
+        "example.com",
+        "po 7",
+        "%",
+        "a\0b",
+        SCRIPT,
+        &format!("job_{}", "0".repeat(32)),
+    ] {
         shows(&search(&node, text).await, 200, &["Nothing was found"]);
     }
     shows(&search(&node, &"a".repeat(256)).await, 400, &["255 characters"]);
