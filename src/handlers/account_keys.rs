@@ -30,6 +30,10 @@ operations! {
         .reads("Lists your buyer's API keys, newest first.")
         .by(READERS)
         .no_tool(NO_TOOL);
+    GET = keys::get(ById<KeyId>) -> KeyView, "account_key.get", Get "/account/keys/{id}"
+        .reads("Reads one of your buyer's API keys, without its secret.")
+        .by(READERS)
+        .no_tool(NO_TOOL);
     UPDATE = update(UpdateInput) -> KeyView, "account_key.update", Post "/account/keys/{id}"
         .records("Renames an API key that you made while signed in, or sets or lifts its cap.")
         .idempotent()

@@ -126,7 +126,7 @@ pub(super) async fn change(call: Call, id: KeyId, rule: Rule) -> Result<Reply<Ke
     .await
 }
 
-async fn get(call: Call, input: ById<KeyId>) -> Result<KeyView> {
+pub(super) async fn get(call: Call, input: ById<KeyId>) -> Result<KeyView> {
     KeyView::read(&call, input.id).await
 }
 

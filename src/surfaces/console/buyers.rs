@@ -1,7 +1,7 @@
 //! Buyers, and the keys that were issued.
 
 use askama::Template;
-use jobledger_schema::{BuyerId, words};
+use jobledger_schema::{BuyerId, Timestamp, words};
 use serde_json::json;
 
 use super::{
@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     handlers::{
+        account_keys,
         buyers::{self, BuyerView, ListInput},
         erasures, keys, lookups,
         payments::{self, PaymentView},
@@ -34,6 +35,33 @@ words! {
         Payments = "payments",
         Keys = "keys",
         Watches = "watches",
+    }
+}
+
+impl KeyView {
+    pub fn title(&self) -> String {
+        self.name.text().unwrap_or_else(|| self.id.short())
+    }
+
+    /// Why it no longer works, and since when.
+    pub fn stop(&self, now: &Timestamp) -> Option<(&'static str, Timestamp)> {
+        let expired = self.expires_at.filter(|at| at <= now).map(|at| ("Expired", at));
+        self.revoked_at.map(|at| ("Revoked", at)).or(expired)
+    }
+
+    pub fn limit(&self) -> String {
+        match self.cap_usd {
+            _ if self.read_only && self.buyer.is_some() => "Read-only".into(),
+            Some(cap) => cap.usd(),
+            None if self.buyer.is_some() => "No cap".into(),
+            None => String::new(),
+        }
+    }
+}
+
+impl Frame {
+    pub fn may_revoke_keys(&self) -> bool {
+        self.may(&keys::REVOKE) || self.may(&account_keys::REVOKE)
     }
 }
 

@@ -105,6 +105,11 @@ impl TryFrom<Map<String, Value>> for Whole {
 }
 
 impl Event<Whole> {
+    /// Null if its `data` has no such field.
+    pub fn field(&self, name: &str) -> &Value {
+        self.data.fields.get(name).unwrap_or_default()
+    }
+
     /// The name that a party signed with.
     pub fn party(&self) -> Option<&str> {
         self.data.fields.get("name").filter(|_| self.kind == EventType::AskCompleted)?.as_str()

@@ -98,12 +98,18 @@ impl Frame {
         self.root == ROOT
     }
 
+    /// `path`, if it is under this frame's root.
+    pub fn page_or_home<'p>(&self, path: &'p str) -> &'p str {
+        let is_a_page = path.starts_with(self.root) && path.bytes().all(|it| it.is_ascii_graphic());
+        if is_a_page { path } else { self.root }
+    }
+
     pub fn buyer(&self) -> Option<BuyerId> {
         self.customer.as_ref().map(|it| it.id)
     }
 
     pub fn may(&self, operation: &AnyOperation) -> bool {
-        let takes_a_customer = operation.callers.is_some_and(|it| it.contains(&Caller::Buyer));
+        let takes_a_customer = operation.callers.is_some_and(|it| it.contains(&Caller::Customer));
         self.visitor.as_ref().is_some_and(|it| it.operations.contains(&operation.name))
             || (self.customer.is_some() && takes_a_customer)
     }

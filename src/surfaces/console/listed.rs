@@ -2,6 +2,7 @@
 
 use super::events::Event;
 use crate::handlers::{
+    account_payments::OwnPayment,
     buyers::BuyerView,
     clocks::ClockView,
     holds::HoldView,
@@ -40,6 +41,7 @@ listed_by! {
     KeyView: id,
     LagView: watch.id,
     Line: id,
+    OwnPayment: id,
     PaymentView: id,
     Prepaid: buyer,
     Receivable: buyer,

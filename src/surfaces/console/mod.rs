@@ -14,11 +14,11 @@ mod feed;
 pub(super) mod frame;
 mod jobs;
 pub(super) mod listed;
-mod months;
-mod names;
+pub(super) mod months;
+pub(super) mod names;
 pub(super) mod notice;
 mod overview;
-mod payments;
+pub(super) mod payments;
 mod reconciliation;
 mod reports;
 mod search;
@@ -26,7 +26,7 @@ mod sign_in;
 mod statement;
 mod tasks;
 pub(super) mod text;
-mod typed;
+pub(super) mod typed;
 pub(super) mod watches;
 pub(super) mod zones;
 
@@ -49,7 +49,7 @@ use crate::{
 };
 
 const ROOT: &str = "/console";
-pub(super) const STYLES: &str = include_str!("../../../templates/console/console.css");
+const STYLES: &str = include_str!("../../../templates/console/console.css");
 const FEED_SCRIPT: &str = include_str!("../../../templates/console/feed.js");
 
 pub fn takes(http: &HttpRequest) -> bool {
@@ -67,12 +67,6 @@ pub async fn answer(node: &Arc<Node>, http: &HttpRequest, body: web::Payload) ->
         response
     })
     .await
-}
-
-/// `path`, if it is one of the console's.
-fn page_or_home(path: &str) -> &str {
-    let is_a_page = path.starts_with(ROOT) && path.bytes().all(|it| it.is_ascii_graphic());
-    if is_a_page { path } else { ROOT }
 }
 
 async fn route(console: &mut Console<'_>, path: &[&str]) -> Outcome {

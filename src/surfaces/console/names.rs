@@ -14,6 +14,7 @@ use crate::{
 /// As many as one call takes. Any more are shown by id.
 const BUYERS_MAX: usize = 200;
 
+#[derive(Default)]
 pub struct Names(Vec<BuyerBalance>);
 
 impl Names {

@@ -40,7 +40,7 @@ words! {
 }
 
 impl Deed {
-    /// What the console's frame says of it. A watch's pages tell of their own deeds.
+    /// What the frame says of it. A watch's page tells of a resumption only while it holds.
     pub fn sentence(self) -> Option<&'static str> {
         Some(match self {
             Self::Refunded => "The refund was made, to the buyer’s balance.",
@@ -55,7 +55,16 @@ impl Deed {
             Self::Suspended => "The buyer is suspended.",
             Self::Reinstated => "The suspension is lifted.",
             Self::KeyRevoked => "The key is revoked.",
-            _ => return None,
+            Self::Saved => "The settings are saved.",
+            Self::Deleted => "The watch is deleted.",
+            Self::Replayed => "The replay is queued. Reload to see how it went.",
+            Self::NothingToReplay => {
+                "No delivery is marked as failed any more, so there was nothing to replay."
+            }
+            Self::Skipped => {
+                "The delivery is skipped, and those behind it go on. A replay still sends it."
+            }
+            Self::Resumed => return None,
         })
     }
 }

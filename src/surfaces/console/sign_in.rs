@@ -15,7 +15,6 @@ use serde_json::json;
 use super::{
     ROOT,
     frame::{Console, Frame},
-    page_or_home,
 };
 use crate::{
     handlers::{caller, sessions},
@@ -71,7 +70,7 @@ pub async fn admit(console: &mut Console<'_>) -> Result<Option<HttpResponse>> {
 
 pub async fn with_key(console: &mut Console<'_>) -> Outcome {
     let form = console.visit.form().await?;
-    let (key, next) = (form.value("key"), page_or_home(form.value("next")));
+    let (key, next) = (form.value("key"), console.frame.page_or_home(form.value("next")));
     console.visit.by_key(key);
     let id = match identify(console).await {
         Ok(id) => id,

@@ -2,7 +2,7 @@
 
 use actix_web::http::Method;
 use askama::Template;
-use jobledger_schema::{Cents, Seq};
+use jobledger_schema::{Cents, Seq, event::EventType};
 
 use super::{
     ROOT, balances, event_words,
@@ -35,23 +35,32 @@ use crate::{
 const ALL_TIME: &str = "all";
 
 impl Statement {
-    fn change(&self) -> Cents {
+    pub fn change(&self) -> Cents {
         self.closing_cents - self.opening_cents
     }
 
     /// The balance before this page's first line.
-    fn brought_forward(&self) -> Cents {
+    pub fn brought_forward(&self) -> Cents {
         self.lines.first().map_or(self.closing_cents, |it| it.balance_cents - it.cents)
     }
 
-    fn last_before_more(&self) -> Option<&Line> {
+    pub fn last_before_more(&self) -> Option<&Line> {
         self.lines.last().filter(|_| self.has_more)
     }
 }
 
 impl Line {
-    fn amount(&self) -> Cents {
+    pub fn amount(&self) -> Cents {
         self.cents.max(-self.cents)
+    }
+
+    /// Whether it has a page among the payments.
+    pub fn is_a_payment(&self) -> bool {
+        use EventType::*;
+        matches!(
+            self.cause.kind,
+            PaymentReceived | PaymentReturned | PaymentCredited | PaymentDebited
+        )
     }
 }
 

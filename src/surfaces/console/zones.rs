@@ -1,4 +1,4 @@
-//! The time zone that the console writes times in, which the browser remembers.
+//! The time zone that the console and the account write times in, which the browser remembers.
 //!
 //! It is kept beside the request's task rather than handed to each template, so that no page can
 //! leave a time in another zone.
@@ -9,10 +9,7 @@ use actix_web::{HttpResponse, http::header::SET_COOKIE};
 use askama::Template;
 use jobledger_schema::Timestamp;
 
-use super::{
-    frame::{Console, Frame},
-    page_or_home,
-};
+use super::frame::{Console, Frame};
 use crate::{
     handlers::books::Zone,
     surfaces::{http::session, pages::visit::Outcome},
@@ -32,7 +29,7 @@ tokio::task_local! {
     static SHOWN: Zone;
 }
 
-/// UTC, outside the console.
+/// UTC, on any other page.
 pub fn shown() -> Zone {
     SHOWN.try_with(Zone::clone).unwrap_or_default()
 }
@@ -95,7 +92,9 @@ struct ZonePage<'a> {
 pub fn page(console: &Console<'_>) -> Outcome {
     let frame = &console.frame;
     match frame.asked("tz") {
-        Some(_) => frame.zone().map(|_| console.visit.go_to(page_or_home(frame.typed("next")))),
+        Some(_) => {
+            frame.zone().map(|_| console.visit.go_to(frame.page_or_home(frame.typed("next"))))
+        }
         None => console.show(&ZonePage { frame }),
     }
 }

@@ -9,7 +9,7 @@ mod clock;
 mod entry;
 pub(super) mod form;
 pub(super) mod multipart;
-mod shown;
+pub(super) mod shown;
 pub(super) mod sign_in;
 mod tasks;
 mod topup;

@@ -221,11 +221,16 @@ impl<'a> Visit<'a> {
     ) -> Result<Reply<O>> {
         let idempotency_key = Some(form.value("once").to_owned()).filter(|it| !it.is_empty());
         let request = Request { idempotency_key, ..self.request(arguments) };
-        match operation.call(self.node, request, None).await? {
-            Reply::Repeated { answer, .. } if answer.is_refusal() => {
+        match operation.call(self.node, request, None).await {
+            Ok(Reply::Repeated { answer, .. }) if answer.is_refusal() => {
                 Err(Problem::read(answer.status, &answer.body)?)
             }
-            reply => Ok(reply),
+            Err(error) if error.code() == Code::KeyReused => {
+                let reason = "This form was already sent with other values, so this was not done. \
+                              Check what was, before you send it as well.";
+                Err(Problem { reason: reason.into(), ..error.into() })
+            }
+            reply => Ok(reply?),
         }
     }
 

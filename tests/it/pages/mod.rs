@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const SCRIPT: &str = "<script>alert(\"x\")</script>";
+pub const SCRIPT: &str = "<script>alert(\"x\")</script>";
 
 /// A Service, `s`, with a `client` in its input and these steps.
 fn selling(steps: &str) -> Setup {
@@ -27,25 +27,25 @@ async fn link_of(node: &Node, job: &str) -> String {
     path_of(&node.buyer.job(job).await["next"]["url"]).to_owned()
 }
 
-fn browser(node: &Node) -> Client {
+pub fn browser(node: &Node) -> Client {
     node.anonymous.with_header("accept", "text/html,*/*;q=0.8")
 }
 
 /// Posts a form, and follows a redirect.
-async fn submit(browser: &Client, path: &str, fields: &[(&str, &str)]) -> Answer {
+pub async fn submit(browser: &Client, path: &str, fields: &[(&str, &str)]) -> Answer {
     let body = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
     browser.post_raw(path, body).await
 }
 
 /// The hidden field that tells one showing of a form from another.
-fn once_in(page: &Answer) -> (&'static str, &str) {
+pub fn once_in(page: &Answer) -> (&'static str, &str) {
     let (_, rest) = page.text().split_once("name=\"once\" value=\"").unwrap();
     ("once", rest.split_once('"').unwrap().0)
 }
 
 /// Asserts a page with this status and each of `texts`, that keeps to the policy it is sent with.
 #[track_caller]
-fn shows(page: &Answer, status: u16, texts: &[&str]) {
+pub fn shows(page: &Answer, status: u16, texts: &[&str]) {
     page.expect(status);
     for text in texts {
         assert!(page.text().contains(text), "no {text:?} in {}", page.text());

@@ -44,7 +44,6 @@ struct DeliveryPage<'a> {
     watch: WatchView,
     delivery: DeliveryView,
     body: String,
-    news: Option<Deed>,
     form: Form,
 }
 
@@ -58,8 +57,7 @@ pub async fn page(console: &Console<'_>, id: WatchId, event: EventId) -> Outcome
     let (Console { visit, frame }, watch) = (console, read(console, id).await?);
     let DeliveryWithBody { delivery, body } =
         visit.call(&watches::DELIVERY, GetInput { id, event }).await?;
-    let (news, form) = (notice::news(console), Form::default());
-    notice::once(console, console.show(&DeliveryPage { frame, watch, delivery, body, news, form })?)
+    console.show(&DeliveryPage { frame, watch, delivery, body, form: Form::default() })
 }
 
 /// Goes back to the page that had the button: the delivery's, or its watch's.

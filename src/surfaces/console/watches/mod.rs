@@ -145,7 +145,6 @@ struct ListPage<'a> {
     frame: &'a Frame,
     watches: List<LagView>,
     names: Names,
-    news: Option<Deed>,
 }
 
 async fn list(console: &Console<'_>) -> Outcome {
@@ -160,8 +159,7 @@ async fn list(console: &Console<'_>) -> Outcome {
         }
     };
     let names = Names::of(console, watches.data.iter().filter_map(|it| it.watch.buyer)).await?;
-    let news = notice::news(console);
-    notice::once(console, console.show(&ListPage { frame, watches, names, news })?)
+    console.show(&ListPage { frame, watches, names })
 }
 
 #[derive(Template)]
@@ -171,7 +169,7 @@ struct WatchPage<'a> {
     watch: WatchView,
     deliveries: List<DeliveryView>,
     names: Names,
-    news: Option<Deed>,
+    was_resumed: bool,
     form: Form,
 }
 
@@ -180,10 +178,11 @@ async fn page(console: &Console<'_>, id: WatchId) -> Outcome {
     let deliveries = deliveries::list(console, id).await?;
     let names = Names::of(console, watch.buyer.into_iter()).await?;
     // A receiver that is still down can disable the watch again before this page is read.
-    let news = notice::news(console)
-        .filter(|it| *it != Deed::Resumed || watch.status == WatchStatus::Active);
-    let page = WatchPage { frame, watch, deliveries, names, news, form: Form::default() };
-    notice::once(console, console.show(&page)?)
+    let was_resumed =
+        notice::news(console) == Some(Deed::Resumed) && watch.status == WatchStatus::Active;
+    let page = WatchPage { frame, watch, deliveries, names, was_resumed, form: Form::default() };
+    let response = console.show(&page)?;
+    if was_resumed { notice::once(console, response) } else { Ok(response) }
 }
 
 #[derive(Template)]
