@@ -31,7 +31,8 @@ const TABLE: &[(&str, &str)] = &[
     ("buyer customer", "account_key.create topup.create"),
     (
         "buyer reader customer",
-        "account_key.list account_key.revoke account_payment.get account_payment.list balance.get
+        "account_key.get account_key.list account_key.revoke
+         account_payment.get account_payment.list balance.get
          balance.statement",
     ),
     ("buyer worker", "job.files.put"),
