@@ -90,6 +90,7 @@ pub fn bytes_stored_by(record: &Record) -> u64 {
         | Fact::JobPolicySet(_)
         | Fact::JobSignaled(_)
         | Fact::KeyIssued(_)
+        | Fact::KeyTokensIssued(_)
         | Fact::WatchCreated(_)
         | Fact::WatchPaused(_)
         | Fact::WatchReplayed(_)

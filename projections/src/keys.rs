@@ -55,6 +55,16 @@ pub struct Key {
     /// Those mailed since its caps last changed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub codes: Codes,
+    /// For a key that a person gave an agent through OAuth. It has tokens in place of a secret.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grant: Option<Grant>,
+}
+
+/// A key's newest OAuth tokens.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Grant {
+    pub generation: u64,
+    pub issued_at: Timestamp,
 }
 
 impl Key {
@@ -103,6 +113,10 @@ impl Key {
             }
             Fact::KeyCodeSent(sent) => self.codes.note_sent(&sent.mailed),
             Fact::KeyCodeRefused(_) => self.codes.wrong += 1,
+            Fact::KeyTokensIssued(KeyTokensIssued { generation, derivation, .. }) => {
+                self.grant = Some(Grant { generation: *generation, issued_at: record.created });
+                self.derivation = derivation.as_ref().unwrap_or(&self.derivation).clone();
+            }
             Fact::KeyRevoked(_) => self.revoked_at = Some(record.created),
             _ => {}
         }
@@ -132,6 +146,7 @@ impl Key {
             is_personal: false,
             raises: 0,
             codes: Codes::default(),
+            grant: None,
         }
     }
 }
@@ -143,6 +158,7 @@ pub fn changed_by(fact: &Fact) -> Option<KeyId> {
         | Fact::KeyCodeSent(KeyCodeSent { key, .. })
         | Fact::KeyCodeRefused(KeyCodeRefused { key })
         | Fact::KeyRaised(KeyRaised { key, .. })
+        | Fact::KeyTokensIssued(KeyTokensIssued { key, .. })
         | Fact::KeyRevoked(KeyRevoked { key }) => Some(*key),
         _ => None,
     }

@@ -22,8 +22,11 @@ pub struct Agent {
 impl Node {
     /// An agent acts for a buyer, so a key of the seller's or a person's session is refused.
     pub async fn agent(&self, credential: &Credential) -> Result<Agent> {
-        let principal = self.authenticate(credential).await?;
-        let Some(key) = principal.key.as_ref().filter(|key| key.buyer.is_some()) else {
+        let principal = self.authenticate(credential).await.map_err(|refusal| {
+            if refusal.code() == Code::KeyMissing { self.key_missing() } else { refusal }
+        })?;
+        let key = principal.key.as_ref().filter(|key| key.buyer.is_some() && !key.is_session());
+        let Some(key) = key else {
             self.check_again(&principal).await?;
             let reason = format!("MCP takes a buyer's key only. Yours is: {}.", principal.caller);
             return Err(Error::refused(Code::NotAllowed, reason));

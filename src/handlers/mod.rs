@@ -31,6 +31,7 @@ pub mod messages;
 mod metadata;
 pub mod money;
 mod next;
+pub mod oauth;
 pub mod orders;
 pub mod payments;
 pub mod proofs;
@@ -123,6 +124,7 @@ pub fn all() -> &'static [&'static AnyOperation] {
             keys::all(),
             account_keys::all(),
             account_logins::all(),
+            oauth::all(),
             members::all(),
             logins::all(),
             sessions::all(),

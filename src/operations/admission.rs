@@ -6,6 +6,7 @@ use std::{
 };
 
 use jobledger_projections::sql::Turns;
+use jobledger_schema::{BuyerId, KeyId};
 
 use super::{
     AnyOperation, Credential, Node,
@@ -40,6 +41,12 @@ impl Gate {
 
     pub fn share(&self, holder: Holder) -> Share {
         self.shares.of(holder)
+    }
+
+    /// A place for trading a grant's code or refresh token.
+    pub fn place_for_grant(&self, key: KeyId, buyer: BuyerId) -> Result<Taken> {
+        self.count(Some(Counted::Grant(key)))?;
+        self.share(Holder::Buyer(buyer)).take(Pool::Calls)
     }
 
     /// Looks up a token whose holder is not known yet.
@@ -140,8 +147,11 @@ impl Node {
         self.gate.count(credential.token().filter(|it| !it.is_empty()).map(Counted::Token))?;
         match self.authenticate(credential).await {
             Ok(principal) => {
-                let parent = principal.key.as_ref().and_then(|key| key.parent());
-                self.gate.count(parent.map(Counted::ChildrenOf)).and(Ok(Some(principal)))
+                let together = principal.key.as_ref().and_then(|key| match key.grant {
+                    Some(_) => Some(Counted::Grant(key.id)),
+                    None => key.parent().map(Counted::ChildrenOf),
+                });
+                self.gate.count(together).and(Ok(Some(principal)))
             }
             Err(refusal) if needs_key => Err(refusal),
             Err(_) => self.gate.count(Some(Counted::Route(route))).map(|()| None),

@@ -294,7 +294,7 @@ async fn admit(
     let (mut principal, mut reader) = (None, None);
     match (operation.callers, sender) {
         (Some(callers), Some(mut found)) => {
-            let is_allowed = callers.contains(&found.caller);
+            let is_allowed = found.may_call(operation);
             // Only a call that is on its way to the writer may trust the cache.
             if !is_allowed
                 || operation.is_read()
@@ -305,9 +305,13 @@ async fn admit(
             }
             if !is_allowed {
                 let allowed: Vec<_> = callers.iter().map(|caller| caller.as_str()).collect();
-                let (name, allowed, caller) = (operation.name, allowed.join(", "), found.caller);
+                let (name, allowed) = (operation.name, allowed.join(", "));
+                let yours = match found.token_expires_at {
+                    Some(_) => "an OAuth access token, which is for MCP and files",
+                    None => found.caller.as_str(),
+                };
                 let reason =
-                    format!("{name} takes these credentials: {allowed}. Yours is: {caller}.");
+                    format!("{name} takes these credentials: {allowed}. Yours is: {yours}.");
                 return Err(Error::refused(Code::NotAllowed, reason));
             }
             principal = Some(found);
@@ -479,6 +483,14 @@ impl Context {
 
     /// For a call that goes on for long: refuses once the caller's key or session has run out.
     pub fn require_unexpired(&self) -> Result {
+        // A wait is short enough to outlast its access token, but a stream has no end of its own.
+        let token_expires_at = self.principal.as_ref().and_then(|it| it.token_expires_at);
+        if let Some(at) =
+            token_expires_at.filter(|at| self.operation.is_stream && *at <= self.now())
+        {
+            let reason = format!("This access token expired at {at}.");
+            return Err(Error::refused(Code::KeyInvalid, reason));
+        }
         let key = self.principal.as_ref().and_then(|it| it.key.as_ref());
         key.map_or(Ok(()), |key| access::require_valid(key, None, self.now()))
     }

@@ -7,13 +7,14 @@
 use std::sync::Arc;
 
 use jobledger_projections::{Row, catalog::Identity, keys::Key, logins::Login, members::Member};
-use jobledger_schema::{BuyerId, KeyId, MemberId, Mode, Role, event::By, words};
+use jobledger_schema::{BuyerId, KeyId, MemberId, Mode, Role, Timestamp, event::By, words};
 use subtle::ConstantTimeEq;
 use uuid::Uuid;
 
 use super::{
-    Node,
+    AnyOperation, Node,
     passes::{self, Held},
+    sealed::{AccessToken, Sealed},
 };
 use crate::{
     log::Log,
@@ -103,6 +104,16 @@ pub struct Principal {
     pub is_cached: bool,
     /// What a party or their agent holds instead of a key.
     pub held: Option<Held>,
+    /// For an OAuth access token: when it stops, though its key works on.
+    pub token_expires_at: Option<Timestamp>,
+}
+
+impl Principal {
+    /// An access token is for MCP, so it reaches only what MCP does, and the files that jobs name.
+    pub fn may_call(&self, operation: &AnyOperation) -> bool {
+        operation.callers.is_none_or(|callers| callers.contains(&self.caller))
+            && (self.token_expires_at.is_none() || operation.takes_access_token())
+    }
 }
 
 /// A key's secret, unless it came from a server secret that this node lacks.
@@ -149,6 +160,7 @@ fn key_id(token: &str) -> Option<KeyId> {
 impl Node {
     /// Trusts the cache, so the key may have been revoked since: see [`Self::check_again`].
     pub async fn authenticate(&self, credential: &Credential) -> Result<Principal> {
+        let mut token_expires_at = None;
         let id = match credential {
             Credential::Sandbox => {
                 return Ok(Principal {
@@ -157,7 +169,13 @@ impl Node {
                     key: None,
                     is_cached: false,
                     held: None,
+                    token_expires_at,
                 });
+            }
+            Credential::Token(token) if token.starts_with(AccessToken::PREFIX) => {
+                let (AccessToken(id), expires_at) = self.unseal(token)?;
+                token_expires_at = Some(expires_at);
+                id
             }
             Credential::Token(token) if !passes::is_pass(token) => {
                 key_id(token).ok_or_else(invalid)?
@@ -179,14 +197,14 @@ impl Node {
                 .await?
                 .ok_or_else(invalid)?,
         };
-        if let Credential::Token(shown) = credential {
+        if let (Credential::Token(shown), None) = (credential, token_expires_at) {
             let expected = token(&self.log.secrets, self.log.catalog.get().identity()?, &key);
             let genuine = expected.is_some_and(|it| is_same(&it, shown));
             genuine.then_some(()).ok_or_else(invalid)?;
         }
         self.require_valid(&key).await?;
         let (caller, buyer) = (Caller::holding(&key), key.buyer);
-        Ok(Principal { caller, buyer, key: Some(key), is_cached, held: None })
+        Ok(Principal { caller, buyer, key: Some(key), is_cached, held: None, token_expires_at })
     }
 
     /// The same caller, with its key as the database has it now.

@@ -26,6 +26,7 @@ mod rate_limit;
 pub mod refusal;
 pub mod reply;
 pub mod schemas;
+pub mod sealed;
 pub mod tools;
 mod upload;
 mod weights;

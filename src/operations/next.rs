@@ -70,9 +70,8 @@ impl Context {
             Plan::Call(operation, arguments, fill) => (operation, arguments, fill),
             Plan::Person(handover) => return Some(Next::handing_over(handover)),
         };
-        let caller = self.principal.as_ref().map(|principal| principal.caller);
-        let may = |all: &[_]| caller.map_or(operation.makes_offers, |it| all.contains(&it));
-        operation.callers.is_none_or(may).then_some(())?;
+        let needs_no_key = operation.callers.is_none() || operation.makes_offers;
+        self.principal.as_ref().map_or(needs_no_key, |it| it.may_call(operation)).then_some(())?;
         let is_secret = |name: &&String| operation.is_write_only(name) && !fill.contains(name);
         let given = arguments.iter().filter(|(_, value)| !value.is_null()).map(|(name, _)| name);
         fill.extend(Vec::from_iter(given.filter(is_secret).cloned()));

@@ -350,6 +350,13 @@ impl AnyOperation {
         self.takes(Caller::Party)
     }
 
+    /// Whether an OAuth access token can stand in for a buyer's key.
+    pub fn takes_access_token(&self) -> bool {
+        let is_over_mcp =
+            matches!(self.tool, Some(Tool::Named(..))) || self.is_resource || self.is_stream;
+        self.callers.is_none() || is_over_mcp || self.takes_bytes || self.sends_a_file
+    }
+
     /// Whether an idempotency key makes a repeat safe. A stranger has no keys of their own.
     pub fn keeps_answers(&self) -> bool {
         !self.is_read() && self.callers.is_some()

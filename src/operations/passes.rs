@@ -41,7 +41,14 @@ impl Held {
             Self::Ask(Pass::Link { .. }) | Self::Cap(_) | Self::Topup(_) => Caller::Party,
             Self::Ask(Pass::Delegated { .. } | Pass::Sandbox) => Caller::Delegate,
         };
-        Principal { caller, buyer, key: None, is_cached: false, held: Some(self) }
+        Principal {
+            caller,
+            buyer,
+            key: None,
+            is_cached: false,
+            held: Some(self),
+            token_expires_at: None,
+        }
     }
 }
 

@@ -25,6 +25,8 @@ pub enum Counted<'a> {
     Token(&'a str),
     /// For all the keys that this one made, together.
     ChildrenOf(KeyId),
+    /// For all of this key's OAuth tokens, together.
+    Grant(KeyId),
     /// For all who call it with no key. Behind a proxy, nothing tells them apart.
     Route(&'static str),
 }
@@ -55,7 +57,7 @@ impl RateLimit {
         let with_this_call = now.max(*whole_at) + Duration::from_secs(1) / rate.get();
         if with_this_call > now + BURST {
             let who = match counted {
-                Counted::Token(_) => "This key",
+                Counted::Token(_) | Counted::Grant(_) => "This key",
                 Counted::ChildrenOf(_) => "The keys that one key made, together,",
                 Counted::Route(_) => "On this route, callers with no key",
             };

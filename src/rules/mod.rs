@@ -16,6 +16,7 @@ pub mod erasure;
 mod error;
 pub mod files;
 pub mod flow;
+pub mod grants;
 pub mod jobs;
 pub mod keys;
 pub mod metering;

@@ -6,13 +6,14 @@
 use jobledger_projections::{
     State,
     buyers::{self, Buyer},
+    keys,
 };
 use jobledger_schema::{
     BuyerId, Timestamp, WatchStatus,
     event::{EventType, Record},
 };
 
-use super::{Code, Error, Result};
+use super::{Code, Error, Result, grants::ACCESS_LASTS};
 
 const STORAGE_MIB_DEFAULT: u32 = 100;
 const DAILY_STORAGE_MIB_DEFAULT: u32 = 10 << 10;
@@ -51,14 +52,22 @@ pub(super) fn require_room_for(state: &State, first: &Record) -> Result {
         {
             Ok(())
         }
+        KeyTokensIssued if !is_an_early_refresh(state, first)? => Ok(()),
         // An order's new subject comes ahead of it.
         JobOrdered | SubjectCreated | JobMessaged | JobPolicySet | JobSignaled | AskDelegated
         | AskReissued | FileStored | WatchCreated | WatchUpdated | WatchPaused | WatchReplayed
-        | WatchResumed | WatchRotated | WatchSkipped | KeyIssued => {
+        | WatchResumed | WatchRotated | WatchSkipped | KeyIssued | KeyTokensIssued => {
             require_storage(state.buyers.get(&id)?, buyers::bytes_stored_by(first), first.created)
         }
         _ => Ok(()),
     }
+}
+
+/// An agent can always refresh a token that is running out.
+fn is_an_early_refresh(state: &State, record: &Record) -> Result<bool> {
+    let key = keys::changed_by(&record.data).map(|id| state.keys.get(&id)).transpose()?;
+    let last = key.and_then(|key| key.grant);
+    Ok(last.is_some_and(|it| record.created < it.issued_at + ACCESS_LASTS / 2))
 }
 
 fn require_room_for_a_watch(state: &State, id: BuyerId) -> Result {

@@ -6,6 +6,7 @@ pub mod cli;
 mod console;
 pub mod http;
 pub mod mcp;
+mod oauth;
 pub mod pages;
 mod sdk;
 mod words;

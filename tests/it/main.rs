@@ -12,6 +12,7 @@ mod files;
 mod formats;
 mod mcp;
 mod money;
+mod oauth;
 mod pages;
 mod people;
 mod pitfalls;

@@ -517,6 +517,14 @@ events! {
         shown cap_cents: Cents,
         shown verified: Verify,
     }
+    /// A connected agent was given OAuth tokens for its API key, at first or in place of its last.
+    KeyTokensIssued = "key.tokens_issued" for Operator with [] {
+        shown key: KeyId,
+        /// How many refreshes led to them.
+        shown generation: u64,
+        /// Takes the place of the key's own, which is from an older secret.
+        internal derivation: Option<Derivation> | absent,
+    }
     /// A credential was revoked.
     KeyRevoked = "key.revoked" for Operator with [] {
         shown key: KeyId,

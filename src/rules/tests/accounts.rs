@@ -36,7 +36,7 @@ impl Ledger {
         )
     }
 
-    fn sign_buyer_in(&mut self) -> Origin {
+    pub fn sign_buyer_in(&mut self) -> Origin {
         Origin { key: self.use_link(&self.sign_in_link(), &self.known()).done(), ..self.buyer }
     }
 

@@ -8,6 +8,7 @@ mod clocks;
 mod commands;
 mod deadlines;
 mod erasure;
+mod grants;
 mod keys;
 mod ledger;
 mod lifecycle;

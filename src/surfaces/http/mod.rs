@@ -1,5 +1,6 @@
 //! HTTP: one service that finds a request's operation in the registry, so there is no route to forget.
 
+mod agents;
 mod body;
 mod connection;
 pub(crate) mod request;
@@ -19,7 +20,7 @@ use actix_web::{
 use futures_util::TryStreamExt;
 use tokio_util::task::TaskTracker;
 
-use super::{account, console, mcp, pages};
+use super::{account, console, mcp, oauth, pages};
 use crate::{
     operations::{self, Body, Node, Request, Response},
     rules::{Error, Result},
@@ -83,6 +84,9 @@ impl Http {
         if http.path() == mcp::http::PATH {
             return Box::pin(mcp::http::answer(self, http, &mut body)).await;
         }
+        if oauth::takes(http.path()) {
+            return Box::pin(oauth::answer(&self.node, http, &mut body)).await;
+        }
         if http.path() == WEBHOOK_PATH {
             return Box::pin(stripe::answer(&self.node, http, &mut body)).await;
         }
@@ -138,6 +142,9 @@ async fn respond(server: &Http, http: &HttpRequest, body: web::Payload) -> HttpR
         }
         return response;
     }
+    if let Some(leave) = agents::preflight(http).filter(|_| server.require_open_to(http).is_ok()) {
+        return leave;
+    }
     let (node, answer) = (&server.node, server.answer(http, body).await);
     let mut answer = answer.unwrap_or_else(|refusal| node.refuse(&refusal));
     if answer.status == 503 && is_an_event_source(node, http) {
@@ -153,6 +160,7 @@ async fn respond(server: &Http, http: &HttpRequest, body: web::Payload) -> HttpR
     {
         response.headers_mut().insert(header::ALLOW, methods);
     }
+    agents::add_headers(node, http, response.headers_mut());
     response
 }
 
@@ -170,11 +178,12 @@ fn stream_that_ends_at_once() -> Body {
 }
 
 fn allowed_at(path: &str) -> Option<HeaderValue> {
-    let mut methods = if [mcp::http::PATH, WEBHOOK_PATH].contains(&path) {
-        vec!["POST"]
-    } else {
-        request::methods_at(path)
-    };
+    let mut methods =
+        if [mcp::http::PATH, WEBHOOK_PATH].contains(&path) || oauth::POSTS.contains(&path) {
+            vec!["POST"]
+        } else {
+            request::methods_at(path)
+        };
     methods.extend(methods.contains(&"GET").then_some("HEAD"));
     methods.join(", ").try_into().ok()
 }

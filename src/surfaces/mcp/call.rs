@@ -45,6 +45,8 @@ impl Client {
         let (arguments, elicits) = (arguments(entry, message), self.elicits(message, era));
         let call = ToolCall { operation: entry.operation, arguments, era, elicits };
         if let Some(events) = self.with_progress(message, &tools, &call) {
+            // Once the stream has begun, it is too late for a 401.
+            self.require_key().await?;
             return Ok(Answer::Stream(events));
         }
         let (result, response) = self.run(&tools, call).await;

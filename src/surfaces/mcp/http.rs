@@ -13,7 +13,7 @@ use futures_util::{
 use url::form_urlencoded;
 
 use super::{
-    Answer, Client, elicitation,
+    Answer, Client, challenge, elicitation,
     headers::{self, Headers},
     protocol::{self, Era, Error, Incoming, Message, Outcome, STATELESS},
 };
@@ -36,8 +36,10 @@ pub async fn answer(
     body: &mut web::Payload,
 ) -> Result<Response> {
     let node = &server.node;
-    if text_of(http, "Origin")?.is_some_and(|origin| !is_own_site(origin, &node.public_url)) {
-        let reason = "MCP does not answer another site's page.";
+    // A name that is rebound to this server has no certificate for it, so its page is plain http.
+    let other_site = text_of(http, "Origin")?.filter(|it| !is_own_site(it, &node.public_url));
+    if other_site.is_some_and(|origin| !origin.starts_with("https://")) {
+        let reason = "MCP answers another site's page only if that is served over https.";
         return Err(rules::Error::refused(Code::NotAllowed, reason).param("Origin"));
     }
     if http.method() != "POST" {
@@ -45,7 +47,7 @@ pub async fn answer(
             "MCP takes POST here, with a JSON-RPC message. There is no session to open or end.";
         return Err(rules::Error::refused(Code::NotFound, reason).flaw(Flaw::WrongMethod));
     }
-    let client = client(node, http)?;
+    let client = client(node, http, other_site.is_some())?;
     let headers = Headers {
         version: text_of(http, headers::VERSION)?,
         method: text_of(http, headers::METHOD)?,
@@ -55,7 +57,7 @@ pub async fn answer(
     let mut response = match Incoming::read(&body) {
         Ok(Incoming::One(text)) => client.respond(text, &headers).await,
         Ok(Incoming::Batch(texts)) => Box::pin(client.respond_to_batch(&texts, &headers)).await?,
-        Err(error) => failure(node, "null", &error),
+        Err(error) => client.fail("null", &error).await,
     };
     // Its calls run as it is read, and a node that shuts down must wait for them.
     if let Body::Stream { chunks, .. } = &mut response.body {
@@ -66,7 +68,7 @@ pub async fn answer(
     Ok(response)
 }
 
-fn client(node: &Arc<Node>, http: &HttpRequest) -> Result<Client> {
+fn client(node: &Arc<Node>, http: &HttpRequest, is_another_sites_page: bool) -> Result<Client> {
     let mut query = form_urlencoded::parse(http.query_string().as_bytes());
     let toolset = query.find(|(name, _)| name == "toolset").map(|(_, word)| {
         Toolset::from_word(&word)
@@ -80,6 +82,8 @@ fn client(node: &Arc<Node>, http: &HttpRequest) -> Result<Client> {
         idempotency_key: text_of(http, "Idempotency-Key")?.map(unquote),
         toolset: toolset.unwrap_or(Ok(Toolset::Buyer))?,
         relays_elicitation: http.headers().contains_key(elicitation::HEADER),
+        is_relay: http.headers().contains_key(challenge::RELAY),
+        is_another_sites_page,
         takes_streams: accepted.any(|types| types.contains("text/event-stream")),
     })
 }
@@ -96,43 +100,74 @@ impl Client {
     async fn respond(&self, text: &str, headers: &Headers<'_>) -> Response {
         let message = match Message::read(text) {
             Ok(message) => message,
-            Err((id, error)) => return failure(&self.node, id, &error),
+            Err((id, error)) => return self.fail(id, &error).await,
         };
-        let Some(id) = message.id() else { return accepted(&self.node) };
         // A tool's call is let in as its operation's. Any other message needs a place of its own.
-        if message.method() == "tools/call" {
-            return self.respond_to(&message, id, headers).await;
+        if let Some(id) = message.id().filter(|_| message.method() == "tools/call") {
+            return match self.respond_to(&message, id, headers).await {
+                Ok(response) => response,
+                Err(error) => self.fail(id, &error).await,
+            };
         }
-        match Box::pin(self.node.place_at(PATH, &self.credential)).await {
-            Ok(place) => {
-                let (share, responding) = (place.share(), self.respond_to(&message, id, headers));
-                let response = Box::pin(share.turns().taken_by(responding)).await;
-                Response { share: share.clone(), ..response }
-            }
-            Err(refusal) => {
-                failure(&self.node, id, &Error { status: refusal.status(), ..refusal.into() })
-            }
-        }
+        Box::pin(self.respond_in_a_place_of_its_own(&message, headers)).await
     }
 
-    async fn respond_to(&self, message: &Message<'_>, id: &str, headers: &Headers<'_>) -> Response {
-        let answer = async { self.answer(message, headers.era(message)?).await };
-        let body = |result: String| Body::Json(protocol::response(id, &result));
-        match answer.await {
-            Ok(Answer::Result(result)) => self.node.answer(200, body(result)),
-            Ok(Answer::Called(result, operation)) => {
-                Response { status: 200, body: body(result), ..operation }
+    async fn respond_in_a_place_of_its_own(
+        &self,
+        message: &Message<'_>,
+        headers: &Headers<'_>,
+    ) -> Response {
+        let (node, id) = (&self.node, message.id().unwrap_or("null"));
+        let place = match node.place_at(PATH, &self.credential).await {
+            Ok(place) => place,
+            Err(refusal) => {
+                return failure(node, id, &Error { status: refusal.status(), ..refusal.into() });
             }
-            Ok(Answer::Stream(chunks)) => self.node.answer(
+        };
+        let responding = async {
+            match self.challenge(id, challenge::is_public(message.method())).await {
+                Some(challenge) => challenge,
+                None if message.id().is_none() => accepted(node),
+                None => (self.respond_to(message, id, headers).await)
+                    .unwrap_or_else(|error| failure(node, id, &error)),
+            }
+        };
+        let response = place.share().turns().taken_by(responding).await;
+        Response { share: place.share().clone(), ..response }
+    }
+
+    /// A stranger learns first that they are one.
+    async fn fail(&self, id: &str, error: &Error) -> Response {
+        self.challenge(id, false).await.unwrap_or_else(|| failure(&self.node, id, error))
+    }
+
+    async fn respond_to(
+        &self,
+        message: &Message<'_>,
+        id: &str,
+        headers: &Headers<'_>,
+    ) -> Outcome<Response> {
+        let body = |result: String| Body::Json(protocol::response(id, &result));
+        Ok(match self.answer(message, headers.era(message)?).await? {
+            Answer::Result(result) => self.node.answer(200, body(result)),
+            Answer::Called(result, operation) => {
+                let status = if operation.status == 401 { 401 } else { 200 };
+                Response { status, body: body(result), ..operation }
+            }
+            Answer::Stream(chunks) => self.node.answer(
                 200,
                 Body::Stream { content_type: "text/event-stream", chunks, download: None },
             ),
-            Err(error) => failure(&self.node, id, &error),
-        }
+        })
     }
 
     /// The responses are sent as they are ready, in order, rather than gathered first.
     async fn respond_to_batch(self, texts: &[&str], headers: &Headers<'_>) -> Result<Response> {
+        let is_public =
+            |it: &&str| Message::read(it).is_ok_and(|it| challenge::is_public(it.method()));
+        if let Some(challenge) = self.challenge("null", texts.iter().all(is_public)).await {
+            return Ok(challenge);
+        }
         if let Err(error) = self.check_batch(texts, headers) {
             return Ok(failure(&self.node, "null", &error));
         }

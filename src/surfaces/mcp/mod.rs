@@ -5,6 +5,7 @@
 //! itself a client of `/mcp`.
 
 mod call;
+mod challenge;
 mod elicitation;
 mod headers;
 pub mod http;
@@ -43,6 +44,8 @@ struct Client {
     takes_streams: bool,
     /// Whether it is the relay of a session that takes URL elicitation.
     relays_elicitation: bool,
+    is_relay: bool,
+    is_another_sites_page: bool,
 }
 
 enum Answer {
@@ -80,8 +83,8 @@ impl Client {
         Ok(Answer::Result(result))
     }
 
-    /// The brand as this caller would order from it. That is as public as `GET /`, so a missing or
-    /// wrong key is left for a call to refuse, where the model reads why.
+    /// The brand as this caller would order from it. That is as public as `GET /`, so it takes no
+    /// key that works.
     async fn tools(&self) -> rules::Result<Arc<Tools>> {
         let pin_of_key = match self.node.agent(&self.credential).await {
             Ok(agent) => agent.pinned_version,

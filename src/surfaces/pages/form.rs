@@ -27,6 +27,12 @@ fn member<'v>(value: &'v mut Value, name: &str) -> &'v mut Value {
     &mut value[name]
 }
 
+/// A number that is no amount stays a number, so that its refusal says what is wrong with it.
+fn amount(text: &str) -> Value {
+    let as_a_number = |_| text.parse().map(Value::Number);
+    text.parse().map(|amount: Dollars| json!(amount)).or_else(as_a_number).unwrap_or(json!(text))
+}
+
 #[derive(Default)]
 pub struct Form {
     typed: BTreeMap<String, String>,
@@ -84,7 +90,7 @@ impl Form {
                 (
                     "amount_usd" | "cap_usd" | "fee_usd" | "returns_usd" | "receipt.fee_usd",
                     text,
-                ) => text.parse().map_or(json!(text), |amount: Dollars| json!(amount)),
+                ) => amount(text),
                 ("rate" | "overlap_seconds", text) => {
                     text.parse().map_or(json!(text), |number: i64| json!(number))
                 }

@@ -21,7 +21,7 @@ use std::sync::Arc;
 use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder, http::header, web};
 
 use self::visit::{Outcome, Problem, Visit};
-use super::http::session;
+use super::{http::session, oauth};
 use crate::operations::{Body, Node, Response};
 
 const PAGES_CSS: &str = include_str!("../../../templates/pages.css");
@@ -37,6 +37,7 @@ pub enum Route<'p> {
     Cap(&'p str),
     Topup(&'p str),
     Clock(&'p str),
+    Consent,
     SignIn,
     Link(&'p str),
     SignOut,
@@ -64,6 +65,7 @@ impl<'p> Route<'p> {
             [Some("a"), Some(id), None, None] => Self::Ask(id),
             [Some("a"), Some(id), Some("open"), None] => Self::Entry(id),
             [Some("c"), Some(id), None, None] => Self::Clock(id),
+            [Some("oauth"), Some("authorize"), None, None] => Self::Consent,
             [Some("k"), Some(id), None, None] => Self::Cap(id),
             [Some("p"), Some(id), None, None] => Self::Topup(id),
             [Some("login"), None, None, None] if !is_post || wants_html() => Self::SignIn,
@@ -89,6 +91,7 @@ impl<'p> Route<'p> {
             Self::Cap(id) => cap::page(&mut visit, id).await,
             Self::Topup(id) => topup::page(&mut visit, id).await,
             Self::Clock(id) => clock::page(&mut visit, id).await,
+            Self::Consent => oauth::consent::page(&mut visit).await,
             Self::SignIn => sign_in::request_link(&mut visit).await,
             Self::Link(id) => sign_in::use_link(&mut visit, id).await,
             Self::SignOut => sign_in::sign_out(&mut visit, "/login").await,

@@ -1,16 +1,11 @@
 //! The page where a buyer pays.
 
-use actix_web::{
-    HttpResponse,
-    http::header::{self, HeaderValue},
-};
 use askama::Template;
 use jobledger_schema::Dollars;
 use serde_json::json;
 
 use super::{
     form::Form,
-    guard,
     visit::{Outcome, Visit, id_in},
     words,
 };
@@ -22,10 +17,6 @@ use crate::{
     operations::Site,
     rules::topups::AMOUNTS,
 };
-
-/// It has no `form-action`, which browsers also apply to the redirect to Stripe, on whatever domain.
-const POLICY: &str =
-    "default-src 'none'; style-src 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 #[derive(Template)]
 #[template(path = "topup.html")]
@@ -55,9 +46,7 @@ pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
                 return Ok(visit.go_to(&format!("/p/{key}?t={token}&paid=1")));
             }
         } else if let Some(checkout) = form.note(visit.submit(&topups::CHECKOUT, arguments).await) {
-            return Ok(guard(&mut HttpResponse::SeeOther())
-                .insert_header((header::LOCATION, checkout.url))
-                .finish());
+            return Ok(visit.leave_for(&checkout.url));
         }
     }
     let due = visit.call(&topups::GET, ByKey { key }).await?;
@@ -66,9 +55,5 @@ pub async fn page(visit: &mut Visit<'_>, id: &str) -> Outcome {
         form.set("amount_usd", &json!(Dollars(amount)).to_string());
     }
     let is_back = visit.query("paid").is_some() && !visit.is_post();
-    let mut response = visit.show(form.status(), &Page { site, due, form, token, is_back })?;
-    response
-        .headers_mut()
-        .insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
-    Ok(response)
+    visit.show_leading_away(form.status(), &Page { site, due, form, token, is_back })
 }

@@ -285,10 +285,24 @@ impl<'a> Visit<'a> {
         Ok(response.body(html))
     }
 
+    /// For a page whose form leads to another site. Browsers apply `form-action` to each redirect after
+    /// a post, on whatever domain, so this one has none.
+    pub fn show_leading_away(&self, status: u16, page: &impl Template) -> Outcome {
+        const POLICY: &str =
+            "default-src 'none'; style-src 'self'; base-uri 'none'; frame-ancestors 'none'";
+        let (mut response, policy) =
+            (self.show(status, page)?, header::HeaderValue::from_static(POLICY));
+        response.headers_mut().insert(header::CONTENT_SECURITY_POLICY, policy);
+        Ok(response)
+    }
+
     /// Sends the browser on to `path`, so that a reload repeats no post.
     pub fn go_to(&self, path: &str) -> HttpResponse {
-        let location = format!("{}{path}", self.node.site().base);
-        guard(&mut HttpResponse::SeeOther()).insert_header((header::LOCATION, location)).finish()
+        self.leave_for(&format!("{}{path}", self.node.site().base))
+    }
+
+    pub fn leave_for(&self, url: &str) -> HttpResponse {
+        guard(&mut HttpResponse::SeeOther()).insert_header((header::LOCATION, url)).finish()
     }
 
     pub fn reload(&self) -> HttpResponse {

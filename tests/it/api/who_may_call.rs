@@ -27,7 +27,7 @@ const TABLE: &[(&str, &str)] = &[
         "ask.reissue file.put job.accept job.again job.agree job.cancel job.policy job.send_back
          job.signal service.order test_clock.advance test_clock.create",
     ),
-    ("customer", "account_key.update"),
+    ("customer", "account_key.update consent.get consent.give"),
     ("buyer customer", "account_key.create topup.create"),
     (
         "buyer reader customer",
@@ -85,6 +85,12 @@ const TABLE: &[(&str, &str)] = &[
     ("party owner", "ask.get"),
 ];
 
+/// What an OAuth access token may call, of all that the buyer's key may.
+const CONNECTED: &str = "ask.reissue clock.get clock.list event.list event.stream event.trigger file.get
+    file.put job.accept job.again job.agree job.cancel job.end job.files.get job.files.put job.get job.list
+    job.message job.policy job.send_back job.signal job.thread service.order subject.get
+    subscription.cancel subscription.get subscription.list test_clock.advance test_clock.create";
+
 async fn credentials(node: &Node, mailbox: &mut Mailbox) -> Vec<(&'static str, Client)> {
     let email = "ann@example.com";
     let (id, buyer) = node.new_buyer(json!({"email": email})).await;
@@ -95,13 +101,16 @@ async fn credentials(node: &Node, mailbox: &mut Mailbox) -> Vec<(&'static str, C
     let path = format!("/asks/{}/delegate", text(&link["arguments"]["ask"]));
     let delegated = party.post(&path, json!({})).await;
     let delegated = delegated.text().split('"').find(|it| it.starts_with("dlg_"));
+    let (_, customer) = sign_in_buyer(node, mailbox, email).await;
+    let connector = Connector::register(&node.anonymous, json!({})).await;
     vec![
+        ("connected", connector.with(&connector.connect(&customer, 5).await)),
         ("nobody", node.anonymous.clone()),
         ("delegate", buyer.with_key(delegated.unwrap())),
         ("party", party),
         ("buyer", buyer),
         ("reader", node.new_key(json!({"buyer": id, "read_only": true})).await.1),
-        ("customer", sign_in_buyer(node, mailbox, email).await.1),
+        ("customer", customer),
         ("worker", node.worker.clone()),
         ("operator", node.operator.clone()),
         ("auditor", node.new_key(json!({"role": "operator", "read_only": true})).await.1),
@@ -134,7 +143,9 @@ async fn each_operation_takes_the_credentials_that_the_table_gives_it_and_no_oth
             let answer = Answer::to(client.request(method.clone(), &path)).await.unwrap();
             let is_kept_out = answer.json["code"] == "key_missing"
                 || (answer.status == 403 && answer.text().contains("takes these credentials"));
-            let may = allowed == ANYONE || allowed.split(' ').any(|it| it == *who);
+            let may = allowed == ANYONE
+                || allowed.split(' ').any(|it| it == *who)
+                || (*who == "connected" && CONNECTED.split_whitespace().any(|it| it == name));
             assert_eq!(!is_kept_out, may, "{who} at {name}: {}", answer.text());
             assert_ne!(answer.json["code"], "key_invalid", "{who} at {name}");
         }

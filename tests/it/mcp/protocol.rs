@@ -40,7 +40,7 @@ async fn http_takes_posts_from_its_own_site_and_keeps_no_session() {
         assert_eq!((answer.status, answer.header("allow")), (405, Some("POST")));
     }
     let hello = request("initialize", json!({}));
-    let foreign = node.buyer.with_header("origin", "https://other.example");
+    let foreign = node.buyer.with_header("origin", "http://other.example");
     foreign.post("/mcp", hello.clone()).await.refused(403, "not_allowed");
     let own = node.buyer.with_header("origin", &node.url).post("/mcp", hello.clone()).await;
     assert_eq!((own.status, own.header("mcp-session-id")), (200, None));

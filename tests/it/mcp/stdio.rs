@@ -184,3 +184,17 @@ async fn the_relay_sends_its_key_and_says_when_the_server_is_gone() {
     let failed = session.ask(json!([list])).await;
     assert!(text(&failed[0]["error"]["message"]).contains("same key"));
 }
+
+#[tokio::test]
+async fn with_no_key_or_a_wrong_one_the_relay_starts_and_lets_the_model_read_why() {
+    let node = Setup::new().serve().await;
+    let wrong = node.setup.clone().env("JOBLEDGER_KEY", "sk_live_0");
+    for (setup, code) in [(&node.setup, "key_missing"), (&wrong, "key_invalid")] {
+        let mut session = Session::launch(setup, &["--url", &node.url]);
+        for method in ["initialize", "tools/list"] {
+            assert!(session.ask(request(method, json!({}))).await["result"].is_object());
+        }
+        let refused = session.ask(tool_call("list_jobs", json!({}))).await;
+        assert!(super::words(&refused["result"]).starts_with(code), "{refused}");
+    }
+}

@@ -169,7 +169,7 @@ async fn a_refusal_has_the_body_that_it_has_over_http() {
         let answer = client.post("/mcp", tool_call(tool, arguments.clone())).await;
         let request_id = answer.header("request-id").unwrap().to_owned();
         let over_http = client.post(path, arguments).await.json;
-        let result = result_of(answer);
+        let result = answer.expect(if code == "key_invalid" { 401 } else { 200 })["result"].take();
         assert_has(&result, json!({"isError": true, "structuredContent": {"code": code}}));
         assert_eq!(result["structuredContent"], with(over_http, json!({"request_id": request_id})));
     }
@@ -221,14 +221,17 @@ async fn only_a_buyers_key_reaches_the_ledger() {
     let node = Setup::new().arg("--test").no_simulate().serve().await;
     let id = node.buyer.order(order()).await;
     let owner = node.sign_in_owner().await;
-    for (client, code) in [
-        (&node.anonymous, "key_missing"),
-        (&node.operator, "not_allowed"),
-        (&node.worker, "not_allowed"),
-        (&owner, "not_allowed"),
+    for (client, status, code) in [
+        (&node.anonymous, 401, "key_missing"),
+        (&node.operator, 200, "not_allowed"),
+        (&node.worker, 200, "not_allowed"),
+        (&owner, 200, "not_allowed"),
     ] {
-        let result = client.tool("end_job", json!({"id": id})).await;
-        assert_has(&result, json!({"isError": true, "structuredContent": {"code": code}}));
+        let answer = client.post("/mcp", tool_call("end_job", json!({"id": id}))).await;
+        assert_has(
+            &answer.expect(status)["result"],
+            json!({"isError": true, "structuredContent": {"code": code}}),
+        );
         let listed = client.post("/mcp", request("resources/list", json!({}))).await.json;
         assert_eq!(listed["error"]["data"]["code"], code);
     }
@@ -240,7 +243,7 @@ async fn only_a_buyers_key_reaches_the_ledger() {
     assert_eq!(revoked.tool("get_job", json!({"id": id})).await["isError"], false);
     node.operator.post(&format!("/owner/keys/{key}/revoke"), json!({})).await.expect(200);
     for tool in ["get_job", "end_job"] {
-        let result = revoked.tool(tool, json!({"id": id})).await;
-        assert_eq!(result["structuredContent"]["code"], "key_invalid");
+        let answer = revoked.post("/mcp", tool_call(tool, json!({"id": id}))).await;
+        assert_eq!(answer.expect(401)["result"]["structuredContent"]["code"], "key_invalid");
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use bytes::Bytes;
-use reqwest::{Method, RequestBuilder, header::HeaderMap};
+use reqwest::{Method, RequestBuilder, header::HeaderMap, redirect::Policy};
 use serde_json::Value;
 
 use super::{PATIENCE, assert_has, items};
@@ -26,6 +26,12 @@ pub struct Answer {
     pub json: Value,
 }
 
+/// With no roots, because loading the system's is slow and every node speaks plain HTTP.
+fn http(redirects: Policy) -> reqwest::Client {
+    let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+    builder.timeout(PATIENCE).redirect(redirects).build().unwrap()
+}
+
 impl Client {
     /// A client with no credential.
     pub fn new(url: &str) -> Self {
@@ -33,14 +39,12 @@ impl Client {
         static CRYPTO: LazyLock<bool> =
             LazyLock::new(|| rustls::crypto::ring::default_provider().install_default().is_ok());
         LazyLock::force(&CRYPTO);
-        // With no roots, because loading the system's is slow and every node speaks plain HTTP.
-        let http = reqwest::Client::builder()
-            .no_proxy()
-            .tls_certs_only([])
-            .timeout(PATIENCE)
-            .build()
-            .unwrap();
-        Self { http, url: url.to_owned(), key: None, headers: Vec::new() }
+        Self { http: http(Policy::default()), url: url.to_owned(), key: None, headers: Vec::new() }
+    }
+
+    /// One that follows no redirect.
+    pub fn staying(&self) -> Self {
+        Self { http: http(Policy::none()), ..self.clone() }
     }
 
     pub fn with_key(&self, key: &str) -> Self {

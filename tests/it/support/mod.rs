@@ -12,6 +12,7 @@ mod cluster;
 mod database;
 mod jobs;
 mod node;
+mod oauth;
 mod people;
 mod pgbouncer;
 mod proxy;
@@ -31,6 +32,7 @@ pub use self::{
     database::{Backup, fake_the_clock, new_database, postgres_program, set_clock},
     jobs::{DOCKET, translated, types},
     node::Node,
+    oauth::{CALLBACK, Connector, VERIFIER, encoded, query_of},
     people::sign_in,
     pgbouncer::PgBouncer,
     proxy::{Fate, Moment, Proxy},

@@ -14,8 +14,7 @@ const BRAND = fileURLToPath(new URL("brand", import.meta.url));
 const bearer = (key) => ({ Authorization: `Bearer ${key}` });
 
 /** A client, and a function that calls a tool with some headers for that call alone. */
-async function connect(t, url) {
-  let extra = {};
+async function connect(t, url, extra = {}) {
   const send = (to, init) =>
     fetch(to, { ...init, headers: { ...Object.fromEntries(new Headers(init.headers)), ...extra } });
   const client = new Client({ name: "suite", version: "1" });
@@ -133,7 +132,7 @@ async function provocations(call, url, operator) {
 test("each refusal of each tool arrives as a result", async (t) => {
   const { dev, keys, live, liveKey } = await startServers(t);
   const { tools, call } = await connect(t, dev.url);
-  const callLive = (await connect(t, live.url)).call;
+  const callLive = (await connect(t, live.url, liveKey)).call;
   const { valid, particular, noClock } = await provocations(call, dev.url, keys.operator);
 
   const nested = JSON.parse(`${'{"a":'.repeat(40)}1${"}".repeat(40)}`);
@@ -158,6 +157,9 @@ test("each refusal of each tool arrives as a result", async (t) => {
       const own = particular.find(([tool, refusal]) => tool === name && refusal === code);
       if (own) {
         check(name, code, await call(name, own[2], own[3]));
+      } else if (code === "key_missing" || code === "key_invalid") {
+        // These come under HTTP 401, which a client takes as its cue to sign in.
+        await assert.rejects(general[code](name), { code: 401, message: new RegExp(code) });
       } else if (code !== "api_error" && !isOutOfReach(name, code)) {
         assert.ok(general[code], `nothing provokes ${code} from ${name}`);
         check(name, code, await general[code](name));

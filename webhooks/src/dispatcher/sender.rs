@@ -14,7 +14,7 @@ use bytes::Bytes;
 use reqwest::{
     Client, Response,
     dns::{Addrs, Name, Resolve, Resolving},
-    header::{CONTENT_TYPE, RETRY_AFTER},
+    header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER},
     redirect,
 };
 use rustls::{ClientConfig, RootCertStore};
@@ -161,6 +161,39 @@ impl Sender {
         Exchange { started: now, duration: stopwatch.elapsed(), answer, reply, cause, retry_after }
     }
 
+    /// Gets a small document from an address that the guard allows, or says in a sentence why not.
+    pub async fn fetch(
+        &self,
+        url: &Url,
+        bytes_max: usize,
+        time_max: Duration,
+    ) -> Result<Vec<u8>, String> {
+        let failed = |error: reqwest::Error| match fault(&error) {
+            Fault::Forbidden => format!("it {}.", cause(&error)),
+            Fault::Timeout => format!("it took over {time_max:?}."),
+            _ => format!("{}.", cause(&error)),
+        };
+        let client = self.client_for(url).map_err(|cause| format!("it {cause}."))?;
+        let request = client.get(url.clone()).header(ACCEPT, "application/json").timeout(time_max);
+        let (mut response, mut body) = (request.send().await.map_err(failed)?, Vec::new());
+        if response.status() != 200 {
+            return Err(format!("it answered {}.", response.status()));
+        }
+        while let Some(chunk) = response.chunk().await.map_err(failed)? {
+            if body.len() + chunk.len() > bytes_max {
+                return Err(format!("it is over {bytes_max} bytes."));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(body)
+    }
+
+    fn client_for(&self, url: &Url) -> Result<&Client, Forbidden> {
+        // An address written in the URL never reaches the resolver.
+        self.guard.check_url(url)?;
+        Ok(if url.scheme() == "https" { &self.https } else { &self.http })
+    }
+
     async fn post(
         &self,
         Destination { url, secrets, version, headers }: &Destination,
@@ -168,9 +201,7 @@ impl Sender {
         is_replay: bool,
         now: SystemTime,
     ) -> Result<Response, (Fault, String)> {
-        // An address written in the URL never reaches the resolver.
-        self.guard.check_url(url).map_err(|cause| (Fault::Forbidden, cause.to_string()))?;
-        let client = if url.scheme() == "https" { &self.https } else { &self.http };
+        let client = self.client_for(url).map_err(|cause| (Fault::Forbidden, cause.to_string()))?;
         let mut request = client.post(url.clone()).headers(headers.0.clone());
         let active = secrets.iter().filter(|key| key.until.is_none_or(|until| now < until));
         let active = Vec::from_iter(active.map(|key| key.secret.clone()));

@@ -6,8 +6,8 @@ use proptest::{prelude::*, sample::select};
 use uuid::Uuid;
 
 use crate::rules::{
-    Origin, Result, clocks, erasure, keys, orders::Order, subjects::Named, subscriptions, tests::*,
-    watches,
+    Origin, Result, clocks, erasure, grants, keys, orders::Order, subjects::Named, subscriptions,
+    tests::*, watches,
 };
 
 pub const MONTHLY: &str = "per = 'month'\nwithin = '20d'";
@@ -34,6 +34,9 @@ pub enum Sideline {
     /// It still sends commands, since only the writer checks a key.
     RevokeKey,
     MakeKey,
+    Connect,
+    /// With the newest refresh token, or an older one.
+    Refresh,
     PutFile {
         for_a_job: bool,
     },
@@ -70,6 +73,7 @@ impl Sideline {
             3 => select(vec![Pause, Resume, Rotate, Replay, Skip, Delete]).prop_map(OnWatch),
             3 => any::<bool>().prop_map(|for_a_job| PutFile { for_a_job }),
             6 => select(vec![CreateWatch, EraseJob, CompleteErasure]),
+            2 => select(vec![Connect, Refresh]),
             3 => select(vec![CancelSubscription, GiveClockToBuyer, RevokeKey, MakeKey, EraseBuyer]),
         ]
     }
@@ -111,6 +115,15 @@ impl Sideline {
             Self::OnWatch(act) => act.play(pick(&state.watches, age)?, ledger),
             Self::RevokeKey => ledger.when(seller, keys::revoke(buyer.key?)).result,
             Self::MakeKey => ledger.make_child(buyer).result.map(drop),
+            Self::Connect => {
+                let consent = ledger.consent(Uuid::from_u128(state.seq as u128).into());
+                ledger.when(buyer, grants::open(consent)).result.map(drop)
+            }
+            Self::Refresh => {
+                let (key, grant) =
+                    state.keys.rows().rev().find_map(|it| Some((it.id, it.grant?)))?;
+                ledger.refresh(key, grant.generation.saturating_sub(age as u64)).result.map(drop)
+            }
             Self::PutFile { for_a_job } => {
                 ledger.put_for(pick(&state.jobs, age).filter(|_| *for_a_job)).result.map(drop)
             }

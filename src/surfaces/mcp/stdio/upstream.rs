@@ -11,6 +11,7 @@ use serde_json::Value;
 use crate::{
     operations::Toolset,
     surfaces::mcp::{
+        challenge,
         http::PATH,
         protocol::{Error, INTERNAL_ERROR, Outcome},
     },
@@ -35,6 +36,7 @@ impl Upstream {
         headers: Vec<(&str, String)>,
     ) -> Outcome<Messages> {
         let request = self.http.post(&self.url).header(CONTENT_TYPE, "application/json");
+        let request = request.header(challenge::RELAY, "stdio");
         let request = request.header(ACCEPT, "application/json, text/event-stream").body(body);
         let request = headers.into_iter().fold(request, |it, (name, value)| it.header(name, value));
         let response = request.send().await.map_err(|error| {

@@ -1,6 +1,7 @@
 //! The story's members, buyers and their cash.
 
 use super::{jobs::*, *};
+use crate::account::sign_in_buyer;
 
 impl Story {
     pub(super) async fn a_member_who_leaves(&self) {
@@ -9,6 +10,16 @@ impl Story {
         let clerk = format!("/owner/members/{}", text(&clerk["id"]));
         call(&owner, &clerk, json!({"email": "clerk@example.com"})).await;
         call(&owner, &format!("{clerk}/remove"), json!({})).await;
+    }
+
+    /// Gives the agent and its first tokens.
+    pub(super) async fn an_agent_that_connects(&mut self) -> (Connector, Value) {
+        let email = "person@example.com";
+        self.node.new_buyer(json!({"name": "Example Person", "email": email})).await;
+        let (_, person) = sign_in_buyer(&self.node, &mut self.mailbox, email).await;
+        let connector = Connector::register(&self.node.anonymous, json!({})).await;
+        let tokens = connector.connect(&person, 20).await;
+        (connector, tokens)
     }
 
     pub(super) async fn a_subscription_that_falls_behind(&self) {

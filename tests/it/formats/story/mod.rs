@@ -5,7 +5,7 @@ mod jobs;
 
 pub(super) use self::jobs::answers;
 use super::*;
-use crate::support::{Mailbox, Receiver, Watch, with};
+use crate::support::{Connector, Mailbox, Receiver, Watch, with};
 
 const SECOND_SECRET: &str = "example-second-secret-of-a-fixture-that-guards-nothing";
 
@@ -62,7 +62,9 @@ pub(super) async fn tell(schema: String) -> (Node, Kept) {
     story.clocks_that_end().await;
     story.a_subscription_that_falls_behind().await;
     let watch = story.watches().await;
+    let (connector, tokens) = story.an_agent_that_connects().await;
     story.a_new_secret().await;
+    connector.at(&story.node.url).refresh(&tokens).await.expect(200);
     story.kept.issue_keys(&story.node).await;
     call(&story.node.buyer, "/account/keys", json!({"name": "Example loader"})).await;
     story.kept.open = Some(story.leave_open(watch).await);
