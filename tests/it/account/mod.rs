@@ -1,5 +1,6 @@
 //! Buyers who sign in, and their pages.
 
+mod pages;
 mod session;
 mod sign_up;
 
