@@ -62,6 +62,7 @@ def buyer(server, mailbox, page):
     page.goto(server.url + "/account")
     page.get_by_label("Your email address").fill(EMAIL)
     page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="Check your email")).to_be_visible()
     page.goto(mailbox.next(r"http\S+"))
     press(page, "Sign in")
     expect(page.get_by_role("heading", name="Your account")).to_be_visible()
@@ -101,8 +102,10 @@ def tab_to(page, target):
 
 
 def enter(page, role, name):
+    """Goes on to the next page by keyboard."""
     tab_to(page, page.get_by_role(role, name=name, exact=True).first)
-    page.keyboard.press("Enter")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
 
 
 def figure(page, name):
