@@ -1,7 +1,10 @@
 //! A buyer's jobs, and each one's story.
 
 use askama::Template;
-use jobledger_schema::{JobId, JobStatus, event::By};
+use jobledger_schema::{
+    JobId, JobStatus,
+    event::{By, EventType},
+};
 use serde_json::Value;
 
 use crate::{
@@ -108,9 +111,25 @@ impl JobPage<'_> {
         self.events.data.iter().flat_map(|it| self.fields(it.field("answers").clone())).collect()
     }
 
-    /// Who brought an event about, unless it came by itself.
+    /// Without the events that only repeat what the one before them says.
+    fn story(&self) -> impl Iterator<Item = &Event<Whole>> {
+        let is_news = |it: &&Event<Whole>| {
+            it.kind != EventType::JobResumed && it.field("waiting_on") != "party"
+        };
+        self.events.data.iter().filter(is_news)
+    }
+
+    /// Whose act an event is. An event's `by` also names whoever only set it off.
     fn who(&self, event: &Event<Whole>) -> Option<String> {
+        use EventType::*;
+        #[rustfmt::skip]
+        const ACTS: [EventType; 15] = [
+            JobOrdered, JobSentBack, JobRequoted, JobAgreed, JobAccepted, JobCanceled, JobPolicySet,
+            JobSignaled, JobMessaged, AskReissued, AskDelegated, AskCompleted, AskDeclined, AskRevoked,
+            PaymentRefunded,
+        ];
         Some(match event.data.by {
+            _ if !ACTS.contains(&event.kind) => return None,
             By::Buyer => "you".into(),
             By::Party => event.party().unwrap_or("the person who was asked").into(),
             By::Agent => "their agent".into(),

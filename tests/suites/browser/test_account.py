@@ -2,7 +2,6 @@
 
 import csv
 import json
-import re
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -168,6 +167,7 @@ def test_a_buyer_pays_makes_a_key_and_follows_its_job(server, buyer, page, see, 
     page.goto(job_page)
     see("Trademark filing")
     expect(page.get_by_role("listitem").filter(has_text="Order placed")).to_contain_text("$49.00")
+    expect(page.get_by_role("listitem").filter(has_text="by you")).to_have_count(1)
     expect(page.get_by_text("We have <all> we need.")).to_be_visible()
     assert download(page, "café.jpg").path().read_text() == "café.jpg"
 
@@ -175,8 +175,7 @@ def test_a_buyer_pays_makes_a_key_and_follows_its_job(server, buyer, page, see, 
         file = download(page, link)
         file.save_as(tmp_path / file.suggested_filename)
     command = page.locator("pre").inner_text().replace("jobledger", str(BINARY), 1)
-    checked = subprocess.run(["sh", "-c", command], cwd=tmp_path, capture_output=True, text=True)
-    assert checked.returncode == 0 and job["id"] in checked.stdout, checked.stderr
+    assert job["id"] in subprocess.check_output(["sh", "-c", command], cwd=tmp_path, text=True)
 
     follow(page, "Jobs")
     see("Jobs")
@@ -191,7 +190,8 @@ def test_a_buyer_pays_makes_a_key_and_follows_its_job(server, buyer, page, see, 
     see("Payments")
     enter(page, "link", "Receipt")
     see("Receipt")
-    expect(page.get_by_role("article")).to_contain_text(re.compile(r"\$120\.50.*Pat <b>& Co", re.S))
+    for text in ["$120.50", NAME]:
+        expect(page.get_by_role("article")).to_contain_text(text)
     page.emulate_media(media="print")
     expect(page.get_by_role("navigation")).to_be_hidden()
     expect(page.get_by_role("article")).to_be_visible()
