@@ -113,6 +113,15 @@ impl StatementPage<'_> {
     }
 }
 
+/// With an accountant's signs, as its CSV file and the reports have them.
+fn reported(mut statement: Statement) -> Statement {
+    let lines = statement.lines.iter_mut().flat_map(|it| [&mut it.cents, &mut it.balance_cents]);
+    for cents in lines.chain([&mut statement.opening_cents, &mut statement.closing_cents]) {
+        *cents = statement.account.reported(*cents);
+    }
+    statement
+}
+
 /// What the form asks for.
 async fn wanted(console: &Console<'_>, account: &str) -> Result<StatementInput, Problem> {
     let (frame, account) = (&console.frame, typed::account(console, account).await?);
@@ -144,7 +153,7 @@ pub async fn page(console: &Console<'_>) -> Outcome {
                 let is_head = visit.http.method() == Method::HEAD;
                 return Ok(response::write(visit.node.answer(200, sheet), is_head, false));
             }
-            reply => Some(reply.and_then(|it| Ok(it.into_object()?))),
+            reply => Some(reply.and_then(|it| Ok(reported(it.into_object()?)))),
         },
     };
     let accounts = statement.iter().flatten().flat_map(|statement| {
@@ -154,7 +163,8 @@ pub async fn page(console: &Console<'_>) -> Outcome {
     let (as_of, tz) = (frame.as_of().ok().flatten(), frame.zone().ok());
     let at = BalancesInput { as_of, tz, format: None, limit: Some(Whole(1)), starting_after: None };
     let pinned = visit.call(&money::BALANCES, at).await.ok().map(|it| it.head_seq);
-    let sellers = balances::of_the_seller(console, pinned).await?;
+    let mut sellers = balances::of_the_seller(console, pinned).await?;
+    sellers.iter_mut().for_each(|it| it.cents = it.account.reported(it.cents));
     let months = months::offered(console, None).await?;
     let status = if let Some(Err(problem)) = &statement { problem.status } else { 200 };
     visit.show(status, &StatementPage { frame, statement, sellers, names, months })

@@ -317,7 +317,7 @@ async fn the_books_show_the_sellers_accounts_on_every_page_and_at_any_seq() {
 
     let first = read("statement?account=cash&from=&to=&tz=").await;
     let second = read(&format!("statement{}", next_page(&first))).await;
-    shows(&second, 200, &["Brought forward", "−$5,000.00", "Closing</th>", "Download CSV"]);
+    shows(&second, 200, &["Brought forward", ">$5,000.00", "Closing</th>", "Download CSV"]);
     let file = read("statement?account=cash&format=csv").await;
     assert_eq!(
         file.bytes,

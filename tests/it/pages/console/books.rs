@@ -41,7 +41,7 @@ async fn a_statements_period_and_file_are_those_of_its_zone() {
     )
     .await;
     let from = format!("From {} 00:00", today.first_of_month());
-    shows(&this_month, 200, &[&from, "in Asia/Tokyo", "Time (Asia/Tokyo)", "−$100.00"]);
+    shows(&this_month, 200, &[&from, "in Asia/Tokyo", "Time (Asia/Tokyo)", "Closing balance</dt><dd>$100.00"]);
 
     let file = "statement?account=Cash&from=2020-01-01&month=2026-10&tz=Asia/Tokyo&format=csv";
     let name = "statement-cash-from-2026-10-01-to-2026-11-01-Asia-Tokyo.csv";
@@ -62,7 +62,7 @@ async fn what_the_console_prints_is_read_back() {
         shows(&read(&node, &format!("statement?account={account}")).await, 200, &[">$100.00"]);
     }
     for (page, status, words) in [
-        ("statement?account=Cash", 200, "−$400.00"),
+        ("statement?account=Cash", 200, ">$400.00"),
         ("statement?account=Revenue:+translation", 200, "No money moved"),
         (
             "statement?account=cash&from=2020-11-10+10:00",
