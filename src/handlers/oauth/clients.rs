@@ -119,7 +119,7 @@ impl Metadata {
     }
 
     pub fn register(self) -> Result<Registration> {
-        // RFC 7591's default is a secret. A client that names no method may then send none, and is public.
+        // RFC 7591's default is a secret, which a client that names no method may never send.
         let method = self.method(AuthMethod::ALL)?.unwrap_or(AuthMethod::None);
         let secret = format!("ocs_{}", hex::encode(rand::random::<[u8; 32]>()));
         let client = self.into_client(&secret, method)?;

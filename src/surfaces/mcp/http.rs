@@ -82,7 +82,7 @@ fn client(node: &Arc<Node>, http: &HttpRequest, is_another_sites_page: bool) -> 
         idempotency_key: text_of(http, "Idempotency-Key")?.map(unquote),
         toolset: toolset.unwrap_or(Ok(Toolset::Buyer))?,
         relays_elicitation: http.headers().contains_key(elicitation::HEADER),
-        is_relay: http.headers().contains_key(challenge::RELAY),
+        is_relay: http.headers().contains_key(challenge::RELAY) && !is_another_sites_page,
         is_another_sites_page,
         takes_streams: accepted.any(|types| types.contains("text/event-stream")),
     })

@@ -65,9 +65,10 @@ const TABLE: &[(&str, &str)] = &[
     ),
     (
         "operator auditor owner",
-        "balance.list buyer.balances buyer.get buyer.jobs buyer.list caller.get hold.list job.export
-         job.ledger job.search key.get key.list log.list payment.get payment.list receivable.list
-         session.holders statement.get system.metrics task.list_all total.get transfer.list watch.lag",
+        "balance.list balance.prepaid balance.trial buyer.balances buyer.get buyer.jobs buyer.list
+         caller.get hold.list job.ending job.export job.ledger job.search key.get key.list log.list
+         payment.get payment.list receivable.list session.holders statement.get system.metrics
+         task.list_all total.get transfer.list watch.lag",
     ),
     (
         "owner",

@@ -58,7 +58,7 @@ def test_a_stranger_connects_an_agent_that_is_topped_up_buys_a_job_and_is_refund
 
     job = agent.call("order_translation", ORDER)["id"]
     worker = api("/owner/keys", {"role": "worker"})["secret"]
-    claim = api("/work/claim", {}, worker)["id"]
+    claim = api("/work/claim", {}, worker)["data"][0]["id"]
     output = {"document": {"url": "https://example.com/bail.pdf", "name": "bail.pdf"}}
     api(f"/work/{claim}/complete", {"output": output}, worker)
     delivered = agent.call("get_job", {"id": job, "wait": 50})

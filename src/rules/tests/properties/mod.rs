@@ -140,7 +140,7 @@ fn a_rebuild_from_the_stored_records_equals_every_live_table() {
     let filled = RefCell::new(BTreeSet::new());
     for_each_script(100, Move::any(), |script| {
         let mut world = World::new();
-        script.iter().for_each(|step| drop(world.play(step)));
+        Move::to_a_remainder().iter().chain(script).for_each(|step| drop(world.play(step)));
         let Ledger { state: live, log, .. } = &world.ledger;
         let rebuilt = rebuild(log, 1 + script.len() % 8);
         assert_eq!((rebuilt.seq, &rebuilt.catalog), (live.seq, &live.catalog));

@@ -149,6 +149,15 @@ impl Move {
         prop_oneof![3 => Self::of_jobs(), 1 => sideline]
     }
 
+    /// Moves that leave a fraction of a cent, which few random scripts do.
+    pub fn to_a_remainder() -> [Self; 3] {
+        [
+            Self::Order { key: 0, service: SERVICES[0], cents: 4900, accept: AcceptPolicy::Manual },
+            Self::Claim { max: 1 },
+            Self::Count { age: 0, quantity: "12.5", is_done: true },
+        ]
+    }
+
     pub fn of_jobs() -> impl Strategy<Value = Self> {
         use AcceptPolicy::{Auto, Manual};
         use Move::*;

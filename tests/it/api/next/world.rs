@@ -4,7 +4,10 @@ use std::cell::Cell;
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Mailbox, Node, Receiver, Setup, items, path_of, text};
+use crate::{
+    account::sign_in_buyer,
+    support::{Client, Mailbox, Node, Receiver, Setup, items, path_of, text},
+};
 
 /// Each Service's id and its settings. All take a `topic`.
 pub const SERVICES: [(&str, &str); 9] = [
@@ -84,7 +87,7 @@ fn party(node: &Node, next: &Value) -> Holder {
 
 impl Shop {
     pub async fn open() -> Self {
-        let mailbox = Mailbox::start().await;
+        let mut mailbox = Mailbox::start().await;
         let mut setup = Setup::new().no_simulate().env("JOBLEDGER_SMTP_URL", &mailbox.url);
         for (id, settings) in SERVICES {
             let pages = if id == "paged" { "pages = 'integer'" } else { "" };
@@ -95,7 +98,10 @@ impl Shop {
         let node = setup.start().await;
         let owner = node.sign_in_owner().await;
         let (_, auditor) = node.new_key(json!({"role": "operator", "read_only": true})).await;
+        node.new_buyer(json!({"email": "person@example.com"})).await;
+        let (_, person) = sign_in_buyer(&node, &mut mailbox, "person@example.com").await;
         let staff = vec![
+            holder("buyer session", person, &[]),
             holder("worker", node.worker.clone(), &[]),
             holder("operator", node.operator.clone(), &[]),
             holder("read-only operator", auditor, &[]),
