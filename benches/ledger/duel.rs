@@ -1,7 +1,7 @@
 //! Orders on two builds that run side by side and take the load in short turns.
 //!
-//! The machine's speed drifts by more in a few seconds than a small change is worth. Turns of half a
-//! second, in the order ABBA, cancel the drift and tell apart rates that differ by 2%.
+//! The machine's speed drifts by more in a few seconds than a small change is worth. Short turns in
+//! the order ABBA cancel the drift, and the median of their ratios leaves out the disk's stalls.
 
 use anyhow::Result;
 use jobledger::database::Connector;
@@ -10,7 +10,7 @@ use url::Url;
 use crate::{Bench, load, report, server::Server};
 
 const DATABASE: &str = "rival";
-const TURNS_EACH: u32 = 10;
+const TURNS_EACH: u32 = 25;
 /// Each starts both servers afresh, so its ratio owes nothing to another's.
 const BOUTS_PER_ROUND: usize = 4;
 
@@ -45,19 +45,23 @@ pub async fn run(bench: &Bench) -> Result<()> {
 async fn bout([first, second]: [&Bench; 2]) -> Result<f64> {
     let size = first.size;
     let servers = [Server::start(first).await?, Server::start(second).await?];
-    let (mut sides, mut rates) = (Vec::new(), [0.0; 2]);
+    let (mut sides, mut ratios) = (Vec::new(), Vec::new());
     for server in &servers {
         let mut clients = server.connect_many(size.connections).await?;
         load::drive(&mut clients, |_, elapsed| elapsed < size.warm_up).await?;
         sides.push(clients);
     }
-    for side in [0, 1, 1, 0].into_iter().cycle().take(2 * TURNS_EACH as usize) {
-        let goes_on = |_, elapsed| elapsed < size.measured / TURNS_EACH;
-        rates[side] += load::drive(&mut sides[side], goes_on).await?.per_second;
+    for order in [[0, 1], [1, 0]].into_iter().cycle().take(TURNS_EACH as usize) {
+        let (goes_on, mut rates) = (|_, elapsed| elapsed < size.measured / TURNS_EACH, [0.0; 2]);
+        for side in order {
+            rates[side] = load::drive(&mut sides[side], goes_on).await?.per_second;
+        }
+        ratios.push(rates[0] / rates[1]);
     }
     drop(sides);
     for server in servers {
         server.finish().await?;
     }
-    Ok(rates[0] / rates[1])
+    ratios.sort_by(f64::total_cmp);
+    Ok(ratios[ratios.len() / 2])
 }
