@@ -3,9 +3,9 @@
 //! Anyone can ask for one, so nothing is logged until it is used: the link carries its own terms, sealed.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
-use jobledger_projections::{Contradiction, Row as _, buyers::Buyer, keys::Key};
+use jobledger_projections::{Row as _, buyers::Buyer, keys::Key};
 use jobledger_schema::{
-    BuyerId, Id, KeyId, Timestamp,
+    BuyerId, Id, KeyId, Seq, Timestamp,
     event::{Quoted, facts::BuyerCreated},
     text,
 };
@@ -14,13 +14,12 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use super::{
-    buyer_search::Search,
     logins::{FOR_A_PERSON, derivation_for, not_a_link, with_token},
-    members::address,
+    mailboxes,
     sessions::SessionView,
 };
 use crate::{
-    log::{Head, contents},
+    log::Head,
     mail::Mail,
     operations::{
         Call, Context,
@@ -30,13 +29,11 @@ use crate::{
     rules::{
         Code, Error, Result, access,
         accounts::{self, Holder, Link},
-        sessions::LOGIN_LASTS,
+        sessions::{LOGIN_LASTS, require_unspent},
     },
 };
 
 const LINK_CODES: &[Code] = &[Code::KeyInvalid, Code::LinkExpired, Code::NotAllowed];
-/// Of the buyers that share an address, a link offers the newest so many.
-const BUYERS_OFFERED_MAX: i64 = 50;
 const LOOKS_MAX: usize = 8;
 
 operations! {
@@ -62,6 +59,8 @@ operations! {
 #[derive(Serialize, Deserialize)]
 struct Terms {
     email: String,
+    /// Where the log ended.
+    seq: Seq,
     expires_at: Timestamp,
     return_to: Option<String>,
 }
@@ -90,17 +89,22 @@ pub struct Requested {
 /// Neither the answer nor the time that it takes says whether the address is a buyer's.
 async fn request(call: Call, input: RequestInput) -> Result<Requested> {
     call.node.mailer.require_set_up()?;
-    let (email, return_to) = (address(&input.email)?, input.return_to.map(own_page).transpose()?);
-    let is_a_buyers =
-        !Search::Email(&email).read(&call.log().db, i64::MAX, 1).await?.rows.is_empty();
-    let allowance = call.node.gate.links.count(&email, is_a_buyers, call.now())?;
+    let email = mailboxes::spelling_of(&input.email)?;
+    let return_to = input.return_to.map(own_page).transpose()?;
+    let found = mailboxes::candidates(&call.log().db, &email).await?;
+    let allowance = call.node.gate.links.count(&email, !found.rows.is_empty(), call.now())?;
     let takes_signups = call.node.has_open_signup() && !allowance.is_flooded;
-    let terms = Terms { email: email.clone(), expires_at: call.now() + LOGIN_LASTS, return_to };
-    let mail = letter(&call, terms)?;
-    if allowance.may_mail && (is_a_buyers || takes_signups) {
+    let (seq, expires_at) = (found.head_seq, call.now() + LOGIN_LASTS);
+    let mail = letter(&call, Terms { email: email.clone(), seq, expires_at, return_to })?;
+    if allowance.may_mail {
         let node = call.node.clone();
         // The mailer logs a failure, and telling the caller of it would tell them that there was a mail.
-        tokio::spawn(async move { node.mailer.send(mail).await });
+        tokio::spawn(async move {
+            if takes_signups || !mailboxes::buyers_with(&node.log.db, &mail.to).await?.is_empty() {
+                node.mailer.send(mail).await?;
+            }
+            Result::<()>::Ok(())
+        });
     }
     Ok(Requested { object: "login_request", email, takes_signups })
 }
@@ -142,16 +146,15 @@ fn terms_of(call: &Context, id: KeyId, token: &str) -> Result<(Link, Terms)> {
     Ok((Link { session: id, expires_at: terms.expires_at }, terms))
 }
 
-/// The search folds letters that are different mailboxes, such as K and the Kelvin sign, so only
-/// those of ASCII count as the same here.
-async fn buyers_with(call: &Context, email: &str) -> Result<Vec<Buyer>> {
-    let (db, mut buyers) = (&call.log().db, Vec::new());
-    for buyer in Search::Email(email).read(db, i64::MAX, BUYERS_OFFERED_MAX).await?.rows {
-        let seq = Contradiction::require(buyer.email_seq, "email")?;
-        let recorded = contents::read(db, seq, BuyerCreated::EMAIL).await?.flatten();
-        buyers.extend(recorded.filter(|it| it.eq_ignore_ascii_case(email)).map(|_| buyer));
+/// Those that a link opens. Setting a buyer's address stops the links from before, as it does its sessions.
+async fn buyers_for(call: &Context, terms: &Terms) -> Result<Vec<Buyer>> {
+    let buyers = mailboxes::buyers_with(&call.log().db, &terms.email).await?;
+    let is_by_a_link = |it: &Buyer| it.has_signed_up && it.email_seq == Some(it.seq);
+    let reason = "The seller has set this address since the link was mailed. Ask for a new link.";
+    match buyers.iter().all(|it| it.email_seq <= Some(terms.seq) || is_by_a_link(it)) {
+        true => Ok(buyers),
+        false => Err(Error::refused(Code::LinkExpired, reason)),
     }
-    Ok(buyers)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -178,15 +181,20 @@ pub struct Offered {
 }
 
 async fn get(call: Call, LinkInput { id, token }: LinkInput) -> Result<LinkView> {
-    let (link, Terms { email, expires_at, .. }) = terms_of(&call, id, &token)?;
-    link.require_usable(Key::find(&call.log().db, id).await?.is_some(), call.now())?;
+    let (link, terms) = terms_of(&call, id, &token)?;
+    require_unspent(Key::find(&call.log().db, id).await?.is_some(), link.expires_at, call.now())?;
     let offer =
         |it: Buyer| Offered { id: it.id, name: call.quote(it.name_seq, BuyerCreated::NAME) };
-    let buyers = Vec::from_iter(buyers_with(&call, &email).await?.into_iter().map(offer));
+    let buyers = Vec::from_iter(buyers_for(&call, &terms).await?.into_iter().map(offer));
     if buyers.is_empty() {
         accounts::require_open_signup(call.node.has_open_signup())?;
     }
-    Ok(LinkView { object: "account_login", email, buyers, expires_at })
+    Ok(LinkView {
+        object: "account_login",
+        email: terms.email,
+        buyers,
+        expires_at: terms.expires_at,
+    })
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -211,7 +219,8 @@ pub struct Opened {
 }
 
 async fn open_session(call: Call, input: UseInput) -> Result<Opened> {
-    let (link, Terms { email, return_to, .. }) = terms_of(&call, input.id, &input.token)?;
+    let (link, terms) = terms_of(&call, input.id, &input.token)?;
+    let return_to = terms.return_to.clone();
     let derivation = derivation_for(&call, &input.token, input.retry_secret.as_deref());
     // Each sign-up sends any other that overlaps it back to look again, so this node's take turns.
     static TURNS: Mutex<()> = Mutex::const_new(());
@@ -224,10 +233,10 @@ async fn open_session(call: Call, input: UseInput) -> Result<Opened> {
         {
             return Ok(Opened { session: with_token(&call, key)?, return_to });
         }
-        link.require_usable(used.is_some(), now)?;
+        require_unspent(used.is_some(), link.expires_at, now)?;
         let rule = accounts::sign_in(
             link.clone(),
-            holder(&call, &email, &input).await?,
+            holder(&call, &terms, &input).await?,
             derivation.clone(),
         );
         let rule = rule.then(|decision, id| {
@@ -243,9 +252,9 @@ async fn open_session(call: Call, input: UseInput) -> Result<Opened> {
     Err(Error::unavailable("Many people are signing up just now. Try again: the link still works."))
 }
 
-async fn holder(call: &Context, email: &str, input: &UseInput) -> Result<Holder> {
+async fn holder(call: &Context, terms: &Terms, input: &UseInput) -> Result<Holder> {
     let seq = Head::read(&call.log().db).await?.seq;
-    let mut buyers = buyers_with(call, email).await?;
+    let (mut buyers, email) = (buyers_for(call, terms).await?, &terms.email);
     buyers.retain(|it| input.buyer.is_none_or(|id| id == it.id));
     match (&buyers[..], input.buyer) {
         ([only], _) => Ok(Holder::Buyer { id: only.id, email_seq: only.email_seq }),

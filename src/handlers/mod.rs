@@ -26,6 +26,7 @@ pub mod jobs;
 pub mod keys;
 pub mod logins;
 pub mod lookups;
+mod mailboxes;
 pub mod members;
 pub mod messages;
 mod metadata;

@@ -12,7 +12,7 @@ use jobledger_schema::{
 use super::{
     Code, Decision, Draft, Error, Result, Rule,
     access::{self, BuyerChange},
-    sessions::SESSION_LASTS,
+    sessions::{SESSION_LASTS, require_unspent},
 };
 
 /// A link whose token was checked.
@@ -38,17 +38,6 @@ pub enum Holder {
     },
 }
 
-impl Link {
-    pub fn require_usable(&self, is_used: bool, now: Timestamp) -> Result {
-        let reason = match is_used {
-            true => "This sign-in link has already been used. Each one works once.",
-            false if now >= self.expires_at => "This sign-in link has expired.",
-            false => return Ok(()),
-        };
-        Err(Error::refused(Code::LinkExpired, reason))
-    }
-}
-
 pub fn require_open_signup(is_open: bool) -> Result {
     let reason = "No buyer has this address, and the seller opens accounts itself. Ask it for one.";
     is_open.then_some(()).ok_or_else(|| Error::refused(Code::NotAllowed, reason))
@@ -61,7 +50,7 @@ pub fn sign_in(link: Link, holder: Holder, derivation: Derivation) -> Rule<Optio
     };
     Rule::new([Need::Key(link.session), need], move |decision| {
         let (state, key) = (decision.state(), link.session);
-        link.require_usable(state.keys.find(&key)?.is_some(), decision.now())?;
+        require_unspent(state.keys.find(&key)?.is_some(), link.expires_at, decision.now())?;
         let id = match holder.clone() {
             Holder::Buyer { id, email_seq } => {
                 let buyer = state.buyers.get(&id)?;

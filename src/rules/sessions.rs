@@ -172,11 +172,17 @@ pub fn login_to_mail(
 
 /// Refuses a link that can no longer open a session. `member` is the one that it is for.
 pub fn require_usable(login: &Login, member: Option<&Member>, now: Timestamp) -> Result {
-    let reason = if member.is_some_and(|member| member.removed_at.is_some()) {
-        "This sign-in link is for a member who has been removed."
-    } else if login.session.is_some() {
+    if member.is_some_and(|member| member.removed_at.is_some()) {
+        let reason = "This sign-in link is for a member who has been removed.";
+        return Err(Error::refused(Code::LinkExpired, reason));
+    }
+    require_unspent(login.session.is_some(), login.expires_at, now)
+}
+
+pub fn require_unspent(is_used: bool, expires_at: Timestamp, now: Timestamp) -> Result {
+    let reason = if is_used {
         "This sign-in link has already been used. Each one works once."
-    } else if now >= login.expires_at {
+    } else if now >= expires_at {
         "This sign-in link has expired."
     } else {
         return Ok(());

@@ -12,7 +12,9 @@ const COOKIE: &str = "jobledger_session";
 
 /// The `Set-Cookie` value that keeps `token` for a time. No time removes it.
 pub fn cookie(public_url: &str, token: &str, seconds: u64) -> String {
-    named_cookie(public_url, (COOKIE, "/"), token, seconds)
+    // Under a prefix, the host's other paths are other programs'.
+    let url = Url::parse(public_url);
+    named_cookie(public_url, (COOKIE, url.as_ref().map_or("/", Url::path)), token, seconds)
 }
 
 pub fn named_cookie(

@@ -117,6 +117,39 @@ async fn a_link_opens_only_a_buyer_that_has_its_address_when_it_is_used() {
 }
 
 #[tokio::test]
+async fn setting_an_address_again_stops_the_links_that_were_mailed_to_it() {
+    let mut mailbox = Mailbox::start().await;
+    let node = brand_with(OPEN, &mailbox).serve().await;
+    let (id, _) = sign_in_buyer(&node, &mut mailbox, ANN).await;
+    let link = mailed_link(&node, &mut mailbox, ANN).await;
+    node.operator.post(&format!("/owner/buyers/{id}"), json!({"email": ANN})).await.expect(200);
+    node.anonymous.post(&link, json!({})).await.refused(410, "link_expired");
+    assert_eq!(sign_in_buyer(&node, &mut mailbox, ANN).await.0, id);
+}
+
+#[tokio::test]
+async fn the_spellings_of_one_mailbox_share_its_buyer_and_its_limit() {
+    let mut mailbox = Mailbox::start().await;
+    let node = brand_with(OPEN, &mailbox).serve().await;
+    let (id, _) = node.new_buyer(json!({"email": "ann@bücher.example"})).await;
+    let ask = async |email| node.anonymous.post("/account/sign-in", json!({"email": email})).await;
+    // A browser sends the second.
+    for email in [
+        "ann@bücher.example",
+        "ann@xn--bcher-kva.example",
+        "Ann@BÜCHER.example",
+        "ann@ｂücher.example",
+        "ann@büｃher.example",
+    ] {
+        ask(email).await.expect(202);
+        let link = json!(mailbox.next().await.link());
+        assert_eq!(node.anonymous.post(path_of(&link), json!({})).await.expect(200)["buyer"], id);
+    }
+    ask("ann@bücｈer.example").await.refused(429, "rate_limited");
+    ask("\"ann\"@bücher.example").await.refused(400, "input_invalid");
+}
+
+#[tokio::test]
 async fn a_link_returns_only_to_a_page_of_the_buyers() {
     let mut mailbox = Mailbox::start().await;
     let node = brand_with(OPEN, &mailbox).serve().await;
