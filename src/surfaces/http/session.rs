@@ -59,3 +59,14 @@ pub fn require_same_origin(http: &HttpRequest, public_url: &str) -> Result {
     let reason = "Another site sent this request, so your session was not used for it.";
     is_same.then_some(()).ok_or_else(|| Error::refused(Code::NotAllowed, reason).param("Origin"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sessions_cookie_goes_only_to_the_public_urls_path() {
+        assert!(cookie("https://example.com/shop", "ses_a", 1).contains("; Path=/shop;"));
+        assert!(cookie("https://example.com", "ses_a", 1).contains("; Path=/;"));
+    }
+}
