@@ -70,6 +70,7 @@ impl World {
             "owner" => json!(["buyer"]),
             "cap_usd" => json!([2]),
             "choice" => json!(["yes"]),
+            "request" if row["name"] == "consent.give" => json!([{"client_id": "ocl_0"}]),
             _ if schema["pattern"].is_string() => self.ids(row, name, holder).into(),
             _ => of_type(schema),
         };
