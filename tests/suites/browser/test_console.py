@@ -39,6 +39,7 @@ class Receiver(BaseHTTPRequestHandler):
 def receiver():
     with HTTPServer(("127.0.0.1", 0), Receiver) as receiver:
         receiver.url = f"http://127.0.0.1:{receiver.server_port}/"
+        receiver.failing = None
         threading.Thread(target=receiver.serve_forever).start()
         yield receiver
         receiver.shutdown()
@@ -239,14 +240,14 @@ def test_support_refunds_by_keyboard_and_a_second_tap_or_a_reload_does_no_more(s
 
 
 @pytest.mark.parametrize("screen", ["dark"])
-def test_support_looks_after_a_buyer_from_its_page(server, page, see):
+def test_support_looks_after_a_buyer_from_its_page(server, receiver, page, see):
     details = {"name": "Example Translations Ltd", "email": "accounts@example.com"}
     buyer = server.call("operator", "/owner/buyers", details)["id"]
     server.call("operator", "/owner/buyers", {"name": "Example Filings"})
     key = server.call("operator", "/owner/keys", {"buyer": buyer, "name": "Agent", "cap_usd": 200})
     server.credentials["buyer"] = key["secret"]
     delivered(server)
-    server.call("buyer", "/watches", {"url": server.url + "/health", "types": ["job.ended"]})
+    server.call("buyer", "/watches", {"url": receiver.url, "types": ["job.ended"]})
     sign_in(page, server, "/console")
     search(page, "nobody")
     see("Nothing was found")
