@@ -39,6 +39,11 @@ impl PaymentKind {
         })
     }
 
+    /// Whether it adds to the buyer's balance or, with no buyer, to the seller's at the processor.
+    pub fn is_incoming(self) -> bool {
+        matches!(self, Self::Received | Self::Credited | Self::FeeReturned | Self::PayoutReturned)
+    }
+
     /// The kind of payment that one of this kind may reverse.
     pub fn opposite(self) -> Self {
         match self {

@@ -55,6 +55,8 @@ pub struct BuyerView {
     pub external_id: Option<String>,
     pub metadata: Quoted<Object>,
     pub suspended: bool,
+    /// Whether it was ever erased. What it has added since stays until it is erased again.
+    pub erased: bool,
     pub credit_limit_usd: Option<Dollars>,
     pub low_balance_usd: Option<Dollars>,
     pub storage_limit_mib: u32,
@@ -74,6 +76,7 @@ impl BuyerView {
             name: call.quote(buyer.name_seq, BuyerCreated::NAME),
             email: call.quote(buyer.email_seq, BuyerCreated::EMAIL),
             external_id: buyer.external_id.clone(),
+            erased: buyer.erased_seq.is_some(),
             metadata: call.quote(buyer.metadata_seq, BuyerCreated::METADATA),
             suspended: buyer.is_suspended,
             credit_limit_usd: buyer.credit_limit.map(Dollars),

@@ -211,10 +211,16 @@ pub struct VoidInput {
     id: EventId,
     /// Why, for the seller's eyes only.
     note: Option<Prose>,
+    /// Refuses, unless its fees come to just this much: 0 if more was given back than was taken.
+    fee_usd: Option<Dollars>,
 }
 
-async fn void(call: Call, VoidInput { id, note }: VoidInput) -> Result<Reply<PaymentView>> {
-    call.write(payments::void(id, note.map(|it| it.0)).giving(id), PaymentView::decided).await
+async fn void(
+    call: Call,
+    VoidInput { id, note, fee_usd }: VoidInput,
+) -> Result<Reply<PaymentView>> {
+    let rule = payments::void(id, note.map(|it| it.0), fee_usd.map(|it| it.0));
+    call.write(rule.giving(id), PaymentView::decided).await
 }
 
 async fn get(call: Call, input: ById<EventId>) -> Result<PaymentView> {

@@ -249,6 +249,11 @@ fn differs(name: &str) -> Error {
     reused(&name, &format!("with a different body: {name} differs"))
 }
 
+/// Whether the reason of a `key_reused` is this module's, and not about a reference or an external id.
+pub fn is_about_the_key(reason: &str) -> bool {
+    reason.starts_with(&format!("This {HEADER} "))
+}
+
 fn reused(param: &str, how: &str) -> Error {
     let reason = format!(
         "This {HEADER} was first sent {how}. To retry, send the first call unchanged. \

@@ -224,8 +224,8 @@ pub fn record_reported(all: Vec<Reported>) -> Rule<usize> {
     })
 }
 
-/// Books the opposite of a payment and of its fees.
-pub fn void(id: EventId, why: Option<String>) -> Rule {
+/// Books the opposite of a payment and of its fees, unless those are not `expected_fee`.
+pub fn void(id: EventId, why: Option<String>, expected_fee: Option<Cents>) -> Rule {
     let needs = SELLERS_ACCOUNTS.map(Need::Balance).into_iter().chain([Need::RecordedPayment(id)]);
     Rule::new(needs, move |decision| {
         let payment = decision.state().payments.find(&id)?.ok_or_else(|| Error::not_found(id))?;
@@ -235,6 +235,12 @@ pub fn void(id: EventId, why: Option<String>) -> Rule {
         if payment.reversals > 0 {
             let reason = format!("{id} was reversed. Void what reversed it first.");
             return Err(Error::refused(Code::WrongStatus, reason).param("id"));
+        }
+        let fee = payment.fee.max(Cents::ZERO);
+        if let Some(expected) = expected_fee.filter(|it| *it != fee) {
+            let reason =
+                format!("Its fees now come to {fee}, not {expected}, so nothing was voided.");
+            return Err(Error::refused(Code::WrongStatus, reason).param("fee_usd"));
         }
         let fees = payment.fees.clone();
         emit_void(decision, id, note(&why))?;

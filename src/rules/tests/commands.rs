@@ -219,7 +219,7 @@ impl Ledger {
     }
 
     pub fn void(&mut self, payment: EventId) -> Outcome<()> {
-        self.when(self.operator, payments::void(payment, None))
+        self.when(self.operator, payments::void(payment, None, None))
     }
 
     pub fn change_buyer(&mut self, change: BuyerChange) -> Outcome<()> {

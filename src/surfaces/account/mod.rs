@@ -51,7 +51,7 @@ pub async fn answer(node: &Arc<Node>, http: &HttpRequest, body: web::Payload) ->
             Err(problem) if account.frame.customer.is_some() => account.explain(problem),
             Err(problem) => account.visit.explain(&problem),
         };
-        zones::remember(&account, account.frame.asked("tz"), &mut response);
+        zones::remember(&account, zones::chosen(&account.frame), &mut response);
         response
     })
     .await

@@ -10,7 +10,6 @@ use crate::{
         console::{
             frame::{Console, Frame},
             listed::Listed,
-            payments::is_incoming,
             text::{Moment, Money, Short},
         },
         pages::visit::Outcome,
@@ -33,7 +32,7 @@ impl OwnPayment {
 
     /// What it did to the balance.
     fn change(&self) -> Cents {
-        if is_incoming(self.kind) { self.amount_usd.0 } else { -self.amount_usd.0 }
+        if self.kind.is_incoming() { self.amount_usd.0 } else { -self.amount_usd.0 }
     }
 }
 

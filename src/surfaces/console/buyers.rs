@@ -39,6 +39,10 @@ words! {
 }
 
 impl KeyView {
+    pub const WHEN_REVOKED: &str = "It stops at once and for good, and so do the keys that it made. \
+        Its watches are disabled until you resume them. The jobs and subscriptions that it ordered \
+        go on.";
+
     pub fn title(&self) -> String {
         self.name.text().unwrap_or_else(|| self.id.short())
     }

@@ -34,7 +34,7 @@ use crate::{
 pub const ROWS_PER_PAGE: i64 = 50;
 const CURSOR: &str = "starting_after";
 /// The fields that a page's links do not carry on.
-const PASSING: [&str; 5] = [CURSOR, PINNED_SEQ, "done", "format", "wait_after"];
+const PASSING: [&str; 6] = [CURSOR, PINNED_SEQ, zones::PICKED, "done", "format", "wait_after"];
 
 /// Each section's name, then its path and those of its tabs.
 const SECTIONS: &[(&str, &[&str])] = &[

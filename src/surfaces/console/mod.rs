@@ -63,7 +63,7 @@ pub async fn answer(node: &Arc<Node>, http: &HttpRequest, body: web::Payload) ->
     zones::showing(zones::wanted(&console), async {
         let outcome = route(&mut console, &path).await;
         let mut response = outcome.unwrap_or_else(|problem| console.explain(problem));
-        zones::remember(&console, console.frame.asked("tz"), &mut response);
+        zones::remember(&console, zones::chosen(&console.frame), &mut response);
         response
     })
     .await
@@ -103,7 +103,8 @@ async fn page(console: &mut Console<'_>, path: &[&str]) -> Outcome {
         (_, ["jobs", id, "erase"]) => acts::jobs::erase(console, id_in(id)?).await,
         (false, ["payments"]) => payments::list(console).await,
         (false, ["payments", id]) => payments::page(console, id_in(id)?).await,
-        (_, ["payments", id, "void"]) => acts::buyers::void_payment(console, id_in(id)?).await,
+        (_, ["payments", id, "void"]) => acts::payments::void(console, id_in(id)?).await,
+        (_, ["payments", id, "reverse"]) => acts::payments::reverse(console, id_in(id)?).await,
         (false, ["reports"]) => reports::page(console, Report::TrialBalance).await,
         (_, ["reports", "reconcile"]) => reconciliation::page(console).await,
         (false, ["reports", name]) if let Some(report) = Report::from_word(name) => {
@@ -117,7 +118,7 @@ async fn page(console: &mut Console<'_>, path: &[&str]) -> Outcome {
         (false, ["clocks"]) => clocks::list(console).await,
         (false, ["buyers"]) => buyers::list(console).await,
         (false, ["buyers", id]) => buyers::page(console, id_in(id)?).await,
-        (_, ["buyers", id, "record"]) => acts::buyers::record_payment(console, id_in(id)?).await,
+        (_, ["buyers", id, "record"]) => acts::payments::record(console, id_in(id)?).await,
         (_, ["buyers", id, "suspend"]) => acts::buyers::suspend(console, id_in(id)?, true).await,
         (_, ["buyers", id, "lift"]) => acts::buyers::suspend(console, id_in(id)?, false).await,
         (_, ["buyers", id, "erase"]) => acts::buyers::erase(console, id_in(id)?).await,

@@ -1,6 +1,6 @@
 //! The months that a list offers: those that the ledger has seen, in the zone that is shown.
 
-use std::iter::successors;
+use std::{iter::successors, time::Duration};
 
 use super::{
     events::{Actor, Event},
@@ -13,6 +13,9 @@ use crate::{
     rules::Error,
     surfaces::pages::visit::Result,
 };
+
+/// From UTC−12 to UTC+14.
+const ZONES_APART_MAX: Duration = Duration::from_secs(26 * 60 * 60);
 
 /// Newest first. `chosen` is among them, even if it is from before the ledger.
 pub async fn offered(console: &Console<'_>, chosen: Option<Month>) -> Result<Vec<Month>> {
@@ -31,11 +34,13 @@ impl Frame {
         Month::of(self.now, &zones::shown())
     }
 
-    /// The present one, if `text` is blank.
+    /// The present one, if `text` is blank, or is from the list of a zone that is already in the next.
     pub fn month_in(&self, text: &str) -> Result<Month> {
+        let latest_anywhere = Month::of(self.now + ZONES_APART_MAX, &zones::shown());
         let reason = match text.parse::<Month>() {
             _ if text.is_empty() => return Ok(self.this_month()),
             Ok(month) if month <= self.this_month() => return Ok(month),
+            Ok(month) if month <= latest_anywhere => return Ok(self.this_month()),
             Ok(month) => format!("{} has not begun.", month.name()),
             Err(_) => format!("“{text:.100}” is not a month such as 2026-11."),
         };

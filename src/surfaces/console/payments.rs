@@ -1,9 +1,10 @@
 //! Money that moved outside the ledger: buyers' payments, and the seller's fees and payouts.
 
 use askama::Template;
-use jobledger_schema::{Cents, EventId, PaymentKind};
+use jobledger_schema::{Cents, EventId, PaymentKind, event::EventType};
 
 use super::{
+    event_words::happened,
     frame::{Console, Frame},
     listed::Listed,
     names::Names,
@@ -18,32 +19,39 @@ use crate::{
     surfaces::pages::visit::Outcome,
 };
 
-pub fn kind_in_words(kind: PaymentKind) -> &'static str {
-    match kind {
-        PaymentKind::Received => "Payment received",
-        PaymentKind::Returned => "Money paid back",
-        PaymentKind::Credited => "Credit given",
-        PaymentKind::Debited => "Amount taken off",
-        PaymentKind::Fee => "Processor’s fee",
-        PaymentKind::FeeReturned => "Fee given back",
-        PaymentKind::Payout => "Payout to the bank",
-        PaymentKind::PayoutReturned => "Payout sent back",
-    }
-}
-
-/// Whether it adds to the buyer's balance or, with no buyer, to the seller's at the processor.
-pub fn is_incoming(kind: PaymentKind) -> bool {
-    use PaymentKind::*;
-    matches!(kind, Received | Credited | FeeReturned | PayoutReturned)
-}
-
 impl PaymentView {
     pub(super) fn title(&self) -> &'static str {
-        kind_in_words(self.kind)
+        match self.kind {
+            PaymentKind::Received => happened(EventType::PaymentReceived),
+            PaymentKind::Returned => happened(EventType::PaymentReturned),
+            PaymentKind::Credited => happened(EventType::PaymentCredited),
+            PaymentKind::Debited => happened(EventType::PaymentDebited),
+            PaymentKind::Fee => "Processor’s fee",
+            PaymentKind::FeeReturned => "Fee given back",
+            PaymentKind::Payout => "Payout to the bank",
+            PaymentKind::PayoutReturned => "Payout sent back",
+        }
+    }
+
+    /// What reversing it is called, if the console offers that.
+    pub(super) fn reversal(&self) -> Option<&'static str> {
+        match self.kind {
+            _ if self.reverses.is_some() => None,
+            PaymentKind::Received => Some("Record money paid back"),
+            PaymentKind::Credited => Some("Take credit back"),
+            _ => None,
+        }
+    }
+
+    pub(super) fn left_to_reverse(&self) -> Cents {
+        match self.voided_by {
+            Some(_) => Cents::ZERO,
+            None => (self.amount_usd.0 - self.reversed_usd.0).max(Cents::ZERO),
+        }
     }
 
     pub(super) fn signed(&self) -> Cents {
-        if is_incoming(self.kind) { self.amount_usd.0 } else { -self.amount_usd.0 }
+        if self.kind.is_incoming() { self.amount_usd.0 } else { -self.amount_usd.0 }
     }
 }
 

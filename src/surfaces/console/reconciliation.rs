@@ -10,10 +10,11 @@ use askama::Template;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use bytes::Bytes;
 use clap::ValueEnum;
-use futures_util::stream;
+use futures_util::{StreamExt, stream};
 use jiff::tz::TimeZone;
 use jobledger_schema::Timestamp;
 use serde_json::Value;
+use tokio::time::{Instant, timeout_at};
 
 use super::{
     frame::{Console, Frame},
@@ -44,6 +45,8 @@ use crate::{
 const REPORTS_MIB_MAX: usize = 4;
 /// Room for new files beside those that the form carries on.
 const BODY_BYTES_MAX: usize = (3 * REPORTS_MIB_MAX) << 20;
+const TYPED_BYTES_MAX: usize = 16 << 10;
+const TYPED_ARRIVES_WITHIN: Duration = Duration::from_secs(5);
 const PARTS_MAX: usize = 64;
 /// Of the books, at 100 payments each.
 const READS_MAX: usize = 1000;
@@ -148,17 +151,38 @@ async fn read_form(console: &mut Console<'_>, form: &mut Form) -> Result<Vec<Fil
     let visit = &mut console.visit;
     let boundary =
         multipart::boundary(visit).ok_or_else(|| request::unreadable("it is no form"))?;
-    let body = request::bytes_up_to(BODY_BYTES_MAX, visit.http, &mut visit.take_body()?).await;
+    let mut payload = visit.take_body()?;
     let is_too_large =
         |it: &Error| matches!(it.refusal().and_then(|it| it.flaw), Some(Flaw::TooLarge));
-    let body = body.map_err(|error| if is_too_large(&error) { too_large() } else { error })?;
+    let files = match request::bytes_up_to(BODY_BYTES_MAX, visit.http, &mut payload).await {
+        Err(error) if is_too_large(&error) => {
+            // Only for what was typed: it fails where the first file is cut off.
+            read_parts(start_of(&mut payload).await, boundary, form).await.ok();
+            return Err(too_large().into());
+        }
+        body => read_parts(body?, boundary, form).await?,
+    };
+    let size: usize = files.iter().map(|it| it.bytes.len()).sum();
+    if size > REPORTS_MIB_MAX << 20 { Err(too_large().into()) } else { Ok(files) }
+}
+
+/// Enough of a body to hold the fields that come before its files.
+async fn start_of(payload: &mut web::Payload) -> Bytes {
+    let (mut start, deadline) = (Vec::new(), Instant::now() + TYPED_ARRIVES_WITHIN);
+    while start.len() < TYPED_BYTES_MAX
+        && let Ok(Some(Ok(piece))) = timeout_at(deadline, payload.next()).await
+    {
+        start.extend_from_slice(&piece);
+    }
+    start.into()
+}
+
+async fn read_parts(body: Bytes, boundary: String, form: &mut Form) -> Result<Vec<File>> {
     let mut parts = multer::Multipart::new(stream::iter([Ok::<_, Infallible>(body)]), boundary);
     let (mut chosen, mut carried) = (Vec::new(), Vec::new());
     for _ in 0..PARTS_MAX {
         let Some(part) = parts.next_field().await.map_err(request::unreadable)? else {
-            let files: Vec<File> = if chosen.is_empty() { carried } else { chosen };
-            let size: usize = files.iter().map(|it| it.bytes.len()).sum();
-            return if size > REPORTS_MIB_MAX << 20 { Err(too_large().into()) } else { Ok(files) };
+            return Ok(if chosen.is_empty() { carried } else { chosen });
         };
         let field = format!("{:.255}", part.name().unwrap_or_default());
         // A file field that was left empty has an empty name.

@@ -10,6 +10,7 @@ use super::{
     months,
     names::Names,
     text::{Count, Moment, Money, Short},
+    typed::PINNED_SEQ,
 };
 use crate::{
     handlers::{
@@ -120,6 +121,11 @@ impl ReportPage<'_> {
             (_, true) => {
                 self.month.0.last_of_month().strftime("At the end of %-d %B %Y").to_string()
             }
+            (Report::Receivables | Report::Prepaid | Report::Holds, false)
+                if let Some(seq) = self.frame.asked(PINNED_SEQ) =>
+            {
+                format!("As of seq {seq}, with the month still open")
+            }
             (_, false) => format!("As of {}, with the month still open", self.frame.now.minute()),
         }
     }
@@ -173,6 +179,9 @@ async fn read(
 ) -> Result<Figures> {
     let mut paged = arguments.clone();
     paged["limit"] = ROWS_PER_PAGE.into();
+    if paged["as_of"].is_null() {
+        paged["as_of"] = frame.asked(PINNED_SEQ).into();
+    }
     paged["starting_after"] = frame.asked("starting_after").into();
     let books_at = async |seq| {
         let input = trial_balance::Input { as_of: Some(AsOf::Seq(seq)), tz: None };

@@ -16,6 +16,8 @@ use crate::{
 };
 
 const COOKIE: &str = "jobledger_zone";
+/// The field that a form sends beside its list of zones, and that no link carries on.
+pub const PICKED: &str = "keep_tz";
 /// The longest that a browser keeps a cookie.
 const REMEMBERED_DAYS: u64 = 400;
 /// The database's other names are old ones for the same zones, or bare offsets.
@@ -43,6 +45,11 @@ pub fn wanted(console: &Console<'_>) -> Zone {
     let names = console.frame.asked("tz").into_iter();
     let mut names = names.chain(session::cookies(console.visit.http, COOKIE));
     names.find_map(|name| name.parse().ok()).unwrap_or_default()
+}
+
+/// The zone that was picked from a form's list. One that a link only carries on is no choice.
+pub fn chosen(frame: &Frame) -> Option<&str> {
+    frame.asked(PICKED).and(frame.asked("tz"))
 }
 
 /// Has the browser keep a zone that was chosen in the console. A link from elsewhere chooses none.

@@ -16,8 +16,8 @@ use super::{
 use crate::rules::{Code, Error};
 
 /// The fields that a page fills in itself, or that hold a secret.
-const NOT_WRITTEN: [&str; 9] =
-    ["act", "agree", "code", "cost", "do", "key", "once", "resend", "shown_sha256"];
+const NOT_WRITTEN: [&str; 10] =
+    ["act", "agree", "code", "cost", "do", "key", "once", "resend", "seen", "shown_sha256"];
 
 /// A member of `value`, which becomes an object if a form said that it was text too.
 fn member<'v>(value: &'v mut Value, name: &str) -> &'v mut Value {
@@ -31,6 +31,16 @@ fn member<'v>(value: &'v mut Value, name: &str) -> &'v mut Value {
 fn amount(text: &str) -> Value {
     let as_a_number = |_| text.parse().map(Value::Number);
     text.parse().map(|amount: Dollars| json!(amount)).or_else(as_a_number).unwrap_or(json!(text))
+}
+
+/// A reason that starts with its argument's name, and perhaps its value, as it reads beside the field.
+fn without_name(reason: &str, name: &str) -> Option<String> {
+    let rest = reason.strip_prefix(name)?;
+    if let Some(aside) = rest.strip_prefix(", ") {
+        return Some(format!("This {}", aside.split_once(", ")?.1));
+    }
+    let rest = rest.strip_prefix(' ')?;
+    Some(if rest.starts_with(char::is_lowercase) { format!("This {rest}") } else { rest.into() })
 }
 
 #[derive(Default)]
@@ -131,10 +141,9 @@ impl Form {
         let reason = &self.problem.as_ref().filter(|_| self.marked() == Some(field))?.reason;
         let is_blank =
             self.value(field).is_empty() && self.value(&format!("{field}.url")).is_empty();
-        Some(match reason.strip_prefix(field) {
-            _ if is_blank => "This is needed.".into(),
-            Some(predicate) => format!("This{predicate}"),
-            None => reason.clone(),
+        Some(match is_blank {
+            true => "This is needed.".into(),
+            false => without_name(reason, field).unwrap_or_else(|| reason.clone()),
         })
     }
 
@@ -151,5 +160,22 @@ impl Form {
             self.problem = None;
         }
         lacked_only_that || self.typed.contains_key("code")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_name;
+
+    #[test]
+    fn a_reason_reads_as_a_sentence_beside_its_field() {
+        for (reason, said) in [
+            ("day must be a date.", Some("This must be a date.")),
+            ("day 2028-12-31 is too late.", Some("2028-12-31 is too late.")),
+            ("day, 2020-01-01T23:59:59.999Z, has passed.", Some("This has passed.")),
+            ("days are counted in UTC.", None),
+        ] {
+            assert_eq!(without_name(reason, "day").as_deref(), said);
+        }
     }
 }

@@ -27,6 +27,8 @@ use crate::{
 };
 
 const SHOWINGS_REMEMBERED: usize = 10_000;
+pub const SENT_BEFORE: &str = "This form was already sent with other values, so this was not done. \
+                               Check what was, before you send it as well.";
 
 pub type Result<T> = std::result::Result<T, Problem>;
 /// An `Err` becomes a page of its own.
@@ -226,9 +228,7 @@ impl<'a> Visit<'a> {
                 Err(Problem::read(answer.status, &answer.body)?)
             }
             Err(error) if error.code() == Code::KeyReused => {
-                let reason = "This form was already sent with other values, so this was not done. \
-                              Check what was, before you send it as well.";
-                Err(Problem { reason: reason.into(), ..error.into() })
+                Err(Problem { reason: SENT_BEFORE.into(), ..error.into() })
             }
             reply => Ok(reply?),
         }

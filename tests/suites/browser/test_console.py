@@ -65,13 +65,20 @@ def sign_in(page, server, path):
     press(page, "Sign in")
 
 
+def enter(page):
+    """A key press waits for nothing, and the page that it leaves may look like the next."""
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+
+
 def search(page, text):
     page.get_by_role("searchbox").fill(text)
-    page.keyboard.press("Enter")
+    enter(page)
 
 
 def tab_to(page, control):
     expect(control).to_be_visible()
+    page.wait_for_load_state()
     for _ in range(80):
         page.keyboard.press("Tab")
         if control.evaluate("it => it === document.activeElement"):
@@ -83,7 +90,7 @@ def key_in(page, role, name, text=""):
     """Reaches a control by the keyboard alone, and types into it or presses it."""
     tab_to(page, page.get_by_role(role, name=name).first)
     page.keyboard.type(text)
-    page.keyboard.press("Enter")
+    enter(page)
 
 
 def tap_twice(page, name):
@@ -93,8 +100,11 @@ def tap_twice(page, name):
         route.fetch(max_redirects=0)
         route.continue_()
 
+    # Or a stylesheet that is still on its way would be what is sent twice.
+    page.wait_for_load_state()
     page.route("**", twice, times=1)
-    press(page, name)
+    with page.expect_navigation():
+        press(page, name)
 
 
 def delivered(server, **fields):
@@ -189,7 +199,8 @@ def test_support_refunds_by_keyboard_and_a_second_tap_or_a_reload_does_no_more(s
     see("Refund a job", "mistake")
     page.keyboard.press("Control+A")
     page.keyboard.type("10.05")
-    key_in(page, "textbox", "Reason", "A day late")
+    tab_to(page, page.get_by_label("Reason"))
+    page.keyboard.type("A day late")
     key_in(page, "button", "Review")
     expect(figure(page, "To refund")).to_have_text("$10.05")
     see("Refund a job", "confirm")
@@ -273,6 +284,16 @@ def test_support_looks_after_a_buyer_from_its_page(server, receiver, page, see):
     press(page, "Review")
     see("Void a payment")
     press(page, "Void $1,250.00")
+    expect(page.get_by_role("status")).to_contain_text("is void")
+    paid = {"amount_usd": 100, "reference": "wire 8"}
+    server.call("operator", f"/owner/buyers/{buyer}/payments", paid)
+    search(page, "wire 8")
+    follow(page, "Record money paid back")
+    expect(page.get_by_label("Amount")).to_have_value("100.00")
+    see("Record money paid back")
+    press(page, "Review")
+    tap_twice(page, "Record $100.00")
+    see("Money paid back")
     follow(page, "Payments")
     see("Payments")
     follow(page, details["name"])
@@ -330,8 +351,12 @@ def test_finance_reads_the_reports_in_its_zone_and_reconciles_an_upload(server, 
 
     follow(page, "Reconcile")
     see("Reports", "reconcile")
+    page.get_by_text("Options", exact=True).click()
+    page.get_by_label("Column of the fee").fill("Cut")
     upload(b"a" * (20 << 20))
     expect(page.get_by_role("alert")).to_contain_text("over 4 MiB")
+    expect(page.get_by_label("Column of the fee")).to_have_value("Cut")
+    page.get_by_label("Column of the fee").clear()
     upload(b'Id;Sum\nwire 7;1.200\nwire 8;"5"\n')
     page.get_by_label("Column of the reference").fill("Id")
     page.get_by_label("Column of the amount").fill("Sum")
@@ -343,6 +368,9 @@ def test_finance_reads_the_reports_in_its_zone_and_reconciles_an_upload(server, 
     see("It does not reconcile: 1 unexplained")
     page.reload()
     expect(page.get_by_role("row", name="wire 8")).to_contain_text("Missing in the ledger")
+    page.get_by_label("Column of the amount").focus()
+    enter(page)
+    see("It does not reconcile: 1 unexplained", "again")
     follow(page, "Overview")
     expect(page.locator("footer")).to_contain_text("Asia/Tokyo")
 

@@ -2,13 +2,15 @@
 //!
 //! The review carries each value on in hidden fields, and confirming sends the operation just those. So
 //! what was shown is what is done, or else the operation refuses. One idempotency key goes through all
-//! three steps, so a second tap, a reload or the back button does nothing more.
+//! three steps, and is in the first one's address, so a second tap, a reload or the back button does
+//! nothing more.
 
 pub mod buyers;
 pub mod jobs;
+pub mod payments;
 
 use askama::Template;
-use jobledger_schema::{Cents, Dollars};
+use jobledger_schema::{Cents, Dollars, Seq};
 use serde_json::Value;
 
 use super::{
@@ -19,13 +21,16 @@ use super::{
     typed,
 };
 use crate::{
-    operations::AnyOperation,
+    operations::{AnyOperation, idempotency},
     rules::{Code, Error},
     surfaces::pages::{
         form::Form,
-        visit::{Outcome, Problem, Result},
+        visit::{Outcome, Problem, Result, SENT_BEFORE},
     },
 };
+
+/// What a form is given when it opens, and carries through every step.
+const KEYING: [&str; 2] = ["once", "seen"];
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -106,6 +111,8 @@ struct Act {
     pinned: Option<(&'static str, Cents)>,
     /// Why there is nothing to do.
     obstacle: Option<String>,
+    /// The log's end. The form keeps it as `seen` from when it gets its key, to tell what is older.
+    head_seq: Option<Seq>,
 }
 
 /// What a person agrees to.
@@ -114,12 +121,6 @@ struct Summary {
     amount: Option<(&'static str, Cents)>,
     effect: String,
     button: String,
-}
-
-/// What the operation answered, and whether that was to an earlier post of the same form.
-struct Done {
-    answer: Value,
-    is_repeat: bool,
 }
 
 #[derive(Template)]
@@ -151,8 +152,20 @@ impl Act {
         title: &'static str,
         (back, deed): (String, Deed),
     ) -> Self {
-        let (facts, fields, suggested, pinned, obstacle) = Default::default();
-        Self { operation, arguments, title, back, deed, facts, fields, suggested, pinned, obstacle }
+        let (facts, fields, suggested, pinned, obstacle, head_seq) = Default::default();
+        Self {
+            operation,
+            arguments,
+            title,
+            back,
+            deed,
+            facts,
+            fields,
+            suggested,
+            pinned,
+            obstacle,
+            head_seq,
+        }
     }
 
     async fn run(
@@ -160,15 +173,15 @@ impl Act {
         console: &mut Console<'_>,
         summarize: &dyn Fn(&Form) -> Result<Summary>,
     ) -> Outcome {
-        self.run_and(console, summarize, &|_| (self.back.clone(), self.deed)).await
+        self.run_and(console, summarize, &|_, _| (self.back.clone(), self.deed)).await
     }
 
-    /// `lead_on` gives the page to go to afterwards, and what to say there.
+    /// From the operation's answer, `lead_on` gives the page to go to afterwards, and what to say there.
     async fn run_and(
         &self,
         console: &mut Console<'_>,
         summarize: &dyn Fn(&Form) -> Result<Summary>,
-        lead_on: &dyn Fn(Done) -> (String, Deed),
+        lead_on: &dyn Fn(&Value, &Form) -> (String, Deed),
     ) -> Outcome {
         if !console.frame.may(self.operation) {
             let reason = "A read-only operator can see everything, and change nothing.";
@@ -176,13 +189,20 @@ impl Act {
         }
         let mut form = console.visit.form().await?;
         if !console.visit.is_post() {
+            KEYING.iter().for_each(|name| form.set(name, console.frame.typed(name)));
+            if form.value("once").is_empty() && self.obstacle.is_none() {
+                self.give_a_key(&mut form);
+                let query = Vec::from_iter(form.fields().map(|(name, it)| format!("{name}={it}")));
+                let path = console.visit.http.path();
+                return Ok(console.visit.go_to(&format!("{path}?{}", query.join("&"))));
+            }
             self.suggested.iter().for_each(|(name, value)| form.set(name, value));
         }
         let mut is_reviewing = self.fields.is_empty() || form.value("do") == "review";
         if form.value("do") == "confirm" && !form.value("once").is_empty() {
             match self.perform(console, &mut form).await {
-                Ok(done) => {
-                    let (path, deed) = lead_on(done);
+                Ok(answer) => {
+                    let (path, deed) = lead_on(&answer, &form);
                     return Ok(notice::go_to(console, &format!("{ROOT}{path}"), deed));
                 }
                 Err(problem) => {
@@ -193,7 +213,7 @@ impl Act {
             }
         }
         if form.value("once").is_empty() {
-            form.set("once", &form.once());
+            self.give_a_key(&mut form);
         }
         let mut summary = None;
         if is_reviewing && self.obstacle.is_none() {
@@ -208,13 +228,18 @@ impl Act {
         console.visit.show(form.status(), &page)
     }
 
+    fn give_a_key(&self, form: &mut Form) {
+        form.set("once", &form.once());
+        form.set("seen", &self.head_seq.map(|it| it.to_string()).unwrap_or_default());
+    }
+
     fn arguments_in(&self, form: &mut Form) -> Value {
         let names = self.fields.iter().map(|it| it.name).chain(self.pinned.map(|it| it.0));
         form.arguments(self.arguments.clone(), &Vec::from_iter(names))
     }
 
     /// It looks at nothing that may have changed since the review, since a first tap would have changed it.
-    async fn perform(&self, console: &Console<'_>, form: &mut Form) -> Result<Done> {
+    async fn perform(&self, console: &Console<'_>, form: &mut Form) -> Result<Value> {
         let arguments = self.arguments_in(form);
         // Left out, an amount would mean all that there is.
         let required = self.fields.iter().filter(|it| it.is_required).map(|it| it.name);
@@ -224,8 +249,7 @@ impl Act {
         }
         let key = Some(form.value("once").into());
         let response = console.visit.respond(self.operation, arguments, key).await?;
-        let answer = serde_json::from_str(&response.body.into_json())?;
-        Ok(Done { answer, is_repeat: response.is_replay })
+        Ok(serde_json::from_str(&response.body.into_json())?)
     }
 
     fn note(&self, mut problem: Problem, form: &mut Form) {
@@ -234,10 +258,8 @@ impl Act {
             form.set("once", "");
         }
         let is_of_a_field = self.fields.iter().any(|it| problem.param.as_deref() == Some(it.name));
-        if problem.code == Code::KeyReused && problem.reason.contains("Idempotency-Key") {
-            problem.reason = "This form was confirmed before, with other values, so this was not \
-                              done. Check what was, before you confirm it as well."
-                .into();
+        if problem.code == Code::KeyReused && idempotency::is_about_the_key(&problem.reason) {
+            problem.reason = SENT_BEFORE.into();
         } else if is_of_a_field {
             problem.code = Code::InputInvalid;
         }

@@ -25,8 +25,10 @@ impl Review {
         let path = format!("/console/{path}");
         let mut page = node.operator.get(&path).await;
         if page.text().contains("value=\"review\"") {
-            let step = [once_in(&page), ("do", "review")];
-            page = submit(&node.operator, &path, &[&step, fields].concat()).await;
+            let hidden = hidden_in(&page);
+            let step = hidden.iter().map(|(name, value)| (&**name, &**value));
+            let step = step.chain([("do", "review")]).chain(fields.iter().copied());
+            page = submit(&node.operator, &path, &Vec::from_iter(step)).await;
         }
         Self { hidden: hidden_in(&page), page, path }
     }
@@ -76,7 +78,7 @@ async fn a_refund_is_of_the_amount_that_was_confirmed_and_is_made_once() {
 
     shows(&all.confirm(&node.operator).await, 409, &["$38.95 left to refund"]);
     part.hidden[1].1 = "1.00".into();
-    shows(&part.confirm(&node.operator).await, 409, &["confirmed before, with other values"]);
+    shows(&part.confirm(&node.operator).await, 409, &["already sent with other values"]);
     part.hidden.remove(1);
     shows(&part.confirm(&node.operator).await, 400, &["is needed"]);
     assert_eq!(refunded().await, json!(10.05));
@@ -147,7 +149,11 @@ async fn a_payment_is_recorded_once_and_a_known_reference_is_not_called_new() {
         assert_eq!(logged, ["payment.received", "entry.recorded"]);
     }
     let again = Review::of(&node, &path, &fields("1250", "wire 7")).await;
-    shows(&again.confirm(&node.operator).await, 200, &["nothing was added", "By wire"]);
+    assert!(again.confirm_repeatedly(&node, "nothing was added").await.is_empty());
+    let late = [&fields("5", "")[..], &[("value_date", "2999-12-31")]].concat();
+    let late = Review::of(&node, &path, &late).await.confirm(&node.operator).await;
+    shows(&late, 400, &["2999-12-31 is later than tomorrow"]);
+    assert!(!late.text().contains("This 2999"));
     let other = Review::of(&node, &path, &fields("12", "wire 7")).await;
     shows(&other.confirm(&node.operator).await, 409, &["already records", "value=\"12.00\""]);
     assert_eq!(node.cents("buyer:").await, 250_000);
@@ -158,6 +164,70 @@ async fn a_payment_is_recorded_once_and_a_known_reference_is_not_called_new() {
     let logged = void.confirm_repeatedly(&node, "The payment is void").await;
     assert_eq!(logged, ["payment.voided", "entry.voided"]);
     assert_eq!(node.cents("buyer:").await, 125_000);
+}
+
+#[tokio::test]
+async fn going_back_to_a_form_finds_the_key_that_it_was_confirmed_with() {
+    let node = Setup::new().no_simulate().start().await;
+    let job = charged(&node).await;
+    let path = format!("jobs/{job}/refund");
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).redirect(Policy::none());
+    let opening = client.build().unwrap().get(format!("{}/console/{path}", node.url));
+    let opened =
+        Answer::to(opening.bearer_auth(node.operator.key.as_ref().unwrap())).await.unwrap();
+    let in_history = opened.header("location").unwrap().strip_prefix("/console/").unwrap();
+
+    let first = Review::of(&node, in_history, &[("amount_usd", "5")]).await;
+    shows(&first.confirm(&node.operator).await, 200, &["The refund was made"]);
+    let back = Review::of(&node, in_history, &[("amount_usd", "44")]).await;
+    shows(&back.confirm(&node.operator).await, 409, &["already sent with other values"]);
+    assert_eq!(node.buyer.job(&job).await["payment"]["refunded_usd"], 5);
+}
+
+#[tokio::test]
+async fn what_is_taken_back_names_its_payment_and_is_no_more_than_is_left() {
+    let node = Setup::new().serve().await;
+    let (buyer, _) = node.new_buyer(json!({})).await;
+    for (kind, event) in [("received", "payment.returned"), ("credited", "payment.debited")] {
+        let paid = json!({"amount_usd": 100, "kind": kind});
+        let paid = node.operator.post(&format!("/owner/buyers/{buyer}/payments"), paid).await;
+        let paid = paid.expect(200);
+        let (page, day) = (format!("payments/{}", text(&paid["id"])), text(&paid["value_date"]));
+        let path = format!("{page}/reverse");
+        let review = async |amount: &str| {
+            Review::of(&node, &path, &[("amount_usd", amount), ("value_date", day)]).await
+        };
+        let void = Review::of(&node, &format!("{page}/void"), &[]).await;
+        let (all, part) = (review("100").await, review("30").await);
+        shows(&part.page, 200, &["takes $30.00 off"]);
+        assert_eq!(part.confirm_repeatedly(&node, "An earlier payment").await, [event]);
+
+        shows(&read(&node, &path).await, 200, &["value=\"70.00\""]);
+        shows(&review("71").await.page, 400, &["Only $70.00 is left"]);
+        shows(&all.confirm(&node.operator).await, 409, &["$70 left to reverse"]);
+        shows(&void.confirm(&node.operator).await, 409, &["was reversed"]);
+        shows(&review("70").await.confirm(&node.operator).await, 200, &["was recorded"]);
+        assert!(!read(&node, &page).await.text().contains(&path));
+        assert_eq!(node.cents("buyer:").await, 0);
+    }
+}
+
+#[tokio::test]
+async fn a_void_is_refused_if_the_fee_is_not_the_one_that_was_shown() {
+    let node = Setup::new().serve().await;
+    let (buyer, _) = node.new_buyer(json!({})).await;
+    let paid = json!({"amount_usd": 100, "fee_usd": 3});
+    let paid = node.operator.post(&format!("/owner/buyers/{buyer}/payments"), paid).await;
+    let path = format!("payments/{}/void", text(&paid.expect(200)["id"]));
+    let stale = Review::of(&node, &path, &[("note", "Twice")]).await;
+    let fee = &node.operator.list("/owner/payments").await[0];
+    let void_fee = format!("/owner/payments/{}/void", text(&fee["id"]));
+    node.operator.post(&void_fee, json!({})).await.expect(200);
+
+    shows(&stale.confirm(&node.operator).await, 409, &["$0, not $3", ">Twice</textarea>"]);
+    assert_eq!(node.cents("buyer:").await, 10_000);
+    let fresh = Review::of(&node, &path, &[]).await;
+    assert_eq!(fresh.confirm_repeatedly(&node, "The payment is void").await, ["payment.voided"]);
 }
 
 #[tokio::test]
@@ -180,11 +250,17 @@ async fn a_buyer_is_suspended_and_let_back_has_a_key_revoked_and_is_erased() {
 
     let key = &node.operator.list(&format!("/owner/keys?buyer={id}")).await[0];
     let revoke = Review::of(&node, &format!("keys/{}/revoke", text(&key["id"])), &[]).await;
+    shows(
+        &revoke.page,
+        200,
+        &["disabled until you resume them", "subscriptions that it ordered go"],
+    );
     assert_eq!(revoke.confirm_repeatedly(&node, "The key is revoked").await, ["key.revoked"]);
     buyer.get("/jobs").await.refused(401, "key_invalid");
 
     let erased = erase.confirm(&node.operator).await;
-    shows(&erased, 200, &["is being removed"]);
+    shows(&erased, 200, &["is being removed", ">Erased</span>"]);
+    assert!(!erased.text().contains(">Erase</a>"));
     assert!(!erased.text().contains("Acme"));
 }
 
@@ -209,7 +285,7 @@ async fn a_read_only_key_is_offered_no_act_and_neither_it_nor_another_site_can_p
         (format!("jobs/{closed}"), "erase"),
         (format!("buyers/{buyer}"), "record suspend erase"),
         (format!("buyers/{suspended}"), "lift"),
-        (format!("payments/{}", text(&paid["id"])), "void"),
+        (format!("payments/{}", text(&paid["id"])), "void reverse"),
         ("keys".into(), &*format!("{key}/revoke")),
     ] {
         let address = format!("/console/{page}");

@@ -41,7 +41,11 @@ async fn a_statements_period_and_file_are_those_of_its_zone() {
     )
     .await;
     let from = format!("From {} 00:00", today.first_of_month());
-    shows(&this_month, 200, &[&from, "in Asia/Tokyo", "Time (Asia/Tokyo)", "Closing balance</dt><dd>$100.00"]);
+    shows(
+        &this_month,
+        200,
+        &[&from, "in Asia/Tokyo", "Time (Asia/Tokyo)", "Closing balance</dt><dd>$100.00"],
+    );
 
     let file = "statement?account=Cash&from=2020-01-01&month=2026-10&tz=Asia/Tokyo&format=csv";
     let name = "statement-cash-from-2026-10-01-to-2026-11-01-Asia-Tokyo.csv";

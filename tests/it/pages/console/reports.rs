@@ -48,11 +48,14 @@ async fn a_months_reports_are_those_of_its_zone_and_its_files_are_the_operations
     // Still February in UTC.
     at(&node, "2099-03-01 00:05").await;
     debtor.act(&open, "cancel", json!({})).await.expect(200);
+    let behind = read(&node, "reports?month=2099-03&tz=UTC").await;
+    shows(&behind, 200, &["selected>February 2099", "name=\"keep_tz\""]);
     at(&node, "2099-04-02 12:00").await;
     sell(&saver).await;
 
     let (_, auditor) = node.new_key(json!({"role": "operator", "read_only": true})).await;
-    let chosen = auditor.get(&format!("/console/reports?month=2099-02&tz={ZONE}")).await;
+    let chosen = auditor.get(&format!("/console/reports?month=2099-02&tz={ZONE}&keep_tz=1")).await;
+    assert!(!chosen.text().contains("keep_tz=1"), "a link would choose the zone again");
     shows(&chosen, 200, &["end of 28 February 2099, in Asia/Kathmandu", ">April 2099</option>"]);
     let cookie = chosen.header("set-cookie").unwrap().split(';').next().unwrap();
     let remembering = auditor.with_header("cookie", cookie);
@@ -121,7 +124,9 @@ async fn a_months_reports_are_those_of_its_zone_and_its_files_are_the_operations
     shows(&remembering.get(&job).await, 200, &["2099-03-01 00:05", "Times are in Asia/Kathmandu"]);
     shows(&auditor.get(&job).await, 200, &["2099-02-28 18:20", "Times are in UTC"]);
     let linked = auditor.with_header("sec-fetch-site", "cross-site");
-    assert_eq!(linked.get(&format!("{job}?tz=Asia/Tokyo")).await.header("set-cookie"), None);
+    for (visitor, query) in [(&linked, "tz=Asia/Tokyo&keep_tz=1"), (&auditor, "tz=Asia/Tokyo")] {
+        assert_eq!(visitor.get(&format!("{job}?{query}")).await.header("set-cookie"), None);
+    }
 }
 
 #[tokio::test]
@@ -133,8 +138,10 @@ async fn a_report_of_several_pages_has_the_total_of_all_on_each() {
             pay(&node, text(&buyer["id"]), json!({"amount_usd": 2, "kind": kind})).await;
         }
     }
-    for (name, sums) in [("prepaid", 1), ("receivables", 2)] {
+    for (name, kind, sums) in [("prepaid", "received", 1), ("receivables", "debited", 2)] {
         let first = read(&node, &format!("reports/{name}")).await;
+        let latecomer = node.operator.post("/owner/buyers", json!({})).await.expect(201);
+        pay(&node, text(&latecomer["id"]), json!({"amount_usd": 7, "kind": kind})).await;
         let second = read(&node, &format!("reports/{name}{}", next_page(&first))).await;
         for (rows, buyers) in [(table(&first), 50), (table(&second), 1)] {
             assert_eq!(rows.len(), 1 + buyers + sums);
@@ -149,7 +156,7 @@ async fn upload(visitor: &Client, report: Option<&str>, fields: &[(&str, &str)])
     };
     let file = report.map(|it| part("name=\"report\"; filename=\"a.csv\"".into(), it));
     let fields = fields.iter().map(|(name, value)| part(format!("name=\"{name}\""), value));
-    let body = String::from_iter(file.into_iter().chain(fields)) + &format!("--{BOUNDARY}--\r\n");
+    let body = String::from_iter(fields.chain(file)) + &format!("--{BOUNDARY}--\r\n");
     let kind = format!("multipart/form-data; boundary={BOUNDARY}");
     visitor.with_header("content-type", &kind).post_raw("/console/reports/reconcile", body).await
 }
@@ -192,6 +199,11 @@ async fn an_upload_is_reconciled_as_the_command_does_it_and_nothing_is_written()
         "Different fee (1) | Unexplained | −$0.25",
     ];
     assert_eq!(table(&page)[..sums.len()], sums);
+    let place = |button| page.text().find(button).unwrap();
+    assert!(
+        place("Reconcile</button>") < place("Download CSV</button>"),
+        "Enter presses the first"
+    );
 
     let afar = Setup::without_database().env("JOBLEDGER_URL", &node.url);
     let afar = afar.env("JOBLEDGER_KEY", auditor.key.as_ref().unwrap());
