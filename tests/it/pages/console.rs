@@ -80,7 +80,7 @@ async fn every_link_form_and_cookie_is_under_the_public_urls_path() {
     let own = [format!("jobs/{job}"), format!("jobs/{job}/end"), buyer, payment, "feed".into()];
     let listed = pages().filter(|page| page != "/console/zone");
     for page in listed.chain(own.map(|page| format!("/console/{page}"))) {
-        let answer = node.operator.get(&format!("{page}?tz=Asia/Tokyo&keep_tz=1")).await;
+        let answer = node.operator.get(&format!("{page}?tz=Asia/Tokyo&keep_tz=1&once=1")).await;
         assert!(answer.header("set-cookie").unwrap().contains("; Path=/api/console;"));
         let links = answer.text().matches("=\"/").count();
         assert_eq!(answer.text().matches("=\"/api/").count(), links, "{}", answer.text());
