@@ -55,6 +55,8 @@ pub struct OwnBalance {
     pub balance_usd: Dollars,
     pub held_usd: Dollars,
     pub credit_limit_usd: Option<Dollars>,
+    /// Whether the seller refuses its new orders.
+    pub suspended: bool,
     head_seq: Seq,
 }
 
@@ -73,6 +75,7 @@ async fn own_balance(call: Call, _: Nothing) -> Result<OwnBalance> {
         held_cents,
         balance_usd: Dollars(cents),
         held_usd: Dollars(held_cents),
+        suspended: buyer.is_suspended,
         credit_limit_usd: buyer.credit_limit.map(Dollars),
         head_seq: call.showing_head(found.head_seq),
     })

@@ -130,7 +130,7 @@ impl JobPage<'_> {
         ];
         Some(match event.data.by {
             _ if !ACTS.contains(&event.kind) => return None,
-            By::Buyer => "you".into(),
+            By::Buyer => "your agent or program".into(),
             By::Party => event.party().unwrap_or("the person who was asked").into(),
             By::Agent => "their agent".into(),
             By::Worker | By::Operator | By::Owner | By::Member => self.frame.site.brand.clone(),

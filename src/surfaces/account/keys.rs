@@ -26,6 +26,7 @@ use crate::{
 
 /// What the form offers, so that a key has no cap only by choice.
 const CAP_OFFERED_USD: &str = "100";
+const CAP_SHOWN: &str = "cap_shown";
 
 #[derive(Template)]
 #[template(path = "account/keys.html")]
@@ -90,13 +91,18 @@ pub async fn page(account: &mut Console<'_>, id: KeyId) -> Outcome {
     let Console { visit, frame } = &*account;
     let key = visit.call(&account_keys::GET, ById { id }).await?;
     if visit.is_post() {
-        let arguments = form.arguments(json!({ "id": id, "cap_usd": null }), &["name", "cap_usd"]);
+        // A cap that was left alone may have been changed elsewhere since the form was shown.
+        let arguments = match form.value("cap_usd") == form.value(CAP_SHOWN) {
+            true => form.arguments(json!({ "id": id }), &["name"]),
+            false => form.arguments(json!({ "id": id, "cap_usd": null }), &["name", "cap_usd"]),
+        };
         if form.note(visit.submit(&account_keys::UPDATE, arguments).await).is_some() {
             return Ok(notice::go_to(account, &format!("{ROOT}/keys/{id}"), Deed::Saved));
         }
     } else {
         form.set("name", &key.name.text().unwrap_or_default());
-        form.set("cap_usd", &key.cap_usd.map(|cap| json!(cap).to_string()).unwrap_or_default());
+        let cap = key.cap_usd.map(|cap| json!(cap).to_string()).unwrap_or_default();
+        ["cap_usd", CAP_SHOWN].iter().for_each(|field| form.set(field, &cap));
     }
     visit.show(form.status(), &KeyPage { frame, key, form: &form })
 }

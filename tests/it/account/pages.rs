@@ -237,7 +237,14 @@ async fn a_key_is_made_once_for_each_showing_of_the_form_and_keeps_to_its_cap() 
         shows(&shown, 200, &["$49.00", "$50.00", "&#60;script"]);
         assert!(!shown.text().contains(secret_in(&first)));
     }
-    shows(&pat.send(&page, &[("name", "Buyer"), ("cap_usd", "")]).await, 200, &["No cap", "saved"]);
+    let stale = [("name", "Renamed"), ("cap_usd", "500"), ("cap_shown", "500")];
+    shows(
+        &pat.send(&page, &stale).await,
+        200,
+        &["Renamed", "$50.00", "name=\"cap_shown\" value=\"50\""],
+    );
+    let lifted = [("name", "Buyer"), ("cap_usd", ""), ("cap_shown", "50")];
+    shows(&pat.send(&page, &lifted).await, 200, &["No cap", "saved"]);
     agent.order(note()).await;
     for _tap in 0..2 {
         shows(&pat.send(&format!("{page}/revoke"), &[]).await, 200, &["The key is revoked"]);
@@ -396,4 +403,14 @@ async fn every_link_and_form_is_under_the_public_urls_path() {
     for part in ["/jobs/", "/payments/", "/revoke", "/deliveries/", &format!("{}/edit", watch.id)] {
         assert!(seen.iter().any(|path| path.contains(part)), "{part} is not in {seen:?}");
     }
+}
+
+#[tokio::test]
+async fn a_suspended_buyer_is_told_so() {
+    let (node, _mailbox, pat) = sandbox().await;
+    assert!(!pat.open("").await.text().contains("suspended"));
+    let buyer = pat.api.get("/balance").await.expect(200);
+    let path = format!("/owner/buyers/{}", text(&buyer["buyer"]));
+    node.operator.post(&path, json!({"suspended": true})).await.expect(200);
+    shows(&pat.open("").await, 200, &["has suspended this account"]);
 }

@@ -154,7 +154,7 @@ async fn a_key_makes_only_readers_and_revokes_only_itself_and_those() {
     let (capped_id, capped) = node.new_key(json!({"buyer": buyer, "cap_usd": 1})).await;
     let revoke = |key: &Value| format!("/account/keys/{}/revoke", text(&key["id"]));
     capped.post("/account/keys", json!({"read_only": false})).await.refused(403, "not_allowed");
-    capped.post("/account/keys", json!({"cap_usd": 99})).await.refused(400, "input_invalid");
+    capped.post("/account/keys", json!({"cap_usd": 99})).await.refused(403, "not_allowed");
     let [(one, _), (two, reader), (three, _)] = [
         child_of(&capped, json!({})).await,
         child_of(&capped, json!({})).await,

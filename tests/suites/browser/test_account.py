@@ -167,7 +167,7 @@ def test_a_buyer_pays_makes_a_key_and_follows_its_job(server, buyer, page, see, 
     page.goto(job_page)
     see("Trademark filing")
     expect(page.get_by_role("listitem").filter(has_text="Order placed")).to_contain_text("$49.00")
-    expect(page.get_by_role("listitem").filter(has_text="by you")).to_have_count(1)
+    expect(page.get_by_role("listitem").filter(has_text="by your agent")).to_have_count(1)
     expect(page.get_by_text("We have <all> we need.")).to_be_visible()
     assert download(page, "café.jpg").path().read_text() == "café.jpg"
 
