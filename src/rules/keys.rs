@@ -87,17 +87,25 @@ pub(super) fn needs_of_personal(buyer: BuyerId) -> [Need; 2] {
     [Need::Buyer(buyer), Need::Search(Search::PersonalTo(buyer))]
 }
 
+/// For a key that will be made later, when nobody is there to read a refusal.
+pub fn check_room_for_personal(buyer: BuyerId) -> Rule {
+    Rule::new(needs_of_personal(buyer), move |decision| require_room_for_personal(decision, buyer))
+}
+
+fn require_room_for_personal(decision: &Decision, buyer: BuyerId) -> Result {
+    let is_working = |key: &&Key| key.is_personal && key.is_personal_to(buyer, decision.now());
+    let has_room = decision.state().keys.rows().filter(is_working).count() < PERSONAL_MAX;
+    let reason = || format!("You have made {PERSONAL_MAX} keys, the limit. Revoke one.");
+    has_room.then_some(()).ok_or_else(|| Error::refused(Code::QuotaReached, reason()))
+}
+
 pub(super) fn add_personal(
     decision: &mut Decision,
     (id, buyer): (KeyId, BuyerId),
     key: NewKey,
     derivation: &Derivation,
 ) -> Result {
-    let is_working = |key: &&Key| key.is_personal && key.is_personal_to(buyer, decision.now());
-    if decision.state().keys.rows().filter(is_working).count() >= PERSONAL_MAX {
-        let reason = format!("You have made {PERSONAL_MAX} keys, the limit. Revoke one.");
-        return Err(Error::refused(Code::QuotaReached, reason));
-    }
+    require_room_for_personal(decision, buyer)?;
     add(decision, id, NewKey { buyer: Some(buyer), is_personal: true, ..key }, derivation)
 }
 

@@ -23,8 +23,9 @@ use crate::{
         operations,
     },
     rules::{
-        Error, Result,
+        Code, Error, Result,
         grants::{CODE_LASTS, Consent},
+        keys,
     },
 };
 
@@ -35,6 +36,7 @@ operations! {
         .no_tool(PERSONS_OWN);
     GIVE = give(GiveInput) -> ConsentView, "consent.give", Post "/account/consent"
         .acts("Agrees to an OAuth authorization request, with a cap on what its agent may spend.")
+        .refuses(&[Code::QuotaReached])
         .by(&[Caller::Customer])
         .no_tool(PERSONS_OWN);
 }
@@ -170,13 +172,15 @@ async fn give(call: Call, GiveInput { request, cap_usd, once }: GiveInput) -> Re
     let session = Contradiction::require(session, "session")?;
     let challenge = request.challenge(&call.node)?.into();
     let (client, url) = request.client(&call).await?;
+    let buyer = Contradiction::require(session.buyer, "buyer")?;
+    call.log().writer.decide(call.origin(), keys::check_room_for_personal(buyer)).await?;
     let key = once.map_or_else(KeyId::random, |once| {
         let drawn = digest(&format!("{} {}", session.id, &*once));
         KeyId::new(session.created, &std::array::from_fn(|index| drawn[index]))
     });
     let consent = Consent {
         key,
-        buyer: Contradiction::require(session.buyer, "buyer")?,
+        buyer,
         name: format!("{} ({:.180})", client.name.as_deref().unwrap_or("An agent"), host(&url)),
         cap: cap_usd.0,
         derivation: call.log().secrets.new_derivation(),

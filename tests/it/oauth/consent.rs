@@ -119,3 +119,15 @@ async fn a_double_tap_makes_one_key() {
     assert_eq!(scene.keys().await.len(), 1);
     tap("b").await.expect(200);
 }
+
+#[tokio::test]
+async fn a_person_with_no_room_for_another_key_reads_that_on_the_page() {
+    let scene = Scene::new().await;
+    let make = || scene.person.post("/account/keys", json!({}));
+    for made in futures_util::future::join_all((0..100).map(|_| make())).await {
+        made.expect(201);
+    }
+    let page = scene.browser().post_raw(&scene.page(json!({})), "cap_usd=5").await;
+    page.expect(403);
+    assert!(page.text().contains("Revoke one."), "{}", page.text());
+}

@@ -94,6 +94,9 @@ class Deployment(ExitStack):
         for written, here in {
             "listen 443": f"listen 127.0.0.1:{self.port}",
             "/etc/ssl/example/": "",
+            "/var/log/nginx/": "",
+            # Every person in these tests has the same address.
+            "burst=10": "burst=1000",
             "127.0.0.1:8787": "nodes",
             well_known: f"{well_known} if (-f {self.folder}/unrouted) {{ return 404; }}",
         }.items():
