@@ -96,7 +96,8 @@ async fn credentials(node: &Node, mailbox: &mut Mailbox) -> Vec<(&'static str, C
     let email = "ann@example.com";
     let (id, buyer) = node.new_buyer(json!({"email": email})).await;
     let signer = json!({"name": "Sam", "email": "sam@example.com"});
-    let job = buyer.order(json!({"service": "signed", "client": signer, "max_usd": 1})).await;
+    let order = json!({"service": "signed", "client": signer, "max_usd": 1});
+    let job = buyer.order(order.clone()).await;
     let link = buyer.job(&job).await["next"].clone();
     let party = buyer.with_key(text(&link["url"]).split_once("?t=").unwrap().1);
     let path = format!("/asks/{}/delegate", text(&link["arguments"]["ask"]));
@@ -104,7 +105,10 @@ async fn credentials(node: &Node, mailbox: &mut Mailbox) -> Vec<(&'static str, C
     let delegated = delegated.text().split('"').find(|it| it.starts_with("dlg_"));
     let (_, customer) = sign_in_buyer(node, mailbox, email).await;
     let connector = Connector::register(&node.anonymous, json!({})).await;
+    let (_, capped) = node.new_key(json!({"buyer": id, "cap_usd": 0})).await;
+    let refusal = capped.post("/jobs", order).await.refused(403, "cap_reached");
     vec![
+        ("party", buyer.with_key(text(&refusal["next"]["url"]).split_once("?t=").unwrap().1)),
         ("connected", connector.with(&connector.connect(&customer, 5).await)),
         ("nobody", node.anonymous.clone()),
         ("delegate", buyer.with_key(delegated.unwrap())),

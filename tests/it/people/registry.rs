@@ -1,10 +1,12 @@
-//! Every row, against every kind of credential.
+//! Every row, for what must hold of people's acts and of buyers' objects.
 
-use jobledger_schema::{Id, JobId};
 use reqwest::Method;
 
 use super::*;
-use crate::support::{DOCKET, Receiver, items};
+use crate::{
+    account::sign_in_buyer,
+    support::{DOCKET, Mailbox, Receiver, items},
+};
 
 const ASKED: &str = "steps = [{ id = 'sign', do = 'ask', to = 'sign' }, { id = 'w', do = 'work' }]";
 
@@ -61,60 +63,10 @@ async fn a_persons_own_acts_have_exactly_these_routes_and_callers_and_no_tool() 
 }
 
 #[tokio::test]
-async fn only_a_rows_listed_callers_get_in() {
-    let node = selling(ASKED).no_simulate().start().await;
-    let job = node.buyer.order(order_of_a()).await;
-    let link = Link::of(&node, &job).await;
-    let delegated = link.post("/delegate", json!({})).await.expect(200);
-    let buyer = node.buyer.job(&job).await["buyer"].clone();
-    let (_, capped) = node.new_key(json!({"buyer": buyer, "cap_usd": 1})).await;
-    let cap_link = Link::from(&node, &capped.post("/jobs", order_of_a()).await.expect(403)["next"]);
-    let keyless = || node.anonymous.clone();
-    let holders = [
-        ("buyer", node.buyer.clone(), String::new()),
-        (
-            "read-only buyer",
-            node.new_key(json!({"buyer": buyer, "read_only": true})).await.1,
-            String::new(),
-        ),
-        ("worker", node.worker.clone(), String::new()),
-        ("operator", node.operator.clone(), String::new()),
-        (
-            "read-only operator",
-            node.new_key(json!({"role": "operator", "read_only": true})).await.1,
-            String::new(),
-        ),
-        ("owner session", node.sign_in_owner().await, String::new()),
-        ("member session", node.new_member(json!({})).await.1, String::new()),
-        ("party link", keyless(), format!("&t={}", link.token)),
-        ("party link", keyless(), format!("&t={}", cap_link.token)),
-        ("delegated key", keyless().with_key(text(&delegated["secret"])), String::new()),
-        ("delegated key", keyless().with_header("x-services-test-dlg", "dlg_x"), String::new()),
-    ];
-    let head = node.head_seq().await;
-    for row in rows(&node.setup).await.iter().filter(|row| !takes(row, "anyone")) {
-        let is_tried = |caller: &Value| holders.iter().any(|(kind, ..)| caller == kind);
-        assert!(row["callers"].as_array().unwrap().iter().all(is_tried), "{}", row["name"]);
-        for (kind, client, query) in &holders {
-            // An unknown field stops a call just after the check of its caller.
-            let path = format!("{}?unknown=1{query}", path_of(row, &JobId::random().to_string()));
-            let answer = call(client, row, &path, json!({})).await;
-            let expected = if takes(row, kind) { "input_invalid" } else { "not_allowed" };
-            assert_eq!(
-                answer.json["code"],
-                expected,
-                "{kind} at {}: {}",
-                row["name"],
-                answer.text()
-            );
-        }
-    }
-    assert_eq!(node.head_seq().await, head);
-}
-
-#[tokio::test]
 async fn no_row_lets_a_buyer_reach_another_buyers_object() {
-    let node = selling(ASKED).service("docket", DOCKET).no_simulate().start().await;
+    let mut mailbox = Mailbox::start().await;
+    let setup = selling(ASKED).service("docket", DOCKET).env("JOBLEDGER_SMTP_URL", &mailbox.url);
+    let node = setup.no_simulate().start().await;
     let (job, receiver) = (node.buyer.order(order_of_a()).await, Receiver::start());
     let ask = node.buyer.job(&job).await["next"]["arguments"]["ask"].clone();
     let watch = node.buyer.watch(&receiver, json!({"types": ["receipt.*"]})).await;
@@ -126,11 +78,14 @@ async fn no_row_lets_a_buyer_reach_another_buyers_object() {
         ids[noun] = node.buyer.list(&format!("/{noun}")).await[0]["id"].clone();
     }
     ids["account"] = node.buyer.list("/account/keys").await[0]["id"].clone();
-    let (_, stranger) = node.new_buyer(json!({})).await;
+    let (_, key) = node.new_buyer(json!({"email": "eve@example.com"})).await;
+    let (_, session) = sign_in_buyer(&node, &mut mailbox, "eve@example.com").await;
 
     let rows = rows(&node.setup).await;
-    for row in rows.iter().filter(|row| takes(row, "buyer") && text(&row["path"]).contains("{id}"))
-    {
+    let on_an_object = rows.iter().filter(|row| text(&row["path"]).contains("{id}"));
+    let strangers = [("buyer", &key), ("buyer session", &session)];
+    let calls = on_an_object.flat_map(|row| strangers.map(|(kind, client)| (row, kind, client)));
+    for (row, _, stranger) in calls.filter(|(row, kind, _)| takes(row, kind)) {
         let noun = text(&row["path"]).split('/').nth(1).unwrap();
         let id = ids[noun].as_str().unwrap_or_else(|| panic!("give this test one of the {noun}"));
         let required = row["input"]["required"].as_array().unwrap().iter().map(text);
@@ -142,7 +97,7 @@ async fn no_row_lets_a_buyer_reach_another_buyers_object() {
             _ => json!("a"),
         };
         let body = in_body.map(|name| (name, value(name))).collect();
-        let answer = call(&stranger, row, &path_of(row, id), body).await;
+        let answer = call(stranger, row, &path_of(row, id), body).await;
         assert_eq!(answer.json["code"], "not_found", "{}: {}", row["name"], answer.text());
     }
 }
