@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use jobledger_projections::{
-    deliveries,
+    Contradiction, Row as _, deliveries,
     sql::{self, Database},
     watches::{Replay, Watch},
 };
@@ -79,4 +79,14 @@ pub async fn count(db: &Database, watch: &Watch) -> sql::Result<usize> {
     // Read last, so that a failed delivery that a replay takes up meanwhile is found here.
     seqs.extend(deliveries::seqs(db, (watch.id, DeliveryStatus::Pending), 0, PENDING_MAX).await?);
     Ok(seqs.len().min(PENDING_MAX))
+}
+
+/// The [count], and the watch as it was no earlier than that. A replay is counted from rows that
+/// move on, so the watch from before would show what it has settled as neither pending nor sent.
+pub async fn counted(db: &Database, watch: Watch) -> sql::Result<(usize, Watch)> {
+    let pending = count(db, &watch).await?;
+    if watch.replays.is_empty() {
+        return Ok((pending, watch));
+    }
+    Ok((pending, Contradiction::require(Watch::find(db, watch.id).await?, "watch")?))
 }

@@ -129,8 +129,9 @@ impl Context {
         watch.filter(|watch| watch.exists_for(self.buyer())).ok_or_else(|| Error::not_found(id))
     }
 
-    async fn view_watch(&self, watch: &Watch) -> Result<WatchView> {
-        Ok(WatchView::new(self, watch, backlog::count(&self.log().db, watch).await?))
+    async fn view_watch(&self, watch: Watch) -> Result<WatchView> {
+        let (pending, watch) = backlog::counted(&self.log().db, watch).await?;
+        Ok(WatchView::new(self, &watch, pending))
     }
 }
 
@@ -138,7 +139,7 @@ impl Written for WatchView {
     async fn recall(call: &Context, event: Record) -> Result<Self> {
         let watch =
             Watch::find(&call.log().db, Contradiction::require(event.data.watch(), "watch")?);
-        call.view_watch(&Contradiction::require(watch.await?, "watch")?).await
+        call.view_watch(Contradiction::require(watch.await?, "watch")?).await
     }
 }
 
@@ -381,7 +382,7 @@ async fn skip(
 }
 
 async fn get(call: Call, ById { id }: ById<WatchId>) -> Result<WatchView> {
-    call.view_watch(&call.watch(id).await?).await
+    call.view_watch(call.watch(id).await?).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -410,7 +411,7 @@ async fn page(call: &Context, input: ListInput) -> Result<Page<(usize, Watch)>> 
     let found = call.page((input.limit, input.starting_after), place, read).await?;
     let mut rows = Vec::new();
     for watch in found.rows {
-        rows.push((backlog::count(&call.log().db, &watch).await?, watch));
+        rows.push(backlog::counted(&call.log().db, watch).await?);
     }
     Ok(Page { rows, has_more: found.has_more, head_seq: found.head_seq })
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::*;
-use crate::support::{Receiver, Reply, assert_has, eventually, with};
+use crate::support::{Fate, Moment, Proxy, Receiver, Reply, assert_has, eventually, with};
 
 /// Waits for the first attempt of a watch's newest delivery to be recorded, and gives the delivery.
 async fn attempted(client: &Client, watch: &Watch) -> Value {
@@ -111,6 +111,32 @@ async fn a_delivery_fails_for_good_while_others_succeed_and_can_be_replayed() {
     let attempts = [(500, false), (500, false), (500, false), (200, true)];
     let attempts = attempts.map(|(status, replay)| json!({"status": status, "replay": replay}));
     assert_has(history, json!({"status": "delivered", "attempts": attempts}));
+}
+
+#[tokio::test]
+async fn a_read_that_a_replay_overtakes_does_not_show_it_as_over_and_still_failed() {
+    let setup = retrying("1h");
+    let node = setup.start().await;
+    let (seq, receiver) = (node.buyer.job_of(1).await[0], Receiver::answering(|_| 410));
+    let watch = node.buyer.watch(&receiver, with(of_jobs(), json!({"after": 0}))).await;
+    node.buyer.watch_when(&watch, "status", "disabled").await;
+    assert_eq!(node.buyer.tell(&watch, "skip", json!({"seq": seq})).await["failed"], 1);
+    node.buyer.tell(&watch, "replay", json!({"only_failed": true})).await;
+    receiver.answer(|_| 200);
+
+    // A new node has yet to prepare the statement that counts the replay, so its text is sent.
+    let proxy = Proxy::start().await;
+    let slow = setup.env("JOBLEDGER_DATABASE_URL", &proxy.url).start().await;
+    proxy.trap(Fate::Held, Moment::BeforeStatement, "status = 'failed' and seq >");
+    let overtake = async {
+        eventually("the count to be held", async || proxy.has_sprung().then_some(())).await;
+        node.buyer.tell(&watch, "resume", json!({})).await;
+        node.buyer.watch_when(&watch, "failed", 0).await;
+        node.buyer.drained(&watch).await;
+        proxy.release();
+    };
+    let (read, ()) = tokio::join!(slow.buyer.get(&watch.path), overtake);
+    assert_has(&read.expect(200), json!({"status": "active", "pending": 0, "failed": 0}));
 }
 
 #[tokio::test]
