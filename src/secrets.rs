@@ -13,7 +13,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use jobledger_schema::{
     BuyerId, Derivation, LedgerId, Seq, ValueDigest, event::facts::SecretRotated,
 };
-use sha2::Sha256;
+use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 const SECRET_CHARACTERS_MIN: usize = 32;
@@ -49,6 +49,12 @@ impl Secret {
     fn checkpoint_key(&self, ledger: LedgerId) -> SigningKey {
         SigningKey::from_bytes(&mac_of(&self.mac, &[Uuid::from(ledger).as_bytes(), b"checkpoints"]))
     }
+}
+
+/// The first half of a SHA-256. It takes no secret.
+pub fn short_digest(text: &str) -> [u8; 16] {
+    let hash = Sha256::digest(text);
+    std::array::from_fn(|index| hash[index])
 }
 
 /// What a checkpoint key signs to hand over to the next.

@@ -2,12 +2,10 @@
 //!
 //! Anyone can ask for one, so nothing is logged until it is used: the link carries its own terms, sealed.
 
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use jobledger_projections::{Row as _, buyers::Buyer, keys::Key};
 use jobledger_schema::{
     BuyerId, Id, KeyId, Seq, Timestamp,
     event::{Quoted, facts::BuyerCreated},
-    text,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -25,6 +23,7 @@ use crate::{
         Call, Context,
         input::{Label, Text},
         operations,
+        sealed::Sealed,
     },
     rules::{
         Code, Error, Result, access,
@@ -58,16 +57,17 @@ operations! {
 /// What a link's token holds.
 #[derive(Serialize, Deserialize)]
 struct Terms {
+    /// The session that it opens, which is also the link's id.
+    session: KeyId,
     email: String,
     /// Where the log ended.
     seq: Seq,
-    expires_at: Timestamp,
     return_to: Option<String>,
 }
 
-/// What a token is sealed to, so that it opens for one link of one ledger.
-fn place(call: &Context, id: KeyId) -> Result<String> {
-    Ok(format!("sign-in {} {id}", call.log().catalog.get().identity()?.ledger))
+impl Sealed for Terms {
+    const PREFIX: &str = "sil_";
+    const NOUN: &str = "sign-in link";
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -94,8 +94,8 @@ async fn request(call: Call, input: RequestInput) -> Result<Requested> {
     let found = mailboxes::candidates(&call.log().db, &email).await?;
     let allowance = call.node.gate.links.count(&email, !found.rows.is_empty(), call.now())?;
     let takes_signups = call.node.has_open_signup() && !allowance.is_flooded;
-    let (seq, expires_at) = (found.head_seq, call.now() + LOGIN_LASTS);
-    let mail = letter(&call, Terms { email: email.clone(), seq, expires_at, return_to })?;
+    let (session, seq) = (KeyId::new(call.now(), &rand::random()), found.head_seq);
+    let mail = letter(&call, Terms { session, email: email.clone(), seq, return_to })?;
     if allowance.may_mail {
         let node = call.node.clone();
         // The mailer logs a failure, and telling the caller of it would tell them that there was a mail.
@@ -120,11 +120,9 @@ fn own_page(Text(page): Text<4000>) -> Result<String> {
 
 /// It has no word of the caller's, who may not be its reader.
 fn letter(call: &Context, terms: Terms) -> Result<Mail> {
-    let (id, brand) = (KeyId::new(call.now(), &rand::random()), call.node.site().brand);
-    let sealed =
-        call.log().secrets.seal(place(call, id)?.as_bytes(), text::json(&terms).as_bytes());
-    let url =
-        format!("{}/account/sign-in/{id}?token={}", call.node.public_url, BASE64.encode(sealed));
+    let (token, brand) =
+        (call.node.seal(&terms, call.now() + LOGIN_LASTS)?, call.node.site().brand);
+    let url = format!("{}/account/sign-in/{}?token={token}", call.node.public_url, terms.session);
     let is_for_an_agent = terms.return_to.is_some_and(|it| it.starts_with("/oauth"));
     let then =
         if is_for_an_agent { ", and then to decide whether an agent may spend there" } else { "" };
@@ -140,10 +138,9 @@ fn letter(call: &Context, terms: Terms) -> Result<Mail> {
 type Token = Text<8000>;
 
 fn terms_of(call: &Context, id: KeyId, token: &str) -> Result<(Link, Terms)> {
-    let (place, sealed) = (place(call, id)?, BASE64.decode(token).map_err(|_| not_a_link())?);
-    let json = call.log().secrets.open(place.as_bytes(), &sealed).ok_or_else(not_a_link)?;
-    let terms: Terms = serde_json::from_slice(&json)?;
-    Ok((Link { session: id, expires_at: terms.expires_at }, terms))
+    let opened = call.node.open_sealed::<Terms>(token).filter(|(terms, _)| terms.session == id);
+    let (terms, expires_at) = opened.ok_or_else(not_a_link)?;
+    Ok((Link { session: id, expires_at }, terms))
 }
 
 /// Those that a link opens. Setting a buyer's address stops the links from before, as it does its sessions.
@@ -193,7 +190,7 @@ async fn get(call: Call, LinkInput { id, token }: LinkInput) -> Result<LinkView>
         object: "account_login",
         email: terms.email,
         buyers,
-        expires_at: terms.expires_at,
+        expires_at: link.expires_at,
     })
 }
 
@@ -224,7 +221,7 @@ async fn open_session(call: Call, input: UseInput) -> Result<Opened> {
     let derivation = derivation_for(&call, &input.token, input.retry_secret.as_deref());
     // Each sign-up sends any other that overlaps it back to look again, so this node's take turns.
     static TURNS: Mutex<()> = Mutex::const_new(());
-    let _turn = TURNS.lock().await;
+    let mut turn = None;
     for _ in 0..LOOKS_MAX {
         let (used, now) = (Key::find(&call.log().db, input.id).await?, call.now());
         let is_own = |key: &&Key| key.derivation.nonce == derivation.nonce && now < link.expires_at;
@@ -234,18 +231,19 @@ async fn open_session(call: Call, input: UseInput) -> Result<Opened> {
             return Ok(Opened { session: with_token(&call, key)?, return_to });
         }
         require_unspent(used.is_some(), link.expires_at, now)?;
-        let rule = accounts::sign_in(
-            link.clone(),
-            holder(&call, &terms, &input).await?,
-            derivation.clone(),
-        );
+        let holder = holder(&call, &terms, &input).await?;
+        if matches!(holder, Holder::Stranger { .. }) && turn.is_none() {
+            turn = Some(TURNS.lock().await);
+            continue;
+        }
+        let rule = accounts::sign_in(link.clone(), holder, derivation.clone());
         let rule = rule.then(|decision, id| {
             Ok(id.map(|id| decision.state().keys.get(&id).cloned()).transpose()?)
         });
         match call.log().writer.decide(call.origin(), rule).await {
             Ok(Some(key)) => return Ok(Opened { session: with_token(&call, &key)?, return_to }),
             Err(error) if error.code() != Code::LinkExpired => return Err(error),
-            // Another node may have taken the first of two taps.
+            // The first of two taps may have used the link meanwhile.
             Ok(None) | Err(_) => {}
         }
     }

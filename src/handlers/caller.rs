@@ -32,14 +32,12 @@ pub struct CallerView {
 }
 
 async fn get(call: Call, _: Nothing) -> Result<CallerView> {
-    let kind = Contradiction::require(call.principal.as_ref(), "caller")?.caller;
-    let open = super::all()
-        .iter()
-        .filter(|operation| operation.callers.is_none_or(|it| it.contains(&kind)));
+    let principal = Contradiction::require(call.principal.as_ref(), "caller")?;
+    let open = super::all().iter().filter(|operation| principal.may_call(operation));
     Ok(CallerView {
         id: call.origin().key,
         object: "caller",
-        kind,
+        kind: principal.caller,
         mode: call.log().catalog.get().identity()?.mode,
         operations: open.map(|operation| operation.name).collect(),
         failing: call.log().metrics.background.failing(),

@@ -14,7 +14,6 @@ use jobledger_schema::{
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use tokio::sync::Mutex;
 
 use super::{OWNERS, members::address, sessions::SessionView};
@@ -32,6 +31,7 @@ use crate::{
         Code, Error, Origin, Result, access,
         sessions::{self, Person},
     },
+    secrets::short_digest,
 };
 
 pub(super) const FOR_A_PERSON: &str = "signing in belongs to a person: no agent gets a session";
@@ -226,8 +226,7 @@ pub(super) fn derivation_for(
     let mut derivation = call.log().secrets.new_derivation();
     if let Some(secret) = retry_secret {
         // The token is hashed in too, so the log gives nobody a way to test guesses at the secret.
-        let hash = Sha256::digest(format!("{token} {secret}"));
-        derivation.nonce = std::array::from_fn(|index| hash[index]);
+        derivation.nonce = short_digest(&format!("{token} {secret}"));
     }
     derivation
 }

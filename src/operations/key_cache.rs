@@ -36,16 +36,15 @@ fn locked<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
 
 impl KeyCache {
     pub(super) fn get(&self, id: KeyId) -> Option<Arc<Key>> {
-        self.known.read().ok()?.get(&id).cloned()
+        self.known.read().unwrap_or_else(PoisonError::into_inner).get(&id).cloned()
     }
 
     fn put(&self, found: &Keys) {
-        if let Ok(mut known) = self.known.write() {
-            if known.len() >= CACHED_KEYS_MAX {
-                known.clear();
-            }
-            known.extend(found.iter().map(|(id, key)| (*id, key.clone())));
+        let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
+        if known.len() >= CACHED_KEYS_MAX {
+            known.clear();
         }
+        known.extend(found.iter().map(|(id, key)| (*id, key.clone())));
     }
 
     fn join(&self, id: KeyId) -> Arc<SharedRead> {

@@ -1,4 +1,5 @@
-//! OAuth's codes and tokens. Each is what it grants, sealed with the server's secret, so none is stored.
+//! OAuth's codes and tokens, and buyers' sign-in links. Each is what it grants, sealed with the server's
+//! secret, so none is stored.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use jobledger_schema::{KeyId, Timestamp, text};
@@ -47,16 +48,17 @@ impl Node {
         Ok([T::PREFIX, &BASE64_URL_SAFE_NO_PAD.encode(sealed)].concat())
     }
 
-    /// What a token holds and when it expires, unless it has.
+    /// What a genuine token holds, and when it expires or did.
+    pub fn open_sealed<T: Sealed>(&self, token: &str) -> Option<(T, Timestamp)> {
+        let sealed = BASE64_URL_SAFE_NO_PAD.decode(token.strip_prefix(T::PREFIX)?).ok()?;
+        let json = self.log.secrets.open(self.place_of::<T>().ok()?.as_bytes(), &sealed)?;
+        let (value, millis) = serde_json::from_slice(&json).ok()?;
+        Some((value, Timestamp::from_millis(millis)))
+    }
+
+    /// The same, but it refuses one that has expired.
     pub fn unseal<T: Sealed>(&self, token: &str) -> Result<(T, Timestamp)> {
-        let place = self.place_of::<T>()?;
-        let opened = || {
-            let sealed = BASE64_URL_SAFE_NO_PAD.decode(token.strip_prefix(T::PREFIX)?).ok()?;
-            let json = self.log.secrets.open(place.as_bytes(), &sealed)?;
-            let (value, millis) = serde_json::from_slice(&json).ok()?;
-            Some((value, Timestamp::from_millis(millis)))
-        };
-        let reason = match opened() {
+        let reason = match self.open_sealed(token) {
             Some((value, at)) if self.log.clock.now() < at => return Ok((value, at)),
             Some((_, at)) => format!("This {} expired at {at}.", T::NOUN),
             None => format!("This is no {} of this server.", T::NOUN),

@@ -9,7 +9,6 @@ use std::time::Duration;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use jobledger_schema::words;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
@@ -17,6 +16,7 @@ use crate::{
     client::is_loopback,
     operations::{Context, capacity::Pool, credentials::is_same},
     rules::{Error, Result},
+    secrets::short_digest,
 };
 
 const PREFIX: &str = "ocl_";
@@ -60,11 +60,6 @@ pub struct Registration {
     pub secret: Option<String>,
     pub method: AuthMethod,
     pub client: Client,
-}
-
-pub fn digest(text: &str) -> [u8; 16] {
-    let hash = Sha256::digest(text);
-    std::array::from_fn(|index| hash[index])
 }
 
 /// `text` as a place to send a code to, if it is one that MCP allows.
@@ -115,7 +110,7 @@ impl Metadata {
         }
         let (name, is_confidential) =
             (self.client_name.as_deref().and_then(tidy), method != AuthMethod::None);
-        Ok(Client { name, redirect_uris, secret_digest: digest(secret), is_confidential })
+        Ok(Client { name, redirect_uris, secret_digest: short_digest(secret), is_confidential })
     }
 
     pub fn register(self) -> Result<Registration> {
@@ -187,7 +182,8 @@ impl Client {
             return Ok(());
         }
         let client = Self::registered(id)?;
-        let is_its = |it| is_same(&hex::encode(client.secret_digest), &hex::encode(digest(it)));
+        let is_its =
+            |it| is_same(&hex::encode(client.secret_digest), &hex::encode(short_digest(it)));
         match !client.is_confidential || secret.is_some_and(is_its) {
             true => Ok(()),
             false => Err(Error::invalid("client_secret", "client_secret is missing or wrong.")),

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use self::{
-    clients::{Client, ID_BYTES_MAX, digest, document_url},
+    clients::{Client, ID_BYTES_MAX, document_url},
     tokens::{AuthorizationCode, ClientDigest},
 };
 use super::PERSONS_OWN;
@@ -27,6 +27,7 @@ use crate::{
         grants::{CODE_LASTS, Consent},
         keys,
     },
+    secrets::short_digest,
 };
 
 operations! {
@@ -175,7 +176,7 @@ async fn give(call: Call, GiveInput { request, cap_usd, once }: GiveInput) -> Re
     let buyer = Contradiction::require(session.buyer, "buyer")?;
     call.log().writer.decide(call.origin(), keys::check_room_for_personal(buyer)).await?;
     let key = once.map_or_else(KeyId::random, |once| {
-        let drawn = digest(&format!("{} {}", session.id, &*once));
+        let drawn = short_digest(&format!("{} {}", session.id, &*once));
         KeyId::new(session.created, &std::array::from_fn(|index| drawn[index]))
     });
     let consent = Consent {

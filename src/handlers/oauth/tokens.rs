@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::clients::digest;
 use crate::{
     operations::{
         Node,
@@ -21,6 +20,7 @@ use crate::{
         grants::{self, ACCESS_LASTS, Consent, REFRESH_LASTS},
         keys,
     },
+    secrets::short_digest,
 };
 
 /// Stands for a client's id, which may be long.
@@ -29,7 +29,7 @@ pub struct ClientDigest(#[serde(with = "hex")] [u8; 16]);
 
 impl ClientDigest {
     pub fn of(client_id: &str) -> Self {
-        Self(digest(client_id))
+        Self(short_digest(client_id))
     }
 
     fn require(self, client_id: &str) -> Result {

@@ -132,11 +132,8 @@ fn command_drift(root: &clap::Command) -> impl Iterator<Item = String> {
 /// A brand's noun can give two operations the same tool name, which leaves one of them without.
 fn tool_drift(tools: &Tools) -> Vec<String> {
     let listed: Vec<_> = tools.listed(Toolset::Sandbox).collect();
-    let is_a_buyers = |operation: &AnyOperation| {
-        operation.callers.is_some_and(|all| all.contains(&Caller::Buyer))
-    };
     let mut drift = Vec::new();
-    for (name, entry) in listed.iter().filter(|(_, entry)| !is_a_buyers(entry.operation)) {
+    for (name, entry) in listed.iter().filter(|(_, entry)| !entry.operation.takes(Caller::Buyer)) {
         drift.push(format!(
             "the tool {name} is for {}, which no agent may call.",
             entry.operation.name

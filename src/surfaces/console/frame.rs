@@ -109,9 +109,8 @@ impl Frame {
     }
 
     pub fn may(&self, operation: &AnyOperation) -> bool {
-        let takes_a_customer = operation.callers.is_some_and(|it| it.contains(&Caller::Customer));
         self.visitor.as_ref().is_some_and(|it| it.operations.contains(&operation.name))
-            || (self.customer.is_some() && takes_a_customer)
+            || (self.customer.is_some() && operation.takes(Caller::Customer))
     }
 
     pub fn who(&self) -> Option<String> {

@@ -21,14 +21,17 @@ use sha2::{Digest, Sha256};
 
 use super::{form::Form, guard, words};
 use crate::{
-    operations::{self, AnyOperation, Credential, Node, Operation, Reply, Request, Response, Site},
+    operations::{
+        self, AnyOperation, Credential, Node, Operation, Reply, Request, Response, Site,
+        idempotency,
+    },
     rules::{self, Code, Error},
     surfaces::http::{request, session},
 };
 
 const SHOWINGS_REMEMBERED: usize = 10_000;
-pub const SENT_BEFORE: &str = "This form was already sent with other values, so this was not done. \
-                               Check what was, before you send it as well.";
+const SENT_BEFORE: &str = "This form was already sent with other values, so this was not done. \
+                           Check what was, before you send it as well.";
 
 pub type Result<T> = std::result::Result<T, Problem>;
 /// An `Err` becomes a page of its own.
@@ -47,7 +50,15 @@ pub struct Problem {
 impl Problem {
     /// From a refusal's JSON.
     pub fn read(status: u16, json: &str) -> rules::Result<Self> {
-        Ok(Self { status, ..serde_json::from_str(json)? })
+        Ok(Self { status, ..serde_json::from_str(json)? }.said_of_a_form())
+    }
+
+    /// A person never sees a form's idempotency key, so its reuse is said of the whole form.
+    fn said_of_a_form(self) -> Self {
+        match self.code == Code::KeyReused && idempotency::is_about_the_key(&self.reason) {
+            true => Self { reason: SENT_BEFORE.into(), param: None, ..self },
+            false => self,
+        }
     }
 
     /// Its reason, for a person rather than a program.
@@ -64,6 +75,7 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let param = error.refusal().and_then(|it| it.param.clone());
         Self { status: error.status(), code: error.code(), reason: error.reason().into(), param }
+            .said_of_a_form()
     }
 }
 
@@ -226,9 +238,6 @@ impl<'a> Visit<'a> {
         match operation.call(self.node, request, None).await {
             Ok(Reply::Repeated { answer, .. }) if answer.is_refusal() => {
                 Err(Problem::read(answer.status, &answer.body)?)
-            }
-            Err(error) if error.code() == Code::KeyReused => {
-                Err(Problem { reason: SENT_BEFORE.into(), ..error.into() })
             }
             reply => Ok(reply?),
         }

@@ -3,6 +3,7 @@
 use futures_util::future::join_all;
 
 use super::*;
+use crate::pages::{browser, shows, submit};
 
 const ANN: &str = "ann@example.com";
 const OPEN: &str = "signup = 'open'";
@@ -165,6 +166,9 @@ async fn a_link_returns_only_to_a_page_of_the_buyers() {
     ] {
         assert_eq!(ask(page).await.refused(400, "input_invalid")["param"], "return_to");
     }
+    let form = [("email", ANN), ("return_to", "//example.com")];
+    let page = submit(&browser(&node), "/account/sign-in", &form).await;
+    shows(&page, 400, &["not one to come back to", "Sign in without it"]);
     ask("/account/keys?a=%2F").await.expect(202);
     let link = json!(mailbox.next().await.link());
     let session = node.anonymous.post(path_of(&link), json!({})).await.expect(200);

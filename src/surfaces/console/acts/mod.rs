@@ -21,11 +21,11 @@ use super::{
     typed,
 };
 use crate::{
-    operations::{AnyOperation, idempotency},
+    operations::AnyOperation,
     rules::{Code, Error},
     surfaces::pages::{
         form::Form,
-        visit::{Outcome, Problem, Result, SENT_BEFORE},
+        visit::{Outcome, Problem, Result},
     },
 };
 
@@ -257,10 +257,7 @@ impl Act {
         if matches!(problem.code, Code::WrongStatus | Code::KeyReused) || problem.status == 409 {
             form.set("once", "");
         }
-        let is_of_a_field = self.fields.iter().any(|it| problem.param.as_deref() == Some(it.name));
-        if problem.code == Code::KeyReused && idempotency::is_about_the_key(&problem.reason) {
-            problem.reason = SENT_BEFORE.into();
-        } else if is_of_a_field {
+        if self.fields.iter().any(|it| problem.param.as_deref() == Some(it.name)) {
             problem.code = Code::InputInvalid;
         }
         form.problem = Some(problem);
