@@ -20,6 +20,7 @@ use super::{
 use crate::log::{
     Head, Sealed, erasure,
     fold::{self, Fold, Progress},
+    readers,
     storage::{Loader, Storage},
 };
 
@@ -68,6 +69,7 @@ async fn load(
     for requested in erasures::all(&mut session).await? {
         erasure::remove(&mut session, None, &requested).await?;
     }
+    session.query(readers::note_every_key()).await?;
     let sql = "update ledger.head set (seq, hash, created, catalog_seq) = ($1, $2, $3, $4)";
     let head = Query::new(sql).bind(seq).bind(checker.hash.as_slice()).bind(checker.created);
     session

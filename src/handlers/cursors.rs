@@ -41,11 +41,14 @@ impl Claim {
         let Some(reader) = latest_reader(call, after) else { return Ok(cursor) };
         let standing = reader.standing(db, after).await?;
         let is_proven = self.proof.is_some_and(|event| event.seq() >= reader.restore);
-        let is_known = (standing.follows || standing.listed) && !standing.refused.contains(&after);
+        let was_told = !standing.refused.is_empty();
+        let may_be_chance = standing.followed_before && !was_told && is_recent(call, after);
+        let is_known = (standing.follows || (standing.listed && !may_be_chance))
+            && !standing.refused.contains(&after);
         if !is_proven && !is_known {
             let reason = format!(
-                "The log was restored, and this key has not been handed seq {after} since, so your \
-                 cursor may be from events that are lost."
+                "The log was restored, and this key has not read the feed up to seq {after} since, \
+                 so your cursor may be from events that are lost."
             );
             return Err(self.diverged(call, "after", reason).await?);
         }
@@ -90,6 +93,11 @@ impl Claim {
     }
 }
 
+/// Whether the history that `seq` is in is so young that its head may still be among the lost seqs.
+fn is_recent(call: &Context, seq: Seq) -> bool {
+    call.restores_through(seq).first().is_some_and(|it| call.now() < it.created + SUSPECT_FOR)
+}
+
 /// The caller, in the history that `seq` is in.
 fn latest_reader(call: &Context, seq: Seq) -> Option<Reader> {
     call.as_reader_after(call.restores_through(seq).first()?)
@@ -123,6 +131,7 @@ impl Cursor {
         {
             reader.clear(db, seq).await?;
         }
+        call.note_follower().await;
         self.refused.retain(|it| it.1 > next_seq);
         self.after = next_seq;
         Ok(())

@@ -1,6 +1,7 @@
 //! The feed, by the page and as a stream.
 
 use jobledger_schema::{EventId, event::TypeSet};
+use serde_json::{Map, Value};
 
 use super::{
     BUYERS_AND_AUDITORS,
@@ -34,6 +35,17 @@ operations! {
         .reads("Reads an event.")
         .by(BUYERS_AND_AUDITORS)
         .no_tool("an agent reads list_events after a seq");
+}
+
+/// The arguments of a list whose answer [`from_now_on`] takes.
+pub fn newest() -> Map<String, Value> {
+    Map::from_iter([("order".into(), "desc".into()), ("limit".into(), 1.into())])
+}
+
+/// A cursor at the head. The newest event shows that it is from after any restore.
+pub fn from_now_on(newest: &Value) -> Option<Map<String, Value>> {
+    let proof = newest["data"][0].get("id").map(|id| ("after_event".into(), id.clone()));
+    Some([("after".into(), newest["head_seq"].as_i64()?.into())].into_iter().chain(proof).collect())
 }
 
 async fn list(call: Call, input: ListInput) -> Result<List<EventJson>> {

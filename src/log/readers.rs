@@ -2,18 +2,26 @@
 //!
 //! A restore uses seqs again, so a bare seq does not say which history it is from. One that follows
 //! `log.restored` is taken only from a key that came by it in this history: by reading through that
-//! event, or from a list.
+//! event, or from a list. A list may show a lost cursor's seq by chance, so that way is closed to a
+//! key that followed the feed before the restore, until it has been told of it.
+
+use std::{
+    collections::HashSet,
+    sync::{Mutex, PoisonError},
+};
 
 use jobledger_projections::sql::{self, Database, Query};
 use jobledger_schema::{KeyId, Seq};
 
 /// A listed seq is one that a stale cursor could equal by chance, so old ones are forgotten.
 const SEQS_REMEMBERED: i32 = 64;
+/// Past this, followers are noted again, which changes no row.
+const FOLLOWERS_REMEMBERED_MAX: usize = 200_000;
 
-/// A read must not wait for the disk or a standby. A row that a crash loses costs little: here, one refusal.
+/// A read must not wait for the disk or a standby. A crash loses only the last moment's rows.
 pub(super) const UNHURRIED: &str = "set_config('synchronous_commit', 'off', true) is not null";
 
-/// One key, in the history that begins with the `log.restored` at seq `restore`.
+/// One key, in the history that begins with the `log.restored` at seq `restore`, or in the first, at 0.
 #[derive(Debug, Clone, Copy)]
 pub struct Reader {
     pub key: KeyId,
@@ -28,6 +36,35 @@ pub struct Standing {
     /// Whether a list has shown it that seq.
     pub listed: bool,
     pub refused: Vec<Seq>,
+    /// Whether it followed an earlier history, and so may hold a cursor from lost events.
+    pub followed_before: bool,
+}
+
+/// The keys that this node has noted as following the feed.
+#[derive(Default)]
+pub struct Followers(Mutex<HashSet<KeyId>>);
+
+impl Followers {
+    /// For the backups to come, of a reader that has no `log.restored` to read through.
+    pub async fn note(&self, db: &Database, reader: Reader) -> sql::Result<()> {
+        let noted = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if !noted().contains(&reader.key) {
+            reader.follows_from(db, reader.restore).await?;
+            let mut noted = noted();
+            if noted.len() >= FOLLOWERS_REMEMBERED_MAX {
+                noted.clear();
+            }
+            noted.insert(reader.key);
+        }
+        Ok(())
+    }
+}
+
+/// For a log that comes without this table: any of its keys may have been following.
+pub fn note_every_key() -> Query<'static> {
+    Query::new(
+        "insert into ledger.readers select id, 0, 0 from projection.keys where not is_session",
+    )
 }
 
 impl Reader {
@@ -36,11 +73,18 @@ impl Reader {
     }
 
     pub async fn standing(self, db: &Database, seq: Seq) -> sql::Result<Standing> {
-        let sql = "select follows_from <= $3 is true, $3 = any(listed), refused from ledger.readers
-                   where key = $1 and restore = $2";
+        let sql = "select follows_from <= $3 is true, $3 = any(listed), refused, exists (
+                       select from ledger.readers
+                       where key = $1 and restore < $2 and follows_from is not null)
+                   from ledger.readers where key = $1 and restore = $2";
         let found = db.query(self.query(sql.into(), seq)).await?;
         let Some(row) = found.first() else { return Ok(Standing::default()) };
-        Ok(Standing { follows: row.try_get(0)?, listed: row.try_get(1)?, refused: row.try_get(2)? })
+        Ok(Standing {
+            follows: row.try_get(0)?,
+            listed: row.try_get(1)?,
+            refused: row.try_get(2)?,
+            followed_before: row.try_get(3)?,
+        })
     }
 
     pub async fn refuse(self, db: &Database, seq: Seq) -> sql::Result<()> {

@@ -38,7 +38,7 @@ use super::{
     upload::Upload,
 };
 use crate::{
-    log::{Head, Log, Subscription, key_uses::KeyUses},
+    log::{Head, Log, Subscription, key_uses::KeyUses, readers::Followers},
     mail::Mailer,
     rules::{Code, Error, Flaw, Origin, Result, access},
     stripe::Stripe,
@@ -62,6 +62,7 @@ pub struct Node {
     pub key_of_the_keyless: Option<KeyId>,
     pub keys: KeyCache,
     pub key_uses: KeyUses,
+    pub followers: Followers,
     /// Where streams run: not an HTTP worker, where rendering history would hold up other calls.
     pub runtime: Handle,
     pub tools: ToolsCache,
@@ -86,7 +87,7 @@ impl Node {
         key_of_the_keyless: Option<KeyId>,
     ) -> Arc<Self> {
         let public_url = public_url.trim_end_matches('/').into();
-        let (draining, keys, key_uses) = Default::default();
+        let (draining, keys, key_uses, followers) = Default::default();
         Arc::new(Self {
             registry,
             log,
@@ -99,6 +100,7 @@ impl Node {
             key_of_the_keyless,
             keys,
             key_uses,
+            followers,
             runtime: Handle::current(),
             tools: ToolsCache::default(),
             gate: Gate::new(limits),

@@ -1,4 +1,5 @@
-//! Noting the `head_seq` that an answer hands out, so that it is a good cursor after a restore.
+//! Noting who follows the feed, and the `head_seq` that an answer hands out. After a restore, they tell
+//! a good cursor from a lost one.
 
 use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
@@ -22,6 +23,19 @@ impl Context {
     /// The restores up to `seq`, the latest first.
     pub fn restores_through(&self, seq: Seq) -> Vec<Restore> {
         self.log().catalog.get().restores.iter().rev().filter(|it| it.seq <= seq).copied().collect()
+    }
+
+    /// A key that must read through a restore is noted when it does.
+    pub async fn note_follower(&self) {
+        let latest = self.restores_through(Seq::MAX).first().copied();
+        if let Some(key) = self.principal.as_ref().and_then(|it| it.key.as_ref())
+            && latest.is_none_or(|it| self.as_reader_after(&it).is_none())
+            && let reader = (Reader { key: key.id, restore: latest.map_or(0, |it| it.seq) })
+            // The feed must work while the database takes no writes.
+            && let Err(error) = self.node.followers.note(&self.log().db, reader).await
+        {
+            tracing::debug!("cannot note a follower: {error}");
+        }
     }
 
     /// Gives `head_seq` back, for an answer that invites its reader to follow the feed from there.

@@ -94,7 +94,7 @@ codes! {
         "Refund at most the amount that the reason gives. To release a hold, end the job.";
     LogDiverged = "log_diverged",
         "The reader's cursor is past the end of the log, or from events that a restore or a failover has lost.",
-        "Drop what you took from events after next's `after`, and read on with next. Or rebuild your copy from the lists, and follow from their head_seq.";
+        "Drop what you took from events after next's `after`, and read on with next.";
     RateLimited = "rate_limited",
         "The key made too many calls, or its buyer has its share of this node in use.",
         "Close what the reason says is left open, wait as long as Retry-After says, and send the call again.";

@@ -151,7 +151,13 @@ pub async fn page(account: &Console<'_>, id: JobId) -> Outcome {
     let job = visit.call(&jobs::GET, input).await?;
     let (after_event, limit) =
         (frame.paging()?.starting_after, Some(input::Whole(EVENTS_PER_PAGE)));
-    let input = selection::ListInput { job: Some(id), after_event, limit, ..Default::default() };
+    let input = selection::ListInput {
+        job: Some(id),
+        after_event,
+        limit,
+        seek: Some(true),
+        ..Default::default()
+    };
     let events = Event::<Whole>::list(visit, input).await?;
     let name = Services::read(visit).await?.name(&job.service);
     let layout = Layout { node: visit.node, query: "" };

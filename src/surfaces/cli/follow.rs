@@ -134,19 +134,22 @@ impl Follower {
         let mut arguments = selection.arguments();
         let is_whole =
             ["types", "job", "service", "actor"].iter().all(|it| !arguments.contains_key(*it));
-        let (name, place) = match start {
-            Start::Now => ("after", head_seq(&remote).await?.into()),
-            Start::After(seq) => ("after", seq.into()),
-            Start::AfterEvent(id) => ("after_event", Value::from(id)),
+        let may_be_lost = matches!(start, Start::AfterEvent(_));
+        arguments.extend(match start {
+            Start::Now => from_now_on(&remote).await?,
+            Start::After(seq) => Map::from_iter([("after".into(), seq.into())]),
+            Start::AfterEvent(id) => Map::from_iter([("after_event".into(), id.into())]),
+        });
+        let place = match arguments.get("after") {
+            Some(seq) => format!("seq {seq}"),
+            None => arguments["after_event"].as_str().unwrap_or_default().into(),
         };
-        arguments.insert(name.into(), place.clone());
         let connection = match Connection::open(&remote, &arguments).await {
-            Err(error) if name == "after_event" && go_back(&mut arguments, &error) => {
+            Err(error) if may_be_lost && go_back(&mut arguments, &error) => {
                 Connection::open(&remote, &arguments).await?
             }
             opened => opened?,
         };
-        let place = place.as_str().map_or_else(|| format!("seq {place}"), String::from);
         tracing::info!("following {} after {place}", remote.url);
         Ok(Self {
             remote,
@@ -282,10 +285,10 @@ fn intact_through(error: &anyhow::Error) -> Option<Seq> {
     after.filter(|&after| after > 0 && refusal["code"] == Code::LogDiverged.as_str())
 }
 
-async fn head_seq(remote: &Remote) -> anyhow::Result<Seq> {
-    let operation = &handlers::events::LIST;
-    let page = remote.call(operation, &Map::from_iter([("limit".into(), 1.into())])).await?;
-    page["head_seq"].as_i64().with_context(|| format!("{} is not a jobledger", remote.url))
+async fn from_now_on(remote: &Remote) -> anyhow::Result<Map<String, Value>> {
+    let newest = remote.call(&handlers::events::LIST, &handlers::events::newest()).await?;
+    handlers::events::from_now_on(&newest)
+        .with_context(|| format!("{} is not a jobledger", remote.url))
 }
 
 struct Connection {

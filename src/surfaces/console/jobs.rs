@@ -107,7 +107,13 @@ pub async fn page(console: &Console<'_>, id: JobId) -> Outcome {
     let job = read(console, id).await?;
     let (after_event, limit) =
         (frame.paging()?.starting_after, Some(input::Whole(EVENTS_PER_PAGE)));
-    let input = selection::ListInput { job: Some(id), after_event, limit, ..Default::default() };
+    let input = selection::ListInput {
+        job: Some(id),
+        after_event,
+        limit,
+        seek: Some(true),
+        ..Default::default()
+    };
     let events = Event::<Whole>::list(visit, input).await?;
     let names = Names::of(console, [job.buyer].into_iter()).await?;
     let by_members = events.data.iter().filter(|event| event.data.by == By::Member);

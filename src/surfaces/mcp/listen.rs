@@ -14,11 +14,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Answer, Arguments, Client,
+    Answer, Client,
     protocol::{self, Era, Error, Message, Outcome},
     resources,
 };
-use crate::{handlers, operations::Body, rules};
+use crate::{handlers::events, operations::Body, rules};
 
 pub const SUBSCRIPTIONS_MAX: usize = 100;
 pub const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
@@ -76,12 +76,13 @@ impl Client {
         jobs: Vec<Followed>,
         meta: Value,
     ) -> Outcome<BoxStream<'static, Bytes>> {
-        let head = self.jobs(1, None).await?["head_seq"].take();
-        let mut arguments = Arguments::from_iter([("after".into(), head)]);
+        let newest = self.read(&events::LIST, Ok(events::newest())).await?;
+        let arguments = newest.parse().ok().as_ref().and_then(events::from_now_on);
+        let mut arguments = arguments.ok_or_else(|| rules::Error::fault("a list with no head"))?;
         if let [(only, _)] = jobs.as_slice() {
             arguments.insert("job".into(), only.as_str().into());
         }
-        let response = self.call(&handlers::events::STREAM, Ok(arguments)).await;
+        let response = self.call(&events::STREAM, Ok(arguments)).await;
         match response.body {
             Body::Stream { chunks, .. } => {
                 Ok(chunks.map(move |frames| notify(&frames, &jobs, &meta)).boxed())

@@ -58,15 +58,12 @@ impl Client {
         }
     }
 
-    /// A page of the caller's jobs.
-    pub(super) async fn jobs(&self, limit: usize, after: Option<&str>) -> Outcome<Value> {
-        let arguments = [("limit".into(), limit.into()), ("starting_after".into(), after.into())];
-        let page = self.read(&handlers::jobs::LIST, Ok(Arguments::from_iter(arguments))).await?;
-        Ok(page.parse().map_err(rules::Error::fault)?)
-    }
-
     pub(super) async fn list_resources(&self, message: &Message<'_>) -> Outcome<Value> {
-        let page = self.jobs(PAGE_JOBS, message.params.cursor.as_deref()).await?;
+        let after = message.params.cursor.as_deref();
+        let arguments =
+            [("limit".into(), PAGE_JOBS.into()), ("starting_after".into(), after.into())];
+        let page = self.read(&handlers::jobs::LIST, Ok(Arguments::from_iter(arguments))).await?;
+        let page: Value = page.parse().map_err(rules::Error::fault)?;
         let jobs = page["data"].as_array().map(Vec::as_slice).unwrap_or_default();
         let resources = jobs.iter().map(|job| {
             let text = |name: &str| job[name].as_str().unwrap_or_default();

@@ -105,7 +105,7 @@ impl Setup {
         path
     }
 
-    async fn export(&self, flags: &[&str]) -> String {
+    pub async fn export(&self, flags: &[&str]) -> String {
         let path = self.save(&format!("{:x}.jsonl", rand::random::<u32>()), "");
         self.run(&[&["export", "--out", &path], flags].concat()).await.succeeded();
         path

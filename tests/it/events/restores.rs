@@ -176,6 +176,57 @@ async fn a_refused_cursor_stays_refused_when_a_list_comes_to_show_the_same_seq()
 }
 
 #[tokio::test]
+async fn a_list_does_not_vouch_for_the_lost_cursor_of_a_key_that_was_following() {
+    let node = quiet_node().await;
+    let by_page = node.buyer.clone();
+    let by_stream = node.new_key(json!({"role": "operator"})).await.1;
+    by_page.get("/events").await.expect(200);
+    Stream::open(&by_stream, "after=0").await.next().await.unwrap();
+    let restored = Restored::from(node, true).await;
+    let node = &restored.node;
+    while node.head_seq().await != restored.lost_through {
+        node.buyer.order(order()).await;
+    }
+    let followers = [by_page, by_stream].map(|it| it.at(&node.url));
+    for follower in &followers {
+        assert_eq!(follower.get("/jobs").await.json["head_seq"], restored.lost_through);
+        restored.assert_refuses(follower).await;
+    }
+
+    // Once it has been told, a follower may start again from a list.
+    node.buyer.order(order()).await;
+    for follower in &followers {
+        let head_seq = follower.get("/jobs").await.json["head_seq"].take();
+        read_after(follower, &head_seq).await.expect(200);
+    }
+}
+
+#[tokio::test]
+async fn after_an_import_any_key_may_have_been_following() {
+    let node = quiet_node().await;
+    let (export, setup) = (node.setup.export(&[]).await, Setup::new().no_simulate());
+    setup.run(&["import", &export]).await.succeeded();
+    let moved = setup.start().await;
+    let buyer = node.buyer.at(&moved.url);
+    let head_seq = buyer.get("/jobs").await.expect(200)["head_seq"].take();
+    read_after(&buyer, &head_seq).await.refused(409, "log_diverged");
+}
+
+#[tokio::test]
+async fn tail_starts_now_for_a_key_that_was_following_before_a_restore() {
+    let node = quiet_node().await;
+    let key = node.operator.key.clone().unwrap();
+    node.operator.get("/events").await.expect(200);
+    let node = Restored::from(node, true).await.node;
+    let mut command = node.setup.command();
+    command.args(["events", "tail", "--server", &node.url]).env("JOBLEDGER_KEY", key);
+    let mut tail = Following::spawn(command);
+    tail.logged("following").await;
+    let job = node.buyer.order(order()).await;
+    assert!(tail.line().await.contains(&job));
+}
+
+#[tokio::test]
 async fn a_watch_does_not_start_from_a_lost_cursor_and_a_lost_job_is_said_to_be() {
     let restored = Restored::from(quiet_node().await, true).await;
     restored.grow_past_what_was_lost().await;
