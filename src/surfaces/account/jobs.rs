@@ -9,13 +9,13 @@ use serde_json::Value;
 
 use crate::{
     handlers::{
-        jobs, selection,
+        jobs,
         services::{self, Manifest},
         views::job::JobView,
     },
     operations::{
         List,
-        input::{self, Nothing, Paging},
+        input::{Nothing, Paging},
     },
     rules::Handover,
     surfaces::{
@@ -33,8 +33,6 @@ use crate::{
         },
     },
 };
-
-const EVENTS_PER_PAGE: i64 = 100;
 
 /// What is on sale, so that a page shows names where operations give ids.
 pub struct Services(Vec<Manifest>);
@@ -149,16 +147,7 @@ pub async fn page(account: &Console<'_>, id: JobId) -> Outcome {
     let Console { visit, frame } = account;
     let input = jobs::GetInput { id, wait: None, after_version: None, as_of: None };
     let job = visit.call(&jobs::GET, input).await?;
-    let (after_event, limit) =
-        (frame.paging()?.starting_after, Some(input::Whole(EVENTS_PER_PAGE)));
-    let input = selection::ListInput {
-        job: Some(id),
-        after_event,
-        limit,
-        seek: Some(true),
-        ..Default::default()
-    };
-    let events = Event::<Whole>::list(visit, input).await?;
+    let events = Event::<Whole>::of_job(account, id).await?;
     let name = Services::read(visit).await?.name(&job.service);
     let layout = Layout { node: visit.node, query: "" };
     account.show(&JobPage { frame, job, name, events, layout })

@@ -10,13 +10,15 @@ use jobledger_schema::{
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
-use super::{event_words, text::Moment};
+use super::{event_words, frame::Console, text::Moment};
 use crate::{
     handlers::{events, selection::ListInput},
-    operations::List,
+    operations::{List, input},
     rules::{self, Error},
     surfaces::pages::visit::{Result, Visit},
 };
+
+const JOB_EVENTS_PER_PAGE: i64 = 100;
 
 /// Fields that have a column or a section of their own, or that say nothing to a person.
 #[rustfmt::skip]
@@ -49,6 +51,18 @@ impl<Data: DeserializeOwned> Event<Data> {
             visit.call(&events::LIST, input).await?;
         let data = data.iter().map(|event| serde_json::from_str(event.text()).map_err(Error::from));
         Ok(List { data: data.collect::<rules::Result<_>>()?, has_more, url, head_seq, next_seq })
+    }
+
+    /// The page of a job's timeline that was asked for. It only looks, so its reader is no follower.
+    pub async fn of_job(console: &Console<'_>, id: JobId) -> Result<List<Self>> {
+        let input = ListInput {
+            job: Some(id),
+            after_event: console.frame.paging()?.starting_after,
+            limit: Some(input::Whole(JOB_EVENTS_PER_PAGE)),
+            seek: Some(true),
+            ..Default::default()
+        };
+        Self::list(&console.visit, input).await
     }
 
     /// `payment`, of `payment.charged`.

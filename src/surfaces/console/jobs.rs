@@ -14,17 +14,15 @@ use crate::{
     handlers::{
         erasures, jobs,
         lookups::{self, Holder, HoldersInput},
-        messages, money, selection,
+        messages, money,
         views::job::{JobView, PaymentView},
     },
-    operations::{List, input, input::Paging},
+    operations::{List, input::Paging},
     surfaces::pages::{
         visit::{Outcome, Result},
         words::label,
     },
 };
-
-const EVENTS_PER_PAGE: i64 = 100;
 
 impl PaymentView {
     /// A payment's own status stays `charged` until all of it is refunded.
@@ -105,16 +103,7 @@ impl JobPage<'_> {
 pub async fn page(console: &Console<'_>, id: JobId) -> Outcome {
     let Console { visit, frame } = console;
     let job = read(console, id).await?;
-    let (after_event, limit) =
-        (frame.paging()?.starting_after, Some(input::Whole(EVENTS_PER_PAGE)));
-    let input = selection::ListInput {
-        job: Some(id),
-        after_event,
-        limit,
-        seek: Some(true),
-        ..Default::default()
-    };
-    let events = Event::<Whole>::list(visit, input).await?;
+    let events = Event::<Whole>::of_job(console, id).await?;
     let names = Names::of(console, [job.buyer].into_iter()).await?;
     let by_members = events.data.iter().filter(|event| event.data.by == By::Member);
     let sessions =
